@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/redirect"
 )
 

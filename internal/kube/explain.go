@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // Explain gives a node's message, with the values of Secrets hidden.

@@ -8,7 +8,7 @@ import (
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Health is how a node stands at its present spec and its source's present revision.

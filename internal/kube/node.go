@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"iter"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Node is a live Kustomization, HelmRelease, ResourceSet or source.

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 var placeholder = regexp.MustCompile(`\$\{(\w+)\}`)

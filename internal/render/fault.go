@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // ErrFault marks a fault in what is rendered that belongs to no one object.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 )

@@ -9,8 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/generator"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/source"
 )
 

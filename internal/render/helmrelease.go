@@ -8,9 +8,9 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/source"
 )
 

@@ -9,7 +9,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/internal/render/source"
 	"github.com/bundle/bundle/pkg/oci"

@@ -14,9 +14,9 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/memo"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/source"
 )
 

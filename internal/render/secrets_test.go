@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 func TestHide(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // copyFrom makes the Flux Operator fill a ConfigMap or Secret from another.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // SiteDecides reports whether a name among a node's objects may be another at

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // world is the cluster as far as a pass has built it.

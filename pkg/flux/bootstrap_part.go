@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/helm"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 

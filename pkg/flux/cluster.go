@@ -5,7 +5,7 @@ import (
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/memo"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // ErrNoKubeconfig says that no cluster is configured, which is not the same as

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 func (d *demolition) findShelters(ctx context.Context) error {

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // ErrOwned says that something else owns objects of the release.

@@ -10,7 +10,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // notifyWithin bounds the requests, and each may take a part of it, so that one

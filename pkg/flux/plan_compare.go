@@ -22,7 +22,7 @@ import (
 
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // fieldOwners are the names under which each controller applies and labels.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // losses says what goes with an object of a kind.

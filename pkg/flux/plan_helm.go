@@ -10,7 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // stored gives the objects and hooks in Helm's record of a live HelmRelease.

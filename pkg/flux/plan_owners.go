@@ -10,8 +10,8 @@ import (
 
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // row is a Kustomization's part of a plan, with secret values still in it.

@@ -19,10 +19,10 @@ import (
 
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/internal/render/helm"
-	"github.com/bundle/bundle/internal/render/object"
 )
 
 // muchLater differs from now in every part of a date.

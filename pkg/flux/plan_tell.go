@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/pkg/release"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/memo"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // view is a cluster as one plan sees it: everything is asked for once. The zero

@@ -11,7 +11,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // trouble is what a wait remembers of a node at the root of the trouble.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 
 	"github.com/bundle/bundle/internal/memo"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/olm"
 	"github.com/bundle/bundle/internal/render/source"
 	"github.com/bundle/bundle/internal/upstream"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 const markPatch = `{target: {kind: ConfigMap}, patch: '[{"op": "add", "path": "/data/%s", "value": "yes"}]'}`

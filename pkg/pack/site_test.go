@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // fromSite is a blueprint whose root reads its variables from a Secret, site.

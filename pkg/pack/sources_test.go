@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 func TestOnlyWhatABuildReadsIsShipped(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // DefaultKubeVersion is fixed, where Helm's follows client-go, so that a

@@ -10,7 +10,7 @@ import (
 
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Traits says what a chart may depend on, so that it is rendered again only

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // placeAnnotation follows an object through patches that may rename it.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/yaml"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Variables maps each variable that an object uses to whether some use of it

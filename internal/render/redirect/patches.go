@@ -12,7 +12,7 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/bundle/bundle/internal/render/object"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/pkg/release"
 )

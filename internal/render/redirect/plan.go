@@ -11,8 +11,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/object"
 	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/internal/render/source"
 	"github.com/bundle/bundle/pkg/release"
