@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/images"
 )
 
 // harmOfSuffix compares a chart's render under its own version with that under

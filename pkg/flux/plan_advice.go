@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/images"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"

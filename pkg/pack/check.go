@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/images"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/images"
 	"github.com/bundle/bundle/internal/render/olm"
 	"github.com/bundle/bundle/pkg/oci"
 )

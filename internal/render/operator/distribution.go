@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/bundle/bundle/internal/render/images"
+	"github.com/bundle/bundle/internal/images"
 )
 
 // variants are the registries whose variant the operator knows without being told.

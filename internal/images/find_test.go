@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/bundle/bundle/internal/render/images"
+	"github.com/bundle/bundle/internal/images"
 )
 
 const (
