@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 

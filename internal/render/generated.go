@@ -11,7 +11,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/generator"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 )
 
 // generatedTree finds the ArtifactGenerator that makes an ExternalArtifact, and replays it.

@@ -17,7 +17,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/kustomize"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 )
 
 // rootNode makes a root's object. Where the last pass met a copy of the root in

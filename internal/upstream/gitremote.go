@@ -18,7 +18,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	"github.com/go-git/go-git/v5/storage/memory"
 
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 )
 

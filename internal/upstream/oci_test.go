@@ -10,7 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/render/chart"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/redirect"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"

@@ -14,7 +14,7 @@ import (
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/internal/render/olm"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"

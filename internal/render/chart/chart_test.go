@@ -21,7 +21,7 @@ import (
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/render/chart"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 )
 

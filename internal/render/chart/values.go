@@ -13,7 +13,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"sigs.k8s.io/yaml"
 
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 )
 
 // WithValuesFiles replaces a chart's values.yaml with the merge of some of its

@@ -12,7 +12,7 @@ import (
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/operator"
-	"github.com/bundle/bundle/internal/render/source"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/release"
 )
 
