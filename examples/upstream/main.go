@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 
-	"github.com/bundle/bundle/internal/render/chart"
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/pkg/oci"
 )
 

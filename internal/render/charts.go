@@ -10,8 +10,8 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/chart"
 	"github.com/bundle/bundle/internal/source"
 )
 

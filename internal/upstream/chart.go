@@ -13,7 +13,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/bundle/bundle/internal/render/chart"
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"

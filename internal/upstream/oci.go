@@ -16,7 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/bundle/bundle/internal/render/chart"
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"

@@ -8,8 +8,8 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/lab"
-	"github.com/bundle/bundle/internal/render/chart"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"

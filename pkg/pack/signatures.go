@@ -10,8 +10,8 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/evidence"
-	"github.com/bundle/bundle/internal/render/chart"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/release"
 	"github.com/bundle/bundle/pkg/sign"

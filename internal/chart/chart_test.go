@@ -19,8 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/lab"
-	"github.com/bundle/bundle/internal/render/chart"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 )
