@@ -11,8 +11,8 @@ import (
 
 	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/olm"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/olm"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
