@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render/emit"
-	"github.com/bundle/bundle/internal/render/redirect"
 )
 
 // takeRedirects moves the redirects and site patches out of a Flux object's

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/redirect"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/redirect"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 	"github.com/bundle/bundle/pkg/sign"

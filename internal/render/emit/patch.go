@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/kustomize"
-	"github.com/bundle/bundle/internal/render/redirect"
 )
 
 // sitePatch is one patch on its way into a set.
