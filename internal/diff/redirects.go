@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redirect"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 // takeRedirects moves the redirects and site patches out of a Flux object's

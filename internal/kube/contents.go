@@ -8,8 +8,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 // PruneKey is the label or annotation that shields an object from Flux's pruning.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/bundle/bundle/internal/render/emit"
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/release"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 func (ro *rollout) servesFlux() error {

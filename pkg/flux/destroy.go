@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 // ErrOwned says that something else owns objects of the release.

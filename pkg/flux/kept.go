@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 // keptNamespaces are where settings may lie; the second serves a cluster that

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/pkg/release"
 )
 

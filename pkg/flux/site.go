@@ -10,8 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/sign"

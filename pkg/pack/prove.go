@@ -6,9 +6,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/emit"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )

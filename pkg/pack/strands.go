@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/emit"
 )
 
 // checkStranded finds an object that needs another which the redirects take
