@@ -113,7 +113,7 @@ func New(r Release, cluster release.Cluster, site Site) *Set {
 		} else if k.DestroyOnly {
 			made.Annotations[DestroyAnnotation] = "only"
 			ref := names.Source(object.OCIRepository, k.Source, made.Namespace)
-			made.carrier = object.ID{Kind: ref.Kind, Namespace: cmp.Or(ref.Namespace, made.Namespace), Name: ref.Name}
+			made.carrier = object.NewID(ref.Kind, cmp.Or(ref.Namespace, made.Namespace), ref.Name)
 		}
 		set.Kustomizations = append(set.Kustomizations, made)
 	}

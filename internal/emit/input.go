@@ -28,7 +28,7 @@ func (s *Set) Input() render.Input {
 		in.Given = append(in.Given, object.New(given))
 	}
 	for _, ref := range s.release.Record.External {
-		in.External = append(in.External, object.ID(ref))
+		in.External = append(in.External, ref.ID())
 	}
 	return in
 }

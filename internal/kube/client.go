@@ -74,7 +74,7 @@ func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatch
 
 // blank is an empty object at a reference. A kind is read in its preferred
 // version, since the one in an inventory may be served no longer.
-func (c *Client) blank(ref Ref) (*unstructured.Unstructured, error) {
+func (c *Client) blank(ref object.ID) (*unstructured.Unstructured, error) {
 	mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind())
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (c *Client) blank(ref Ref) (*unstructured.Unstructured, error) {
 
 // Serves reports whether the cluster knows a kind of Flux's in some version.
 func (c *Client) Serves(kind string, versions ...string) (bool, error) {
-	_, err := c.RESTMapper().RESTMapping(RefTo(object.ID{Kind: kind}).GroupKind(), versions...)
+	_, err := c.RESTMapper().RESTMapping(object.NewID(kind, "", "").GroupKind(), versions...)
 	if err != nil && !absent(err) {
 		return false, fmt.Errorf("reach the cluster at %s: %w", c.Config.Host, err)
 	}
@@ -98,18 +98,18 @@ func (c *Client) Serves(kind string, versions ...string) (bool, error) {
 }
 
 // Holders names the Namespace and the CRD whose deletion would delete an object.
-func (c *Client) Holders(ref Ref) (holders []Ref) {
+func (c *Client) Holders(ref object.ID) (holders []object.ID) {
 	if ref.Namespace != "" {
-		holders = append(holders, NamespaceRef(ref.Namespace))
+		holders = append(holders, object.NamespaceID(ref.Namespace))
 	}
 	if mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind()); err == nil && ref.Group != "" {
-		holders = append(holders, RefTo(object.ID{Kind: object.CRD, Name: mapping.Resource.GroupResource().String()}))
+		holders = append(holders, object.NewID(object.CRD, "", mapping.Resource.GroupResource().String()))
 	}
 	return holders
 }
 
 // Read gives an object, or nil if there is none.
-func (c *Client) Read(ctx context.Context, ref Ref) (*object.Object, error) {
+func (c *Client) Read(ctx context.Context, ref object.ID) (*object.Object, error) {
 	content, err := c.blank(ref)
 	if err == nil {
 		err = c.Get(ctx, client.ObjectKeyFromObject(content), content)
@@ -123,9 +123,9 @@ func (c *Client) Read(ctx context.Context, ref Ref) (*object.Object, error) {
 }
 
 // ReadAll is [Client.Read] for many objects, side by side.
-func (c *Client) ReadAll(ctx context.Context, refs []Ref) ([]*object.Object, error) {
+func (c *Client) ReadAll(ctx context.Context, refs []object.ID) ([]*object.Object, error) {
 	found := make([]*object.Object, len(refs))
-	return found, Each(refs, func(i int, ref Ref) (err error) {
+	return found, Each(refs, func(i int, ref object.ID) (err error) {
 		found[i], err = c.Read(ctx, ref)
 		return err
 	})
@@ -142,7 +142,7 @@ func Each[T any](items []T, do func(int, T) error) error {
 }
 
 // Find lists the objects of a reference's kind, in its namespace or else in all.
-func (c *Client) Find(ctx context.Context, kind Ref, opts ...client.ListOption) (found []*object.Object, err error) {
+func (c *Client) Find(ctx context.Context, kind object.ID, opts ...client.ListOption) (found []*object.Object, err error) {
 	var list unstructured.UnstructuredList
 	content, err := c.blank(kind)
 	if err == nil {

@@ -60,10 +60,10 @@ func (c *Client) Contents(ctx context.Context, n *Node) (contents []Content, err
 		}
 		refs = nil
 		for _, o := range manifest {
-			refs = append(refs, RefOf(o))
+			refs = append(refs, object.IDOf(o))
 		}
 	}
-	live, err := c.ReadAll(ctx, slices.DeleteFunc(refs, func(ref Ref) bool { return ref == n.Ref() }))
+	live, err := c.ReadAll(ctx, slices.DeleteFunc(refs, func(ref object.ID) bool { return ref == n.ID }))
 	if err != nil {
 		return nil, err
 	}

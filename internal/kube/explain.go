@@ -27,17 +27,17 @@ func (c *Client) Explain(ctx context.Context, n *Node) string {
 // anything in their trees reads, since a value passes from parent to child. If one
 // can't be read, it hides everything.
 func (c *Client) Hider(ctx context.Context, nodes ...*Node) func(string) string {
-	var refs []Ref
+	var refs []object.ID
 	for _, n := range nodes {
 		refs = append(refs, Inventory(n.Object)...)
 		for reader := range Walk(n.Root()) {
 			for _, id := range slices.Concat(reader.References("", "valuesFrom"), reader.References("", "postBuild", "substituteFrom")) {
-				refs = append(refs, RefTo(id))
+				refs = append(refs, id)
 			}
 		}
 	}
-	refs = slices.DeleteFunc(refs, func(ref Ref) bool { return ref.Kind != object.Secret || ref.Group != "" })
-	slices.SortFunc(refs, Ref.Compare)
+	refs = slices.DeleteFunc(refs, func(ref object.ID) bool { return ref.Kind != object.Secret || ref.Group != "" })
+	slices.SortFunc(refs, object.ID.Compare)
 	secrets, err := c.ReadAll(ctx, slices.Compact(refs))
 	return func(text string) string {
 		if err != nil {

@@ -42,7 +42,7 @@ func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmR
 	if len(history) == 0 || history[0]["status"] == "uninstalled" {
 		return nil, nil
 	}
-	ref := Ref{
+	ref := object.ID{
 		Kind: object.Secret, Namespace: cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace()),
 		Name: fmt.Sprintf("sh.helm.release.v1.%v.v%v", history[0]["name"], history[0]["version"]),
 	}
@@ -81,8 +81,8 @@ func (c *Client) Manifest(ctx context.Context, release *object.Object) ([]*unstr
 
 // Place names an object as the cluster will: in a namespace, if its kind has
 // them and it names none. A kind that is not served is taken to have them.
-func (c *Client) Place(o *unstructured.Unstructured, namespace string) Ref {
-	ref := RefOf(o)
+func (c *Client) Place(o *unstructured.Unstructured, namespace string) object.ID {
+	ref := object.IDOf(o)
 	ref.Namespace = cmp.Or(ref.Namespace, namespace)
 	if blank, err := c.blank(ref); err == nil {
 		ref.Namespace = blank.GetNamespace()

@@ -31,7 +31,7 @@ func treeOf(t *testing.T, kustomizations map[string]string) *Tree {
 	}
 	tree.link()
 	for n := range tree.All() {
-		n.Source = tree.Find(object.ID{Kind: object.OCIRepository, Namespace: "ns", Name: "source"})
+		n.Source = tree.Find(object.NewID(object.OCIRepository, "ns", "source"))
 	}
 	return tree
 }

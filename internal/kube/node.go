@@ -40,9 +40,6 @@ func Walk(nodes ...*Node) iter.Seq[*Node] {
 	}
 }
 
-// Ref names the node's object.
-func (n *Node) Ref() Ref { return RefTo(n.ID) }
-
 // Root is the topmost node above this one, or itself.
 func (n *Node) Root() *Node {
 	for n.Parent != nil {
@@ -79,7 +76,7 @@ func (n *Node) References(kind string, path ...string) (ids []object.ID) {
 
 func (n *Node) idIn(ref map[string]any, kind string) object.ID {
 	text := func(key string) string { value, _ := ref[key].(string); return value }
-	return object.ID{Kind: cmp.Or(text("kind"), kind), Namespace: cmp.Or(text("namespace"), n.ID.Namespace), Name: text("name")}
+	return object.NewID(cmp.Or(text("kind"), kind), cmp.Or(text("namespace"), n.ID.Namespace), text("name"))
 }
 
 // OwnerOf reads from an object's labels what applied it last, if Flux did.
@@ -90,17 +87,17 @@ func OwnerOf(o *object.Object) object.ID {
 		{"resourceset." + object.OperatorGroup, object.ResourceSet}, {object.OperatorGroup, object.FluxInstance},
 	} {
 		if name := labels[owner[0]+"/name"]; name != "" {
-			return object.ID{Kind: owner[1], Namespace: labels[owner[0]+"/namespace"], Name: name}
+			return object.NewID(owner[1], labels[owner[0]+"/namespace"], name)
 		}
 	}
 	return object.ID{}
 }
 
 // Secrets lists the Secrets with which a source logs in and verifies.
-func (n *Node) Secrets() (refs []Ref) {
+func (n *Node) Secrets() (refs []object.ID) {
 	for _, path := range [][]string{{"spec", "secretRef", "name"}, {"spec", "certSecretRef", "name"}, {"spec", "verify", "secretRef", "name"}} {
 		if name := n.Text(path...); name != "" {
-			refs = append(refs, Ref{Kind: object.Secret, Namespace: n.ID.Namespace, Name: name})
+			refs = append(refs, object.ID{Kind: object.Secret, Namespace: n.ID.Namespace, Name: name})
 		}
 	}
 	return refs

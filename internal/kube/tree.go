@@ -37,7 +37,7 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 		}
 	}
 	if slices.ContainsFunc(t.Nodes, func(n *Node) bool {
-		return slices.ContainsFunc(Inventory(n.Object), func(ref Ref) bool { return ref.Kind == object.ResourceSet })
+		return slices.ContainsFunc(Inventory(n.Object), func(ref object.ID) bool { return ref.Kind == object.ResourceSet })
 	}) {
 		if err := t.list(ctx, c, object.ResourceSet); err != nil {
 			return nil, err
@@ -55,7 +55,7 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 	}
 	for _, n := range readers {
 		if id := n.SourceID(); id.Name != "" && t.index[id] == nil {
-			source, err := c.Read(ctx, RefTo(id))
+			source, err := c.Read(ctx, id)
 			if err != nil {
 				return nil, err
 			}
@@ -71,7 +71,7 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 }
 
 func (t *Tree) list(ctx context.Context, c *Client, kind string, opts ...client.ListOption) error {
-	found, err := c.Find(ctx, RefTo(object.ID{Kind: kind}), opts...)
+	found, err := c.Find(ctx, object.NewID(kind, "", ""), opts...)
 	for _, o := range found {
 		t.add(o)
 	}
@@ -79,13 +79,13 @@ func (t *Tree) list(ctx context.Context, c *Client, kind string, opts ...client.
 }
 
 func (t *Tree) add(o *object.Object) {
-	n := &Node{Object: o, ID: RefOf(o.Unstructured).ID()}
+	n := &Node{Object: o, ID: object.IDOf(o.Unstructured)}
 	t.Nodes, t.index[n.ID] = append(t.Nodes, n), n
 }
 
 // link hangs each node under the one that applied it.
 func (t *Tree) link() {
-	slices.SortFunc(t.Nodes, func(a, b *Node) int { return a.Ref().Compare(b.Ref()) })
+	slices.SortFunc(t.Nodes, func(a, b *Node) int { return a.ID.Compare(b.ID) })
 	adopt := func(parent, child *Node) {
 		if child != nil && !child.ID.IsSource() && !t.labelled(child) && !child.Above(parent) {
 			child.Parent = parent
@@ -95,7 +95,7 @@ func (t *Tree) link() {
 	for _, n := range t.Nodes {
 		for _, ref := range Inventory(n.Object) {
 			// An object that has moved is in two inventories for a while.
-			if child := t.index[ref.ID()]; child != nil && ref == child.Ref() && (child.Parent == nil || OwnerOf(child.Object) == n.ID) {
+			if child := t.index[ref]; child != nil && ref == child.ID && (child.Parent == nil || OwnerOf(child.Object) == n.ID) {
 				adopt(n, child)
 			}
 		}

@@ -49,11 +49,11 @@ func (c *Client) Put(ctx context.Context, o *unstructured.Unstructured, adopt bo
 }
 
 // Annotate sets annotations. A nil value removes one.
-func (c *Client) Annotate(ctx context.Context, ref Ref, annotations map[string]any) error {
+func (c *Client) Annotate(ctx context.Context, ref object.ID, annotations map[string]any) error {
 	return c.mark(ctx, ref, "annotations", annotations)
 }
 
-func (c *Client) mark(ctx context.Context, ref Ref, field string, marks map[string]any) error {
+func (c *Client) mark(ctx context.Context, ref object.ID, field string, marks map[string]any) error {
 	content, err := c.blank(ref)
 	if err == nil {
 		patch := object.Key(map[string]any{"metadata": map[string]any{field: marks}})
@@ -67,7 +67,7 @@ func (c *Client) mark(ctx context.Context, ref Ref, field string, marks map[stri
 
 // Request asks Flux to reconcile an object now, and to set the other given
 // annotations, such as forceAt, to the same token.
-func (c *Client) Request(ctx context.Context, ref Ref, also ...string) error {
+func (c *Client) Request(ctx context.Context, ref object.ID, also ...string) error {
 	token, annotations := newToken(), map[string]any{}
 	for _, name := range append(also, fluxmeta.ReconcileRequestAnnotation) {
 		annotations[name] = token
@@ -80,7 +80,7 @@ func (c *Client) Suspend(ctx context.Context, n *Node) error {
 	if err := c.Patch(ctx, n.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`)), Manager); err != nil {
 		return fmt.Errorf("suspend %s: %w", n.ID, err)
 	}
-	return c.Request(ctx, n.Ref())
+	return c.Request(ctx, n.ID)
 }
 
 func newToken() string { return time.Now().Format(time.RFC3339Nano) }
@@ -97,6 +97,6 @@ func (c *Client) Remove(ctx context.Context, o *object.Object) error {
 
 // Disown takes a Kustomization's labels off an object, without which Flux won't
 // delete it.
-func (c *Client) Disown(ctx context.Context, ref Ref) error {
+func (c *Client) Disown(ctx context.Context, ref object.ID) error {
 	return c.mark(ctx, ref, "labels", map[string]any{object.KustomizeGroup + "/name": nil, object.KustomizeGroup + "/namespace": nil})
 }

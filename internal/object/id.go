@@ -1,5 +1,12 @@
 package object
 
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
 // The kinds that rendering reads or follows.
 const (
 	ConfigMap         = "ConfigMap"
@@ -36,10 +43,24 @@ var groups = map[string]string{
 	ResourceSet: OperatorGroup, InputProvider: OperatorGroup, FluxInstance: OperatorGroup,
 }
 
-// ID names an object of one of the kinds above.
-type ID struct{ Kind, Namespace, Name string }
+// ID identifies a Kubernetes object of any kind, whatever its API version.
+type ID struct{ Group, Kind, Namespace, Name string }
 
-// String is the object's address.
+// NewID identifies an object by its kind alone, as Flux's references do. The
+// kinds above get their API group, and any other kind gets the core group.
+func NewID(kind, namespace, name string) ID {
+	return ID{Group: groups[kind], Kind: kind, Namespace: namespace, Name: name}
+}
+
+// IDOf identifies an object by its own apiVersion, kind and metadata.
+func IDOf(o *unstructured.Unstructured) ID {
+	return ID{Group: o.GroupVersionKind().Group, Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// NamespaceID identifies a Namespace.
+func NamespaceID(name string) ID { return ID{Kind: "Namespace", Name: name} }
+
+// String is the object's address: Kind/namespace/name, or Kind/name with no namespace.
 func (id ID) String() string {
 	if id.Namespace == "" {
 		return id.Kind + "/" + id.Name
@@ -47,25 +68,29 @@ func (id ID) String() string {
 	return id.Kind + "/" + id.Namespace + "/" + id.Name
 }
 
-// Group is the kind's API group.
-func (id ID) Group() string { return groups[id.Kind] }
+// GroupKind is the object's type.
+func (id ID) GroupKind() schema.GroupKind { return schema.GroupKind{Group: id.Group, Kind: id.Kind} }
+
+// Compare orders objects by address, and then by API group.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.String(), other.String()), cmp.Compare(id.Group, other.Group))
+}
 
 // IsSource reports whether Flux fetches or makes an artifact for the object.
-func (id ID) IsSource() bool { return id.Group() == SourceGroup || id.Group() == GeneratorGroup }
+func (id ID) IsSource() bool { return id.Group == SourceGroup || id.Group == GeneratorGroup }
 
-// ID names the object, placed in a namespace if it has none. It reports false
-// for any other kind, such as another project's Bucket.
+// ID identifies an object of one of the kinds above, and places it in the given
+// namespace if it has none. It reports false for any other kind, such as
+// another project's Bucket.
 func (o *Object) ID(namespace string) (ID, bool) {
 	kind, _ := o.Object["kind"].(string)
-	if group, known := groups[kind]; !known || group != o.GroupVersionKind().Group {
+	group, known := groups[kind]
+	if !known || group != o.GroupVersionKind().Group {
 		return ID{}, false
 	}
-	id := ID{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}
-	switch {
-	case id.Kind == CRD:
+	id := NewID(kind, cmp.Or(o.GetNamespace(), namespace), o.GetName())
+	if kind == CRD {
 		id.Namespace = ""
-	case id.Namespace == "":
-		id.Namespace = namespace
 	}
 	return id, true
 }

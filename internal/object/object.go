@@ -67,9 +67,7 @@ func (o *Object) Text(path ...string) string {
 }
 
 // Address is Kind/namespace/name, or Kind/name with no namespace.
-func (o *Object) Address() string {
-	return ID{Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}.String()
-}
+func (o *Object) Address() string { return IDOf(o.Unstructured).String() }
 
 // Encrypted reports whether SOPS hides any of the object's values.
 func (o *Object) Encrypted() bool { return o.Object["sops"] != nil }

@@ -81,7 +81,7 @@ func (p Planner) redirect(n *render.Node) (r release.Redirect, err error) {
 		return r, nil
 	}
 	seen := object.New(n.Object.Patchable())
-	r.Target = release.Target{Group: n.ID.Group(), Kind: n.ID.Kind, Namespace: seen.GetNamespace(), Name: seen.GetName()}
+	r.Target = release.Target{Group: n.ID.Group, Kind: n.ID.Kind, Namespace: seen.GetNamespace(), Name: seen.GetName()}
 	if err := p.checkNames(n, r.Target); err != nil {
 		return r, p.Result.Fault(n.Where(), err)
 	}
@@ -160,7 +160,7 @@ func waitsOnRemoved(result *render.Result, n *render.Node) (indexes []int) {
 	for i, id := range n.References(waitField[n.ID.Kind]) {
 		entry, _ := entries[i].(map[string]any)
 		apiVersion, _ := entry["apiVersion"].(string)
-		if id.IsSource() && (apiVersion == "" || strings.HasPrefix(apiVersion, id.Group()+"/")) && !result.External(id) {
+		if id.IsSource() && (apiVersion == "" || strings.HasPrefix(apiVersion, id.Group+"/")) && !result.External(id) {
 			indexes = append(indexes, i)
 		}
 	}

@@ -34,7 +34,7 @@ func noteFetched(ctx context.Context, fetched Fetched) {
 
 // Secret gives a Secret's data, from the tree or else from the site's side.
 func (r *Result) Secret(ctx context.Context, namespace, name string) (map[string]string, error) {
-	id := object.ID{Kind: object.Secret, Namespace: namespace, Name: name}
+	id := object.NewID(object.Secret, namespace, name)
 	found, err := (&pass{in: r.in, world: r.world, secrets: &secrets{}}).settings(ctx, id)
 	switch {
 	case err != nil:

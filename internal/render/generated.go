@@ -43,7 +43,7 @@ func (p *pass) replay(ctx context.Context, id object.ID, o *object.Object, parse
 	inputs := map[string]fs.FS{}
 	var external []object.ID
 	for _, input := range parsed.Sources {
-		from := object.ID{Kind: input.Kind, Namespace: cmp.Or(input.Namespace, id.Namespace), Name: input.Name}
+		from := object.NewID(input.Kind, cmp.Or(input.Namespace, id.Namespace), input.Name)
 		tree, err := p.inputTree(ctx, from, via)
 		if errors.Is(err, errExternal) {
 			external = append(external, from)

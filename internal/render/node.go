@@ -154,8 +154,7 @@ func (n *Node) DependsOn() (dependencies []object.ID) {
 		return nil
 	}
 	for _, id := range n.References("dependsOn") {
-		id.Kind = n.ID.Kind
-		dependencies = append(dependencies, id)
+		dependencies = append(dependencies, object.NewID(n.ID.Kind, id.Namespace, id.Name))
 	}
 	return dependencies
 }
@@ -184,13 +183,12 @@ func (n *Node) warnf(format string, args ...any) {
 // referenceIn reads a reference such as a sourceRef.
 func referenceIn(value any, namespace string) object.ID {
 	fields, _ := value.(map[string]any)
-	id := object.ID{Namespace: namespace}
-	id.Kind, _ = fields["kind"].(string)
-	id.Name, _ = fields["name"].(string)
+	kind, _ := fields["kind"].(string)
+	name, _ := fields["name"].(string)
 	if named, _ := fields["namespace"].(string); named != "" {
-		id.Namespace = named
+		namespace = named
 	}
-	return id
+	return object.NewID(kind, namespace, name)
 }
 
 // References reads a list of references in the node's spec.

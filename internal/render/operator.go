@@ -28,7 +28,7 @@ type Distribution struct {
 
 func (p *pass) resourceSet(n *Node) (err error) {
 	for _, id := range n.References("inputsFrom") {
-		if id.Kind = object.InputProvider; p.isExternal(id) {
+		if p.isExternal(object.NewID(object.InputProvider, id.Namespace, id.Name)) {
 			return errExternal
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // rootNode makes a root's object. Where the last pass met a copy of the root in
 // the tree, the root takes that copy's spec, since Git would have run that one.
 func (p *pass) rootNode(root Root) *Node {
-	n := &Node{ID: object.ID{Kind: object.Kustomization, Namespace: root.Namespace, Name: root.Name}}
+	n := &Node{ID: object.NewID(object.Kustomization, root.Namespace, root.Name)}
 	spec := root.Spec
 	if root.Over != nil {
 		var copied *object.Object

@@ -31,7 +31,7 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	own := p.lookup(id)
 	if own.object != nil {
 		if namespace, name, ok := strings.Cut(own.object.Text("metadata", "annotations", copyFrom), "/"); ok {
-			id = object.ID{Kind: id.Kind, Namespace: namespace, Name: name}
+			id = object.NewID(id.Kind, namespace, name)
 			own = p.lookup(id)
 		}
 	}

@@ -154,7 +154,7 @@ func (p *pass) shaped(ctx context.Context, id object.ID, spec sourcev1.GitReposi
 	}
 	key += object.Key(opts.Ignore, opts.Only)
 	for _, include := range spec.Include {
-		other := object.ID{Kind: object.GitRepository, Namespace: id.Namespace, Name: include.GitRepositoryRef.Name}
+		other := object.NewID(object.GitRepository, id.Namespace, include.GitRepositoryRef.Name)
 		tree, err := p.tree(ctx, other, append(slices.Clone(via), id))
 		if errors.Is(err, errExternal) {
 			return nil, mixed(id, other)

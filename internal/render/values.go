@@ -24,7 +24,7 @@ func (p *pass) values(ctx context.Context, n *Node, release *helmv2.HelmRelease)
 	available := valuesReader{data: map[object.ID]map[string]string{}}
 	var refs []helmv2.ValuesReference
 	for _, ref := range release.Spec.ValuesFrom {
-		id := object.ID{Kind: ref.Kind, Namespace: release.Namespace, Name: ref.Name}
+		id := object.NewID(ref.Kind, release.Namespace, ref.Name)
 		found, err := p.settings(ctx, id)
 		switch {
 		case err != nil:
@@ -63,10 +63,10 @@ type valuesReader struct {
 func (r valuesReader) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	switch into := into.(type) {
 	case *corev1.ConfigMap:
-		into.Data = r.data[object.ID{Kind: object.ConfigMap, Namespace: key.Namespace, Name: key.Name}]
+		into.Data = r.data[object.NewID(object.ConfigMap, key.Namespace, key.Name)]
 	case *corev1.Secret:
 		into.Data = map[string][]byte{}
-		for name, value := range r.data[object.ID{Kind: object.Secret, Namespace: key.Namespace, Name: key.Name}] {
+		for name, value := range r.data[object.NewID(object.Secret, key.Namespace, key.Name)] {
 			into.Data[name] = []byte(value)
 		}
 	default:

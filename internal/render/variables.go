@@ -31,7 +31,7 @@ type variables struct {
 func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.PostBuild) (variables, error) {
 	v := variables{values: map[string]string{}, hidden: map[string]string{}, firm: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}}
 	for _, ref := range postBuild.SubstituteFrom {
-		id := object.ID{Kind: ref.Kind, Namespace: n.ID.Namespace, Name: ref.Name}
+		id := object.NewID(ref.Kind, n.ID.Namespace, ref.Name)
 		found, err := p.settings(ctx, id)
 		if err != nil {
 			return v, err

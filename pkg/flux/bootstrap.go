@@ -59,7 +59,7 @@ func (ro *rollout) bootstrap(ctx context.Context) error {
 		}
 	}
 	var stages [4][]*unstructured.Unstructured
-	seen := map[kube.Ref]bool{}
+	seen := map[object.ID]bool{}
 	for _, o := range ro.seed {
 		stage := 1
 		switch o.GetKind() {
@@ -70,7 +70,7 @@ func (ro *rollout) bootstrap(ctx context.Context) error {
 		case object.FluxInstance:
 			stage = 3
 		}
-		if ref := kube.RefOf(o); !seen[ref] {
+		if ref := object.IDOf(o); !seen[ref] {
 			seen[ref], stages[stage] = true, append(stages[stage], o)
 		}
 	}
@@ -92,7 +92,7 @@ func (ro *rollout) bootstrap(ctx context.Context) error {
 }
 
 // plant applies the objects that nothing manages, and lists them.
-func (ro *rollout) plant(ctx context.Context, objects []*unstructured.Unstructured) (applied []kube.Ref, err error) {
+func (ro *rollout) plant(ctx context.Context, objects []*unstructured.Unstructured) (applied []object.ID, err error) {
 	for _, o := range objects {
 		ref := ro.kube.Place(o, "")
 		live, err := ro.kube.Read(ctx, ref)
@@ -113,7 +113,7 @@ func (ro *rollout) plant(ctx context.Context, objects []*unstructured.Unstructur
 	return applied, nil
 }
 
-func (ro *rollout) awaitWorking(ctx context.Context, refs []kube.Ref) error {
+func (ro *rollout) awaitWorking(ctx context.Context, refs []object.ID) error {
 	var trouble string
 	err := ro.poll(ctx, func() (bool, error) {
 		live, err := ro.kube.ReadAll(ctx, refs)

@@ -15,7 +15,7 @@ import (
 func (ro *rollout) cleanUp(ctx context.Context) error {
 	running := map[*kube.Node]bool{}
 	for _, root := range ro.roots {
-		for n := range kube.Walk(ro.tree.Find(kube.RefOf(root).ID())) {
+		for n := range kube.Walk(ro.tree.Find(object.IDOf(root))) {
 			running[n] = true
 		}
 	}
@@ -29,7 +29,7 @@ func (ro *rollout) cleanUp(ctx context.Context) error {
 			}
 		case fate == kube.Retire:
 			retired = append(retired, n)
-		case fate == kube.Drop && !ro.wants(n.Ref()):
+		case fate == kube.Drop && !ro.wants(n.ID):
 			dropped = append(dropped, n)
 		default:
 			ro.Warnings = append(ro.Warnings, n.ID.String()+" stays suspended, as its new parent has not applied it yet: apply again once it has")
@@ -48,7 +48,7 @@ func (ro *rollout) cleanUp(ctx context.Context) error {
 	return errors.Join(ro.sweep(ctx, &ro.Removal, ro.wants, false), ro.recount(ctx, &ro.Removal))
 }
 
-func (ro *rollout) wants(ref kube.Ref) bool {
+func (ro *rollout) wants(ref object.ID) bool {
 	_, wanted := ro.wanted[ref]
 	return wanted || ref.Kind == object.Secret && ref.Name == ro.site.SecretRef && slices.Contains(ro.pullFrom, ref.Namespace)
 }
@@ -61,11 +61,11 @@ func (ro *rollout) retire(ctx context.Context, n *kube.Node, retired []*kube.Nod
 		return err
 	}
 	for _, content := range contents {
-		ref := kube.RefOf(content.Unstructured)
+		ref := object.IDOf(content.Unstructured)
 		switch {
-		case ro.wants(ref) || slices.Contains(retired, ro.tree.Find(ref.ID())):
-		case ref.Group == object.SourceGroup && kube.Shield(content.Object) == "" && ro.readerOf(ref.ID(), retired) == nil &&
-			!slices.ContainsFunc(ro.release.Record().External, func(external release.ObjectRef) bool { return object.ID(external) == ref.ID() }):
+		case ro.wants(ref) || slices.Contains(retired, ro.tree.Find(ref)):
+		case ref.Group == object.SourceGroup && kube.Shield(content.Object) == "" && ro.readerOf(ref, retired) == nil &&
+			!slices.ContainsFunc(ro.release.Record().External, func(external release.ObjectRef) bool { return external.ID() == ref }):
 			if err := ro.remove(ctx, content.Object, &ro.Removal); err != nil {
 				return err
 			}
@@ -82,7 +82,7 @@ func (ro *rollout) retire(ctx context.Context, n *kube.Node, retired []*kube.Nod
 		return err
 	}
 	return ro.poll(ctx, func() (bool, error) {
-		live, err := ro.kube.Read(ctx, n.Ref())
+		live, err := ro.kube.Read(ctx, n.ID)
 		return live == nil && err == nil, err
 	})
 }

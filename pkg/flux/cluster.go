@@ -38,6 +38,6 @@ func (c *Cluster) siteValues() func(context.Context, object.ID) (*object.Object,
 	}
 	var read memo.Map[object.ID, *object.Object]
 	return func(ctx context.Context, id object.ID) (*object.Object, error) {
-		return read.Get(id, func() (*object.Object, error) { return c.kube.Read(ctx, kube.RefTo(id)) })
+		return read.Get(id, func() (*object.Object, error) { return c.kube.Read(ctx, id) })
 	}
 }

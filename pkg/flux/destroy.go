@@ -45,7 +45,7 @@ type demolition struct {
 	// contents has what each of them had when it was listed.
 	contents map[*kube.Node][]kube.Content
 	// shelters are the Namespaces and CRDs that hold what destroy skips.
-	shelters map[kube.Ref]bool
+	shelters map[object.ID]bool
 	// whole says that no top-level Kustomization will be left.
 	whole bool
 	// unfollow has what makes the cluster follow a channel, if that goes too.
@@ -168,11 +168,11 @@ func (d *demolition) doom(ctx context.Context, n *kube.Node) error {
 	d.contents[n], d.doomed = append([]kube.Content{}, own...), append(d.doomed, n)
 	for _, content := range own {
 		// Helm deletes by its manifest, so nothing on the live object would save it.
-		if n.ID.Kind == object.HelmRelease && content.Stays == "" && d.housesKept(kube.RefOf(content.Unstructured)) {
+		if n.ID.Kind == object.HelmRelease && content.Stays == "" && d.housesKept(object.IDOf(content.Unstructured)) {
 			return fmt.Errorf("%w: uninstalling %s would delete %s, which holds objects that have `destroy: false`: suspend that HelmRelease to leave it installed, or name other Kustomizations",
 				blueprint.ErrInvalid, n.ID, content.Address())
 		}
-		child := d.tree.Find(kube.RefOf(content.Unstructured).ID())
+		child := d.tree.Find(object.IDOf(content.Unstructured))
 		if content.Stays == "" && slices.Contains(n.Children, child) && child.ID.Kind != object.ResourceSet {
 			err = errors.Join(err, d.doom(ctx, child))
 		}
@@ -184,7 +184,7 @@ func (d *demolition) doom(ctx context.Context, n *kube.Node) error {
 func (d *demolition) deletions(n *kube.Node) []Change {
 	changes := []Change{}
 	for _, content := range d.contents[n] {
-		ref, change := kube.RefOf(content.Unstructured), Change{Address: content.Address(), Action: Delete}
+		ref, change := object.IDOf(content.Unstructured), Change{Address: content.Address(), Action: Delete}
 		if d.housesKept(ref) {
 			content.Stays = "it holds objects that have `destroy: false`"
 		}
@@ -195,8 +195,8 @@ func (d *demolition) deletions(n *kube.Node) []Change {
 		if n.ID.Kind == object.HelmRelease {
 			change.HelmRelease = n.ID.String()
 		}
-		if changes = append(changes, change); ref.Kind == object.HelmRelease && d.contents[d.tree.Find(ref.ID())] != nil {
-			changes = append(changes, d.deletions(d.tree.Find(ref.ID()))...)
+		if changes = append(changes, change); ref.Kind == object.HelmRelease && d.contents[d.tree.Find(ref)] != nil {
+			changes = append(changes, d.deletions(d.tree.Find(ref))...)
 		}
 	}
 	return changes
@@ -249,7 +249,7 @@ func (d *demolition) demolish(ctx context.Context, n *kube.Node) error {
 	}
 	var going []*object.Object
 	for _, content := range d.contents[n] {
-		if content.Stays == "" && !d.housesKept(kube.RefOf(content.Unstructured)) {
+		if content.Stays == "" && !d.housesKept(object.IDOf(content.Unstructured)) {
 			going = append(going, content.Object)
 		}
 	}

@@ -10,19 +10,19 @@ import (
 )
 
 func (d *demolition) findShelters(ctx context.Context) error {
-	d.shelters = map[kube.Ref]bool{}
+	d.shelters = map[object.ID]bool{}
 	for n := range d.tree.All() {
 		if !isKept(n) {
 			continue
 		}
-		refs := append(kube.Inventory(n.Object), n.Ref())
+		refs := append(kube.Inventory(n.Object), n.ID)
 		if n.ID.Kind == object.HelmRelease {
 			manifest, err := d.kube.Manifest(ctx, n.Object)
 			if err != nil {
 				return err
 			}
 			for _, o := range manifest {
-				refs = append(refs, kube.RefOf(o))
+				refs = append(refs, object.IDOf(o))
 			}
 		}
 		for _, ref := range refs {
@@ -30,13 +30,13 @@ func (d *demolition) findShelters(ctx context.Context) error {
 				d.shelters[holder] = true
 			}
 		}
-		d.shelters[kube.NamespaceRef(n.Text("spec", "targetNamespace"))], d.shelters[kube.NamespaceRef(n.Text("spec", "storageNamespace"))] = true, true
+		d.shelters[object.NamespaceID(n.Text("spec", "targetNamespace"))], d.shelters[object.NamespaceID(n.Text("spec", "storageNamespace"))] = true, true
 	}
 	return nil
 }
 
 // housesKept is true of a Namespace or a CRD that would take with it what destroy skips.
-func (d *demolition) housesKept(ref kube.Ref) bool { return d.shelters[ref] }
+func (d *demolition) housesKept(ref object.ID) bool { return d.shelters[ref] }
 
 // warnOfBystanders names the Namespaces and CRDs that take others' objects with them.
 func (d *demolition) warnOfBystanders() {

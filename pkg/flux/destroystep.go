@@ -43,14 +43,14 @@ func (d *demolition) destroySteps(ctx context.Context, names []string) (steps []
 		}
 		for _, fields := range written {
 			o := object.New(&unstructured.Unstructured{Object: fields})
-			ref := kube.RefOf(o.Unstructured)
-			step := destroyStep{&kube.Node{Object: o, ID: ref.ID()}, source}
+			ref := object.IDOf(o.Unstructured)
+			step := destroyStep{&kube.Node{Object: o, ID: ref}, source}
 			// A tenant can annotate the sources in its own namespace.
 			trusted := slices.Contains([]string{ref.Namespace, emit.DefaultNamespace, k.site.namespace()}, source.ID.Namespace)
 			switch {
 			case installed != "" && o.GetAnnotations()[emit.DigestAnnotation] != installed: // another version's
 			case len(names) > 0 && !slices.ContainsFunc(names, step.Called):
-			case !trusted || ref != kube.RefTo(object.ID{Kind: object.Kustomization, Namespace: ref.Namespace, Name: ref.Name}):
+			case !trusted || ref != object.NewID(object.Kustomization, ref.Namespace, ref.Name):
 				return nil, fmt.Errorf("%s asks destroy to run %s, which is not its to ask: apply that by hand, and remove the annotation %s", source.ID, ref, emit.DestroyOnlyAnnotation)
 			default:
 				steps = append(steps, step)
@@ -99,7 +99,7 @@ func (d *demolition) runStep(ctx context.Context, step destroyStep) error {
 		if written = slices.DeleteFunc(written, func(fields map[string]any) bool { return object.Key(fields) == step.JSON() }); len(written) > 0 {
 			left = object.Key(written)
 		}
-		if err := d.kube.Annotate(ctx, carrier.Ref(), map[string]any{emit.DestroyOnlyAnnotation: left}); err != nil {
+		if err := d.kube.Annotate(ctx, carrier.ID, map[string]any{emit.DestroyOnlyAnnotation: left}); err != nil {
 			return err
 		}
 	}

@@ -72,16 +72,16 @@ func (d *desired) yieldNamespaces(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defined := map[kube.Ref]bool{}
+	defined := map[object.ID]bool{}
 	for n := range result.All() {
 		for _, o := range n.Objects {
 			if n.ID.Kind == object.Kustomization && n.Object.Field("spec", "kubeConfig") == nil {
-				defined[kube.RefOf(o.Unstructured)] = true
+				defined[object.IDOf(o.Unstructured)] = true
 			}
 		}
 	}
 	for i, o := range d.Setup {
-		if overwrites(o) && defined[kube.RefOf(o)] {
+		if overwrites(o) && defined[object.IDOf(o)] {
 			d.Setup[i] = annotated(o, object.SSAKey, "IfNotPresent")
 		}
 	}

@@ -66,7 +66,7 @@ func (c *Cluster) Followed(ctx context.Context, blueprint string) (site Site, er
 	if err != nil || tree.Follower == nil {
 		return site, err
 	}
-	settings, err := c.kube.Read(ctx, kube.Ref{Kind: object.ConfigMap, Namespace: tree.Follower.ID.Namespace, Name: tree.Follower.ID.Name})
+	settings, err := c.kube.Read(ctx, object.ID{Kind: object.ConfigMap, Namespace: tree.Follower.ID.Namespace, Name: tree.Follower.ID.Name})
 	if settings == nil {
 		return site, err
 	}
@@ -124,19 +124,19 @@ func (d *demolition) surveyFollower(ctx context.Context, names []string) error {
 	}
 	d.pauseFollower = d.tree.Follower != nil
 	for _, kind := range []string{object.Kustomization, object.OCIRepository, object.Secret, object.ConfigMap} {
-		found, err := d.kube.Find(ctx, kube.RefTo(object.ID{Kind: kind}), client.MatchingLabels{emit.FollowsLabel: d.blueprint})
+		found, err := d.kube.Find(ctx, object.NewID(kind, "", ""), client.MatchingLabels{emit.FollowsLabel: d.blueprint})
 		if err != nil {
 			return err
 		}
 		for _, o := range found {
 			d.unfollow, d.Direct = append(d.unfollow, o), append(d.Direct, Change{Address: o.Address(), Action: Delete})
-			if held := d.tree.Find(kube.RefOf(o.Unstructured).ID()); held != nil && held != d.tree.Follower && kind == object.Kustomization {
+			if held := d.tree.Find(object.IDOf(o.Unstructured)); held != nil && held != d.tree.Follower && kind == object.Kustomization {
 				contents, err := d.kube.Contents(ctx, held)
 				if err != nil {
 					return err
 				}
 				for _, content := range contents {
-					d.leave(kube.RefOf(content.Unstructured), "a promotion dropped it while others took over the rest of "+held.ID.String())
+					d.leave(object.IDOf(content.Unstructured), "a promotion dropped it while others took over the rest of "+held.ID.String())
 				}
 			}
 		}
@@ -163,7 +163,7 @@ func (d *demolition) stopFollower(ctx context.Context) error {
 			return err
 		}
 		if o.GetKind() == object.Kustomization {
-			going = append(going, &kube.Node{Object: o, ID: kube.RefOf(o.Unstructured).ID()})
+			going = append(going, &kube.Node{Object: o, ID: object.IDOf(o.Unstructured)})
 		}
 	}
 	return d.awaitEach(ctx, going, "finish deleting", func(*kube.Node) bool { return false })

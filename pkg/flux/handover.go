@@ -40,21 +40,21 @@ type handover struct {
 	fates map[*kube.Node]kube.Fate
 	// wanted has the release's objects, less what only destroy runs, with the node
 	// that makes each, or nil for one that emit prints.
-	wanted map[kube.Ref]*render.Node
+	wanted map[object.ID]*render.Node
 }
 
 // handover compares a release, and its render, with the live tree. It changes nothing.
 func (c *Cluster) handover(ctx context.Context, want *desired, result *render.Result, tree *kube.Tree) (*handover, error) {
-	h := &handover{fates: map[*kube.Node]kube.Fate{}, wanted: map[kube.Ref]*render.Node{}}
-	owned := map[kube.Ref]bool{}
+	h := &handover{fates: map[*kube.Node]kube.Fate{}, wanted: map[object.ID]*render.Node{}}
+	owned := map[object.ID]bool{}
 	for n := range tree.All() {
 		for _, ref := range kube.Inventory(n.Object) {
 			owned[ref] = true
 		}
 	}
-	var unknown []kube.Ref
+	var unknown []object.ID
 	add := func(o *object.Object, by *render.Node, namespace string) {
-		ref := kube.RefOf(o.Unstructured)
+		ref := object.IDOf(o.Unstructured)
 		if by != nil && by.ID.Kind == object.HelmRelease {
 			ref = c.kube.Place(o.Unstructured, namespace)
 		}
@@ -95,7 +95,7 @@ func (c *Cluster) handover(ctx context.Context, want *desired, result *render.Re
 		}
 	}
 	for n := range h.fates {
-		if by, ok := h.wanted[n.Ref()]; ok && by == nil {
+		if by, ok := h.wanted[n.ID]; ok && by == nil {
 			h.fates[n] = kube.Resume
 		}
 	}
@@ -107,7 +107,7 @@ func (c *Cluster) handover(ctx context.Context, want *desired, result *render.Re
 // findDropped marks the Kustomizations that go with this upgrade. Left to
 // themselves, they could take back objects that have moved, and delete them.
 func (h *handover) findDropped(n *kube.Node, result *render.Result) {
-	_, wanted := h.wanted[n.Ref()]
+	_, wanted := h.wanted[n.ID]
 	if !wanted && n.ID.Kind == object.Kustomization && h.fates[n] != kube.Retire && h.pruned(n, result) {
 		h.fates[n] = kube.Drop
 	}
@@ -117,7 +117,7 @@ func (h *handover) findDropped(n *kube.Node, result *render.Result) {
 		}
 	}
 	// A top-level one that becomes a child must first be its new parent's.
-	if wanted && n.Parent == nil && h.wanted[n.Ref()] != nil {
+	if wanted && n.Parent == nil && h.wanted[n.ID] != nil {
 		h.fates[n] = kube.Resume
 	}
 }
@@ -139,8 +139,8 @@ func (h *handover) pruned(n *kube.Node, result *render.Result) bool {
 
 // take looks at a live object that the release will apply.
 func (h *handover) take(o *object.Object, tree *kube.Tree) {
-	ref, ownerID := kube.RefOf(o.Unstructured), kube.OwnerOf(o)
-	self, owner := tree.Find(ref.ID()), tree.Find(ownerID)
+	ref, ownerID := object.IDOf(o.Unstructured), kube.OwnerOf(o)
+	self, owner := tree.Find(ref), tree.Find(ownerID)
 	emitted, label := h.wanted[ref] == nil, o.GetLabels()[emit.BlueprintLabel]
 	if owner == nil && self != nil {
 		owner = self.Parent
@@ -149,7 +149,7 @@ func (h *handover) take(o *object.Object, tree *kube.Tree) {
 		owner = nil
 	}
 	claim := Claim{Address: ref.String()}
-	switch _, ownerWanted := h.wanted[kube.RefTo(ownerID)]; {
+	switch _, ownerWanted := h.wanted[ownerID]; {
 	case label == tree.Blueprint && (owner == nil || owner == self):
 		return
 	case owner != nil && (tree.Has(owner) || tree.Fate(owner.Root()) == kube.Drop):
@@ -178,7 +178,7 @@ func (h *handover) take(o *object.Object, tree *kube.Tree) {
 		h.fates[self] = kube.Resume
 	}
 	for ; owner != nil; owner = owner.Parent {
-		switch _, wanted := h.wanted[owner.Ref()]; {
+		switch _, wanted := h.wanted[owner.ID]; {
 		case owner.ID.Kind == object.ResourceSet:
 			h.operators = append(h.operators, Claim{ref.String(), owner.ID.String()})
 		case !wanted:

@@ -131,7 +131,7 @@ func (c *Cluster) request(ctx context.Context, n *kube.Node, force bool) Request
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestWithin)
 	defer cancel()
-	if err := c.kube.Request(ctx, n.Ref(), also...); err != nil {
+	if err := c.kube.Request(ctx, n.ID, also...); err != nil {
 		request.Error = err.Error()
 	}
 	return request

@@ -51,10 +51,10 @@ type planner struct {
 	// owners are in the order of the tree.
 	owners []*owner
 	// wantedBy has the owner that will apply each object, and gone what will be deleted.
-	wantedBy map[kube.Ref]*owner
-	gone     map[kube.Ref]bool
+	wantedBy map[object.ID]*owner
+	gone     map[object.ID]bool
 	// dropped has what the release no longer has, be it deleted or left.
-	dropped map[kube.Ref]bool
+	dropped map[object.ID]bool
 }
 
 // Plan says what applying a release would change, and changes nothing. For a nil
@@ -66,11 +66,11 @@ func (c *Cluster) Plan(ctx context.Context, r *release.Release, site Site, opts 
 		return nil, err
 	}
 	p := &planner{
-		supply:      &supply{v, map[kube.Ref]*object.Object{}, map[schema.GroupKind]*object.Object{}},
+		supply:      &supply{v, map[object.ID]*object.Object{}, map[schema.GroupKind]*object.Object{}},
 		PlanOptions: opts, release: r, site: site,
 		live: &liveRender{view: v, secrets: &diff.Secrets{}, sawSecret: &atomic.Bool{}},
 		plan: &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
-		tree: &kube.Tree{}, direct: &row{}, wantedBy: map[kube.Ref]*owner{}, gone: map[kube.Ref]bool{}, dropped: map[kube.Ref]bool{},
+		tree: &kube.Tree{}, direct: &row{}, wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}
 	if p.want, err = desire(ctx, r, site, c); err != nil {
 		return nil, err

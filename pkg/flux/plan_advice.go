@@ -50,7 +50,7 @@ func (p *planner) checkNeeds(o *owner) {
 		}
 	}
 	for _, id := range slices.Concat(o.References("valuesFrom"), o.References("postBuild", "substituteFrom")) {
-		if ref := kube.RefTo(id); p.gone[ref] && p.wantedBy[ref] == nil {
+		if ref := id; p.gone[ref] && p.wantedBy[ref] == nil {
 			o.row.warnf("%s takes values from %s, which is deleted", o.ID, id)
 		}
 	}

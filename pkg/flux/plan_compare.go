@@ -52,7 +52,7 @@ func (p *planner) tasksOf(ctx context.Context, o *owner) (tasks []task) {
 }
 
 // existing gives the live object that an owner will meet, if any.
-func (p *planner) existing(ctx context.Context, ref kube.Ref) (*object.Object, error) {
+func (p *planner) existing(ctx context.Context, ref object.ID) (*object.Object, error) {
 	if p.gone[ref] {
 		return nil, nil
 	}
@@ -71,7 +71,7 @@ func opaque(o *owner, wanted *object.Object) bool {
 }
 
 // compare asks the API server what an apply would do.
-func (p *planner) compare(ctx context.Context, o *owner, ref kube.Ref, wanted *object.Object, out *row) error {
+func (p *planner) compare(ctx context.Context, o *owner, ref object.ID, wanted *object.Object, out *row) error {
 	live, err := p.existing(ctx, ref)
 	if err != nil || o.helm == nil && skipped(wanted, live) {
 		return err
@@ -114,7 +114,7 @@ func (p *planner) compare(ctx context.Context, o *owner, ref kube.Ref, wanted *o
 }
 
 // asApplied is an object as its controller sends it.
-func asApplied(o *owner, ref kube.Ref, wanted *object.Object) *unstructured.Unstructured {
+func asApplied(o *owner, ref object.ID, wanted *object.Object) *unstructured.Unstructured {
 	applied := []*unstructured.Unstructured{wanted.DeepCopy()}
 	applied[0].SetNamespace(ref.Namespace)
 	if o.ID.Name != "" {
@@ -147,7 +147,7 @@ func (p *planner) dryRun(ctx context.Context, o *owner, applied *unstructured.Un
 		if err == nil {
 			return entry.Action, diff.Pair{Old: before, New: after}, nil
 		}
-		if account.Name == "" || !apierrors.IsForbidden(err) || !p.grants(ctx, account, kube.RefOf(applied)) {
+		if account.Name == "" || !apierrors.IsForbidden(err) || !p.grants(ctx, account, object.IDOf(applied)) {
 			return "", diff.Pair{}, err
 		}
 		account = object.ID{}
@@ -191,7 +191,7 @@ func (k knowing) Get(ctx context.Context, key client.ObjectKey, into client.Obje
 var immutable = regexp.MustCompile(`(?i)immutable|may not (be )?change|can(not|'t) (be )?change|updates to .* are forbidden|only dynamically provisioned`)
 
 // excuse reports whether a failed dry run still leaves a change to show.
-func (p *planner) excuse(ctx context.Context, o *owner, ref kube.Ref, live *object.Object, err error, out *row) bool {
+func (p *planner) excuse(ctx context.Context, o *owner, ref object.ID, live *object.Object, err error, out *row) bool {
 	status := &apierrors.StatusError{ErrStatus: metav1.Status{Message: err.Error()}}
 	errors.As(err, &status)
 	details := status.ErrStatus.Details
@@ -199,11 +199,11 @@ func (p *planner) excuse(ctx context.Context, o *owner, ref kube.Ref, live *obje
 		details = &metav1.StatusDetails{}
 	}
 	switch {
-	case apierrors.IsNotFound(err) && details.Kind == "namespaces" && p.pending(ctx, kube.NamespaceRef(details.Name)),
+	case apierrors.IsNotFound(err) && details.Kind == "namespaces" && p.pending(ctx, object.NamespaceID(details.Name)),
 		live == nil && p.changesType(ctx, ref):
 		return true
 	case live == nil && ref.Kind == "Pod" && strings.Contains(err.Error(), "service account") &&
-		p.pending(ctx, kube.Ref{Kind: "ServiceAccount", Namespace: ref.Namespace, Name: p.brought[ref].Text("spec", "serviceAccountName")}),
+		p.pending(ctx, object.ID{Kind: "ServiceAccount", Namespace: ref.Namespace, Name: p.brought[ref].Text("spec", "serviceAccountName")}),
 		ref.Group == rbacv1.GroupName && apierrors.IsNotFound(err) && p.pending(ctx, roleOf(p.brought[ref], ref.Namespace)):
 		return true
 	case live != nil && !apierrors.IsForbidden(err) && p.changesType(ctx, ref):

@@ -58,11 +58,11 @@ func (p *planner) stale(ctx context.Context, o *owner) (stale []kube.Content, er
 			}
 		}
 	}
-	kept := map[kube.Ref]bool{kube.RefTo(o.ID): true}
+	kept := map[object.ID]bool{o.ID: true}
 	for _, ref := range o.refs {
 		kept[ref] = true
 	}
-	live, err := p.kube.ReadAll(ctx, slices.DeleteFunc(refs, func(ref kube.Ref) bool { return kept[ref] }))
+	live, err := p.kube.ReadAll(ctx, slices.DeleteFunc(refs, func(ref object.ID) bool { return kept[ref] }))
 	for _, found := range live {
 		content := kube.Content{Object: found}
 		switch {
@@ -95,9 +95,9 @@ func (p *planner) contents(ctx context.Context, r *row, n *kube.Node) ([]kube.Co
 }
 
 func (p *planner) deleteAll(ctx context.Context, d deleter, contents []kube.Content) error {
-	slices.SortFunc(contents, func(a, b kube.Content) int { return kube.RefOf(a.Unstructured).Compare(kube.RefOf(b.Unstructured)) })
+	slices.SortFunc(contents, func(a, b kube.Content) int { return object.IDOf(a.Unstructured).Compare(object.IDOf(b.Unstructured)) })
 	for _, content := range contents {
-		ref := kube.RefOf(content.Unstructured)
+		ref := object.IDOf(content.Unstructured)
 		p.live.secrets.Learn(content.Unstructured)
 		heir, note := p.wantedBy[ref], ""
 		if heir == nil {
@@ -131,8 +131,8 @@ func shieldFor(id object.ID) string {
 
 // survivesMove reports whether an object's heir takes it before it is deleted.
 // A Kustomization deletes only what bears its labels, and Helm looks at none.
-func (p *planner) survivesMove(d deleter, ref kube.Ref, heir *owner) bool {
-	held := p.fates[p.tree.Find(ref.ID())] != ""
+func (p *planner) survivesMove(d deleter, ref object.ID, heir *owner) bool {
+	held := p.fates[p.tree.Find(ref)] != ""
 	switch {
 	case heir.ID.Kind == "", held, d.during == nil && d.id.Kind == object.Kustomization:
 		return true
@@ -150,14 +150,14 @@ func (p *planner) survivesMove(d deleter, ref kube.Ref, heir *owner) bool {
 	return true
 }
 
-func (p *planner) delete(ctx context.Context, d deleter, ref kube.Ref, note string) error {
+func (p *planner) delete(ctx context.Context, d deleter, ref object.ID, note string) error {
 	p.gone[ref] = true
 	d.row.steps = append(d.row.steps, step{ref: ref, action: Delete, by: d.id, note: note})
 	if loss := losses[ref.Kind]; loss != "" && (ref.Group == "" || ref.Kind == object.CRD) {
 		d.row.warnf("%s is deleted, %s", ref, loss)
 	}
-	n := p.tree.Find(ref.ID())
-	if n == nil || n.Ref() != ref || n.ID.IsSource() {
+	n := p.tree.Find(ref)
+	if n == nil || n.ID != ref || n.ID.IsSource() {
 		return nil
 	}
 	inner := deleter{d.row, n.ID, d.during}
@@ -177,12 +177,12 @@ func (p *planner) delete(ctx context.Context, d deleter, ref kube.Ref, note stri
 		return err
 	}
 	for i, content := range contents {
-		ref := kube.RefOf(content.Unstructured)
-		unread := ref.Group == object.SourceGroup && kube.Shield(content.Object) == "" && !p.stillRead(ref.ID()) && !p.result.External(ref.ID())
+		ref := object.IDOf(content.Unstructured)
+		unread := ref.Group == object.SourceGroup && kube.Shield(content.Object) == "" && !p.stillRead(ref) && !p.result.External(ref)
 		if p.fates[n] == kube.Retire && !unread {
 			contents[i].Stays = "an adoption deletes no workload, and nothing will manage it"
 		}
-		if fate := p.fates[p.tree.Find(ref.ID())]; fate == kube.Drop || fate == kube.Retire || p.fates[n] == kube.Retire && unread {
+		if fate := p.fates[p.tree.Find(ref)]; fate == kube.Drop || fate == kube.Retire || p.fates[n] == kube.Retire && unread {
 			contents[i].Stays = ""
 		}
 	}
@@ -193,8 +193,8 @@ func (p *planner) delete(ctx context.Context, d deleter, ref kube.Ref, note stri
 func (p *planner) findLeftovers(ctx context.Context) error {
 	goes := func(n *kube.Node) bool { return p.fates[n] == kube.Drop || p.fates[n] == kube.Retire }
 	for _, n := range p.tree.Nodes {
-		if goes(n) && !goes(n.Parent) && !p.gone[n.Ref()] && p.wantedBy[n.Ref()] == nil {
-			if err := p.delete(ctx, deleter{row: p.direct}, n.Ref(), ""); err != nil {
+		if goes(n) && !goes(n.Parent) && !p.gone[n.ID] && p.wantedBy[n.ID] == nil {
+			if err := p.delete(ctx, deleter{row: p.direct}, n.ID, ""); err != nil {
 				return err
 			}
 		}
@@ -202,13 +202,13 @@ func (p *planner) findLeftovers(ctx context.Context) error {
 	if len(p.tree.Sources) == 0 {
 		return nil
 	}
-	used := map[kube.Ref]bool{}
+	used := map[object.ID]bool{}
 	for _, source := range p.tree.Sources {
-		if p.wantedBy[source.Ref()] != nil {
+		if p.wantedBy[source.ID] != nil {
 			continue
 		}
 		if !p.stillRead(source.ID) && !p.retains(source) {
-			p.gone[source.Ref()], p.direct.steps = true, append(p.direct.steps, step{ref: source.Ref(), action: Delete})
+			p.gone[source.ID], p.direct.steps = true, append(p.direct.steps, step{ref: source.ID, action: Delete})
 			continue
 		}
 		for _, ref := range source.Secrets() {
@@ -217,7 +217,7 @@ func (p *planner) findLeftovers(ctx context.Context) error {
 	}
 	made, err := (&session{Cluster: &Cluster{p.kube}, blueprint: p.plan.Name}).setup(ctx)
 	for _, o := range made {
-		if ref := kube.RefOf(o.Unstructured); ref.Kind == object.Secret && p.wantedBy[ref] == nil && !used[ref] && ref.Name != p.site.SecretRef {
+		if ref := object.IDOf(o.Unstructured); ref.Kind == object.Secret && p.wantedBy[ref] == nil && !used[ref] && ref.Name != p.site.SecretRef {
 			p.direct.steps = append(p.direct.steps, step{ref: ref, action: Delete})
 		}
 	}
@@ -227,7 +227,7 @@ func (p *planner) findLeftovers(ctx context.Context) error {
 // stillRead reports whether something will go on naming a source that the release drops.
 func (p *planner) stillRead(source object.ID) bool {
 	return slices.ContainsFunc(p.tree.Nodes, func(n *kube.Node) bool {
-		return n.SourceID() == source && n.GetDeletionTimestamp() == nil && !p.gone[n.Ref()] && p.fates[n] != kube.Retire &&
+		return n.SourceID() == source && n.GetDeletionTimestamp() == nil && !p.gone[n.ID] && p.fates[n] != kube.Retire &&
 			!slices.ContainsFunc(p.owners, func(o *owner) bool { return o.live == n && !o.stuck && o.Source != source })
 	})
 }

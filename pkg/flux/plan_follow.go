@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // topLevel is what emit prints, as the follower would apply it if there is one.
@@ -29,7 +30,7 @@ func (p *planner) followChannel() {
 	}
 	p.notef("the cluster follows the channel %s, so this is what `bundle promote` would change", channelOf(p.tree))
 	livesOn := func(n *kube.Node) bool {
-		return slices.ContainsFunc(kube.Inventory(n.Object), func(ref kube.Ref) bool { return p.wantedBy[ref] != nil })
+		return slices.ContainsFunc(kube.Inventory(n.Object), func(ref object.ID) bool { return p.wantedBy[ref] != nil })
 	}
 	for n, fate := range p.fates {
 		switch {

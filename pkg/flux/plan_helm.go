@@ -14,13 +14,13 @@ import (
 )
 
 // stored gives the objects and hooks in Helm's record of a live HelmRelease.
-func (p *planner) stored(ctx context.Context, n *kube.Node) (map[kube.Ref]*object.Object, error) {
+func (p *planner) stored(ctx context.Context, n *kube.Node) (map[object.ID]*object.Object, error) {
 	record, err := p.helmRecord(ctx, n.Object)
 	if record == nil {
 		return nil, err
 	}
 	objects, err := storedObjects(record)
-	stored := map[kube.Ref]*object.Object{}
+	stored := map[object.ID]*object.Object{}
 	for _, o := range objects {
 		stored[p.place(o, record.Namespace)] = o
 		p.live.secrets.Learn(o.Unstructured)
@@ -29,8 +29,8 @@ func (p *planner) stored(ctx context.Context, n *kube.Node) (map[kube.Ref]*objec
 }
 
 func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
-	release, upgrade := o.helm.release, o.helm.upgrade && !p.gone[kube.RefTo(o.ID)]
-	var stored map[kube.Ref]*object.Object
+	release, upgrade := o.helm.release, o.helm.upgrade && !p.gone[o.ID]
+	var stored map[object.ID]*object.Object
 	event, noHooks, crds := "install", release.GetInstall().DisableHooks, release.GetInstall().CRDs
 	switch {
 	case upgrade && o.helm.idle:
@@ -39,7 +39,7 @@ func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
 		event, noHooks, crds = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
 		stored, _ = p.stored(ctx, o.live) // it was read for the deletions
 	case release.GetInstall().CreateNamespace:
-		if home := kube.NamespaceRef(o.DefaultNamespace()); p.brought[home] == nil {
+		if home := object.NamespaceID(o.DefaultNamespace()); p.brought[home] == nil {
 			p.brought[home] = object.New(&unstructured.Unstructured{})
 			if p.pending(ctx, home) {
 				o.row.steps = append(o.row.steps, step{ref: home, action: Create, by: o.ID})
@@ -80,7 +80,7 @@ func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
 }
 
 // compareManifests asks the API server only whether it would take the change.
-func (p *planner) compareManifests(ctx context.Context, o *owner, ref kube.Ref, pair diff.Pair, live *object.Object, out *row) {
+func (p *planner) compareManifests(ctx context.Context, o *owner, ref object.ID, pair diff.Pair, live *object.Object, out *row) {
 	if !pair.Differs() {
 		return
 	}
@@ -91,7 +91,7 @@ func (p *planner) compareManifests(ctx context.Context, o *owner, ref kube.Ref, 
 }
 
 // hook adds an object if it is a hook that runs before or after an event.
-func (r *row) hook(by object.ID, ref kube.Ref, o *object.Object, event string) {
+func (r *row) hook(by object.ID, ref object.ID, o *object.Object, event string) {
 	events := strings.Split(strings.ReplaceAll(o.Text("metadata", "annotations", "helm.sh/hook"), " ", ""), ",")
 	if events = slices.DeleteFunc(events, func(name string) bool { return !strings.HasSuffix(name, "-"+event) }); len(events) > 0 {
 		r.steps = append(r.steps, step{ref: ref, by: by, events: events})

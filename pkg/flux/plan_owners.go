@@ -19,13 +19,13 @@ type row struct {
 	KustomizationPlan
 	picked bool
 	steps  []step
-	opaque []kube.Ref
+	opaque []object.ID
 	faults []string
 }
 
 // step is a change or, if it has events, a hook.
 type step struct {
-	ref    kube.Ref
+	ref    object.ID
 	action Action
 	// by is the Kustomization, HelmRelease or ResourceSet, if Flux takes the step.
 	by     object.ID
@@ -58,7 +58,7 @@ type owner struct {
 	row  *row
 	live *kube.Node
 	// refs name the node's Objects.
-	refs []kube.Ref
+	refs []object.ID
 	// runs is false if the owner will apply nothing, or nothing that can be told.
 	runs bool
 	// stuck says that it keeps the spec that it has.
@@ -156,7 +156,7 @@ func (p *planner) rendered(o *owner) bool {
 		o.row.notef("%s was rendered without %s, which must exist before it can run", o.ID, id)
 	}
 	if o.blind && o.helm != nil && o.helm.upgrade { // any value may decide which objects there are
-		o.row.opaque = append(o.row.opaque, kube.RefTo(o.ID))
+		o.row.opaque = append(o.row.opaque, o.ID)
 		return false
 	}
 	for _, fault := range p.result.FaultsOf(o.Node) {

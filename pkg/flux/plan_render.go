@@ -80,7 +80,7 @@ func (l *liveRender) Secret(data map[string]string, madeByChart bool) map[string
 }
 
 func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv2.HelmRelease, req helm.Request, run func(helm.Request) ([]*object.Object, error)) ([]*object.Object, error) {
-	live, err := l.read(ctx, kube.RefTo(n.ID))
+	live, err := l.read(ctx, n.ID)
 	if err != nil {
 		return nil, err
 	}

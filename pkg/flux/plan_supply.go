@@ -20,7 +20,7 @@ import (
 // for the want of it.
 type supply struct {
 	*view
-	brought map[kube.Ref]*object.Object
+	brought map[object.ID]*object.Object
 	crds    map[schema.GroupKind]*object.Object
 }
 
@@ -32,8 +32,8 @@ var clusterScoped = []string{
 }
 
 // place names an object as the cluster will, also if its CRD is yet to come.
-func (s *supply) place(o *object.Object, namespace string) kube.Ref {
-	ref := kube.RefOf(o.Unstructured)
+func (s *supply) place(o *object.Object, namespace string) object.ID {
+	ref := object.IDOf(o.Unstructured)
 	namespaced, served := s.namespaced[ref.GroupKind().WithVersion("")]
 	if crd := s.crds[ref.GroupKind()]; !served && crd != nil {
 		namespaced = crd.Text("spec", "scope") != "Cluster"
@@ -56,7 +56,7 @@ func (s *supply) addCRDs(objects []*object.Object) {
 
 // pending reports whether the release brings an object that the cluster lacks,
 // or has with less at a path.
-func (s *supply) pending(ctx context.Context, ref kube.Ref, path ...string) bool {
+func (s *supply) pending(ctx context.Context, ref object.ID, path ...string) bool {
 	brought, brings := s.brought[ref]
 	if !brings {
 		return false
@@ -66,14 +66,14 @@ func (s *supply) pending(ctx context.Context, ref kube.Ref, path ...string) bool
 }
 
 // changesType reports whether the release brings a new CRD for an object, or a changed one.
-func (s *supply) changesType(ctx context.Context, ref kube.Ref) bool {
+func (s *supply) changesType(ctx context.Context, ref object.ID) bool {
 	crd := s.crds[ref.GroupKind()]
 	return crd != nil && s.pending(ctx, s.place(crd, ""), "spec", "versions")
 }
 
 // grants reports whether the release gives an account new rights over an object.
-func (s *supply) grants(ctx context.Context, account object.ID, over kube.Ref) bool {
-	if over == kube.NamespaceRef(over.Name) {
+func (s *supply) grants(ctx context.Context, account object.ID, over object.ID) bool {
+	if over == object.NamespaceID(over.Name) {
 		over.Namespace = over.Name
 	}
 	isAccount := func(subject rbacv1.Subject, home string) bool {
@@ -94,8 +94,8 @@ func (s *supply) grants(ctx context.Context, account object.ID, over kube.Ref) b
 	return false
 }
 
-func roleOf(binding *object.Object, namespace string) kube.Ref {
-	role := kube.Ref{Group: rbacv1.GroupName, Kind: binding.Text("roleRef", "kind"), Name: binding.Text("roleRef", "name")}
+func roleOf(binding *object.Object, namespace string) object.ID {
+	role := object.ID{Group: rbacv1.GroupName, Kind: binding.Text("roleRef", "kind"), Name: binding.Text("roleRef", "name")}
 	if role.Kind == "Role" {
 		role.Namespace = namespace
 	}

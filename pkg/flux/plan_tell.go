@@ -103,7 +103,7 @@ func (p *planner) learnLiveSecrets(ctx context.Context) error {
 				continue
 			}
 			p.live.sawSecret.Store(true)
-			if _, err := p.existing(ctx, kube.RefTo(id)); err != nil {
+			if _, err := p.existing(ctx, id); err != nil {
 				return err
 			}
 		}
@@ -115,7 +115,7 @@ func (p *planner) learnLiveSecrets(ctx context.Context) error {
 func (p *planner) tell() *Plan {
 	secrets := p.live.secrets
 	address := func(id object.ID) string {
-		return object.ID{Kind: id.Kind, Namespace: secrets.Name(id.Namespace), Name: secrets.Name(id.Name)}.String()
+		return object.NewID(id.Kind, secrets.Name(id.Namespace), secrets.Name(id.Name)).String()
 	}
 	messages := func(texts []string) []string {
 		for i := range texts {
@@ -132,7 +132,7 @@ func (p *planner) tell() *Plan {
 		k.Error, k.Warnings, k.Notes = strings.Join(messages(r.faults), "\n"), messages(k.Warnings), messages(k.Notes)
 		slices.SortStableFunc(r.steps, func(a, b step) int { return strings.Compare(a.order(), b.order()) })
 		for _, s := range r.steps {
-			change := Change{Address: address(s.ref.ID()), Action: s.action, Note: secrets.Message(s.note)}
+			change := Change{Address: address(s.ref), Action: s.action, Note: secrets.Message(s.note)}
 			if s.by.Kind == object.HelmRelease {
 				change.HelmRelease = address(s.by)
 			}
@@ -146,9 +146,9 @@ func (p *planner) tell() *Plan {
 				k.Changes = append(k.Changes, change)
 			}
 		}
-		slices.SortFunc(r.opaque, kube.Ref.Compare)
+		slices.SortFunc(r.opaque, object.ID.Compare)
 		for _, ref := range slices.Compact(r.opaque) {
-			k.NotComparable = append(k.NotComparable, address(ref.ID()))
+			k.NotComparable = append(k.NotComparable, address(ref))
 		}
 		if r != p.direct {
 			p.plan.Kustomizations = append(p.plan.Kustomizations, k)

@@ -32,7 +32,7 @@ type view struct {
 	// defaultAccounts has the --default-service-account of each kind's controller.
 	defaultAccounts map[string]string
 
-	objects  memo.Map[kube.Ref, *object.Object]
+	objects  memo.Map[object.ID, *object.Object]
 	records  memo.Map[*object.Object, *kube.HelmRecord]
 	accounts memo.Map[string, client.Client]
 }
@@ -73,7 +73,7 @@ func (v *view) serves(kind schema.GroupVersionKind) bool {
 }
 
 func (v *view) findDefaultAccounts(ctx context.Context) error {
-	controllers, err := v.kube.Find(ctx, kube.Ref{Group: "apps", Kind: "Deployment"}, client.MatchingLabels{"app.kubernetes.io/part-of": "flux"})
+	controllers, err := v.kube.Find(ctx, object.ID{Group: "apps", Kind: "Deployment"}, client.MatchingLabels{"app.kubernetes.io/part-of": "flux"})
 	for _, controller := range controllers {
 		kind := map[string]string{"kustomize-controller": object.Kustomization, "helm-controller": object.HelmRelease}[controller.GetName()]
 		containers, _, _ := unstructured.NestedSlice(controller.Object, "spec", "template", "spec", "containers")
@@ -92,7 +92,7 @@ func (v *view) findDefaultAccounts(ctx context.Context) error {
 }
 
 // read gives an object, or nil. Without Flux, nothing counts as being there.
-func (v *view) read(ctx context.Context, ref kube.Ref) (*object.Object, error) {
+func (v *view) read(ctx context.Context, ref object.ID) (*object.Object, error) {
 	namespaced, served := v.namespaced[ref.GroupKind().WithVersion("")]
 	if !v.hasFlux || !served || namespaced && ref.Namespace == "" || ref.Name == "" {
 		return nil, nil
@@ -102,7 +102,7 @@ func (v *view) read(ctx context.Context, ref kube.Ref) (*object.Object, error) {
 
 // know spares the reading of an object that is at hand.
 func (v *view) know(o *object.Object) {
-	_, _ = v.objects.Get(kube.RefOf(o.Unstructured), func() (*object.Object, error) { return o, nil })
+	_, _ = v.objects.Get(object.IDOf(o.Unstructured), func() (*object.Object, error) { return o, nil })
 }
 
 func (v *view) helmRecord(ctx context.Context, release *object.Object) (*kube.HelmRecord, error) {
@@ -115,7 +115,7 @@ func (v *view) helmRecord(ctx context.Context, release *object.Object) (*kube.He
 // accountOf is the ServiceAccount that Flux acts as for an object. Its name is
 // empty where the controller acts as itself.
 func (v *view) accountOf(id object.ID, o *object.Object) object.ID {
-	account := object.ID{Kind: "ServiceAccount", Namespace: id.Namespace, Name: o.Text("spec", "serviceAccountName")}
+	account := object.NewID("ServiceAccount", id.Namespace, o.Text("spec", "serviceAccountName"))
 	if account.Name == "" {
 		account.Name = v.defaultAccounts[id.Kind]
 	}

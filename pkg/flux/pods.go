@@ -86,7 +86,7 @@ func (i RunningImage) ServedBy(carried oci.Reference) bool {
 // workloads that may have none just now.
 func (c *Cluster) Images(ctx context.Context) ([]RunningImage, error) {
 	first := map[oci.Reference]string{}
-	for _, kind := range []kube.Ref{
+	for _, kind := range []object.ID{
 		{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
 		{Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"}, {Kind: "Pod"},
 	} {

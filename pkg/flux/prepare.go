@@ -73,7 +73,7 @@ func checkDowngrade(next Installed, previous string, allowed bool) error {
 func (ro *rollout) serves(kind, version string) error {
 	served, err := ro.kube.Serves(kind, version)
 	if err == nil && !served {
-		err = fmt.Errorf("%w: it lacks %s in %s/%s; install Flux 2.7 or later", ErrNoFlux, kind, object.ID{Kind: kind}.Group(), version)
+		err = fmt.Errorf("%w: it lacks %s in %s/%s; install Flux 2.7 or later", ErrNoFlux, kind, object.NewID(kind, "", "").Group, version)
 	}
 	return err
 }
@@ -89,14 +89,14 @@ func isOlder(version, than string) bool {
 func (ro *rollout) arrange() {
 	roots := map[object.ID]*unstructured.Unstructured{}
 	for _, o := range ro.want.Objects() {
-		if id := kube.RefOf(o).ID(); id.Kind == object.Kustomization {
+		if id := object.IDOf(o); id.Kind == object.Kustomization {
 			roots[id], ro.roots = o, append(ro.roots, o)
 		} else {
 			ro.base = append(ro.base, o)
 		}
 	}
 	ro.roots = kube.Ordered(ro.roots, func(o *unstructured.Unstructured) (first []*unstructured.Unstructured) {
-		for _, id := range (&kube.Node{Object: object.New(o), ID: kube.RefOf(o).ID()}).DependsOn() {
+		for _, id := range (&kube.Node{Object: object.New(o), ID: object.IDOf(o)}).DependsOn() {
 			if roots[id] != nil {
 				first = append(first, roots[id])
 			}
@@ -123,7 +123,7 @@ func (ro *rollout) checkOwners(ctx context.Context) error {
 			ro.Warnings = append(ro.Warnings, fmt.Sprintf("%s could not be rendered here, so its objects were not checked for other owners; `bundle plan` says why", n.ID))
 		}
 	}
-	if _, bringsHelm := ro.wanted[kube.RefTo(object.ID{Kind: object.CRD, Name: "helmreleases." + object.HelmGroup})]; needsHelm && !bringsHelm && len(ro.seed) == 0 {
+	if _, bringsHelm := ro.wanted[object.NewID(object.CRD, "", "helmreleases."+object.HelmGroup)]; needsHelm && !bringsHelm && len(ro.seed) == 0 {
 		if err := ro.serves(object.HelmRelease, "v2"); err != nil {
 			return err
 		}

@@ -108,7 +108,7 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site Site) (
 		releases: []digest.Digest{p.Digest}, objects: asPromoted(p.want.Objects()),
 	}
 	for _, o := range p.next.objects {
-		if ref := kube.RefOf(o); ref.Namespace == site.namespace() && ref.Name == emit.FollowerName(p.Name) {
+		if ref := object.IDOf(o); ref.Namespace == site.namespace() && ref.Name == emit.FollowerName(p.Name) {
 			return fmt.Errorf("%w: %s has the name of the channel's follower: rename it in the blueprint", blueprint.ErrInvalid, ref)
 		}
 	}
@@ -141,7 +141,7 @@ func annotated(o *unstructured.Unstructured, key, value string) *unstructured.Un
 }
 
 func has(objects []*unstructured.Unstructured, o *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(objects, func(other *unstructured.Unstructured) bool { return kube.RefOf(other) == kube.RefOf(o) })
+	return slices.ContainsFunc(objects, func(other *unstructured.Unstructured) bool { return object.IDOf(other) == object.IDOf(o) })
 }
 
 // retain keeps what the previous release runs on. The follower prunes at once,

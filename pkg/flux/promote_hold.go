@@ -41,7 +41,7 @@ func (p *promoter) hold(ctx context.Context) error {
 	}
 	survivors := p.survivors(after)
 	for _, o := range dropped {
-		id := kube.RefOf(o).ID()
+		id := object.IDOf(o)
 		switch {
 		case before == nil || before.Find(id) == nil || isUnsure(before.Find(id)) || slices.ContainsFunc(after.Roots, isUnsure):
 			held = append(held, o)
@@ -61,7 +61,7 @@ func (p *promoter) hold(ctx context.Context) error {
 		if has(p.next.held, o) {
 			continue
 		}
-		id := kube.RefOf(o).ID()
+		id := object.IDOf(o)
 		p.next.held, p.Held = append(p.next.held, p.suspended(o, after.Find(id) != nil)), append(p.Held, id.String())
 		// A cluster that joins later lacks its Namespace, and would apply nothing at all.
 		if home := emit.BareNamespace(id.Namespace); id.Namespace != emit.DefaultNamespace && !has(p.next.objects, home) && !has(p.next.retained, home) {
@@ -108,12 +108,12 @@ func isUnsure(root *render.Node) bool {
 }
 
 // survivors are the objects of the next release.
-type survivors map[kube.Ref]bool
+type survivors map[object.ID]bool
 
 func (p *promoter) survivors(after *render.Result) survivors {
 	wanted := survivors{}
 	for _, o := range p.next.objects {
-		wanted[kube.RefOf(o)] = true
+		wanted[object.IDOf(o)] = true
 	}
 	for n := range after.All() {
 		for _, o := range n.Objects {
@@ -127,14 +127,14 @@ func (p *promoter) survivors(after *render.Result) survivors {
 
 // possibleRefs allows that, with no cluster to ask, a chart's object that names no
 // namespace may have none.
-func possibleRefs(n *render.Node, o *object.Object) []kube.Ref {
-	written, placed := kube.RefOf(o.Unstructured), kube.RefOf(o.Unstructured)
+func possibleRefs(n *render.Node, o *object.Object) []object.ID {
+	written, placed := object.IDOf(o.Unstructured), object.IDOf(o.Unstructured)
 	placed.Namespace = cmp.Or(placed.Namespace, n.DefaultNamespace())
-	return []kube.Ref{written, placed}
+	return []object.ID{written, placed}
 }
 
 func (s survivors) include(n *render.Node, o *object.Object) bool {
-	return kube.IsPartOfFlux(o) || isOperator(o) || slices.ContainsFunc(possibleRefs(n, o), func(ref kube.Ref) bool { return s[ref] })
+	return kube.IsPartOfFlux(o) || isOperator(o) || slices.ContainsFunc(possibleRefs(n, o), func(ref object.ID) bool { return s[ref] })
 }
 
 // below reports whether any object below a dropped node must live on.

@@ -47,7 +47,7 @@ func (ro *rollout) pullLogin(ctx context.Context) ([]byte, error) {
 		if ro.site.SecretRef == "" {
 			break
 		}
-		secret, err := ro.kube.Read(ctx, kube.Ref{Kind: object.Secret, Namespace: namespace, Name: ro.site.SecretRef})
+		secret, err := ro.kube.Read(ctx, object.ID{Kind: object.Secret, Namespace: namespace, Name: ro.site.SecretRef})
 		if err != nil {
 			return nil, err
 		}

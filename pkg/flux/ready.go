@@ -120,7 +120,7 @@ func (w *readiness) follow(ctx context.Context, n *kube.Node, t *trouble) bool {
 	}
 	if w.nudge && time.Since(t.asked) > retryEvery {
 		t.asked, t.tried = time.Now(), true
-		_ = w.kube.Request(ctx, n.Ref()) // Flux tries again by itself, only later
+		_ = w.kube.Request(ctx, n.ID) // Flux tries again by itself, only later
 	}
 	return false
 }

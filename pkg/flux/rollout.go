@@ -18,7 +18,7 @@ import (
 func (ro *rollout) switchRoots(ctx context.Context) error {
 	held := map[*unstructured.Unstructured]*kube.Node{}
 	for _, root := range ro.roots {
-		if live := ro.tree.Find(kube.RefOf(root).ID()); live != nil && live.Paused() && ro.tree.Fate(live) != "" && live.GetDeletionTimestamp() == nil {
+		if live := ro.tree.Find(object.IDOf(root)); live != nil && live.Paused() && ro.tree.Fate(live) != "" && live.GetDeletionTimestamp() == nil {
 			if err := ro.put(ctx, root); err != nil {
 				return err
 			}
@@ -41,8 +41,8 @@ func (ro *rollout) switchRoots(ctx context.Context) error {
 
 func (ro *rollout) put(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	for _, o := range objects {
-		ref := kube.RefOf(o)
-		live := ro.tree.Find(ref.ID())
+		ref := object.IDOf(o)
+		live := ro.tree.Find(ref)
 		if live != nil && live.GetDeletionTimestamp() != nil {
 			if err := ro.awaitGone(ctx, live); err != nil {
 				return err
@@ -64,13 +64,13 @@ func (ro *rollout) notifyAndWait(ctx context.Context, objects []*unstructured.Un
 	for _, o := range objects {
 		// A new generation is a request already, and a second would repeat a failed
 		// health check.
-		was := ro.tree.Find(kube.RefOf(o).ID())
+		was := ro.tree.Find(object.IDOf(o))
 		if was == nil || was.Paused() || was.Static() {
 			continue
 		}
-		now, err := ro.kube.Read(ctx, was.Ref())
+		now, err := ro.kube.Read(ctx, was.ID)
 		if now != nil && now.GetGeneration() == was.GetGeneration() {
-			err = ro.kube.Request(ctx, was.Ref())
+			err = ro.kube.Request(ctx, was.ID)
 		}
 		if err != nil {
 			return err
@@ -88,10 +88,10 @@ func (ro *rollout) notifyAndWait(ctx context.Context, objects []*unstructured.Un
 
 // ask requests a run, and leaves the node as it is after that.
 func (ro *rollout) ask(ctx context.Context, n *kube.Node) error {
-	if err := ro.kube.Request(ctx, n.Ref()); err != nil {
+	if err := ro.kube.Request(ctx, n.ID); err != nil {
 		return err
 	}
-	now, err := ro.kube.Read(ctx, n.Ref())
+	now, err := ro.kube.Read(ctx, n.ID)
 	if now != nil {
 		n.Object = now
 	}
@@ -105,7 +105,7 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 	var visit func(n *kube.Node, due bool)
 	visit = func(n *kube.Node, due bool) {
 		// A parent that has just begun its health checks may still list a dropped child.
-		if ro.tree.Fate(n) == kube.Drop && !ro.wants(n.Ref()) {
+		if ro.tree.Fate(n) == kube.Drop && !ro.wants(n.ID) {
 			return
 		}
 		if n.Paused() && !n.Suspended() {
@@ -133,9 +133,9 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 		}
 	}
 	for _, o := range objects {
-		n := ro.tree.Find(kube.RefOf(o).ID())
+		n := ro.tree.Find(object.IDOf(o))
 		if n == nil {
-			return nil, fmt.Errorf("something has deleted %s", kube.RefOf(o))
+			return nil, fmt.Errorf("something has deleted %s", object.IDOf(o))
 		}
 		visit(n, true)
 	}

@@ -16,7 +16,7 @@ import (
 // cluster has of a blueprint. Amid an upgrade, those of both releases are there.
 func (c *Cluster) Running(ctx context.Context, blueprint string) (running []digest.Digest, err error) {
 	for _, kind := range []string{object.Kustomization, object.OCIRepository} {
-		found, err := c.kube.Find(ctx, kube.RefTo(object.ID{Kind: kind}), client.MatchingLabels{emit.BlueprintLabel: blueprint})
+		found, err := c.kube.Find(ctx, object.NewID(kind, "", ""), client.MatchingLabels{emit.BlueprintLabel: blueprint})
 		if err != nil {
 			return nil, err
 		}

@@ -29,10 +29,10 @@ type Leftover struct {
 	// Unexpected says that Flux should have deleted it.
 	Unexpected bool `json:"unexpected,omitempty"`
 
-	ref kube.Ref
+	ref object.ID
 }
 
-func (r *Removal) leave(ref kube.Ref, reason string) {
+func (r *Removal) leave(ref object.ID, reason string) {
 	if !slices.ContainsFunc(r.LeftBehind, func(l Leftover) bool { return l.Address == ref.String() }) {
 		r.LeftBehind = append(r.LeftBehind, Leftover{Address: ref.String(), Reason: reason, ref: ref})
 	}
@@ -57,7 +57,7 @@ func (s *session) recount(ctx context.Context, r *Removal) error {
 // holdAll suspends nodes, and waits until Flux has stopped applying them.
 // Children come first: only a held one is found again once its parent lets go.
 func (s *session) holdAll(ctx context.Context, fates map[*kube.Node]kube.Fate) error {
-	nodes := kube.TeardownOrder(slices.SortedFunc(maps.Keys(fates), func(a, b *kube.Node) int { return a.Ref().Compare(b.Ref()) }))
+	nodes := kube.TeardownOrder(slices.SortedFunc(maps.Keys(fates), func(a, b *kube.Node) int { return a.ID.Compare(b.ID) }))
 	for _, n := range nodes {
 		if err := s.kube.Hold(ctx, n, s.blueprint, fates[n]); err != nil {
 			return err
@@ -76,21 +76,21 @@ func (s *session) remove(ctx context.Context, o *object.Object, r *Removal) erro
 		return err
 	}
 	r.Removed = append(r.Removed, o.Address())
-	s.tell(Deleted, kube.RefOf(o.Unstructured))
+	s.tell(Deleted, object.IDOf(o.Unstructured))
 	return nil
 }
 
 // tearDown deletes a held Kustomization or a HelmRelease, and waits until what
 // Flux deletes with it is gone. Objects that are wanted elsewhere survive, even
 // if their new owner has not taken them yet.
-func (s *session) tearDown(ctx context.Context, n *kube.Node, r *Removal, wanted func(kube.Ref) bool) error {
+func (s *session) tearDown(ctx context.Context, n *kube.Node, r *Removal, wanted func(object.ID) bool) error {
 	contents, err := s.kube.Contents(ctx, n)
 	if err != nil {
 		return err
 	}
 	var going []*object.Object
 	for _, content := range contents {
-		ref := kube.RefOf(content.Unstructured)
+		ref := object.IDOf(content.Unstructured)
 		switch {
 		case n.ID.Kind == object.Kustomization && (wanted(ref) || content.Stays == kube.IsFlux):
 			if err := s.kube.Disown(ctx, ref); err != nil {
@@ -122,9 +122,9 @@ func (s *session) tearDown(ctx context.Context, n *kube.Node, r *Removal, wanted
 func (s *session) awaitContents(ctx context.Context, n *kube.Node, going []*object.Object, r *Removal) error {
 	began, total := time.Now(), len(going)
 	err := s.poll(ctx, func() (bool, error) {
-		refs := make([]kube.Ref, len(going))
+		refs := make([]object.ID, len(going))
 		for i, o := range going {
-			refs[i] = kube.RefOf(o.Unstructured)
+			refs[i] = object.IDOf(o.Unstructured)
 		}
 		live, err := s.kube.ReadAll(ctx, refs)
 		if err != nil {
@@ -151,7 +151,7 @@ func (s *session) awaitContents(ctx context.Context, n *kube.Node, going []*obje
 		return err
 	}
 	for _, o := range going {
-		r.LeftBehind = append(r.LeftBehind, Leftover{o.Address(), fmt.Sprintf("it is still terminating, with the finalizers %v", o.GetFinalizers()), true, kube.RefOf(o.Unstructured)})
+		r.LeftBehind = append(r.LeftBehind, Leftover{o.Address(), fmt.Sprintf("it is still terminating, with the finalizers %v", o.GetFinalizers()), true, object.IDOf(o.Unstructured)})
 	}
 	return fmt.Errorf("the objects of %s did not go in time, so nothing more was deleted: run this again once they have", n.ID)
 }
@@ -169,24 +169,24 @@ func (s *session) readerOf(source object.ID, except []*kube.Node) *kube.Node {
 // sweep deletes the blueprint's sources that are not wanted and that nothing
 // reads, and the Secrets that only those used. With all, the rest of what emit
 // made goes too, but never a Namespace.
-func (s *session) sweep(ctx context.Context, r *Removal, wanted func(kube.Ref) bool, all bool) error {
+func (s *session) sweep(ctx context.Context, r *Removal, wanted func(object.ID) bool, all bool) error {
 	if err := s.refresh(ctx); err != nil {
 		return err
 	}
 	var gone []*kube.Node
-	used := map[kube.Ref]bool{}
+	used := map[object.ID]bool{}
 	// By address, a HelmChart comes before the HelmRepository that it reads.
 	for _, source := range s.tree.Sources {
 		reader := s.readerOf(source.ID, gone)
-		if reader == nil && !wanted(source.Ref()) {
+		if reader == nil && !wanted(source.ID) {
 			if err := s.remove(ctx, source.Object, r); err != nil {
 				return err
 			}
 			gone = append(gone, source)
 			continue
 		}
-		if !wanted(source.Ref()) && !all {
-			r.leave(source.Ref(), reader.ID.String()+" still reads it")
+		if !wanted(source.ID) && !all {
+			r.leave(source.ID, reader.ID.String()+" still reads it")
 		}
 		for _, ref := range source.Secrets() {
 			used[ref] = true
@@ -197,7 +197,7 @@ func (s *session) sweep(ctx context.Context, r *Removal, wanted func(kube.Ref) b
 		return err
 	}
 	for _, o := range made {
-		switch ref := kube.RefOf(o.Unstructured); {
+		switch ref := object.IDOf(o.Unstructured); {
 		case wanted(ref) || used[ref]:
 		case all || ref.Kind == object.Secret:
 			if err := s.remove(ctx, o, r); err != nil {
@@ -212,7 +212,7 @@ func (s *session) sweep(ctx context.Context, r *Removal, wanted func(kube.Ref) b
 
 // setup lists the blueprint's own objects that are not Flux's.
 func (s *session) setup(ctx context.Context) (made []*object.Object, err error) {
-	for _, kind := range []kube.Ref{{Group: rbacv1.GroupName, Kind: "RoleBinding"}, {Kind: rbacv1.ServiceAccountKind}, {Kind: object.Secret}, {Kind: object.ConfigMap}} {
+	for _, kind := range []object.ID{{Group: rbacv1.GroupName, Kind: "RoleBinding"}, {Kind: rbacv1.ServiceAccountKind}, {Kind: object.Secret}, {Kind: object.ConfigMap}} {
 		found, err := s.kube.Find(ctx, kind, client.MatchingLabels{emit.BlueprintLabel: s.blueprint})
 		if err != nil {
 			return nil, err

@@ -124,7 +124,7 @@ func (j *job) checkObject(c *cluster, o *object.Object) {
 	for _, address := range images.OutsideURLs(o.Unstructured) {
 		needs = append(needs, address.Field+": "+address.URL)
 	}
-	source := object.ID{Kind: o.Text("spec", "sourceRef", "kind"), Namespace: cmp.Or(o.Text("spec", "sourceRef", "namespace"), o.GetNamespace()), Name: o.Text("spec", "sourceRef", "name")}
+	source := object.NewID(o.Text("spec", "sourceRef", "kind"), cmp.Or(o.Text("spec", "sourceRef", "namespace"), o.GetNamespace()), o.Text("spec", "sourceRef", "name"))
 	switch {
 	case source.IsSource() && !c.External(source):
 		needs = append(needs, source.String()+", which the release replaces")

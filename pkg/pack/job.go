@@ -140,7 +140,7 @@ func (j *job) input(c blueprint.Cluster, charts render.ChartMode) (in render.Inp
 
 func idsOf(refs []blueprint.SourceRef) (ids []object.ID) {
 	for _, ref := range refs {
-		ids = append(ids, object.ID(ref))
+		ids = append(ids, object.NewID(ref.Kind, ref.Namespace, ref.Name))
 	}
 	return ids
 }

@@ -78,7 +78,7 @@ func (s imageSet) operators(ctx context.Context, c *cluster) {
 }
 
 func catalogID(namespace, name string) object.ID {
-	return object.ID{Kind: "CatalogSource", Namespace: namespace, Name: name}
+	return object.NewID("CatalogSource", namespace, name)
 }
 
 func (s imageSet) treeCatalog(ctx context.Context, c *cluster, id object.ID, o placed) *catalogSource {

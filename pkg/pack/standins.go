@@ -29,7 +29,7 @@ func (j *job) site(files []string) (func(context.Context, object.ID) (*object.Ob
 		}
 	}
 	return func(_ context.Context, id object.ID) (*object.Object, error) {
-		return cmp.Or(byID[id], byID[object.ID{Kind: id.Kind, Name: id.Name}]), nil
+		return cmp.Or(byID[id], byID[object.NewID(id.Kind, "", id.Name)]), nil
 	}, nil
 }
 

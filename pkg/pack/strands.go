@@ -41,7 +41,7 @@ func inputsOf(n *render.Node) []object.ID {
 		include, _ := entry.(map[string]any)
 		repository, _ := include["repository"].(map[string]any)
 		name, _ := repository["name"].(string)
-		inputs = append(inputs, object.ID{Kind: object.GitRepository, Namespace: n.ID.Namespace, Name: name})
+		inputs = append(inputs, object.NewID(object.GitRepository, n.ID.Namespace, name))
 	}
 	return inputs
 }

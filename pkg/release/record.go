@@ -6,6 +6,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -102,6 +103,9 @@ type ObjectRef struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
+
+// ID identifies the object.
+func (r ObjectRef) ID() object.ID { return object.NewID(r.Kind, r.Namespace, r.Name) }
 
 // ConfigMap is applied beside the top-level Kustomizations.
 type ConfigMap struct {

@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 const (
@@ -84,7 +85,7 @@ func ExpandSteps(set *unstructured.Unstructured, providers []*unstructured.Unstr
 		return nil, err
 	}
 	steps := make([]Step, len(stages))
-	stepOf := map[identity]int{}
+	stepOf := map[object.ID]int{}
 	for i, stage := range stages {
 		field := "spec"
 		if len(spec.Steps) > 0 {
@@ -95,10 +96,10 @@ func ExpandSteps(set *unstructured.Unstructured, providers []*unstructured.Unstr
 			return nil, err
 		}
 		for _, obj := range objects {
-			if earlier, ok := stepOf[identify(obj)]; ok && earlier != i {
+			if earlier, ok := stepOf[object.IDOf(obj)]; ok && earlier != i {
 				return nil, fmt.Errorf("%s is in the steps %q and %q: keep it in one", ssautil.FmtUnstructured(obj), stages[earlier].Name, stage.Name)
 			}
-			stepOf[identify(obj)] = i
+			stepOf[object.IDOf(obj)] = i
 		}
 		ssautil.SetCommonMetadata(objects, spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations)
 		steps[i] = Step{Name: stage.Name, Timeout: stage.Timeout, Objects: objects}
@@ -126,23 +127,14 @@ func (t templates) expand(field string, inputs []input) ([]*unstructured.Unstruc
 		return nil, err
 	}
 	var kept []*unstructured.Unstructured
-	seen := map[identity]bool{}
+	seen := map[object.ID]bool{}
 	for i, obj := range slices.Concat(objects, rendered) {
-		if i < unfiltered || !seen[identify(obj)] && obj.GetAnnotations()[reconcileAnnotation] != "disabled" {
-			seen[identify(obj)] = true
+		if i < unfiltered || !seen[object.IDOf(obj)] && obj.GetAnnotations()[reconcileAnnotation] != "disabled" {
+			seen[object.IDOf(obj)] = true
 			kept = append(kept, obj)
 		}
 	}
 	return kept, nil
-}
-
-type identity struct {
-	kind            schema.GroupKind
-	namespace, name string
-}
-
-func identify(obj *unstructured.Unstructured) identity {
-	return identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
 }
 
 func readSpec(obj *unstructured.Unstructured, spec any) error {
