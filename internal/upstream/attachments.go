@@ -48,7 +48,7 @@ func (f *Fetcher) home(request blueprint.Request) (oci.Reference, error) {
 }
 
 func (f *Fetcher) survey(ctx context.Context, ref oci.Reference) (oci.Survey, error) {
-	return f.surveys.do(ctx, ref.Name(), func() (oci.Survey, error) { return f.client.Survey(ctx, ref), ctx.Err() })
+	return f.surveys.GetContext(ctx, ref.Name(), func() (oci.Survey, error) { return f.client.Survey(ctx, ref), ctx.Err() })
 }
 
 // Expect starts on what [Fetcher.Attachments] can ask before the digest is known.
@@ -76,7 +76,7 @@ func (f *Fetcher) Attachments(ctx context.Context, request blueprint.Request) ([
 	repository := ref.WithTag("")
 	at := repository
 	at.Digest = pin.Digest
-	attachments, err := f.found.do(ctx, at, func() ([]blueprint.Attachment, error) {
+	attachments, err := f.found.GetContext(ctx, at, func() ([]blueprint.Attachment, error) {
 		survey, err := f.survey(ctx, ref)
 		if err != nil {
 			return nil, err

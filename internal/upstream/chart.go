@@ -41,7 +41,7 @@ func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.He
 		}
 	}
 	return pinned(ctx, f, name, request, resolve, func(pin blueprint.Pin) (*source.Chart, error) {
-		return f.charts.do(ctx, request, func() (*source.Chart, error) {
+		return f.charts.GetContext(ctx, request, func() (*source.Chart, error) {
 			loaded, err := load(pin)
 			if err == nil {
 				loaded.Pin = request
@@ -142,7 +142,7 @@ func (f *Fetcher) lookUp(ctx context.Context, repository, chartName, versions st
 	if err != nil {
 		return entry, archive, err
 	}
-	listing, err := f.indexes.do(ctx, repository, func() (*index, error) {
+	listing, err := f.indexes.GetContext(ctx, repository, func() (*index, error) {
 		text, err := f.get(ctx, indexURL.String(), repository)
 		return newIndex(text), err
 	})

@@ -61,7 +61,7 @@ func (f *Fetcher) Attachment(ctx context.Context, request blueprint.Request, pin
 
 // members reads the set under a tag once, and keeps its members' manifests.
 func (f *Fetcher) members(ctx context.Context, repository oci.Reference, tag string, resolve func(context.Context, string) (oci.Artifact, error)) ([]oci.Artifact, error) {
-	return f.sets.do(ctx, repository.WithTag(tag), func() ([]oci.Artifact, error) {
+	return f.sets.GetContext(ctx, repository.WithTag(tag), func() ([]oci.Artifact, error) {
 		set, err := resolve(ctx, tag)
 		if errors.Is(err, oci.ErrNotFound) {
 			return nil, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -54,20 +55,20 @@ type Fetcher struct {
 	logins    func() (logins, error)
 	transfers chan struct{}
 
-	pins      memo[blueprint.Request, blueprint.Pin]
-	downloads memo[string, []byte]
-	indexes   memo[string, *index]
-	tags      memo[string, []string]
-	resolved  memo[oci.Reference, oci.Artifact]
-	blobs     memo[blobKey, []byte]
-	images    memo[imageKey, lookup]
-	charts    memo[blueprint.Request, *source.Chart]
-	gitRefs   memo[string, gitRefs]
-	commits   memo[commitKey, *gitCommit]
-	snapshots memo[snapshotKey, *source.Snapshot]
-	surveys   memo[string, oci.Survey]
-	found     memo[oci.Reference, []blueprint.Attachment]
-	sets      memo[oci.Reference, []oci.Artifact]
+	pins      memo.Map[blueprint.Request, blueprint.Pin]
+	downloads memo.Map[string, []byte]
+	indexes   memo.Map[string, *index]
+	tags      memo.Map[string, []string]
+	resolved  memo.Map[oci.Reference, oci.Artifact]
+	blobs     memo.Map[blobKey, []byte]
+	images    memo.Map[imageKey, lookup]
+	charts    memo.Map[blueprint.Request, *source.Chart]
+	gitRefs   memo.Map[string, gitRefs]
+	commits   memo.Map[commitKey, *gitCommit]
+	snapshots memo.Map[snapshotKey, *source.Snapshot]
+	surveys   memo.Map[string, oci.Survey]
+	found     memo.Map[oci.Reference, []blueprint.Attachment]
+	sets      memo.Map[oci.Reference, []oci.Artifact]
 	// addresses has each request's URL as it was written, with any login.
 	addresses sync.Map
 	// roots has the manifest that each request for an image got.
@@ -119,7 +120,7 @@ func (f *Fetcher) blob(ctx context.Context, from string, want digest.Digest, fet
 	if err := want.Validate(); err != nil {
 		return nil, fmt.Errorf("digest %q: %w", want, err)
 	}
-	return f.blobs.do(ctx, blobKey{from, want}, func() ([]byte, error) {
+	return f.blobs.GetContext(ctx, blobKey{from, want}, func() ([]byte, error) {
 		if data, ok := f.cache.blob(want); ok {
 			return data, nil
 		}

@@ -129,7 +129,7 @@ func (refs gitRefs) below(prefix string) []string {
 }
 
 func (f *Fetcher) listRefs(ctx context.Context, address string) (gitRefs, error) {
-	return f.gitRefs.do(ctx, address, func() (gitRefs, error) {
+	return f.gitRefs.GetContext(ctx, address, func() (gitRefs, error) {
 		return transfer(ctx, f, func() (gitRefs, error) {
 			if folder, local := f.mirror(address); local {
 				return localRefs(folder)

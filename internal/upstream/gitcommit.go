@@ -51,7 +51,7 @@ type gitObject struct {
 const gitCache = "git"
 
 func (f *Fetcher) commit(ctx context.Context, key commitKey) (*gitCommit, error) {
-	return f.commits.do(ctx, key, func() (*gitCommit, error) {
+	return f.commits.GetContext(ctx, key, func() (*gitCommit, error) {
 		if commit, ok := f.cachedCommit(key.hash); ok {
 			return commit, nil
 		}

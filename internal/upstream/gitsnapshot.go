@@ -24,7 +24,7 @@ type snapshotKey struct {
 }
 
 func (f *Fetcher) snapshot(ctx context.Context, key snapshotKey) (*source.Snapshot, error) {
-	return f.snapshots.do(ctx, key, func() (*source.Snapshot, error) {
+	return f.snapshots.GetContext(ctx, key, func() (*source.Snapshot, error) {
 		depth := 0
 		if key.submodules {
 			depth = maxSubmoduleDepth

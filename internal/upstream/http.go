@@ -49,7 +49,7 @@ func (f *Fetcher) mirror(address string) (mapped string, local bool) {
 
 // download is get, once for each address.
 func (f *Fetcher) download(ctx context.Context, address, repository string) ([]byte, error) {
-	return f.downloads.do(ctx, address, func() ([]byte, error) { return f.get(ctx, address, repository) })
+	return f.downloads.GetContext(ctx, address, func() ([]byte, error) { return f.get(ctx, address, repository) })
 }
 
 // get reads a URL, on behalf of a Helm repository if one is given.

@@ -54,7 +54,7 @@ func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, gu
 		return oci.Artifact{}, fmt.Errorf("%s: %w", request, errUnpinned)
 	}
 
-	outcome, err := f.images.do(ctx, imageKey{ref, guess}, func() (lookup, error) {
+	outcome, err := f.images.GetContext(ctx, imageKey{ref, guess}, func() (lookup, error) {
 		return transfer(ctx, f, func() (lookup, error) { return f.lookUpImage(ctx, ref, guess) })
 	})
 	switch {

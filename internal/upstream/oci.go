@@ -114,14 +114,14 @@ func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, re
 }
 
 func (f *Fetcher) listTags(ctx context.Context, repository oci.Reference) ([]string, error) {
-	return f.tags.do(ctx, repository.Name(), func() ([]string, error) {
+	return f.tags.GetContext(ctx, repository.Name(), func() ([]string, error) {
 		tags, err := transfer(ctx, f, func() ([]string, error) { return f.client.Tags(ctx, repository) })
 		return tags, registryError(err)
 	})
 }
 
 func (f *Fetcher) resolve(ctx context.Context, ref oci.Reference) (oci.Artifact, error) {
-	return f.resolved.do(ctx, ref, func() (oci.Artifact, error) {
+	return f.resolved.GetContext(ctx, ref, func() (oci.Artifact, error) {
 		artifact, err := transfer(ctx, f, func() (oci.Artifact, error) { return f.client.Resolve(ctx, ref) })
 		return artifact, registryError(err)
 	})

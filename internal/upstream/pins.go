@@ -20,7 +20,7 @@ import (
 func pinned[V any](ctx context.Context, f *Fetcher, name string, request blueprint.Request,
 	resolve func() (blueprint.Pin, error), load func(blueprint.Pin) (V, error),
 ) (value V, err error) {
-	pin, err := f.pins.do(ctx, request, func() (blueprint.Pin, error) {
+	pin, err := f.pins.GetContext(ctx, request, func() (blueprint.Pin, error) {
 		if pin, ok := f.kept(name, request); ok {
 			return pin, nil
 		}
