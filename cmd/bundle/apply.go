@@ -5,8 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func applyCommand() command {
@@ -36,28 +37,28 @@ func timeoutFlag() cli.Flag {
 }
 
 // waiting reads [timeoutFlag]. Call stop before printing a result.
-func (c *call) waiting() (opts flux.WaitOptions, stop func()) {
+func (c *call) waiting() (opts cluster.WaitOptions, stop func()) {
 	progress, stop := c.out.Steps()
-	return flux.WaitOptions{Timeout: c.Duration("timeout"), Progress: progress}, stop
+	return cluster.WaitOptions{Timeout: c.Duration("timeout"), Progress: progress}, stop
 }
 
 func runApply(ctx context.Context, c *call) error {
-	cluster, err := c.connect()
+	target, err := c.connect()
 	if err != nil {
 		return err
 	}
-	s, err := c.atSite(ctx, cluster)
+	s, err := c.atSite(ctx, target)
 	if err != nil {
 		return err
 	}
-	opts := flux.ApplyOptions{Client: s.client, Prefix: s.prefix, Adopt: c.Bool("adopt"), Bootstrap: c.Bool("bootstrap"), AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags")}
+	opts := apply.Options{Client: s.client, Prefix: s.prefix, Adopt: c.Bool("adopt"), Bootstrap: c.Bool("bootstrap"), AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags")}
 	if opts.PullSecret, err = c.pullSecret(); err != nil {
 		return err
 	}
-	c.out.Notef("Applying %s to the cluster at %s.", identify(s.release), cluster.Server())
+	c.out.Notef("Applying %s to the cluster at %s.", identify(s.release), target.Server())
 	var stop func()
 	opts.WaitOptions, stop = c.waiting()
-	outcome, err := cluster.Apply(ctx, s.release, s.site, opts)
+	outcome, err := apply.Run(ctx, target, s.release, s.site, opts)
 	if stop(); outcome != nil {
 		c.out.Remarks(outcome)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -66,14 +66,14 @@ func TestEveryExampleFitsItsCommand(t *testing.T) {
 }
 
 func TestAnEmptyValueClearsAKeptSetting(t *testing.T) {
-	site := flux.Site{SecretRef: "pull", ServiceAccount: "deployer", CA: []byte("pem"), Registry: oci.Prefix{Registry: "site.test"}, Namespace: "kept"}
+	site := emit.Site{SecretRef: "pull", ServiceAccount: "deployer", CA: []byte("pem"), Registry: oci.Prefix{Registry: "site.test"}, Namespace: "kept"}
 	cmd := command{name: "try", flags: withSiteFlags(), run: func(_ context.Context, c *call) error { return c.settings(&site) }}
 	try := func(words ...string) error { return cmd.execute(t.Context(), ui.New(io.Discard, io.Discard), words) }
 	if err := try("--secret-ref"); err == nil {
 		t.Error("a flag with no value at all was taken")
 	}
 	err := try("--secret-ref", "", "--service-account=", "--ca", "", "--registry", "")
-	if err != nil || !reflect.DeepEqual(site, flux.Site{Namespace: "kept"}) {
+	if err != nil || !reflect.DeepEqual(site, emit.Site{Namespace: "kept"}) {
 		t.Errorf("got %+v, %v", site, err)
 	}
 }

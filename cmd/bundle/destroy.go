@@ -10,8 +10,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/destroy"
+	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func destroyCommand() command {
@@ -32,19 +34,19 @@ func destroyCommand() command {
 }
 
 func runDestroy(ctx context.Context, c *call) error {
-	cluster, err := c.connect()
-	if errors.Is(err, flux.ErrNoKubeconfig) {
-		nothing := flux.Plan{Name: c.arg(0), Kustomizations: []flux.KustomizationPlan{}, MissingImages: []string{}}
-		return c.out.Result(flux.Destruction{Plan: nothing, NotDeployed: []string{c.arg(0)}}, c.arg(0)+" is not deployed: no kubeconfig names a cluster.")
+	target, err := c.connect()
+	if errors.Is(err, cluster.ErrNoKubeconfig) {
+		nothing := plan.Plan{Name: c.arg(0), Kustomizations: []plan.KustomizationPlan{}, MissingImages: []string{}}
+		return c.out.Result(destroy.Result{Plan: nothing, NotDeployed: []string{c.arg(0)}}, c.arg(0)+" is not deployed: no kubeconfig names a cluster.")
 	} else if err != nil {
 		return err
 	}
 	waiting, stop := c.waiting()
 	confirmed := false
-	result, err := cluster.Destroy(ctx, c.arg(0), flux.DestroyOptions{WaitOptions: waiting, Names: c.Args().Tail(), Confirm: func(planned *flux.Destruction) (_ bool, err error) {
+	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: waiting, Names: c.Args().Tail(), Confirm: func(planned *destroy.Result) (_ bool, err error) {
 		if !c.Bool("dry-run") {
 			c.out.Notef("%s", ui.Doomed(planned))
-			err = c.confirmDestroy(ctx, planned.Name, cluster.Server())
+			err = c.confirmDestroy(ctx, planned.Name, target.Server())
 			confirmed = err == nil
 		}
 		return confirmed, err

@@ -6,6 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/flux"
 )
@@ -36,11 +38,11 @@ func runEmit(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	emit := c.emitted
+	build := c.emitted
 	if c.has("follow") {
-		emit = c.follower
+		build = c.follower
 	}
-	objects, err := emit(ctx, pullSecret)
+	objects, err := build(ctx, pullSecret)
 	if err != nil {
 		return err
 	}
@@ -56,14 +58,14 @@ func runEmit(ctx context.Context, c *call) error {
 }
 
 func (c *call) emitted(ctx context.Context, pullSecret []byte) (objects []*unstructured.Unstructured, err error) {
-	var cluster *flux.Cluster
+	var target *cluster.Cluster
 	// What emit prints must not depend on whichever cluster happens to be current.
 	if c.has("kubeconfig") || c.has("context") {
-		if cluster, err = c.connect(); err != nil {
+		if target, err = c.connect(); err != nil {
 			return nil, err
 		}
 	}
-	s, err := c.atSite(ctx, cluster)
+	s, err := c.atSite(ctx, target)
 	if err != nil {
 		return nil, err
 	}
@@ -77,5 +79,5 @@ func (c *call) emitted(ctx context.Context, pullSecret []byte) (objects []*unstr
 	if err != nil || pullSecret == nil {
 		return objects, err
 	}
-	return flux.WithPullSecret(objects, s.site, pullSecret)
+	return emit.WithPullSecret(objects, s.site, pullSecret)
 }

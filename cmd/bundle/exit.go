@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/apply"
+	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/serve"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/airgap"
 	"github.com/bundle/bundle/pkg/blueprint"
-	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 	"github.com/bundle/bundle/pkg/sign"
@@ -45,10 +47,10 @@ var exitCodes = []struct {
 	{sign.ErrInvalidKey, exitBadInput},
 	{release.ErrInvalid, exitBadInput},
 	{release.ErrVersionExists, exitBadInput},
-	{flux.ErrDowngrade, exitBadInput},
-	{flux.ErrFollowing, exitBadInput},
-	{flux.ErrOwned, exitBadInput},
-	{flux.ErrTags, exitBadInput},
+	{cluster.ErrDowngrade, exitBadInput},
+	{apply.ErrFollowing, exitBadInput},
+	{transition.ErrOwned, exitBadInput},
+	{cluster.ErrTags, exitBadInput},
 	{release.ErrNoBase, exitBadInput},
 	{release.ErrOmitted, exitBadInput},
 	{release.ErrNoSuchRelease, exitBadInput},

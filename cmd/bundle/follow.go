@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster/channel"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/sign"
 )
@@ -27,23 +27,23 @@ func (c *call) follower(ctx context.Context, pullSecret []byte) ([]*unstructured
 	if err != nil {
 		return nil, err
 	}
-	client, channel, err := c.channel(ctx, ref, c.String("follow"))
+	client, ch, err := c.channel(ctx, ref, c.String("follow"))
 	if err != nil {
 		return nil, err
 	}
-	promotion, err := channel.Read(ctx, client, "", keys)
+	promotion, err := ch.Read(ctx, client, "", keys)
 	if errors.Is(err, sign.ErrUnverified) {
 		return nil, fmt.Errorf("%w\nWith --follow, --key is the public half of the --sign-key of `bundle promote`", err)
 	} else if err != nil {
 		return nil, err
 	}
 	if promotion == nil {
-		c.out.Warnf("nothing is promoted to %s of %s yet, and the cluster will wait for that; --cluster must be the same here and in `bundle promote`", channel, channel.Layout.Name)
+		c.out.Warnf("nothing is promoted to %s of %s yet, and the cluster will wait for that; --cluster must be the same here and in `bundle promote`", ch, ch.Layout.Name)
 	}
 	s := sited{site: promotion.Site(), client: client}
 	if err := c.overlay(ctx, &s, ref); err != nil {
 		return nil, err
 	}
 	s.learnScheme(ref)
-	return channel.Follow(s.site, keys, flux.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
+	return ch.Follow(s.site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/blueprint"
-	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/pack"
 )
 
@@ -61,19 +61,19 @@ func runImages(ctx context.Context, c *call) error {
 }
 
 func (c *call) compareCluster(ctx context.Context, bp *blueprint.Blueprint, carried []pack.Image) error {
-	cluster, err := c.connect()
+	target, err := c.connect()
 	if err != nil {
 		return err
 	}
-	running, err := cluster.Images(ctx)
+	running, err := target.Images(ctx)
 	if err != nil {
 		return err
 	}
-	lacking := slices.DeleteFunc(running, func(image flux.RunningImage) bool {
+	lacking := slices.DeleteFunc(running, func(image cluster.RunningImage) bool {
 		return bp.Images.Ignores(image.Ref.String()) || slices.ContainsFunc(carried, func(own pack.Image) bool { return image.ServedBy(own.Ref) })
 	})
 	if len(lacking) == 0 {
-		c.out.Notef("The release would have every image that the cluster at %s runs.", cluster.Server())
+		c.out.Notef("The release would have every image that the cluster at %s runs.", target.Server())
 	}
 	return c.out.Result(lacking, ui.Includes(lacking))
 }

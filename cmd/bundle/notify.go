@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func notifyCommand() command {
@@ -29,12 +29,12 @@ func notifyCommand() command {
 }
 
 func runNotify(ctx context.Context, c *call) error {
-	cluster, err := c.connect()
+	target, err := c.connect()
 	if err != nil {
 		return err
 	}
 	waiting, stop := c.waiting()
-	requests, err := cluster.Notify(ctx, c.arg(0), flux.NotifyOptions{WaitOptions: waiting, Names: c.Args().Tail(), Force: c.Bool("force"), Wait: c.Bool("wait")})
+	requests, err := status.Notify(ctx, target, c.arg(0), status.NotifyOptions{WaitOptions: waiting, Names: c.Args().Tail(), Force: c.Bool("force"), Wait: c.Bool("wait")})
 	if stop(); len(requests) == 0 {
 		return err
 	}

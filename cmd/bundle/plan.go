@@ -8,8 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func planCommand() command {
@@ -36,34 +37,34 @@ func runPlan(ctx context.Context, c *call) error {
 	if c.out.JSON && c.Bool("markdown") {
 		return badInputf("--json and --markdown are two forms of the plan: pick one")
 	}
-	cluster, err := c.connect()
-	if err != nil && !errors.Is(err, flux.ErrNoKubeconfig) {
+	target, err := c.connect()
+	if err != nil && !errors.Is(err, cluster.ErrNoKubeconfig) {
 		return err
 	}
-	s, err := c.atSiteFrom(ctx, cluster, (*flux.Cluster).Followed)
+	s, err := c.atSiteFrom(ctx, target, (*cluster.Cluster).Followed)
 	if err != nil {
 		return err
 	}
-	if cluster != nil {
-		c.out.Notef("Comparing with the cluster at %s.", cluster.Server())
+	if target != nil {
+		c.out.Notef("Comparing with the cluster at %s.", target.Server())
 	}
-	plan, err := cluster.Plan(ctx, s.release, s.site, flux.PlanOptions{Names: c.Args().Tail(), Adopt: c.Bool("adopt"), Client: s.client, Prefix: s.prefix})
+	planned, err := plan.Make(ctx, target, s.release, s.site, plan.Options{Names: c.Args().Tail(), Adopt: c.Bool("adopt"), Client: s.client, Prefix: s.prefix})
 	if err != nil {
 		return err
 	}
 	if c.Bool("markdown") {
-		err = c.out.Result(nil, ui.PlanMarkdown(plan, c.Bool("summary")))
+		err = c.out.Result(nil, ui.PlanMarkdown(planned, c.Bool("summary")))
 	} else {
-		err = c.out.Plan(plan, c.Bool("summary"))
+		err = c.out.Plan(planned, c.Bool("summary"))
 	}
-	switch failed := plan.Failed(); {
+	switch failed := planned.Failed(); {
 	case err != nil:
 		return err
-	case plan.Error != "":
-		return fmt.Errorf("the cluster would refuse the release's top-level objects:\n%s", plan.Error)
+	case planned.Error != "":
+		return fmt.Errorf("the cluster would refuse the release's top-level objects:\n%s", planned.Error)
 	case len(failed) > 0:
 		return fmt.Errorf("the plan has errors in %s", strings.Join(failed, ", "))
-	case plan.HasChanges() && c.Bool("exit-code"):
+	case planned.HasChanges() && c.Bool("exit-code"):
 		return errChanges
 	}
 	return nil

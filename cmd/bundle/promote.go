@@ -8,8 +8,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster/channel"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 	"github.com/bundle/bundle/pkg/sign"
@@ -50,7 +50,7 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	client, channel, err := c.channel(ctx, ref, c.String("channel"))
+	client, ch, err := c.channel(ctx, ref, c.String("channel"))
 	if err != nil {
 		return err
 	}
@@ -58,8 +58,8 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	opts := flux.PromoteOptions{AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"), Retire: c.Bool("retire")}
-	if opts.Previous, err = c.previous(ctx, client, channel, signer.Public()); err != nil {
+	opts := channel.PromoteOptions{AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"), Retire: c.Bool("retire")}
+	if opts.Previous, err = c.previous(ctx, client, ch, signer.Public()); err != nil {
 		return err
 	}
 	s, err := c.openAt(ctx, ref, sited{site: opts.Previous.Site(), client: client})
@@ -69,15 +69,15 @@ func runPromote(ctx context.Context, c *call) error {
 	if clusters := s.release.Record().Clusters; opts.Previous != nil && len(clusters) == 1 && clusters[0].Name == "" {
 		s.site.Cluster = "" // its followers still look at the cluster's tag
 	}
-	promoted, err := channel.Promote(ctx, client, s.release, s.site, signer, opts)
+	promoted, err := ch.Promote(ctx, client, s.release, s.site, signer, opts)
 	if err != nil {
 		return err
 	}
 	c.out.Promotion(promoted)
 	if opts.Previous == nil {
-		follow := fmt.Sprintf("bundle emit oci://%s --follow %s --key SITE.pub", channel.Layout.Release(""), channel.Name)
-		if channel.Cluster != "" {
-			follow += " --cluster " + channel.Cluster
+		follow := fmt.Sprintf("bundle emit oci://%s --follow %s --key SITE.pub", ch.Layout.Release(""), ch.Name)
+		if ch.Cluster != "" {
+			follow += " --cluster " + ch.Cluster
 		}
 		c.out.Notef("To make a cluster follow it: %s | kubectl apply -f -", follow)
 	}
@@ -85,17 +85,17 @@ func runPromote(ctx context.Context, c *call) error {
 }
 
 // channel is one of the blueprint that ref names, for the cluster of --cluster.
-func (c *call) channel(ctx context.Context, ref oci.Reference, name string) (*oci.Client, flux.Channel, error) {
+func (c *call) channel(ctx context.Context, ref oci.Reference, name string) (*oci.Client, channel.Channel, error) {
 	client, err := c.client(ctx, ref.Registry)
 	if err != nil {
-		return nil, flux.Channel{}, err
+		return nil, channel.Channel{}, err
 	}
 	named := release.LayoutOf(ref)
 	layout, err := release.FindLayout(ctx, client, named.Prefix, named.Name)
-	return client, flux.Channel{Layout: layout, Name: name, Cluster: c.String("cluster")}, err
+	return client, channel.Channel{Layout: layout, Name: name, Cluster: c.String("cluster")}, err
 }
 
-func (c *call) previous(ctx context.Context, client *oci.Client, channel flux.Channel, own sign.PublicKey) (*flux.Promotion, error) {
+func (c *call) previous(ctx context.Context, client *oci.Client, ch channel.Channel, own sign.PublicKey) (*channel.Promotion, error) {
 	at := digest.Digest(c.String("previous"))
 	if at == "none" {
 		return nil, nil
@@ -106,11 +106,11 @@ func (c *call) previous(ctx context.Context, client *oci.Client, channel flux.Ch
 	if err != nil {
 		return nil, err
 	}
-	previous, err := channel.Read(ctx, client, at, append(keys, own))
+	previous, err := ch.Read(ctx, client, at, append(keys, own))
 	if errors.Is(err, sign.ErrUnverified) {
 		err = fmt.Errorf("%w\nIf the site has changed its key, add --trust OLD.pub.\n"+
 			"If the tag was tampered with, add --previous DIGEST: `bundle status %s --json` has the last good one, as the revision of %[2]s-channel.\n"+
-			"--previous none starts afresh, with no kept settings and no care for what the clusters run", err, channel.Layout.Name)
+			"--previous none starts afresh, with no kept settings and no care for what the clusters run", err, ch.Layout.Name)
 	}
 	return previous, err
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -127,15 +127,15 @@ func describePruning(pruning *release.Pruning) (table, extent string) {
 // running does without a cluster only if none was named and none answers, and then says why.
 func (c *call) running(ctx context.Context, blueprint string) (running []digest.Digest, unasked string, err error) {
 	named := c.has("kubeconfig") || c.has("context")
-	cluster, err := c.connect()
-	if errors.Is(err, flux.ErrNoKubeconfig) && !named {
+	target, err := c.connect()
+	if errors.Is(err, cluster.ErrNoKubeconfig) && !named {
 		return nil, "no cluster is configured", nil
 	} else if err != nil {
 		return nil, "", err
 	}
-	running, err = cluster.Running(ctx, blueprint)
+	running, err = target.Running(ctx, blueprint)
 	if _, unreachable := errors.AsType[*net.OpError](err); (unreachable || errors.Is(err, context.DeadlineExceeded)) && !named {
-		return nil, "the cluster at " + cluster.Server() + " can't be reached", nil
+		return nil, "the cluster at " + target.Server() + " can't be reached", nil
 	}
 	return running, "", err
 }

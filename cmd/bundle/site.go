@@ -9,7 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -22,13 +23,13 @@ func withKubeFlags(own ...cli.Flag) []cli.Flag {
 	)
 }
 
-// connect fails with [flux.ErrNoKubeconfig] if no cluster is configured.
-func (c *call) connect() (*flux.Cluster, error) {
-	cluster, err := flux.Connect(flux.ConnectOptions{Kubeconfig: c.String("kubeconfig"), Context: c.String("context")})
-	if err != nil && !errors.Is(err, flux.ErrNoKubeconfig) {
+// connect fails with [cluster.ErrNoKubeconfig] if no cluster is configured.
+func (c *call) connect() (*cluster.Cluster, error) {
+	target, err := cluster.Connect(cluster.ConnectOptions{Kubeconfig: c.String("kubeconfig"), Context: c.String("context")})
+	if err != nil && !errors.Is(err, cluster.ErrNoKubeconfig) {
 		err = badInputf("%w", err)
 	}
-	return cluster, err
+	return target, err
 }
 
 // withSiteFlags adds to a command's own flags those that [call.atSite] and [call.connect] read.
@@ -52,7 +53,7 @@ func withSettingFlags(own ...cli.Flag) []cli.Flag {
 // sited is a verified release in a site's registry, with the site's settings.
 type sited struct {
 	release *release.Release
-	site    flux.Site
+	site    emit.Site
 	client  *oci.Client
 	// prefix is where this program reaches the release.
 	prefix oci.Prefix
@@ -60,14 +61,14 @@ type sited struct {
 
 // atSite opens the REF in the first argument. The settings are those that the
 // cluster keeps, if it is not nil, under the flags that were given.
-func (c *call) atSite(ctx context.Context, cluster *flux.Cluster) (sited, error) {
-	return c.atSiteFrom(ctx, cluster, (*flux.Cluster).Site)
+func (c *call) atSite(ctx context.Context, target *cluster.Cluster) (sited, error) {
+	return c.atSiteFrom(ctx, target, (*cluster.Cluster).Site)
 }
 
-func (c *call) atSiteFrom(ctx context.Context, cluster *flux.Cluster, kept func(*flux.Cluster, context.Context, string) (flux.Site, error)) (s sited, err error) {
+func (c *call) atSiteFrom(ctx context.Context, target *cluster.Cluster, kept func(*cluster.Cluster, context.Context, string) (emit.Site, error)) (s sited, err error) {
 	ref, err := c.siteReference()
-	if err == nil && cluster != nil {
-		s.site, err = kept(cluster, ctx, release.LayoutOf(ref).Name)
+	if err == nil && target != nil {
+		s.site, err = kept(target, ctx, release.LayoutOf(ref).Name)
 	}
 	if err != nil {
 		return s, err
@@ -122,7 +123,7 @@ func (s *sited) learnScheme(ref oci.Reference) {
 var clearableFlags = []string{"--secret-ref", "--service-account", "--registry", "--ca"}
 
 // settings lays the flags over a site's settings. An empty value clears one.
-func (c *call) settings(site *flux.Site) (err error) {
+func (c *call) settings(site *emit.Site) (err error) {
 	for name, setting := range map[string]*string{"namespace": &site.Namespace, "secret-ref": &site.SecretRef, "service-account": &site.ServiceAccount} {
 		if c.gives(name) {
 			*setting = c.String(name)
@@ -167,7 +168,7 @@ func (c *call) gives(name string) bool {
 	return c.IsSet(name) && (!exported || value != "" || c.has(name))
 }
 
-func (c *call) patches(site *flux.Site) error {
+func (c *call) patches(site *emit.Site) error {
 	for _, name := range c.list("drop-patch") {
 		// No error, or an apply that was interrupted could not be run again.
 		if !site.DropPatch(filepath.Base(name)) {
@@ -185,7 +186,7 @@ func (c *call) patches(site *flux.Site) error {
 		if err != nil {
 			return badInputf("--patch: %w", err)
 		}
-		patch, err := flux.ParsePatch(name, data)
+		patch, err := emit.ParsePatch(name, data)
 		if err != nil {
 			return err
 		}

@@ -6,8 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func statusCommand() command {
@@ -28,28 +29,28 @@ func statusCommand() command {
 }
 
 func runStatus(ctx context.Context, c *call) error {
-	cluster, err := c.connect()
+	target, err := c.connect()
 	if err != nil {
 		return err
 	}
 	waiting, stop := c.waiting()
-	status, err := cluster.Status(ctx, c.arg(0), flux.StatusOptions{WaitOptions: waiting, Names: c.Args().Tail(), Wait: c.Bool("wait")})
+	report, err := status.Read(ctx, target, c.arg(0), status.Options{WaitOptions: waiting, Names: c.Args().Tail(), Wait: c.Bool("wait")})
 	if stop(); err != nil {
 		return err
 	}
 	result := struct {
-		*flux.Status
-		History []flux.Attempt `json:"history,omitzero"`
-	}{Status: status}
-	text := ui.Status(status)
+		*status.Status
+		History []cluster.Attempt `json:"history,omitzero"`
+	}{Status: report}
+	text := ui.Status(report)
 	if c.Bool("history") {
-		if result.History, err = cluster.History(ctx, c.arg(0)); err != nil {
+		if result.History, err = target.History(ctx, c.arg(0)); err != nil {
 			return err
 		}
 		text += "\n" + ui.History(result.History)
 	}
-	if err := c.out.Result(result, text); err != nil || status.Ready {
+	if err := c.out.Result(result, text); err != nil || report.Ready {
 		return err
 	}
-	return fmt.Errorf("%s is %w", status.Name, flux.ErrNotReady)
+	return fmt.Errorf("%s is %w", report.Name, cluster.ErrNotReady)
 }

@@ -69,19 +69,6 @@ func (r Release) layout(prefix oci.Prefix) release.Layout {
 	return r.Layout(prefix)
 }
 
-// Site is what differs from one site to the next.
-type Site struct {
-	Namespace string
-	// Prefix is the registry as the cluster reaches it.
-	Prefix    oci.Prefix
-	PlainHTTP bool
-	CA        []byte
-	// PullSecret is the name of a Secret that stands beside every source.
-	PullSecret     string
-	ServiceAccount string
-	Keys           sign.PublicKeys
-}
-
 // Set holds one cluster's objects, each list in the order in which to apply it.
 type Set struct {
 	// Setup has the Namespaces, tenants, Secrets and ConfigMaps.
@@ -102,9 +89,9 @@ type Kustomization struct {
 }
 
 // New makes the objects for one of a release's clusters.
-func New(r Release, cluster release.Cluster, site Site) *Set {
+func New(r Release, cluster release.Cluster, site Site, keys sign.PublicKeys) *Set {
 	site.Namespace = cmp.Or(site.Namespace, DefaultNamespace)
-	names := &sources{release: r, site: site, layout: r.layout(site.Prefix), used: map[use]bool{}}
+	names := &sources{release: r, site: site, trusted: keys, layout: r.layout(site.Registry), used: map[use]bool{}}
 	set := &Set{release: r, cluster: cluster}
 	for _, k := range cluster.Kustomizations {
 		made := Kustomization{Kustomization: kustomization(k, cluster, names), Keep: k.Keep, DestroyOnly: k.DestroyOnly}

@@ -11,6 +11,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
+	"github.com/bundle/bundle/pkg/sign"
 )
 
 const (
@@ -35,11 +36,11 @@ type Follower struct {
 }
 
 // Objects lists them in the order in which to apply them.
-func (f Follower) Objects(site Site) []*unstructured.Unstructured {
+func (f Follower) Objects(site Site, keys sign.PublicKeys) []*unstructured.Unstructured {
 	site.Namespace = cmp.Or(site.Namespace, DefaultNamespace)
 	// Under a name of their own, its Secrets are never the channel's to change or prune.
 	name := FollowerName(f.Blueprint)
-	names := &sources{release: Release{Record: release.Record{Name: name}}, site: site}
+	names := &sources{release: Release{Record: release.Record{Name: name}}, site: site, trusted: keys}
 	metadata := names.metadata(site.Namespace, name)
 	source := names.ociRepository(metadata, f.Tag, nil)
 	spec := source.Object["spec"].(map[string]any)

@@ -104,7 +104,7 @@ func (s *sources) secret(namespace, name string, data map[string][]byte) *unstru
 
 func (s *sources) keys() map[string][]byte {
 	keys := map[string][]byte{}
-	for _, key := range s.site.Keys {
+	for _, key := range s.trusted {
 		keys[strings.TrimPrefix(key.Fingerprint(), "sha256:")[:16]+".pub"] = key.PEM()
 	}
 	return keys

@@ -18,6 +18,7 @@ import (
 	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
+	"github.com/bundle/bundle/pkg/sign"
 )
 
 // sourceInterval only heals a lost artifact, since a digest never moves.
@@ -28,6 +29,7 @@ var sourceInterval = metav1.Duration{Duration: time.Hour}
 type sources struct {
 	release Release
 	site    Site
+	trusted sign.PublicKeys
 	layout  release.Layout
 	used    map[use]bool
 }
@@ -50,7 +52,7 @@ func (s *sources) Source(kind string, artifact digest.Digest, namespace string) 
 // Distribution implements [redirect.Site].
 func (s *sources) Distribution(artifact digest.Digest) (url, pullSecret string) {
 	ref, _ := s.locate(artifact)
-	return sourcev1.OCIRepositoryPrefix + ref.Name() + "@" + artifact.String(), s.site.PullSecret
+	return sourcev1.OCIRepositoryPrefix + ref.Name() + "@" + artifact.String(), s.site.SecretRef
 }
 
 // named gives an object the name of its content, so that content and patches
@@ -125,7 +127,7 @@ func (s *sources) ociRepository(metadata metav1.ObjectMeta, ref oci.Reference, c
 		Reference:     &sourcev1.OCIRepositoryRef{Digest: ref.Digest.String()},
 		LayerSelector: layer,
 		Verify:        &sourcev1.OCIRepositoryVerification{Provider: "cosign", SecretRef: secretRef(s.keySecretName())},
-		SecretRef:     secretRef(s.site.PullSecret),
+		SecretRef:     secretRef(s.site.SecretRef),
 		CertSecretRef: secretRef(s.caSecretName()),
 		Insecure:      s.site.PlainHTTP,
 		Interval:      sourceInterval,
@@ -138,7 +140,7 @@ func (s *sources) helmRepository(namespace string) *unstructured.Unstructured {
 		Spec: sourcev1.HelmRepositorySpec{
 			Type:          sourcev1.HelmRepositoryTypeOCI,
 			URL:           sourcev1.OCIRepositoryPrefix + s.layout.Charts().String(),
-			SecretRef:     secretRef(s.site.PullSecret),
+			SecretRef:     secretRef(s.site.SecretRef),
 			CertSecretRef: secretRef(s.caSecretName()),
 			Insecure:      s.site.PlainHTTP,
 			Interval:      sourceInterval,

@@ -117,3 +117,11 @@ func Shield(o *object.Object) string {
 	}
 	return ""
 }
+
+// RunsProgram reports whether an object is the Deployment of the named program.
+func RunsProgram(o *object.Object, program string) bool {
+	return o.GetKind() == "Deployment" && (strings.HasSuffix(o.GetName(), program) || o.GetLabels()["app.kubernetes.io/name"] == program)
+}
+
+// IsFluxOperator reports whether an object is the Flux Operator's Deployment.
+func IsFluxOperator(o *object.Object) bool { return RunsProgram(o, "flux-operator") }

@@ -19,31 +19,31 @@ import (
 // to what end, so any later run can finish the job. Holds are applied server-side
 // under a manager of their own: lifting one leaves whatever others have set.
 const (
-	heldLabel      = "bundle/held-for"
-	fateAnnotation = "bundle/fate"
+	heldLabel          = "bundle/held-for"
+	decisionAnnotation = "bundle/fate"
 	// noSource names a source that does not exist.
 	noSource = "detached-by-bundle"
 )
 
-// Fate is what becomes of a held object.
-type Fate string
+// Decision is what becomes of a held object.
+type Decision string
 
-// The fates.
+// The decisions.
 const (
 	// Resume lets it go on, as a part of the release.
-	Resume Fate = "resume"
+	Resume Decision = "resume"
 	// Drop deletes it, with what it still owns.
-	Drop Fate = "drop"
+	Drop Decision = "drop"
 	// Retire deletes it while it is suspended, which leaves all that it owns.
-	Retire Fate = "retire"
+	Retire Decision = "retire"
 )
 
-// Fate is empty for a node that is not held for the blueprint.
-func (t *Tree) Fate(n *Node) Fate {
+// Decision is empty for a node that is not held for the blueprint.
+func (t *Tree) Decision(n *Node) Decision {
 	if n.GetLabels()[heldLabel] != t.Blueprint {
 		return ""
 	}
-	return Fate(n.GetAnnotations()[fateAnnotation])
+	return Decision(n.GetAnnotations()[decisionAnnotation])
 }
 
 // Suspended reports whether anything but a hold has suspended the node.
@@ -73,11 +73,11 @@ func heldBy(o *object.Object, path ...string) (held bool) {
 }
 
 // Hold suspends a node. Flux has stopped once [Node.Stopped] is true of it.
-func (c *Client) Hold(ctx context.Context, n *Node, blueprint string, fate Fate) error {
+func (c *Client) Hold(ctx context.Context, n *Node, blueprint string, decision Decision) error {
 	if n.SourceID().Name == noSource || n.GetDeletionTimestamp() != nil {
 		return nil // it applies nothing any more
 	}
-	return c.hold(ctx, n, blueprint, fate, map[string]any{"suspend": true})
+	return c.hold(ctx, n, blueprint, decision, map[string]any{"suspend": true})
 }
 
 // Wake lets a held node run, and keeps it shielded.
@@ -95,7 +95,7 @@ func (c *Client) Detach(ctx context.Context, n *Node, blueprint string) error {
 // Lift ends a hold.
 func (c *Client) Lift(ctx context.Context, n *Node) error { return c.hold(ctx, n, "", "", nil) }
 
-func (c *Client) hold(ctx context.Context, n *Node, blueprint string, fate Fate, spec map[string]any) error {
+func (c *Client) hold(ctx context.Context, n *Node, blueprint string, decision Decision, spec map[string]any) error {
 	held := &unstructured.Unstructured{Object: map[string]any{}}
 	if spec != nil {
 		held.Object["spec"] = spec
@@ -105,9 +105,9 @@ func (c *Client) hold(ctx context.Context, n *Node, blueprint string, fate Fate,
 	held.SetName(n.ID.Name)
 	held.SetUID(n.GetUID()) // so that one that is gone is not made anew
 	annotations := map[string]string{fluxmeta.ReconcileRequestAnnotation: newToken()}
-	if fate != "" {
+	if decision != "" {
 		held.SetLabels(map[string]string{heldLabel: blueprint})
-		annotations[fateAnnotation], annotations[PruneKey] = string(fate), "disabled"
+		annotations[decisionAnnotation], annotations[PruneKey] = string(decision), "disabled"
 	}
 	held.SetAnnotations(annotations)
 	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(held), Manager, client.ForceOwnership); err != nil {

@@ -6,7 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/apply"
+	"github.com/bundle/bundle/internal/cluster/destroy"
+	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/cluster/status"
 )
 
 // brief shortens digests, and puts text on one line.
@@ -16,11 +20,11 @@ func brief(text string) string {
 
 // Steps prints a line for each step in a cluster. What is being waited for stands
 // on a line that is redrawn, or off a terminal is said whenever it changes.
-func (p *Printer) Steps() (tell func(flux.Event), stop func()) {
+func (p *Printer) Steps() (tell func(cluster.Event), stop func()) {
 	began, said := time.Now(), map[string]bool{}
 	var since time.Time
-	return func(event flux.Event) {
-		if event.Step != flux.Waiting {
+	return func(event cluster.Event) {
+		if event.Step != cluster.Waiting {
 			p.Notef("%-8s %s", event.Step, event.Address)
 			since = time.Time{}
 			return
@@ -40,7 +44,7 @@ func (p *Printer) Steps() (tell func(flux.Event), stop func()) {
 }
 
 // Remarks says what deserves a look after an apply, whether it succeeded or not.
-func (p *Printer) Remarks(outcome *flux.Outcome) {
+func (p *Printer) Remarks(outcome *apply.Result) {
 	for _, warning := range outcome.Warnings {
 		p.Warnf("%s", warning)
 	}
@@ -53,7 +57,7 @@ func (p *Printer) Remarks(outcome *flux.Outcome) {
 }
 
 // Outcome closes an apply that succeeded.
-func Outcome(o *flux.Outcome) string {
+func Outcome(o *apply.Result) string {
 	var text strings.Builder
 	for _, moved := range o.MovedTags {
 		fmt.Fprintf(&text, "Moved the tag of %s to %.19s.\n", moved.Image, moved.Want)
@@ -73,7 +77,7 @@ func Outcome(o *flux.Outcome) string {
 }
 
 // Leftovers lists objects under the reason for which they stay.
-func Leftovers(lead string, leftovers []flux.Leftover) string {
+func Leftovers(lead string, leftovers []cluster.Leftover) string {
 	var reasons []string
 	addresses := map[string]string{}
 	for _, leftover := range leftovers {
@@ -90,7 +94,7 @@ func Leftovers(lead string, leftovers []flux.Leftover) string {
 }
 
 // Status is a table of the tree. A failure's message, which may be long, follows it.
-func Status(s *flux.Status) string {
+func Status(s *status.Status) string {
 	rows := [][]string{{"OBJECT", "STATE", "REVISION", "MESSAGE"}}
 	indents := map[string]string{}
 	var details strings.Builder
@@ -129,7 +133,7 @@ func Status(s *flux.Status) string {
 }
 
 // History is a table of applies.
-func History(attempts []flux.Attempt) string {
+func History(attempts []cluster.Attempt) string {
 	if len(attempts) == 0 {
 		return "`bundle apply` has not been run for it on this cluster.\n"
 	}
@@ -144,7 +148,7 @@ func History(attempts []flux.Attempt) string {
 }
 
 // Doomed lists what a destroy would delete.
-func Doomed(d *flux.Destruction) string {
+func Doomed(d *destroy.Result) string {
 	var text strings.Builder
 	for _, name := range d.NotDeployed {
 		fmt.Fprintf(&text, "%s is not deployed.\n", name)
@@ -155,7 +159,7 @@ func Doomed(d *flux.Destruction) string {
 	for _, address := range d.RunFirst {
 		fmt.Fprintf(&text, "First run %s, and then delete it.\n", address)
 	}
-	list := func(heading string, changes []flux.Change) {
+	list := func(heading string, changes []plan.Change) {
 		if text.WriteString(heading + "\n"); len(changes) == 0 {
 			text.WriteString("  none of its objects\n")
 		}
@@ -176,14 +180,14 @@ func Doomed(d *flux.Destruction) string {
 	for _, warning := range d.Warnings {
 		text.WriteString("Mind that " + warning + ".\n")
 	}
-	if count := d.Count(flux.Delete); count > 0 {
+	if count := d.Count(plan.Delete); count > 0 {
 		fmt.Fprintf(&text, "%s to delete.\n", Count(count, "object"))
 	}
 	return text.String()
 }
 
 // Destroyed closes a destroy that was begun.
-func Destroyed(d *flux.Destruction, finished bool) string {
+func Destroyed(d *destroy.Result, finished bool) string {
 	text := Leftovers("It left", d.LeftBehind)
 	for _, address := range d.Skipped {
 		text += address + " is still running, as it has `destroy: false`.\n"
@@ -195,7 +199,7 @@ func Destroyed(d *flux.Destruction, finished bool) string {
 }
 
 // Includes is the part of a blueprint that would carry some images.
-func Includes(images []flux.RunningImage) string {
+func Includes(images []cluster.RunningImage) string {
 	if len(images) == 0 {
 		return ""
 	}

@@ -4,25 +4,25 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster/plan"
 )
 
 // PlanMarkdown is a plan for a change ticket. All that comes from a release or
 // a cluster stands in code, where it can't become a link, an image or a mention.
-func PlanMarkdown(plan *flux.Plan, summary bool) string {
+func PlanMarkdown(planned *plan.Plan, summary bool) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "## Plan for %s\n\n%s\n\n", codeSpan(planTitle(plan)), planCount(plan))
-	if remarks := planRemarks(plan, summary); len(remarks) > 0 {
+	fmt.Fprintf(&text, "## Plan for %s\n\n%s\n\n", codeSpan(planTitle(planned)), planCount(planned))
+	if remarks := planRemarks(planned, summary); len(remarks) > 0 {
 		text.WriteString(codeBlock("text", remarks) + "\n")
 	}
 	text.WriteString("| Kustomization | Create | Update | Delete | State |\n| --- | ---: | ---: | ---: | --- |\n")
-	for _, row := range planRows(plan)[1:] {
+	for _, row := range planRows(planned)[1:] {
 		// A table splits its cells before it looks for code.
 		row[0] = codeSpan(strings.NewReplacer(`\`, `\\`, "|", `\|`).Replace(row[0]))
 		text.WriteString("| " + strings.Join(row, " | ") + " |\n")
 	}
 	if !summary {
-		for _, section := range planSections(plan, "") {
+		for _, section := range planSections(planned, "") {
 			fmt.Fprintf(&text, "\n### %s\n", codeSpan(section.title))
 			if len(section.body) > 0 {
 				text.WriteString("\n" + codeBlock("diff", section.body))

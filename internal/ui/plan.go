@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster/plan"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 	bold    colour = "\x1b[1m"
 )
 
-var marks = map[flux.Action]line{flux.Create: {added, "+"}, flux.Update: {changed, "~"}, flux.Delete: {removed, "-"}}
+var marks = map[plan.Action]line{plan.Create: {added, "+"}, plan.Update: {changed, "~"}, plan.Delete: {removed, "-"}}
 
 // line has no line break, so that no text can pose as a line of ours.
 type line struct {
@@ -42,26 +42,26 @@ func (l *lines) remark(shade colour, label string, messages ...string) {
 }
 
 // Plan prints a plan as a diff, or as a line for each Kustomization.
-func (p *Printer) Plan(plan *flux.Plan, summary bool) error {
+func (p *Printer) Plan(planned *plan.Plan, summary bool) error {
 	if p.JSON {
-		return p.Result(plan, "")
+		return p.Result(planned, "")
 	}
 	var l lines
-	l.addf(bold, "%s", planTitle(plan))
+	l.addf(bold, "%s", planTitle(planned))
 	l.addf("", "")
 	if summary {
-		l.remark("", "", Table(planRows(plan)))
+		l.remark("", "", Table(planRows(planned)))
 		l.addf("", "")
 	} else {
-		for _, section := range planSections(plan, "    ") {
+		for _, section := range planSections(planned, "    ") {
 			l.addf(bold, "%s", section.title)
 			l = append(append(l, section.body...), line{})
 		}
 	}
-	if closing := planRemarks(plan, summary); len(closing) > 0 {
+	if closing := planRemarks(planned, summary); len(closing) > 0 {
 		l = append(append(l, closing...), line{})
 	}
-	l.addf(bold, "%s", planCount(plan))
+	l.addf(bold, "%s", planCount(planned))
 
 	coloured := Width(p.stdout) > 0 && os.Getenv("NO_COLOR") == "" && cmp.Or(os.Getenv("TERM"), "dumb") != "dumb"
 	var text strings.Builder
@@ -74,32 +74,32 @@ func (p *Printer) Plan(plan *flux.Plan, summary bool) error {
 	return p.print(text.String())
 }
 
-func planTitle(plan *flux.Plan) string {
-	if plan.Installed == "" || plan.Installed == plan.Version {
-		return plan.Name + " " + plan.Version
+func planTitle(planned *plan.Plan) string {
+	if planned.Installed == "" || planned.Installed == planned.Version {
+		return planned.Name + " " + planned.Version
 	}
-	return fmt.Sprintf("%s %s → %s", plan.Name, plan.Installed, plan.Version)
+	return fmt.Sprintf("%s %s → %s", planned.Name, planned.Installed, planned.Version)
 }
 
-func planCount(plan *flux.Plan) string {
-	text := fmt.Sprintf("%d to create, %d to update, %d to delete.", plan.Count(flux.Create), plan.Count(flux.Update), plan.Count(flux.Delete))
-	if !plan.HasChanges() {
+func planCount(planned *plan.Plan) string {
+	text := fmt.Sprintf("%d to create, %d to update, %d to delete.", planned.Count(plan.Create), planned.Count(plan.Update), planned.Count(plan.Delete))
+	if !planned.HasChanges() {
 		text = "No changes."
 	}
 	opaque := 0
-	for _, k := range plan.Kustomizations {
+	for _, k := range planned.Kustomizations {
 		opaque += len(k.NotComparable)
 	}
 	if opaque > 0 {
 		text += " " + Count(opaque, "object") + " could not be compared."
 	}
-	if failed := len(plan.Failed()); failed > 0 {
+	if failed := len(planned.Failed()); failed > 0 {
 		text += " " + Count(failed, "Kustomization") + " failed."
 	}
 	return text
 }
 
-func stateOf(k flux.KustomizationPlan) string {
+func stateOf(k plan.KustomizationPlan) string {
 	switch {
 	case k.Error != "":
 		return "failed"
@@ -115,16 +115,16 @@ func stateOf(k flux.KustomizationPlan) string {
 
 const directTitle = "Top-level objects"
 
-func planRows(plan *flux.Plan) [][]string {
+func planRows(planned *plan.Plan) [][]string {
 	rows := [][]string{{"KUSTOMIZATION", "CREATE", "UPDATE", "DELETE", "STATE"}}
-	add := func(name string, k flux.KustomizationPlan) {
-		rows = append(rows, []string{name, fmt.Sprint(k.Count(flux.Create)), fmt.Sprint(k.Count(flux.Update)), fmt.Sprint(k.Count(flux.Delete)), stateOf(k)})
+	add := func(name string, k plan.KustomizationPlan) {
+		rows = append(rows, []string{name, fmt.Sprint(k.Count(plan.Create)), fmt.Sprint(k.Count(plan.Update)), fmt.Sprint(k.Count(plan.Delete)), stateOf(k)})
 	}
-	for _, k := range plan.Kustomizations {
+	for _, k := range planned.Kustomizations {
 		add(k.Namespace+"/"+k.Name, k)
 	}
-	if len(plan.Direct) > 0 {
-		add("("+strings.ToLower(directTitle)+")", flux.KustomizationPlan{Changes: plan.Direct})
+	if len(planned.Direct) > 0 {
+		add("("+strings.ToLower(directTitle)+")", plan.KustomizationPlan{Changes: planned.Direct})
 	}
 	return rows
 }
@@ -135,11 +135,11 @@ type section struct {
 }
 
 // planSections leaves out the Kustomizations of which there is nothing to say.
-func planSections(plan *flux.Plan, indent string) (sections []section) {
-	if len(plan.Direct) > 0 {
-		sections = append(sections, section{directTitle, changeLines(plan.Direct, indent)})
+func planSections(planned *plan.Plan, indent string) (sections []section) {
+	if len(planned.Direct) > 0 {
+		sections = append(sections, section{directTitle, changeLines(planned.Direct, indent)})
 	}
-	for _, k := range plan.Kustomizations {
+	for _, k := range planned.Kustomizations {
 		title, body := "Kustomization "+k.Namespace+"/"+k.Name, changeLines(k.Changes, indent)
 		for _, hook := range k.Hooks {
 			body.addf(cyan, "  hook: %s (%s) runs at %s", hook.Address, hook.HelmRelease, strings.Join(hook.Events, ", "))
@@ -156,7 +156,7 @@ func planSections(plan *flux.Plan, indent string) (sections []section) {
 	return sections
 }
 
-func changeLines(changes []flux.Change, indent string) (l lines) {
+func changeLines(changes []plan.Change, indent string) (l lines) {
 	for _, change := range changes {
 		text := change.Address
 		if change.HelmRelease != "" {
@@ -174,20 +174,20 @@ func changeLines(changes []flux.Change, indent string) (l lines) {
 }
 
 // planRemarks gathers the warnings at the end, where a long diff can't bury them.
-func planRemarks(plan *flux.Plan, withErrors bool) (l lines) {
-	l.remark("", "note: ", plan.Notes...)
-	for _, claim := range plan.Adopted {
+func planRemarks(planned *plan.Plan, withErrors bool) (l lines) {
+	l.remark("", "note: ", planned.Notes...)
+	for _, claim := range planned.Adopted {
 		l.remark("", "adopts: ", claim.String())
 	}
-	l.remark(yellow, "unsigned site patch: ", plan.UnsignedPatches...)
-	for _, k := range plan.Kustomizations {
+	l.remark(yellow, "unsigned site patch: ", planned.UnsignedPatches...)
+	for _, k := range planned.Kustomizations {
 		for _, warning := range k.Warnings {
 			l.remark(yellow, "warning: ", k.Name+": "+warning)
 		}
 	}
-	l.remark(yellow, "warning: ", plan.Warnings...)
-	l.remark(yellow, "missing image: ", plan.MissingImages...)
-	for _, k := range plan.Kustomizations {
+	l.remark(yellow, "warning: ", planned.Warnings...)
+	l.remark(yellow, "missing image: ", planned.MissingImages...)
+	for _, k := range planned.Kustomizations {
 		if withErrors && k.Error != "" {
 			l.remark(red, "error: ", k.Name+": "+k.Error)
 		}

@@ -4,14 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster/plan"
 )
 
-func hostilePlan() *flux.Plan {
+func hostilePlan() *plan.Plan {
 	const text = "a|b`c\n```\n# @all <img src=x> \x1b[2J"
-	return &flux.Plan{Name: "shop", Version: "1.0.0", Warnings: []string{text}, Kustomizations: []flux.KustomizationPlan{{
+	return &plan.Plan{Name: "shop", Version: "1.0.0", Warnings: []string{text}, Kustomizations: []plan.KustomizationPlan{{
 		Name: text, Namespace: "ns", Error: text,
-		Changes: []flux.Change{{Address: text, Action: flux.Update, Diff: "  a\n+   ````\n"}},
+		Changes: []plan.Change{{Address: text, Action: plan.Update, Diff: "  a\n+   ````\n"}},
 	}}}
 }
 

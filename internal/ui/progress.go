@@ -64,7 +64,7 @@ func (p *Progress) draw() {
 			return
 		case <-ticker.C:
 		}
-		now := status{label: p.label, done: p.done.Load(), total: p.total.Load(), elapsed: time.Since(began)}
+		now := transferStatus{label: p.label, done: p.done.Load(), total: p.total.Load(), elapsed: time.Since(began)}
 		if p.printer.live {
 			// Some terminals wrap as soon as the last column is written.
 			p.printer.redraw(now.bar(Width(p.printer.stderr) - 1))
@@ -85,15 +85,15 @@ func (p *Printer) redraw(line string) {
 	p.drawn = len(line)
 }
 
-type status struct {
+type transferStatus struct {
 	label       string
 	done, total int64
 	elapsed     time.Duration
 }
 
-func (s status) fraction() float64 { return min(max(float64(s.done)/float64(max(s.total, 1)), 0), 1) }
+func (s transferStatus) fraction() float64 { return min(max(float64(s.done)/float64(max(s.total, 1)), 0), 1) }
 
-func (s status) figures() string {
+func (s transferStatus) figures() string {
 	text := Size(min(s.done, s.total)) + " of " + Size(s.total)
 	if s.done <= 0 {
 		return text
@@ -108,7 +108,7 @@ func (s status) figures() string {
 }
 
 // bar gives up the bar itself, and then the end of the figures, to fit in width.
-func (s status) bar(width int) string {
+func (s transferStatus) bar(width int) string {
 	// The room for figures is fixed, so that the bar keeps its length as they change.
 	const rest = len(" [] 1000 MiB of 1000 MiB, 1000 MiB/s, 10m10s left")
 	line := s.label + " " + s.figures()

@@ -3,11 +3,11 @@ package ui
 import (
 	"fmt"
 
-	"github.com/bundle/bundle/pkg/flux"
+	"github.com/bundle/bundle/internal/cluster/channel"
 )
 
 // Promotion says what a promotion did, and what deserves a look.
-func (p *Printer) Promotion(promoted *flux.Promoted) {
+func (p *Printer) Promotion(promoted *channel.Promoted) {
 	for _, warning := range promoted.Warnings {
 		p.Warnf("%s", warning)
 	}
@@ -28,4 +28,4 @@ func (p *Printer) Promotion(promoted *flux.Promoted) {
 }
 
 // Promoted is the channel's reference, with the promotion's digest.
-func Promoted(promoted *flux.Promoted) string { return "oci://" + promoted.Ref.String() }
+func Promoted(promoted *channel.Promoted) string { return "oci://" + promoted.Ref.String() }

@@ -90,12 +90,12 @@ func TestProgressOffATerminal(t *testing.T) {
 }
 
 func TestBarFitsTheTerminal(t *testing.T) {
-	half := status{label: "Importing", done: 512 << 20, total: 1 << 30, elapsed: 4 * time.Second}
+	half := transferStatus{label: "Importing", done: 512 << 20, total: 1 << 30, elapsed: 4 * time.Second}
 	expect(t, half.bar(79), "Importing [==========           ] 512 MiB of 1.0 GiB, 128 MiB/s, 4s left")
 	expect(t, half.bar(28), "Importing 512 MiB of 1.0 GiB")
 	for _, done := range []int64{-1, 0, 1, 1 << 30, 2 << 30} {
 		for width := range 120 {
-			if line := (status{label: "Importing", done: done, total: 1 << 30, elapsed: time.Hour}).bar(width); len(line) > width {
+			if line := (transferStatus{label: "Importing", done: done, total: 1 << 30, elapsed: time.Hour}).bar(width); len(line) > width {
 				t.Fatalf("%q is wider than %d", line, width)
 			}
 		}

@@ -35,7 +35,7 @@ func (j *job) prove(ctx context.Context, clusters []*cluster, record release.Rec
 	faults, errs := make([][]render.Fault, len(clusters)), make([]error, len(clusters))
 	large := make([][]string, len(clusters))
 	each(clusters, func(i int) {
-		in := emit.New(carried, record.Clusters[i], emit.Site{Prefix: anySite}).Input()
+		in := emit.New(carried, record.Clusters[i], emit.Site{Registry: anySite}, nil).Input()
 		in.Site, in.StandIns = clusters[i].input.Site, true
 		var redirected *render.Result
 		if redirected, errs[i] = renderer.Render(ctx, in); errs[i] == nil {

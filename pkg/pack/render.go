@@ -79,7 +79,7 @@ func renderRelease(ctx context.Context, r release.Unverified, cluster string, ch
 	if err != nil {
 		return nil, err
 	}
-	in := emit.New(emit.Of(r), wanted, emit.Site{Prefix: anySite}).Input()
+	in := emit.New(emit.Of(r), wanted, emit.Site{Registry: anySite}, nil).Input()
 	in.Charts = charts
 	return render.New(marking{emit.NewFetcher(emit.Of(r), anySite)}).Render(ctx, in)
 }

@@ -1,0 +1,143 @@
+// Package apply installs or upgrades a release in a cluster.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
+)
+
+// Options adjust [Run].
+type Options struct {
+	cluster.WaitOptions
+	// Client and Prefix are how this program reaches the site's registry. Without
+	// them, image tags go unchecked.
+	Client *oci.Client
+	Prefix oci.Prefix
+	// MoveTags points image tags that lead elsewhere at this release's images.
+	MoveTags       bool
+	AllowDowngrade bool
+	// Adopt takes over objects that something else owns.
+	Adopt bool
+	// Bootstrap first applies the Flux that the release has, as far as no Flux manages it.
+	Bootstrap bool
+	// PullSecret is a Docker config, whose login for the site's registry is tested
+	// and then written beside every source.
+	PullSecret []byte
+}
+
+// Result is what [Run] did. It holds no secret value.
+type Result struct {
+	cluster.Installed
+	// Previous is the version that was installed before, if any.
+	Previous  string                `json:"previous,omitempty"`
+	Adopted   []transition.Claim    `json:"adopted,omitempty"`
+	MovedTags []release.TagConflict `json:"movedTags,omitempty"`
+	// Suspended objects were not waited for, and run what they ran before.
+	Suspended []string `json:"suspended,omitempty"`
+	cluster.Removal
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// rollout is one run of Apply.
+type rollout struct {
+	*cluster.Session
+	handover
+	Result
+	opts    Options
+	release *release.Release
+	site    emit.Site
+	want    *emit.Desired
+	// roots are the top-level Kustomizations, dependencies first, and base is all else.
+	base, roots []*unstructured.Unstructured
+	// seed is what Bootstrap applies, and login the Docker config for the sources.
+	seed  []*unstructured.Unstructured
+	login []byte
+	// pullFrom has the namespaces that need the login.
+	pullFrom []string
+}
+
+// Run installs or upgrades a release, waits until Flux runs it, and then
+// removes what the previous version left. Whatever it refuses, it refuses before
+// it writes. If it is interrupted, the same call finishes the job. The outcome
+// is not nil once anything was written.
+func Run(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit.Site, opts Options) (*Result, error) {
+	s, err := c.NewSession(ctx, r.Record().Name, opts.WaitOptions)
+	if err != nil {
+		return nil, err
+	}
+	ro := &rollout{Session: s, opts: opts, release: r, site: site}
+	if err := ro.prepare(ctx); err != nil {
+		return nil, err
+	}
+	if err := ro.bootstrap(ctx); err != nil {
+		return &ro.Result, err
+	}
+	k, err := c.ReadState(ctx, s.Blueprint)
+	if err != nil {
+		return nil, err
+	}
+	k.History = append(k.History, ro.attempt(ctx))
+	if err := c.WriteState(ctx, k); err != nil {
+		return nil, err
+	}
+	err = ro.run(ctx, k)
+	if ctx.Err() != nil {
+		return &ro.Result, errors.Join(err, ctx.Err())
+	}
+	k.History[len(k.History)-1].Outcome = "ready"
+	if err != nil {
+		k.History[len(k.History)-1].Outcome = "failed"
+	}
+	return &ro.Result, errors.Join(err, c.WriteState(ctx, k))
+}
+
+func (ro *rollout) attempt(ctx context.Context) cluster.Attempt {
+	attempt := cluster.Attempt{
+		Time: time.Now().UTC().Truncate(time.Second), User: ro.Kube.User(ctx),
+		Version: ro.Version, Digest: ro.Digest, Patches: ro.Patches, Outcome: "unfinished",
+	}
+	for _, key := range ro.release.Signers(ctx) {
+		attempt.Keys = append(attempt.Keys, key.Fingerprint())
+	}
+	return attempt
+}
+
+// run leaves the Kustomizations alone until Flux has verified their sources, so
+// a wrong key, login or address changes neither what runs nor what is kept.
+func (ro *rollout) run(ctx context.Context, k *cluster.SiteState) error {
+	if err := ro.put(ctx, ro.base...); err != nil {
+		return err
+	}
+	if err := ro.notifyAndWait(ctx, ro.want.Sources); err != nil {
+		return fmt.Errorf("%w\nNo Kustomization was changed", err)
+	}
+	if k.Site = ro.site; k.Site.Registry == ro.opts.Prefix {
+		k.Site.Registry = oci.Prefix{} // it follows the next reference
+	}
+	if err := ro.WriteState(ctx, k); err != nil {
+		return err
+	}
+	if err := ro.handOver(ctx); err != nil {
+		return err
+	}
+	if err := cluster.MoveTags(ctx, ro.release, ro.opts.Client, ro.opts.Prefix, ro.MovedTags); err != nil {
+		return err
+	}
+	if err := ro.switchRoots(ctx); err != nil {
+		return err
+	}
+	if err := ro.notifyAndWait(ctx, ro.roots); err != nil {
+		return fmt.Errorf("%w\nFlux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting", err)
+	}
+	return ro.cleanUp(ctx)
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bundle/bundle/internal/object"
+)
+
+// supply is what a release brings, and so what excuses a dry run that fails
+// for the want of it.
+type supply struct {
+	*view
+	brought map[object.ID]*object.Object
+	crds    map[schema.GroupKind]*object.Object
+}
+
+// place names an object as the cluster will, also if its CRD is yet to come.
+func (s *supply) place(o *object.Object, namespace string) object.ID {
+	ref := object.IDOf(o.Unstructured)
+	namespaced, served := s.namespaced[ref.GroupKind().WithVersion("")]
+	if crd := s.crds[ref.GroupKind()]; !served && crd != nil {
+		namespaced = crd.Text("spec", "scope") != "Cluster"
+	} else if !served {
+		namespaced = !object.ClusterScoped(ref.Kind)
+	}
+	if ref.Namespace = cmp.Or(ref.Namespace, namespace); !namespaced {
+		ref.Namespace = ""
+	}
+	return ref
+}
+
+func (s *supply) addCRDs(objects []*object.Object) {
+	for _, o := range objects {
+		if id, _ := o.ID(""); id.Kind == object.CRD {
+			s.crds[schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}] = o
+		}
+	}
+}
+
+// pending reports whether the release brings an object that the cluster lacks,
+// or has with less at a path.
+func (s *supply) pending(ctx context.Context, ref object.ID, path ...string) bool {
+	brought, brings := s.brought[ref]
+	if !brings {
+		return false
+	}
+	live, err := s.read(ctx, ref)
+	return err == nil && (live == nil || len(path) > 0 && object.Key(overlay(live.Field(path...), brought.Field(path...))) != object.Key(live.Field(path...)))
+}
+
+// changesType reports whether the release brings a new CRD for an object, or a changed one.
+func (s *supply) changesType(ctx context.Context, ref object.ID) bool {
+	crd := s.crds[ref.GroupKind()]
+	return crd != nil && s.pending(ctx, s.place(crd, ""), "spec", "versions")
+}
+
+// grants reports whether the release gives an account new rights over an object.
+func (s *supply) grants(ctx context.Context, account object.ID, over object.ID) bool {
+	if over == object.NamespaceID(over.Name) {
+		over.Namespace = over.Name
+	}
+	isAccount := func(subject rbacv1.Subject, home string) bool {
+		return subject.Kind == account.Kind && subject.Name == account.Name && cmp.Or(subject.Namespace, home) == account.Namespace ||
+			slices.Contains([]string{userOf(account), "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace}, subject.Name)
+	}
+	for ref, o := range s.brought {
+		var binding rbacv1.RoleBinding
+		if ref.Group != rbacv1.GroupName || ref.Namespace != "" && ref.Namespace != over.Namespace ||
+			runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &binding) != nil ||
+			!slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool { return isAccount(subject, ref.Namespace) }) {
+			continue
+		}
+		if s.pending(ctx, ref, "subjects") || s.pending(ctx, roleOf(o, ref.Namespace), "rules") {
+			return true
+		}
+	}
+	return false
+}
+
+func roleOf(binding *object.Object, namespace string) object.ID {
+	role := object.ID{Group: rbacv1.GroupName, Kind: binding.Text("roleRef", "kind"), Name: binding.Text("roleRef", "name")}
+	if role.Kind == "Role" {
+		role.Namespace = namespace
+	}
+	return role
+}
+
+// mayMake reports whether the release brings something that is likely to make a
+// Secret or a ConfigMap at run time, as an ExternalSecret or a Certificate does.
+func (s *supply) mayMake(id object.ID) bool {
+	for ref, o := range s.brought {
+		custom := strings.Contains(ref.Group, ".") && !strings.HasSuffix(ref.Group, ".k8s.io") && !strings.HasSuffix(ref.Group, ".fluxcd.io")
+		if custom && ref.Namespace == id.Namespace && slices.Contains([]string{ref.Name, o.Text("spec", "secretName"), o.Text("spec", "target", "name")}, id.Name) {
+			return true
+		}
+	}
+	return false
+}
+
+// overlay is the nearest thing to an apply without an API server: the wanted
+// fields on top of the live ones. It can't tell which fields will go.
+func overlay(live, wanted any) any {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		merged := map[string]any{}
+		maps.Copy(merged, fields)
+		for key, value := range wanted {
+			merged[key] = overlay(fields[key], value)
+		}
+		return merged
+	case []any:
+		items, _ := live.([]any)
+		merged := slices.Clone(wanted)
+		for i := range min(len(items), len(wanted)) {
+			merged[i] = overlay(items[i], wanted[i])
+		}
+		return merged
+	case nil:
+		return live
+	}
+	return wanted
+}
+
+func overlaid(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: overlay(live.Object, wanted.Object).(map[string]any)}
+}

@@ -1,0 +1,114 @@
+package plan
+
+import "github.com/bundle/bundle/internal/cluster/transition"
+
+// Action is what happens to an object.
+type Action string
+
+// The actions. An object that is made anew has a Delete and a Create.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	Delete Action = "delete"
+)
+
+// Plan says what a command would do to a cluster. It holds no secret value.
+type Plan struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Installed is the version that runs now, if any.
+	Installed string `json:"installed,omitempty"`
+	// Direct is what the command itself does, and not Flux: the top-level
+	// Kustomizations, their sources and what those need.
+	Direct []Change `json:"direct,omitempty"`
+	// Error says why the cluster would refuse some of that.
+	Error string `json:"error,omitempty"`
+	// Kustomizations has children as well as top-level ones.
+	Kustomizations []KustomizationPlan `json:"kustomizations"`
+	// Adopted lists what changes hands.
+	Adopted []transition.Claim `json:"adopted,omitempty"`
+	// UnsignedPatches names the site's patches.
+	UnsignedPatches []string `json:"unsignedPatches,omitempty"`
+	// MissingImages are called for at this site, and are not in the release.
+	MissingImages []string `json:"missingImages"`
+	// Warnings need a decision. Notes only inform.
+	Warnings []string `json:"warnings,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// KustomizationPlan is what Flux would do for one Kustomization, inside its
+// HelmReleases too.
+type KustomizationPlan struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	// New says that the cluster lacks it, and Dropped that it goes away.
+	New     bool `json:"new"`
+	Dropped bool `json:"dropped,omitempty"`
+	// Suspended says that nothing changes until it, or one above it, is resumed.
+	Suspended bool `json:"suspended,omitempty"`
+	// Error says why it could not be planned, or why Flux would fail on it.
+	Error   string   `json:"error"`
+	Changes []Change `json:"changes"`
+	// Hooks are the objects that Helm would run on the way.
+	Hooks []Hook `json:"hooks,omitempty"`
+	// NotComparable has the addresses of objects whose new content only the
+	// cluster can know, such as those that SOPS encrypted.
+	NotComparable []string `json:"notComparable,omitempty"`
+	Warnings      []string `json:"warnings,omitempty"`
+	Notes         []string `json:"notes,omitempty"`
+}
+
+// Change is what happens to one object.
+type Change struct {
+	// Address is Kind/namespace/name, or Kind/name when cluster-scoped.
+	Address string `json:"address"`
+	Action  Action `json:"action"`
+	// HelmRelease is the address of the HelmRelease whose chart has the object.
+	HelmRelease string `json:"helmRelease"`
+	// Diff has an update's fields. Each line starts with " ", "-" or "+".
+	Diff string `json:"diff"`
+	// Note gives a reason that the action alone does not.
+	Note string `json:"note,omitempty"`
+}
+
+// Hook is a Helm hook that would run.
+type Hook struct {
+	Address     string `json:"address"`
+	HelmRelease string `json:"helmRelease"`
+	// Events are such as pre-upgrade.
+	Events []string `json:"events"`
+}
+
+// Count is the number of changes with an action.
+func (p *Plan) Count(action Action) int {
+	count := countOf(p.Direct, action)
+	for _, k := range p.Kustomizations {
+		count += k.Count(action)
+	}
+	return count
+}
+
+// Count is the number of changes with an action.
+func (k KustomizationPlan) Count(action Action) int { return countOf(k.Changes, action) }
+
+func countOf(changes []Change, action Action) (count int) {
+	for _, change := range changes {
+		if change.Action == action {
+			count++
+		}
+	}
+	return count
+}
+
+// HasChanges reports whether any object would change.
+func (p *Plan) HasChanges() bool { return p.Count(Create)+p.Count(Update)+p.Count(Delete) > 0 }
+
+// Failed names the Kustomizations that have an error.
+func (p *Plan) Failed() (names []string) {
+	for _, k := range p.Kustomizations {
+		if k.Error != "" {
+			names = append(names, k.Name)
+		}
+	}
+	return names
+}

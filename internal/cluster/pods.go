@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// PullFailure is a Pod that can't pull an image.
+type PullFailure struct {
+	Address string `json:"address"`
+	Image   string `json:"image"`
+	// Reason and Message are the kubelet's.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+func (p PullFailure) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s can't pull %s: %s: %s", p.Address, p.Image, p.Reason, p.Message), ": ")
+}
+
+var pullReasons = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed"}
+
+// Unpulled looks in the namespaces where some nodes and those below them have
+// objects. It goes by namespace, as operators make Pods that no inventory has.
+func (s *Session) Unpulled(ctx context.Context, nodes []*kube.Node) ([]PullFailure, error) {
+	namespaces := map[string]bool{}
+	for n := range kube.Walk(nodes...) {
+		for _, ref := range kube.Inventory(n.Object) {
+			if namespaces[ref.Namespace] = true; ref.Kind == "Namespace" {
+				namespaces[ref.Name] = true
+			}
+		}
+		namespaces[n.Text("spec", "targetNamespace")] = true
+	}
+	delete(namespaces, "")
+	failures := []PullFailure{}
+	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
+		var pods corev1.PodList
+		if err := s.Kube.List(ctx, &pods, client.InNamespace(namespace)); err != nil && !apierrors.IsForbidden(err) {
+			return failures, fmt.Errorf("list the Pods in %s: %w", namespace, err)
+		}
+		for _, pod := range pods.Items {
+			for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+				if waiting := container.State.Waiting; waiting != nil && slices.Contains(pullReasons, waiting.Reason) {
+					failures = append(failures, PullFailure{"Pod/" + namespace + "/" + pod.Name, container.Image, waiting.Reason, waiting.Message})
+				}
+			}
+		}
+	}
+	if len(failures) == 0 {
+		return failures, nil
+	}
+	hide := s.Kube.Hider(ctx, nodes...)
+	for i, failure := range failures {
+		failures[i].Image, failures[i].Message = hide(failure.Image), hide(failure.Message)
+	}
+	return failures, nil
+}
+
+// RunningImage is an image that a cluster runs.
+type RunningImage struct {
+	Ref oci.Reference `json:"ref"`
+	// Address is that of one workload or Pod that names it.
+	Address string `json:"address"`
+}
+
+// ServedBy reports whether a node would get the image from a release that
+// carries another. A digest alone decides, where there is one.
+func (i RunningImage) ServedBy(carried oci.Reference) bool {
+	return carried == i.Ref || i.Ref.Digest != "" && carried.Digest == i.Ref.Digest && carried.Name() == i.Ref.Name()
+}
+
+// Images lists, sorted, the images of the whole cluster's Pods, and of the
+// workloads that may have none just now.
+func (c *Cluster) Images(ctx context.Context) ([]RunningImage, error) {
+	first := map[oci.Reference]string{}
+	for _, kind := range []object.ID{
+		{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
+		{Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"}, {Kind: "Pod"},
+	} {
+		found, err := c.Kube.Find(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range found {
+			for _, ref := range imagesOf(o) {
+				if first[ref] == "" {
+					first[ref] = o.Address()
+				}
+			}
+		}
+	}
+	running := []RunningImage{}
+	for ref, address := range first {
+		running = append(running, RunningImage{ref, address})
+	}
+	slices.SortFunc(running, func(a, b RunningImage) int { return strings.Compare(a.Ref.String(), b.Ref.String()) })
+	return running, nil
+}
+
+func imagesOf(o *object.Object) (refs []oci.Reference) {
+	for _, mention := range images.Find(o.Unstructured) {
+		if ref, err := oci.ParseImage(mention.Text); err == nil && !mention.Guess && strings.HasPrefix(mention.Field, "spec") {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
