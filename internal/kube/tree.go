@@ -70,6 +70,20 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 	return t, nil
 }
 
+// NewTree links Flux objects that are already at hand, as [Client.ReadTree] links
+// those that it reads.
+func NewTree(blueprint string, objects []*object.Object) *Tree {
+	t := &Tree{Blueprint: blueprint, index: map[object.ID]*Node{}}
+	for _, o := range objects {
+		t.add(o)
+	}
+	t.link()
+	for _, n := range t.Nodes {
+		n.Source = t.index[n.SourceID()]
+	}
+	return t
+}
+
 func (t *Tree) list(ctx context.Context, c *Client, kind string, opts ...client.ListOption) error {
 	found, err := c.Find(ctx, object.NewID(kind, "", ""), opts...)
 	for _, o := range found {
