@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"net/http"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -25,16 +25,15 @@ import (
 // ErrNoKubeconfig says that no cluster is configured at all.
 var ErrNoKubeconfig = errors.New("no kubeconfig names a cluster")
 
-const (
-	requestTimeout = 30 * time.Second
-	sideBySide     = 16
-)
+// sideBySide is how many requests [Each] makes at a time.
+const sideBySide = 16
 
 // Client is a connection to an API server. It is safe for concurrent use.
 type Client struct {
 	client.Client
 	Config    *rest.Config
 	Discovery discovery.DiscoveryInterface
+	transport *transport
 }
 
 // Connect finds the cluster as kubectl does. It makes no request.
@@ -51,21 +50,28 @@ func Connect(kubeconfig, context string) (*Client, error) {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	// The API server's own priority and fairness paces us.
-	config.QPS, config.Timeout, config.UserAgent = -1, requestTimeout, "bundle"
+	config.QPS, config.UserAgent = -1, "bundle"
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	return New(config)
 }
 
 // New connects with a given configuration, such as one that impersonates.
 func New(config *rest.Config) (*Client, error) {
-	http, err := rest.HTTPClientFor(config)
+	next, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
-	c := &Client{Config: config}
-	if c.Discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, http); err == nil {
-		c.Client, err = client.New(config, client.Options{HTTPClient: http, Log: logr.Discard()})
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
+	c := &Client{Config: config, transport: &transport{next: next, readyURL: server.JoinPath("readyz").String()}}
+	httpClient := &http.Client{Transport: c.transport}
+	c.Discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	c.Client, err = client.New(config, client.Options{HTTPClient: httpClient, Log: logr.Discard()})
 	return c, err
 }
 
