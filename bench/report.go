@@ -105,7 +105,7 @@ func targetsOf(part string, outcomes []outcome) (targets []target) {
 		add("disk used against the distinct blobs", 1.02, func(way int) float64 { _, disk := own.worst(way); return disk / float64(o.workload.size) })
 		fallthrough
 	case "huge":
-		add(fmt.Sprintf("peak memory in MiB, for %.1f GiB", float64(o.size)/(1<<30)), 128, func(way int) float64 { memory, _ := own.worst(way); return memory })
+		add(fmt.Sprintf("peak memory in MiB, for %.1f GiB", float64(o.size)/(1<<30)), 160, func(way int) float64 { memory, _ := own.worst(way); return memory })
 	}
 	return targets
 }

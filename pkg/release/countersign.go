@@ -23,7 +23,7 @@ func (r *Release) sign(ctx context.Context, signer *sign.Signer, revision string
 		}
 		annotating := signer
 		if i == 0 && revision != "" {
-			annotating = signer.Annotating(map[string]string{ocispec.AnnotationRevision: revision})
+			annotating = signer.WithAnnotations(map[string]string{ocispec.AnnotationRevision: revision})
 		}
 		made, err := signBoth(annotating, p.Descriptor.Digest)
 		if err != nil {

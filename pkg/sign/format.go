@@ -26,7 +26,7 @@ const (
 
 // TagSignature is a signature in cosign's tag format.
 type TagSignature struct {
-	// Payload is the claim that was signed.
+	// Payload is the JSON that was signed. It names the subject's digest.
 	Payload []byte
 	// Signature is in base64.
 	Signature string

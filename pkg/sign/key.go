@@ -1,6 +1,6 @@
 // Package sign makes and checks cosign signatures with keys alone: it asks no
-// transparency log and no trust root, so it works with no network. It deals in
-// bytes, and leaves their place in a registry to its callers.
+// transparency log and no trust root, so it works with no network. It takes and
+// returns bytes; storing signatures in a registry is its callers' job.
 package sign
 
 import (
@@ -86,6 +86,7 @@ func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
 	return PublicKey{der: der, verifier: verifier}, nil
 }
 
+// fluxVerifies reports whether source-controller, which always hashes with SHA-256, can use the key.
 func fluxVerifies(key crypto.PublicKey) bool {
 	switch key := key.(type) {
 	case *ecdsa.PublicKey:
@@ -97,7 +98,7 @@ func fluxVerifies(key crypto.PublicKey) bool {
 	}
 }
 
-// PEM is the key as cosign writes it, whatever the spelling of the file it came from.
+// PEM returns the key as cosign writes it, whatever the encoding of the file it came from.
 func (k PublicKey) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: publicKeyType, Bytes: k.der})
 }
@@ -105,7 +106,8 @@ func (k PublicKey) PEM() []byte {
 // Fingerprint is "sha256:" and the hash of the key's DER encoding.
 func (k PublicKey) Fingerprint() string { return digest.FromBytes(k.der).String() }
 
-// decodePEM takes what Windows tools make of a file too: a byte order mark, or UTF-16.
+// decodePEM reads the one PEM block of a key file. The file may start with a byte
+// order mark and be in UTF-16, as Windows tools write it.
 func decodePEM(data []byte) (*pem.Block, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

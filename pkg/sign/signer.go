@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/secure-systems-lab/go-securesystemslib/encrypted"
 	"github.com/sigstore/cosign/v2/pkg/cosign"
 	"github.com/sigstore/cosign/v2/pkg/cosign/bundle"
 	"github.com/sigstore/cosign/v2/pkg/types"
@@ -21,16 +22,16 @@ import (
 	"github.com/sigstore/sigstore/pkg/signature/payload"
 )
 
-// Signer signs digests. With a key from a file, the same digest always gives
-// the same bytes. It is safe for concurrent use.
+// Signer signs the digests of manifests. With a key from a file, the same digest
+// always gives the same signature. It is safe for concurrent use.
 type Signer struct {
 	key         signature.Signer
 	public      PublicKey
 	annotations map[string]string
 }
 
-// LoadSigner decrypts a private key in cosign's format. By design that takes
-// a core for some tenths of a second, so callers do well to run it beside other work.
+// LoadSigner decrypts a private key in cosign's format. That keeps one core busy
+// for some tenths of a second, so callers may want to run it beside other work.
 func LoadSigner(data, password []byte) (*Signer, error) {
 	block, err := decodePEM(data)
 	if err != nil {
@@ -43,9 +44,10 @@ func LoadSigner(data, password []byte) (*Signer, error) {
 	default:
 		return nil, fmt.Errorf("%w: found %q, not a key in cosign's format; convert it with `cosign import-key-pair`", ErrInvalidKey, block.Type)
 	}
-	der, err := unseal(block.Bytes, password)
-	// scrypt leaves 32 MiB of garbage, and a heap that may grow to twice that before it is collected.
-	go debug.FreeOSMemory()
+	der, err := encrypted.Decrypt(block.Bytes, password)
+	// Decrypting leaves 64 MiB of garbage. Return it to the system now, or the
+	// buffers of the transfer that follows would come on top of it.
+	debug.FreeOSMemory()
 	if err != nil {
 		return nil, fmt.Errorf("%w: the password is wrong, or the key is damaged", ErrInvalidKey)
 	}
@@ -55,25 +57,25 @@ func LoadSigner(data, password []byte) (*Signer, error) {
 	}
 	private, ok := parsed.(crypto.Signer)
 	if !ok {
-		return nil, fmt.Errorf("%w: this kind of key can't sign", ErrInvalidKey)
+		return nil, fmt.Errorf("%w: this kind of key can't sign; make one with `bundle keygen`", ErrInvalidKey)
 	}
 	public, err := newPublicKey(private.Public())
 	if err != nil {
 		return nil, err
 	}
-	return &Signer{key: repeatable{private}, public: public}, nil
+	return &Signer{key: deterministicSigner{private}, public: public}, nil
 }
 
 // Public is the key that verifies what s signs.
 func (s *Signer) Public() PublicKey { return s.public }
 
-// Annotating is a signer whose signatures also vouch for some annotations, as
-// those of `cosign sign -a` do.
-func (s *Signer) Annotating(annotations map[string]string) *Signer {
+// WithAnnotations returns a signer whose signatures also cover the annotations,
+// as those of `cosign sign -a` do.
+func (s *Signer) WithAnnotations(annotations map[string]string) *Signer {
 	return &Signer{key: s.key, public: s.public, annotations: maps.Clone(annotations)}
 }
 
-// SignTag signs a manifest's digest in the tag format. The claim names no
+// SignTag signs a manifest's digest in the tag format. The payload names no
 // repository, because the manifest will be copied to many.
 func (s *Signer) SignTag(subject digest.Digest) (TagSignature, error) {
 	var optional map[string]any
@@ -108,18 +110,19 @@ func (s *Signer) SignBundle(subject digest.Digest) ([]byte, error) {
 
 const statementFormat = `{"_type":"https://in-toto.io/Statement/v1","subject":[%s],"predicateType":%q,"predicate":{}}`
 
+// attest signs an in-toto statement about subject, and wraps it in a Sigstore bundle.
 func (s *Signer) attest(subject digest.Digest, predicateType string) ([]byte, error) {
 	if err := subject.Validate(); err != nil {
 		return nil, err
 	}
-	about, err := json.Marshal(struct {
+	subjectJSON, err := json.Marshal(struct {
 		Digest      map[digest.Algorithm]string `json:"digest"`
 		Annotations map[string]string           `json:"annotations,omitempty"`
 	}{map[digest.Algorithm]string{subject.Algorithm(): subject.Encoded()}, s.annotations})
 	if err != nil {
 		return nil, err
 	}
-	statement := fmt.Appendf(nil, statementFormat, about, predicateType)
+	statement := fmt.Appendf(nil, statementFormat, subjectJSON, predicateType)
 	envelope, err := dsse.WrapSigner(s.key, types.IntotoPayloadType).SignMessage(bytes.NewReader(statement))
 	if err != nil {
 		return nil, err
@@ -138,18 +141,18 @@ func (s *Signer) attest(subject digest.Digest, predicateType string) ([]byte, er
 	return compact.Bytes(), err
 }
 
-// repeatable signs as RFC 6979 says, where cosign's own signer draws a random
-// number. Packing a release twice then gives the same archive.
-type repeatable struct{ key crypto.Signer }
+// deterministicSigner signs as RFC 6979 describes, so that packing a release twice
+// gives the same archive. cosign's own signer draws a random number each time.
+type deterministicSigner struct{ key crypto.Signer }
 
-func (r repeatable) PublicKey(...signature.PublicKeyOption) (crypto.PublicKey, error) {
-	return r.key.Public(), nil
+func (d deterministicSigner) PublicKey(...signature.PublicKeyOption) (crypto.PublicKey, error) {
+	return d.key.Public(), nil
 }
 
-func (r repeatable) SignMessage(message io.Reader, _ ...signature.SignOption) ([]byte, error) {
+func (d deterministicSigner) SignMessage(message io.Reader, _ ...signature.SignOption) ([]byte, error) {
 	hash := sha256.New()
 	if _, err := io.Copy(hash, message); err != nil {
 		return nil, err
 	}
-	return r.key.Sign(nil, hash.Sum(nil), crypto.SHA256)
+	return d.key.Sign(nil, hash.Sum(nil), crypto.SHA256)
 }

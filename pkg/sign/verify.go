@@ -16,7 +16,7 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/verify"
 )
 
-// ErrUnverified marks content for which none of the trusted keys vouches.
+// ErrUnverified marks content that none of the trusted keys has signed.
 var ErrUnverified = errors.New("verification failed")
 
 // PublicKeys are the trusted keys. A signature by any one of them is enough.
@@ -67,6 +67,14 @@ func (keys PublicKeys) VerifyBundle(ctx context.Context, subject digest.Digest, 
 	})
 }
 
+// IsBundle reports whether cosign, and so Flux, takes data for a Sigstore bundle.
+// It does not say who signed it, or what.
+func IsBundle(data []byte) bool {
+	var parsed bundle.Bundle
+	return parsed.UnmarshalJSON(data) == nil && parsed.MinVersion("v0.3")
+}
+
+// tryEach runs check with each key, until one passes.
 func (keys PublicKeys) tryEach(subject digest.Digest, check func(*cosign.CheckOpts) error) error {
 	if len(keys) == 0 {
 		return fmt.Errorf("%w: no public key was given", ErrUnverified)
