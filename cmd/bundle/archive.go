@@ -66,11 +66,11 @@ func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (opts air
 }
 
 // holdings needs no key: a false base can only make a delta that the site refuses.
-func (c *call) holdings(ctx context.Context, client *oci.Client, base string) (release.Holdings, error) {
+func (c *call) holdings(ctx context.Context, client *oci.Client, base string) (release.RegistryContents, error) {
 	if file, err := os.Open(base); err == nil {
 		defer file.Close()
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-			return release.Holdings{}, badInputf("the file is empty; write it again with `bundle receipt`")
+			return release.RegistryContents{}, badInputf("the file is empty; write it again with `bundle receipt`")
 		}
 		if holdings, err := airgap.ReadReceipt(file); !errors.Is(err, airgap.ErrNoReceipt) {
 			return holdings, err
@@ -82,17 +82,17 @@ func (c *call) holdings(ctx context.Context, client *oci.Client, base string) (r
 	} else {
 		var done func()
 		if origin, done, err = c.origin(ctx, base); errors.Is(err, release.ErrInvalid) {
-			return release.Holdings{}, badInputf("it is neither a receipt nor an uncompressed archive")
+			return release.RegistryContents{}, badInputf("it is neither a receipt nor an uncompressed archive")
 		} else if err != nil {
-			return release.Holdings{}, err
+			return release.RegistryContents{}, err
 		}
 		defer done()
 	}
 	claims, err := origin.Inspect(ctx)
 	if err != nil {
-		return release.Holdings{}, err
+		return release.RegistryContents{}, err
 	}
-	return claims.Holdings(ctx)
+	return claims.RegistryContents(ctx)
 }
 
 // writeArchive writes a release where -o says, and says what it holds.

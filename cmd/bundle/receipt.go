@@ -36,7 +36,7 @@ func runReceipt(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	holdings, err := release.HoldingsAt(ctx, client, prefix)
+	holdings, err := release.ReadRegistryContents(ctx, client, prefix)
 	if err != nil {
 		return err
 	}
@@ -47,12 +47,12 @@ func runReceipt(ctx context.Context, c *call) error {
 		c.out.Warnf("no release is under %s; PREFIX is the one that import was given, without a blueprint's name", prefix)
 	}
 	result := struct {
-		File     string                `json:"file"`
-		Releases []release.HeldRelease `json:"releases"`
-		Blobs    int                   `json:"blobs"`
-		Bytes    int64                 `json:"bytes"`
-		Gaps     []string              `json:"gaps"`
-	}{File: c.String("output"), Releases: append([]release.HeldRelease{}, holdings.Releases...), Gaps: append([]string{}, holdings.Gaps...)}
+		File     string       `json:"file"`
+		Releases []release.ID `json:"releases"`
+		Blobs    int          `json:"blobs"`
+		Bytes    int64        `json:"bytes"`
+		Gaps     []string     `json:"gaps"`
+	}{File: c.String("output"), Releases: append([]release.ID{}, holdings.Releases...), Gaps: append([]string{}, holdings.Gaps...)}
 	for _, part := range holdings.Parts {
 		for _, desc := range part.Blobs {
 			result.Blobs, result.Bytes = result.Blobs+1, result.Bytes+desc.Size

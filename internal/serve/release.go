@@ -26,7 +26,7 @@ import (
 // release, under the empty prefix. Only what the record reaches is served, and
 // each blob is hashed on its way out.
 func ListenRelease(ctx context.Context, r *release.Release, opts Options) (*Server, error) {
-	items, err := r.Placed(ctx, oci.Prefix{})
+	items, err := r.RegistryItems(ctx, oci.Prefix{})
 	if err != nil {
 		return nil, err
 	}

@@ -169,9 +169,9 @@ func (g *gapWatch) Advance(bytes int64) {
 
 func FuzzReceipt(f *testing.F) {
 	sum := digest.FromString("layer")
-	holdings := release.Holdings{
-		Releases: []release.HeldRelease{{Name: "shop", Version: "1.0.0+7", Digest: sum}},
-		Parts:    []release.HeldPart{{Name: "image redis:8", Blobs: []ocispec.Descriptor{{Digest: sum, Size: 7}}}},
+	holdings := release.RegistryContents{
+		Releases: []release.ID{{Name: "shop", Version: "1.0.0+7", Digest: sum}},
+		Parts:    []release.PartBlobs{{Name: "image redis:8", Blobs: []ocispec.Descriptor{{Digest: sum, Size: 7}}}},
 	}
 	text := string(FormatReceipt(holdings))
 	if got, err := ReadReceipt(strings.NewReader("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))); err != nil || !reflect.DeepEqual(got, holdings) {

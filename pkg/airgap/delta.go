@@ -17,8 +17,8 @@ const deltaFile = "delta.json"
 // delta says what an archive leaves out. It names no repository: the importer
 // finds each blob by itself, so that unsigned bytes can't steer a mount.
 type delta struct {
-	Since   []release.HeldRelease `json:"since"`
-	Omitted []digest.Digest       `json:"omitted"`
+	Since   []release.ID    `json:"since"`
+	Omitted []digest.Digest `json:"omitted"`
 }
 
 func (d delta) gaps() release.Gaps {
@@ -40,7 +40,7 @@ type contents struct {
 	heads heads
 }
 
-func readContents(ctx context.Context, r *release.Release, since []release.Holdings) (*contents, error) {
+func readContents(ctx context.Context, r *release.Release, since []release.RegistryContents) (*contents, error) {
 	index, items, err := r.Contents()
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func readContents(ctx context.Context, r *release.Release, since []release.Holdi
 		return nil, err
 	}
 	held := map[digest.Digest]bool{}
-	for _, holdings := range append([]release.Holdings{r.Base()}, since...) {
+	for _, holdings := range append([]release.RegistryContents{r.Base()}, since...) {
 		c.delta.Since = append(c.delta.Since, holdings.Releases...)
 		for _, part := range holdings.Parts {
 			for _, desc := range part.Blobs {

@@ -37,7 +37,7 @@ const (
 )
 
 // FormatReceipt writes holdings as text that a person can vet. The same holdings give the same text.
-func FormatReceipt(holdings release.Holdings) []byte {
+func FormatReceipt(holdings release.RegistryContents) []byte {
 	text := bytes.NewBufferString(receiptTitle + strconv.Itoa(receiptFormat) + "\n" + receiptLegend + "\n")
 	for _, r := range holdings.Releases {
 		fmt.Fprintf(text, "holds %s %s %s\n", r.Name, r.Version, r.Digest)
@@ -52,7 +52,7 @@ func FormatReceipt(holdings release.Holdings) []byte {
 }
 
 // ReadReceipt reads what [FormatReceipt] wrote, also after a Windows editor or shell has saved it.
-func ReadReceipt(from io.Reader) (holdings release.Holdings, err error) {
+func ReadReceipt(from io.Reader) (holdings release.RegistryContents, err error) {
 	limited := &io.LimitedReader{R: from, N: maxReceiptSize}
 	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	lines.Scan()
@@ -67,33 +67,33 @@ func ReadReceipt(from io.Reader) (holdings release.Holdings, err error) {
 	}
 	for number := 2; lines.Scan(); number++ {
 		if !readReceiptLine(&holdings, strings.Fields(lines.Text())) {
-			return release.Holdings{}, fmt.Errorf("%w at line %d: %.100q; strike that line out, or write it again with `bundle receipt`", ErrInvalidReceipt, number, lines.Text())
+			return release.RegistryContents{}, fmt.Errorf("%w at line %d: %.100q; strike that line out, or write it again with `bundle receipt`", ErrInvalidReceipt, number, lines.Text())
 		}
 	}
 	if err = lines.Err(); limited.N == 0 {
 		err = fmt.Errorf("it is larger than %d MiB", maxReceiptSize>>20)
 	}
 	if err != nil {
-		return release.Holdings{}, fmt.Errorf("%w: %w", ErrInvalidReceipt, err)
+		return release.RegistryContents{}, fmt.Errorf("%w: %w", ErrInvalidReceipt, err)
 	}
 	return holdings, nil
 }
 
-func readReceiptLine(into *release.Holdings, words []string) (ok bool) {
+func readReceiptLine(into *release.RegistryContents, words []string) (ok bool) {
 	switch {
 	case len(words) == 0 || strings.HasPrefix(words[0], "#"):
 		return true
 	case words[0] == "holds" && len(words) == 4:
-		held := release.HeldRelease{Name: words[1], Version: words[2], Digest: digest.Digest(words[3])}
+		held := release.ID{Name: words[1], Version: words[2], Digest: digest.Digest(words[3])}
 		into.Releases = append(into.Releases, held)
 		return held.Digest.Validate() == nil
 	case words[0] == "from":
-		into.Parts = append(into.Parts, release.HeldPart{Name: strings.Join(words[1:], " ")})
+		into.Parts = append(into.Parts, release.PartBlobs{Name: strings.Join(words[1:], " ")})
 		return true
 	case len(words) != 2:
 		return false
 	case len(into.Parts) == 0:
-		into.Parts = []release.HeldPart{{}}
+		into.Parts = []release.PartBlobs{{}}
 	}
 	size, err := strconv.ParseInt(words[1], 10, 64)
 	desc, part := ocispec.Descriptor{Digest: digest.Digest(words[0]), Size: size}, &into.Parts[len(into.Parts)-1]

@@ -20,7 +20,7 @@ type WriteOptions struct {
 	// Split, if not zero, is the size of the parts path.001, path.002 and so on.
 	Split int64
 	// Since makes a delta, which leaves out the layers that any of these hold.
-	Since    []release.Holdings
+	Since    []release.RegistryContents
 	Progress oci.Progress
 }
 

@@ -271,8 +271,8 @@ func TestSetsAreMergedAtTheSiteAndPrunedWithTheirSubject(t *testing.T) {
 	image.addToSet([]byte("{}"), map[string]string{sign.TagSignatureAnnotation: "bGF0ZXI="})
 	// The second comes as a delta, through a pipe.
 	var stream bytes.Buffer
-	since := must(release.HoldingsAt(t.Context(), plainClient, oci.Prefix{Registry: site.Host, Path: "site"}))
-	must(airgap.WriteStream(t.Context(), version("2.0.0", vendorTree("")), &stream, airgap.WriteOptions{Since: []release.Holdings{since}}))
+	since := must(release.ReadRegistryContents(t.Context(), plainClient, oci.Prefix{Registry: site.Host, Path: "site"}))
+	must(airgap.WriteStream(t.Context(), version("2.0.0", vendorTree("")), &stream, airgap.WriteOptions{Since: []release.RegistryContents{since}}))
 	second := publish(t, must(must(airgap.OpenStream(&stream, "stdin")).Open(t.Context(), ourKeys())), site)
 	prune := func() {
 		succeeds(t, must(release.PlanPrune(t.Context(), plainClient, second.Ref.WithTag(""), release.PruneOptions{Keep: 1})).Run(t.Context()))

@@ -70,7 +70,7 @@ func (r *Release) Countersigned(ctx context.Context, signer *sign.Signer) (*Rele
 
 // Signed is a release that [Countersign] has signed.
 type Signed struct {
-	HeldRelease
+	ID
 	// Changed is false if the key had signed it all before.
 	Changed bool `json:"changed"`
 }

@@ -16,11 +16,11 @@ import (
 
 // receipt goes through the text, as one that is carried back does.
 func (w *world) receipt(site *lab.Registry) airgap.WriteOptions {
-	text := airgap.FormatReceipt(must(release.HoldingsAt(w.t.Context(), w.client, prefixOf(site))))
+	text := airgap.FormatReceipt(must(release.ReadRegistryContents(w.t.Context(), w.client, prefixOf(site))))
 	if bytes.Contains(text, []byte(site.Host)) {
 		w.t.Errorf("the receipt names the site:\n%s", text)
 	}
-	return airgap.WriteOptions{Since: []release.Holdings{must(airgap.ReadReceipt(bytes.NewReader(text)))}}
+	return airgap.WriteOptions{Since: []release.RegistryContents{must(airgap.ReadReceipt(bytes.NewReader(text)))}}
 }
 
 func isCatalog(r *http.Request) bool { return strings.Contains(r.URL.Path, "_catalog") }
@@ -87,7 +87,7 @@ func TestADeltaWithoutItsBaseWritesNothing(t *testing.T) {
 
 	site.Wrap(nil)
 	must(0, os.Truncate(site.BlobFile(w.images[redis].Layers[1]), 10))
-	if gaps := must(release.HoldingsAt(t.Context(), w.client, prefixOf(site))).Gaps; len(gaps) != 2 || !strings.Contains(gaps[1], layer) {
+	if gaps := must(release.ReadRegistryContents(t.Context(), w.client, prefixOf(site))).Gaps; len(gaps) != 2 || !strings.Contains(gaps[1], layer) {
 		t.Errorf("the gaps are %q", gaps)
 	}
 	if data := joined(w.write(w.receipt(site)).Files); !bytes.Contains(data, must(os.ReadFile(w.upstream.BlobFile(layer)))) || len(data) > 1500<<10 {
@@ -97,7 +97,7 @@ func TestADeltaWithoutItsBaseWritesNothing(t *testing.T) {
 
 func TestADeltaCannotPassForWhole(t *testing.T) {
 	w := newWorld(t)
-	since := airgap.WriteOptions{Since: []release.Holdings{must(w.seal().Claims().Holdings(t.Context()))}}
+	since := airgap.WriteOptions{Since: []release.RegistryContents{must(w.seal().Claims().RegistryContents(t.Context()))}}
 	delta := w.write(since).Files[0]
 	archive := must(airgap.Open(delta))
 	defer archive.Close()
@@ -118,7 +118,7 @@ func TestADeltaCannotPassForWhole(t *testing.T) {
 
 func TestVerifyListsEveryFindingOfADelta(t *testing.T) {
 	w := newWorld(t)
-	since := airgap.WriteOptions{Since: []release.Holdings{must(w.seal().Claims().Holdings(t.Context()))}}
+	since := airgap.WriteOptions{Since: []release.RegistryContents{must(w.seal().Claims().RegistryContents(t.Context()))}}
 	w.setImage(shopImage, lab.ImageOptions{Seed: "rebuilt"})
 	data := must(os.ReadFile(w.write(since).Files[0]))
 	data[w.layerOffset(data, shopImage, 0)] ^= 1

@@ -25,7 +25,7 @@ var (
 type Gaps struct {
 	// Omitted are left out, because a site that holds Since has them.
 	Omitted map[digest.Digest]bool
-	Since   []HeldRelease
+	Since   []ID
 	// Next gives the blobs of a stream that are still to come, and then [io.EOF].
 	// Each must be read before the next is asked for. It is nil for a file.
 	Next func() (digest.Digest, io.Reader, error)
@@ -35,12 +35,12 @@ type Gaps struct {
 func (r *Release) Omitted() int { return len(r.gaps.Omitted) }
 
 // Base is what the site must hold for the release's archive to be enough.
-func (r *Release) Base() Holdings {
-	var omitted HeldPart
+func (r *Release) Base() RegistryContents {
+	var omitted PartBlobs
 	for sum := range r.gaps.Omitted {
 		omitted.Blobs = append(omitted.Blobs, ocispec.Descriptor{Digest: sum})
 	}
-	return Holdings{Releases: r.gaps.Since, Parts: []HeldPart{omitted}}
+	return RegistryContents{Releases: r.gaps.Since, Parts: []PartBlobs{omitted}}
 }
 
 // spareOmitted takes what a delta leaves out off the result of a check.

@@ -11,54 +11,54 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// Holdings is what a site has, and so what a delta can leave out.
-type Holdings struct {
-	Releases []HeldRelease
+// RegistryContents is what a site has, and so what a delta can leave out.
+type RegistryContents struct {
+	Releases []ID
 	// Parts lists each blob once, under the first image, chart or source that has it.
-	Parts []HeldPart
+	Parts []PartBlobs
 	// Gaps says what the releases name and the site lacks.
 	Gaps []string
 }
 
-// HeldRelease names a release.
-type HeldRelease struct {
+// ID names a release.
+type ID struct {
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
 	Digest  digest.Digest `json:"digest"`
 }
 
-func (r HeldRelease) String() string { return r.Name + " " + r.Version }
+func (r ID) String() string { return r.Name + " " + r.Version }
 
-// HeldPart is an image, a chart, a source or a release's own files.
-type HeldPart struct {
+// PartBlobs is an image, a chart, a source or a release's own files.
+type PartBlobs struct {
 	// Name is "image docker.io/library/redis:8", or the like.
 	Name  string
 	Blobs []ocispec.Descriptor
 }
 
-// Holdings is what a site has once it has imported the release.
-func (u Unverified) Holdings(ctx context.Context) (Holdings, error) {
+// RegistryContents is what a site has once it has imported the release.
+func (u Unverified) RegistryContents(ctx context.Context) (RegistryContents, error) {
 	graph, err := oci.Walk(ctx, u.content.items())
 	if err != nil {
-		return Holdings{}, unverified(err)
+		return RegistryContents{}, unverified(err)
 	}
-	return Holdings{Releases: []HeldRelease{u.content.held()}, Parts: []HeldPart{{u.content.parts[0].name, graph.Blobs()}}}, nil
+	return RegistryContents{Releases: []ID{u.content.held()}, Parts: []PartBlobs{{u.content.parts[0].name, graph.Blobs()}}}, nil
 }
 
-func (r *Release) held() HeldRelease { return HeldRelease{r.record.Name, r.record.Version, r.Digest()} }
+func (r *Release) held() ID { return ID{r.record.Name, r.record.Version, r.Digest()} }
 
-// HoldingsAt asks a registry for each blob of each release under the prefix.
+// ReadRegistryContents asks a registry for each blob of each release under the prefix.
 // It checks no signature, and reads no more of a blob than its first byte.
-func HoldingsAt(ctx context.Context, client *oci.Client, prefix oci.Prefix) (Holdings, error) {
+func ReadRegistryContents(ctx context.Context, client *oci.Client, prefix oci.Prefix) (RegistryContents, error) {
 	found, err := survey(ctx, client, prefix)
 	if err != nil {
-		return Holdings{}, err
+		return RegistryContents{}, err
 	}
 	stocks, err := found.stocks(ctx, client, func(digest.Digest) bool { return true })
 	if err != nil {
-		return Holdings{}, err
+		return RegistryContents{}, err
 	}
-	var holdings Holdings
+	var holdings RegistryContents
 	for _, s := range found.releases {
 		holdings.Releases = append(holdings.Releases, s.held())
 	}
@@ -67,7 +67,7 @@ func HoldingsAt(ctx context.Context, client *oci.Client, prefix oci.Prefix) (Hol
 	}
 	listed := map[digest.Digest]bool{}
 	for _, s := range stocks {
-		part := HeldPart{Name: s.name}
+		part := PartBlobs{Name: s.name}
 		for _, desc := range s.held {
 			if !listed[desc.Digest] {
 				part.Blobs, listed[desc.Digest] = append(part.Blobs, desc), true

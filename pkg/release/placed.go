@@ -7,10 +7,10 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// Placed lists all that an empty registry has once the release is published
+// RegistryItems lists all that an empty registry has once the release is published
 // under prefix, for a server that reads it in place. An artifact is listed once
 // for each of its tags, and a referrer with none. Of two with one tag, the later holds.
-func (r *Release) Placed(ctx context.Context, prefix oci.Prefix) ([]oci.Item, error) {
+func (r *Release) RegistryItems(ctx context.Context, prefix oci.Prefix) ([]oci.Item, error) {
 	layout := Layout{Prefix: prefix, Name: r.record.Name}
 	marker, err := layout.newMarker()
 	if err != nil {

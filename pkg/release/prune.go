@@ -44,7 +44,7 @@ type Pruning struct {
 
 // Verdict is the fate of one release.
 type Verdict struct {
-	HeldRelease
+	ID
 	Delete bool `json:"delete"`
 	// Reason says why it stays.
 	Reason string `json:"reason,omitempty"`
@@ -155,7 +155,7 @@ func (p *pruner) judge(ctx context.Context, own []*shelved, opts PruneOptions) (
 		if reasons[i] == "" {
 			old = append(old, r)
 		}
-		p.Releases = append(p.Releases, Verdict{HeldRelease: r.held(), Delete: reasons[i] == "", Reason: reasons[i]})
+		p.Releases = append(p.Releases, Verdict{ID: r.held(), Delete: reasons[i] == "", Reason: reasons[i]})
 	}
 	return old, nil
 }
