@@ -32,7 +32,7 @@ type command struct {
 	about string
 	// example holds one command a line.
 	example string
-	// flags need not list --json, which every command takes.
+	// flags need not list --json and --verbose, which every command takes.
 	flags []cli.Flag
 	run   func(ctx context.Context, c *call) error
 }
@@ -108,7 +108,9 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 			if err != nil {
 				return err
 			}
-			parsed, out.JSON = true, c.Bool("json")
+			parsed = true
+			out.JSON = c.Bool("json")
+			out.Verbose = c.Bool("verbose")
 			return cmd.run(ctx, c)
 		},
 	}
@@ -120,7 +122,10 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 }
 
 func (cmd command) allFlags() []cli.Flag {
-	return append(slices.Clone(cmd.flags), &cli.BoolFlag{Name: "json", Usage: "print the result as JSON"})
+	return append(slices.Clone(cmd.flags),
+		&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
+		&cli.BoolFlag{Name: "verbose", Usage: "print long warnings whole"},
+	)
 }
 
 func (cmd command) synopsis() string {

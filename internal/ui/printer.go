@@ -28,6 +28,8 @@ const (
 type Printer struct {
 	// JSON makes results JSON in place of text.
 	JSON bool
+	// Verbose prints long warnings whole.
+	Verbose bool
 
 	stdout, stderr io.Writer
 	// live says that stderr is a terminal on which a line can be redrawn.
@@ -99,9 +101,42 @@ func (p *Printer) print(text string) error {
 // Notef says what was done.
 func (p *Printer) Notef(format string, args ...any) { p.say("", "", fmt.Sprintf(format, args...)) }
 
-// Warnf says what deserves a look, though the command goes on.
+// Warnf says what deserves a look, though the command goes on. A long warning
+// is cut short, so its first line must hold the count and the advice.
 func (p *Printer) Warnf(format string, args ...any) {
-	p.say(yellow, "warning: ", fmt.Sprintf(format, args...))
+	p.say(yellow, "warning: ", p.shorten(fmt.Sprintf(format, args...)))
+}
+
+// WarnList is one warning about many things: a headline, and then a line for
+// each item. With no items it prints nothing.
+func (p *Printer) WarnList(headline string, items []string) {
+	if len(items) > 0 {
+		p.Warnf("%s", list(headline, items))
+	}
+}
+
+// NoteList is [Printer.WarnList] for what needs no action.
+func (p *Printer) NoteList(headline string, items []string) {
+	if len(items) > 0 {
+		p.Notef("%s", p.shorten(list(headline, items)))
+	}
+}
+
+func list(headline string, items []string) string {
+	return headline + "\n  " + strings.Join(items, "\n  ")
+}
+
+// maxWarningLines keeps one warning from pushing the others off the screen.
+const maxWarningLines = 10
+
+// shorten cuts a text to [maxWarningLines], of which the last says how to see the rest.
+func (p *Printer) shorten(text string) string {
+	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	if p.Verbose || len(lines) <= maxWarningLines {
+		return text
+	}
+	shown := lines[:maxWarningLines-1]
+	return fmt.Sprintf("%s\n  ... and %d more; --verbose shows all", strings.Join(shown, "\n"), len(lines)-len(shown))
 }
 
 // Errorf says why the command failed.
