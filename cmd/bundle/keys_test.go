@@ -14,7 +14,8 @@ import (
 )
 
 func TestPrivateKey(t *testing.T) {
-	pair, want := vendorKeys()
+	pair := testKeys()["vendor"]
+	want := orPanic(sign.ParsePublicKey(pair.Public))
 	t.Setenv("VENDOR", string(pair.Private))
 	cmd := command{name: "try", flags: []cli.Flag{privateKeyFlag()}, run: func(ctx context.Context, c *call) error {
 		wait, err := c.signer(ctx)
@@ -22,7 +23,7 @@ func TestPrivateKey(t *testing.T) {
 			return err
 		}
 		signer, err := wait()
-		if err == nil && signer.Public().Fingerprint() != want.Public().Fingerprint() {
+		if err == nil && signer.Public().Fingerprint() != want.Fingerprint() {
 			t.Errorf("loaded %s", signer.Public().Fingerprint())
 		}
 		if words := c.trustWords(); !slices.Equal(words, []string{"--key", "PUB"}) {
