@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -54,15 +55,10 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	for _, moved := range published.MovedTags {
 		c.out.Notef("Moved the tag of %s from %.19s to %.19s.", moved.Image, moved.Found, moved.Want)
 	}
-	for _, conflict := range published.TagConflicts {
-		c.out.Warnf("%s; the tag was left as it is, and --move-tags moves it", conflict)
-	}
-	for _, name := range published.PartlySigned {
-		c.out.Notef("The registry's tags are immutable, so %s did not get every signature in both formats; Flux finds a trusted one.", name)
-	}
-	for _, name := range published.Unlisted {
-		c.out.Warnf("the registry's tags are immutable, so cosign won't find the new %s; let tags that start with sha256- change, and run this again", name)
-	}
+	c.warnOfTagConflicts(published.TagConflicts)
+	c.out.NoteList("The registry's tags are immutable, so these did not get every signature in both formats. Flux still finds a trusted one:", published.PartlySigned)
+	c.out.WarnList(fmt.Sprintf("the registry's tags are immutable, so cosign won't find %s. Let tags that start with sha256- change, and run this again:",
+		ui.Count(len(published.Unlisted), "new attachment")), published.Unlisted)
 	if record := r.Record(); published.Changed {
 		c.out.Notef("Published %s (%s), uploading %s.", identify(r),
 			contents(len(record.Images), len(record.Charts), len(record.Sources)), ui.Size(published.Uploaded))
@@ -83,4 +79,14 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	byVersion := published.Ref.WithTag(published.Ref.Tag)
 	c.out.Next(slices.Concat([]string{"emit", "oci://" + byVersion.String()}, c.trustWords(), c.accessWords())...)
 	return nil
+}
+
+// warnOfTagConflicts names the images that nodes would pull in another build than the release has.
+func (c *call) warnOfTagConflicts(conflicts []release.TagConflict) {
+	var lines []string
+	for _, conflict := range conflicts {
+		lines = append(lines, conflict.String())
+	}
+	c.out.WarnList(fmt.Sprintf("the site has other content under %s. To point the tags at this release, run `bundle import` with --move-tags:",
+		ui.Count(len(conflicts), "image tag")), lines)
 }

@@ -73,9 +73,7 @@ func (c *call) emitted(ctx context.Context, pullSecret []byte) (objects []*unstr
 		return nil, err
 	}
 	conflicts, err := s.release.TagConflicts(ctx, s.client, s.prefix)
-	for _, conflict := range conflicts {
-		c.out.Warnf("%s; `bundle import --move-tags` points the tag at this release", conflict)
-	}
+	c.warnOfTagConflicts(conflicts)
 	if err != nil || pullSecret == nil {
 		return objects, err
 	}

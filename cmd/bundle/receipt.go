@@ -40,9 +40,8 @@ func runReceipt(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	for _, gap := range holdings.Gaps {
-		c.out.Warnf("%s; the receipt leaves it out", gap)
-	}
+	c.out.WarnList(fmt.Sprintf("the registry could not serve %s. The receipt leaves those out, so the next archive carries them again:",
+		ui.Count(len(holdings.Gaps), "item")), holdings.Gaps)
 	if len(holdings.Releases) == 0 {
 		c.out.Warnf("no release is under %s; PREFIX is the one that import was given, without a blueprint's name", prefix)
 	}

@@ -23,6 +23,7 @@ func reference() string {
 		"`DIR` holds `blueprint.yaml`. `PREFIX` is `oci://host/path`. `REF` is `PREFIX/name:version` or `PREFIX/name@digest`.\n" +
 		"`FILE` is an archive, or the first of its parts.\n\n" +
 		"Flags go before or after arguments. Results go to stdout, and `--json` makes them JSON; all else goes to stderr.\n" +
+		"A warning takes ten lines at most, and `--verbose` prints it whole.\n" +
 		"Exit codes: " + exitCodesHelp + "\n\n## Registry flags\n\n" + flagTable(shared)
 	for _, where := range []group{connectedSide, atTheSite, onTheCluster, anywhere} {
 		text += "\n## " + string(where) + "\n"

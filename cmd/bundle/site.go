@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -169,12 +171,14 @@ func (c *call) gives(name string) bool {
 }
 
 func (c *call) patches(site *emit.Site) error {
+	var absent []string
 	for _, name := range c.list("drop-patch") {
-		// No error, or an apply that was interrupted could not be run again.
 		if !site.DropPatch(filepath.Base(name)) {
-			c.out.Warnf("no site patch named %s is kept", name)
+			absent = append(absent, name)
 		}
 	}
+	// This is no error, or an apply that was interrupted could not be run again.
+	c.out.WarnList(fmt.Sprintf("--drop-patch gives %s that no site patch has. `bundle status` lists the patches:", ui.Count(len(absent), "name")), absent)
 	given := map[string]string{}
 	for _, file := range c.list("patch") {
 		name := filepath.Base(file)

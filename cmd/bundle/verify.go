@@ -41,9 +41,7 @@ func runVerify(ctx context.Context, c *call) error {
 	report, err := origin.Verify(ctx, keys, release.VerifyOptions{Quick: c.Bool("quick"), Progress: progress})
 	progress.Stop()
 
-	for _, conflict := range report.TagConflicts {
-		c.out.Warnf("%s; `bundle import --move-tags` points the tag at this release", conflict)
-	}
+	c.warnOfTagConflicts(report.TagConflicts)
 	result := struct {
 		Verified bool `json:"verified"`
 		release.Report

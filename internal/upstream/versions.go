@@ -60,7 +60,7 @@ func noMatch(what, wanted string, offered []string) error {
 // the wanted one, and among those with the latest versions.
 func nearest(wanted string, offered []string) string {
 	if len(offered) == 0 {
-		return "nothing is on offer"
+		return "none is available"
 	}
 	wanted = strings.TrimLeft(wanted, "v=<>~^ ")
 	type candidate struct {
@@ -89,5 +89,5 @@ func nearest(wanted string, offered []string) string {
 	if rest := len(candidates) - len(names); rest > 0 {
 		return fmt.Sprintf("the nearest are %s, of %d", strings.Join(names, ", "), len(candidates))
 	}
-	return "on offer: " + strings.Join(names, ", ")
+	return "available: " + strings.Join(names, ", ")
 }
