@@ -25,7 +25,8 @@ type Checked struct {
 }
 
 // Check reads all that the items hold, and goes on past every fault. It fails
-// only when ctx ends.
+// only when ctx ends. Items in a registry should have their repository in To:
+// a blob that several items share is read once for each such repository.
 func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error) {
 	graph := walk(ctx, items)
 	if opts.ManifestsOnly {
@@ -37,15 +38,14 @@ func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error
 	err := graph.eachBlob(ctx, func(ctx context.Context, b *blob) error {
 		meter := newMeter(opts.Progress)
 		defer meter.reach(b.desc.Size)
-		// One good read proves the bytes, but a registry must also serve them
-		// from every repository that names them.
-		proven := opts.PresenceOnly
+		// A registry may keep a copy of the blob for each repository, so it is read once in each.
+		verifiedIn := map[string]bool{}
 		for _, holder := range b.holders {
 			content, err := meter.open(ctx, holder.Store, b.desc)
 			if err == nil {
-				if !proven {
+				if !opts.PresenceOnly && !verifiedIn[holder.To.Name()] {
 					err, _ = pump(io.Discard, content)
-					proven = err == nil
+					verifiedIn[holder.To.Name()] = err == nil
 				}
 				_ = content.Close()
 			}

@@ -136,7 +136,7 @@ func (t *tree) read(ctx context.Context) {
 	count := 0
 	for level := []ocispec.Descriptor{t.Descriptor}; len(level) > 0; level = t.readLevel(ctx, level) {
 		if count += len(level); count > maxManifests || len(t.levels) == maxNesting {
-			t.faults = append(t.faults, fmt.Errorf("it has more than %d manifests or %d levels of them", maxManifests, maxNesting))
+			t.faults = append(t.faults, corruptError(fmt.Sprintf("it has more than %d manifests or %d levels of them", maxManifests, maxNesting)))
 			return
 		}
 	}

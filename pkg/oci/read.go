@@ -3,6 +3,7 @@ package oci
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -22,7 +23,11 @@ func ReadAll(ctx context.Context, store Store, desc ocispec.Descriptor) ([]byte,
 		limit = maxManifestSize
 	}
 	if desc.Size > limit {
-		return nil, fmt.Errorf("%s has %d bytes, more than the limit of %d MiB", printable(desc.Digest.String()), desc.Size, limit>>20)
+		tooLarge := fmt.Sprintf("%s has %d bytes, more than the limit of %d MiB", printable(desc.Digest.String()), desc.Size, limit>>20)
+		if isManifest(desc.MediaType) {
+			return nil, corruptError(tooLarge)
+		}
+		return nil, errors.New(tooLarge)
 	}
 	content, err := open(ctx, store, desc)
 	if err != nil {
@@ -33,6 +38,11 @@ func ReadAll(ctx context.Context, store Store, desc ocispec.Descriptor) ([]byte,
 	data := bytes.NewBuffer(make([]byte, 0, min(desc.Size, maxManifestSize)+bytes.MinRead))
 	if _, err := data.ReadFrom(content); err != nil {
 		return nil, err
+	}
+	if isManifest(desc.MediaType) {
+		if err := checkManifestLimits(data.Bytes()); err != nil {
+			return nil, fmt.Errorf("%s: %w", describe(desc), err)
+		}
 	}
 	return data.Bytes(), nil
 }

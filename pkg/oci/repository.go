@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/auth"
@@ -109,8 +110,8 @@ func (r repository) resolve(ctx context.Context, ref Reference) (Artifact, error
 		return Artifact{}, err
 	}
 	root := Blob{MediaType: resp.Header.Get("Content-Type"), Data: data}
-	if len(root.Data) > maxManifestSize {
-		return Artifact{}, fmt.Errorf("the manifest is larger than %d MiB", maxManifestSize>>20)
+	if err := checkManifestLimits(root.Data); err != nil {
+		return Artifact{}, err
 	}
 	desc := root.Descriptor()
 	if ref.Digest != "" {
@@ -126,11 +127,20 @@ func (r repository) resolve(ctx context.Context, ref Reference) (Artifact, error
 
 // Tags lists the tags of ref's repository.
 func (c *Client) Tags(ctx context.Context, ref Reference) ([]string, error) {
+	return c.TagsAfter(ctx, ref, "")
+}
+
+// TagsAfter lists the tags that sort after last. Some registries ignore last, and list all.
+func (c *Client) TagsAfter(ctx context.Context, ref Reference, last string) ([]string, error) {
+	path := "tags/list"
+	if last != "" {
+		path += "?last=" + url.QueryEscape(last)
+	}
 	type page struct {
 		Tags []string `json:"tags"`
 	}
 	var tags []string
-	if err := list(ctx, c.repository(ref), "tags/list", func(p page) { tags = append(tags, p.Tags...) }); err != nil {
+	if err := list(ctx, c.repository(ref), path, func(p page) { tags = append(tags, p.Tags...) }); err != nil {
 		return nil, fmt.Errorf("list the tags of %s: %w", ref.Name(), err)
 	}
 	return tags, nil
@@ -147,7 +157,9 @@ var nextLink = regexp.MustCompile(`<([^>]+)>\s*;[^,]*\brel="?next"?`)
 
 // list follows a listing through its pages.
 func list[Page any](ctx context.Context, r repository, path string, each func(Page)) error {
+	path, query, _ := strings.Cut(path, "?")
 	address := r.url(path)
+	address.RawQuery = query
 	for range maxPages {
 		resp, data, err := r.getWhole(ctx, r.request(ctx, http.MethodGet, address), maxPageSize) //nolint:bodyclose // it is closed
 		if err != nil {
