@@ -32,9 +32,9 @@ func (p PullFailure) String() string {
 
 var pullReasons = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed"}
 
-// Unpulled looks in the namespaces where some nodes and those below them have
+// PullFailures looks in the namespaces where some nodes and those below them have
 // objects. It goes by namespace, as operators make Pods that no inventory has.
-func (s *Session) Unpulled(ctx context.Context, nodes []*kube.Node) ([]PullFailure, error) {
+func (s *Session) PullFailures(ctx context.Context, nodes []*kube.Node) ([]PullFailure, error) {
 	namespaces := map[string]bool{}
 	for n := range kube.Walk(nodes...) {
 		for _, ref := range kube.Inventory(n.Object) {

@@ -14,6 +14,12 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
+const (
+	retryEvery = 4 * time.Second
+	// dependencyInterval is how often Flux, left alone, looks at a dependency.
+	dependencyInterval = 30 * time.Second
+)
+
 // trouble is what a wait remembers of a node at the root of the trouble.
 type trouble struct {
 	generation   int64
@@ -55,7 +61,7 @@ func (s *Session) AwaitReady(ctx context.Context, nudge bool, pick func() ([]*ku
 	for _, n := range w.causes {
 		fmt.Fprintf(&lines, "\n  %s: %s", n.ID, strings.ReplaceAll(strings.TrimSpace(w.troubles[n.ID].message), "\n", "\n    "))
 	}
-	pods, _ := s.Unpulled(ctx, s.Tree.Roots) // they only add to the error at hand
+	pods, _ := s.PullFailures(ctx, s.Tree.Roots) // they only add to the error at hand
 	for _, pod := range pods {
 		fmt.Fprintf(&lines, "\n  %s", pod)
 	}
@@ -65,18 +71,18 @@ func (s *Session) AwaitReady(ctx context.Context, nudge bool, pick func() ([]*ku
 func (w *readiness) look(ctx context.Context, nodes []*kube.Node) (done bool, err error) {
 	var unready []*kube.Node
 	for _, n := range nodes {
-		if !n.Health().Ready || n.Paused() || w.nudge && n.Requested() {
+		if !n.Health().Ready || n.SuspendedOrHeld() || w.nudge && n.HasPendingRequest() {
 			unready = append(unready, n)
 		} else if !w.ready[n.ID] {
 			w.ready[n.ID] = true
-			w.Tell(Ready, n.ID)
+			w.Report(Ready, n.ID)
 		}
 	}
 	if len(unready) == 0 {
 		return true, nil
 	}
 	known, hopeless := w.troubles, true
-	w.causes, w.troubles = w.Tree.Causes(unready), map[object.ID]*trouble{}
+	w.causes, w.troubles = w.Tree.RootCauses(unready), map[object.ID]*trouble{}
 	for _, n := range w.causes {
 		t := known[n.ID]
 		if t == nil || t.generation != n.GetGeneration() {
@@ -104,7 +110,7 @@ func (w *readiness) follow(ctx context.Context, n *kube.Node, t *trouble) bool {
 		t.raw, t.message = health.Message, w.Kube.Explain(ctx, n)
 		t.failing = health.Failed && health.Reason != "" && health.Reason != fluxmeta.DependencyNotReadyReason
 	}
-	if !health.Failed || n.Requested() && health.Reason != "" {
+	if !health.Failed || n.HasPendingRequest() && health.Reason != "" {
 		t.tried = true
 		return false
 	}
@@ -120,7 +126,7 @@ func (w *readiness) follow(ctx context.Context, n *kube.Node, t *trouble) bool {
 	}
 	if w.nudge && time.Since(t.asked) > retryEvery {
 		t.asked, t.tried = time.Now(), true
-		_ = w.Kube.Request(ctx, n.ID) // Flux tries again by itself, only later
+		_ = w.Kube.RequestReconcile(ctx, n.ID) // Flux tries again by itself, only later
 	}
 	return false
 }

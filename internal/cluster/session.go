@@ -3,47 +3,43 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 
-// ErrNotReady says that Flux failed, or did not finish in time.
-var ErrNotReady = errors.New("not ready")
-
 const (
-	longestWait = 30 * time.Minute
+	// defaultTimeout limits a command's waiting if the user has set no limit.
+	defaultTimeout = 30 * time.Minute
 	// grace outlasts the failures that pass by themselves, such as a CRD or a
 	// webhook that is a moment late.
-	grace      = 20 * time.Second
-	retryEvery = 4 * time.Second
-	// dependencyInterval is how often Flux, left alone, looks at a dependency.
-	dependencyInterval = 30 * time.Second
-	// Polls start quick, for steps that take Flux no time, and then slow down.
-	firstPoll, slowestPoll = 50 * time.Millisecond, time.Second
+	grace = 20 * time.Second
 )
 
-// WaitOptions say how long to wait for Flux, and whom to tell.
+// WaitOptions say how long a command waits, and whom it tells about its progress.
 type WaitOptions struct {
-	// Timeout bounds the whole command's waiting. Without one, a wait lasts up to
-	// 30 minutes, and ends once nothing but a failure has stood for 20 seconds.
+	// Timeout limits all of the command's waiting: for another run, for Flux, and
+	// for an API server that is away. Without one, the command waits up to 30
+	// minutes, but gives up on a failure or an outage after 20 seconds.
 	Timeout time.Duration
-	// Progress hears of each step, from one goroutine at a time.
+	// Progress is called for each step, by one goroutine at a time.
 	Progress func(Event)
 }
 
-// Event is a step in the cluster.
+// Event reports one step of a command.
 type Event struct {
+	// Address names the object that the step concerns.
 	Address string
 	Step    Step
-	// Message, and Done of Total objects, go with [Waiting].
+	// Message says what a [Waiting] step waits for. Done of Total objects are finished.
 	Message     string
 	Done, Total int
 }
@@ -51,7 +47,7 @@ type Event struct {
 // Step is what happened to an object.
 type Step string
 
-// The steps.
+// The steps that commands report.
 const (
 	Applied  Step = "applied"
 	Held     Step = "held"
@@ -59,110 +55,133 @@ const (
 	Waiting  Step = "waiting"
 	Ready    Step = "ready"
 	Deleted  Step = "deleted"
+	// Queued says that another run has the blueprint's Lease. The message names that run.
+	Queued Step = "queued"
 )
 
-// Session is one command's work on one blueprint.
+// Session is one command's work on one blueprint. It holds the command's deadline
+// and its latest reading of the cluster.
 type Session struct {
 	*Cluster
 	WaitOptions
 	Blueprint string
-	deadline  time.Time
-	// Tree is the cluster as it was last read.
-	Tree *kube.Tree
+	// Tree is replaced by [Session.Refresh], which most waits call again and again.
+	Tree     *kube.Tree
+	deadline atomic.Pointer[time.Time]
 }
 
-// NewSession reads the blueprint's tree, and starts the clock of the timeout.
+// NewSession starts the timeout and reads the blueprint's tree. It serves the
+// commands that need no Lease; the others call [Cluster.Exclusively].
 func (c *Cluster) NewSession(ctx context.Context, blueprint string, opts WaitOptions) (*Session, error) {
-	if err := CheckName(blueprint); err != nil {
+	s, err := c.startSession(ctx, blueprint, opts)
+	if err != nil {
 		return nil, err
-	}
-	s := &Session{Cluster: c, WaitOptions: opts, Blueprint: blueprint, deadline: deadlineFor(opts.Timeout)}
-	if s.Progress == nil {
-		s.Progress = func(Event) {}
 	}
 	return s, s.Refresh(ctx)
 }
 
-// RestartTimeout gives the session its whole timeout again.
-func (s *Session) RestartTimeout() { s.deadline = deadlineFor(s.Timeout) }
-
-func deadlineFor(timeout time.Duration) time.Time {
-	return time.Now().Add(cmp.Or(timeout, longestWait))
+// ExclusiveOptions adjust [Cluster.Exclusively].
+type ExclusiveOptions struct {
+	WaitOptions
+	// Command, such as "apply", is shown to the runs that have to wait for this one.
+	Command string
+	// Rights, if set, lists the rights that the work needs, and must not write. It is
+	// called only for a user who may not take the Lease, so that one error names all
+	// that is missing. The work still has to check its own rights.
+	Rights func(context.Context, *Session) ([]kube.Right, error)
 }
 
+// Exclusively calls work while no other apply or destroy runs for a blueprint. The
+// session's tree is read only once the Lease is taken. Work must make all its
+// requests with the context that it is given: see [kube.Client.WithLease].
+func (c *Cluster) Exclusively(ctx context.Context, blueprint string, work func(context.Context, *Session) error, opts ExclusiveOptions) error {
+	s, err := c.startSession(ctx, blueprint, opts.WaitOptions)
+	if err != nil {
+		return err
+	}
+	lease := kube.LeaseOptions{
+		Command:  opts.Command,
+		Deadline: *s.deadline.Load(),
+		Waiting: func(lease object.ID, holder string) {
+			s.Progress(Event{Address: lease.String(), Step: Queued, Message: "waiting for " + holder})
+		},
+		OtherRights: func(ctx context.Context) ([]kube.Right, error) {
+			if err := s.Refresh(ctx); err != nil || opts.Rights == nil {
+				return kube.RightsToReadTree(), err
+			}
+			return opts.Rights(ctx, s)
+		},
+	}
+	return c.Kube.WithLease(ctx, blueprint, func(ctx context.Context) error {
+		if s.Timeout == 0 {
+			s.RestartTimeout() // the other run may have used most of the default
+		}
+		err := s.Refresh(ctx)
+		if apierrors.IsForbidden(err) {
+			return cmp.Or(c.Kube.CheckRights(ctx, kube.RightsToReadTree()), err)
+		}
+		if err != nil {
+			return err
+		}
+		return work(ctx, s)
+	}, lease)
+}
+
+// startSession makes no request.
+func (c *Cluster) startSession(ctx context.Context, blueprint string, opts WaitOptions) (*Session, error) {
+	if err := CheckName(blueprint); err != nil {
+		return nil, err
+	}
+	s := &Session{Cluster: c, WaitOptions: opts, Blueprint: blueprint}
+	s.RestartTimeout()
+
+	var reporting sync.Mutex
+	s.Progress = func(event Event) {
+		reporting.Lock()
+		defer reporting.Unlock()
+		if opts.Progress != nil {
+			opts.Progress(event)
+		}
+	}
+
+	outages := kube.OutagePolicy{Waiting: func() {
+		s.Progress(Event{Address: c.Server(), Step: Waiting, Message: "the API server does not answer"})
+	}}
+	if opts.Timeout == 0 {
+		outages.Grace = grace
+	} else {
+		outages.KeepWaiting = func() bool { return !s.timedOut() }
+	}
+	c.Kube.WaitThroughOutages(ctx, outages)
+	return s, nil
+}
+
+// RestartTimeout gives the session its whole timeout again.
+func (s *Session) RestartTimeout() {
+	s.deadline.Store(new(time.Now().Add(cmp.Or(s.Timeout, defaultTimeout))))
+}
+
+func (s *Session) timedOut() bool { return time.Now().After(*s.deadline.Load()) }
+
+// Refresh reads the tree again. If that fails, the last one stays.
 func (s *Session) Refresh(ctx context.Context) error {
 	tree, err := s.Kube.ReadTree(ctx, s.Blueprint)
-	if err == nil {
-		s.Tree = tree
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func (s *Session) Tell(step Step, address fmt.Stringer) {
-	s.Progress(Event{Address: address.String(), Step: step})
-}
-
-var errTimeout = fmt.Errorf("%w in time", ErrNotReady)
-
-// Poll looks until look is done. It rides out a short loss of the API server,
-// which the upgrade itself may cause.
-func (s *Session) Poll(ctx context.Context, look func() (done bool, err error)) error {
-	answered := time.Now()
-	for pause := firstPoll; ; pause = min(pause*5/4, slowestPoll) {
-		done, err := look()
-		switch late := time.Now().After(s.deadline); {
-		case done || err != nil && (late || time.Since(answered) > grace):
-			return err
-		case late:
-			return errTimeout
-		case err == nil:
-			answered = time.Now()
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-}
-
-// AwaitEach waits until each of some nodes is gone, or has got somewhere.
-func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, what string, reached func(*kube.Node) bool) error {
-	left := slices.Clone(nodes)
-	err := s.Poll(ctx, func() (bool, error) {
-		if err := s.Refresh(ctx); err != nil {
-			return false, err
-		}
-		left = slices.DeleteFunc(left, func(n *kube.Node) bool {
-			now := s.Tree.Find(n.ID)
-			return now == nil || now.GetUID() != n.GetUID() || reached(now)
-		})
-		if len(left) > 0 {
-			s.Progress(Event{left[0].ID.String(), Waiting, "Flux has yet to " + what + " it", len(nodes) - len(left), len(nodes)})
-		}
-		return len(left) == 0, nil
-	})
-	if errors.Is(err, errTimeout) {
-		return fmt.Errorf("%w: Flux has yet to %s %s", err, what, addresses(left))
-	}
-	return err
-}
-
-func addresses(nodes []*kube.Node) string {
-	var list []string
-	for _, n := range nodes {
-		list = append(list, n.ID.String())
-	}
-	return strings.Join(list, ", ")
-}
-
-func CheckName(name string) error {
-	if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
-		return fmt.Errorf("%w: %q is no blueprint's name: give the metadata.name of its blueprint.yaml", blueprint.ErrInvalid, name)
-	}
+	s.Tree = tree
 	return nil
 }
 
-func (s *Session) AwaitGone(ctx context.Context, n *kube.Node) error {
-	return s.AwaitEach(ctx, []*kube.Node{n}, "finish deleting", func(*kube.Node) bool { return false })
+// Report tells the user of a step that is done.
+func (s *Session) Report(step Step, address fmt.Stringer) {
+	s.Progress(Event{Address: address.String(), Step: step})
+}
+
+// CheckName fails for text that can't be a blueprint's name, such as a path.
+func CheckName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(validation.IsValidLabelValue(name)) > 0 {
+		return fmt.Errorf("%w: %q is no blueprint's name: give the metadata.name of its blueprint.yaml", blueprint.ErrInvalid, name)
+	}
+	return nil
 }

@@ -62,7 +62,7 @@ func (s *Session) HoldAll(ctx context.Context, decisions map[*kube.Node]kube.Dec
 		if err := s.Kube.Hold(ctx, n, s.Blueprint, decisions[n]); err != nil {
 			return err
 		}
-		s.Tell(Held, n.ID)
+		s.Report(Held, n.ID)
 	}
 	return s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
 }
@@ -72,7 +72,7 @@ func (s *Session) Remove(ctx context.Context, o *object.Object, r *Removal) erro
 		return err
 	}
 	r.Removed = append(r.Removed, o.Address())
-	s.Tell(Deleted, object.IDOf(o.Unstructured))
+	s.Report(Deleted, object.IDOf(o.Unstructured))
 	return nil
 }
 

@@ -183,9 +183,13 @@ func kubeconfigFor(t *testing.T, server string) string {
 		"{apiVersion: v1, kind: Config, current-context: c, clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server)}), "config")
 }
 
+// isWrite leaves out a run's own Lease, which changes nothing that the cluster runs.
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.HasSuffix(r.URL.Path, "reviews")
+	isQuestion := r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "reviews")
+	return !isQuestion && !isLease(r)
 }
+
+func isLease(r *http.Request) bool { return strings.Contains(r.URL.Path, "/leases") }
 
 var moments = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+`)
 

@@ -91,7 +91,7 @@ func (n *Node) Leaves(o *object.Object) string {
 	switch {
 	case n.ID.Kind == object.Kustomization && IsPartOfFlux(o):
 		return IsFlux
-	case n.Suspended():
+	case n.SuspendedByUser():
 		return n.ID.String() + " is suspended"
 	case n.ID.Kind == object.HelmRelease && Marked(o, "helm.sh/resource-policy", "keep"):
 		return "it has helm.sh/resource-policy: keep"

@@ -62,7 +62,7 @@ func (n *Node) Health() Health {
 		return Health{Failed: true, Message: "Flux has not looked at it; is source-controller running?"}
 	case ready.status == "":
 		return Health{Message: "Flux has not looked at it yet"}
-	case !ready.current && !n.Paused():
+	case !ready.current && !n.SuspendedOrHeld():
 		return Health{Message: "Flux has not yet taken up its new spec"}
 	case ready.status == "False":
 		final := ready.reason == fluxmeta.HealthCheckFailedReason || n.condition(fluxmeta.StalledCondition).status == "True"
@@ -74,7 +74,7 @@ func (n *Node) Health() Health {
 	case n.ID.Kind == object.Kustomization && n.Revision() != n.Source.Revision():
 		return Health{Message: "it has not applied " + cmp.Or(n.Source.Revision(), "its new source") + " yet"}
 	// Flux writes the conditions first, and the inventory in a second request.
-	case n.ID.Kind == object.Kustomization && !n.Paused() && n.Field("status", "observedGeneration") != n.GetGeneration():
+	case n.ID.Kind == object.Kustomization && !n.SuspendedOrHeld() && n.Field("status", "observedGeneration") != n.GetGeneration():
 		return Health{Message: "Flux has yet to record what it applied"}
 	}
 	return Health{Ready: true, Message: ready.message}
@@ -91,21 +91,21 @@ func (n *Node) progress() string {
 func (n *Node) checkingHealth() bool { return strings.HasPrefix(n.progress(), "Running health checks") }
 
 // Requested reports whether a request to reconcile is still to be handled.
-func (n *Node) Requested() bool {
+func (n *Node) HasPendingRequest() bool {
 	token := n.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]
 	return token != "" && token != n.Text("status", "lastHandledReconcileAt") && !n.Static()
 }
 
 // Stopped reports whether a held node will apply nothing more. One that waits
 // for health has finished applying, and may wait for minutes.
-func (n *Node) Stopped() bool { return !n.Requested() || n.checkingHealth() }
+func (n *Node) Stopped() bool { return !n.HasPendingRequest() || n.checkingHealth() }
 
 // Applied reports whether the node's children are those of its present spec and
 // source, healthy or not.
 func (n *Node) Applied() bool {
 	health := n.Health()
-	if n.Paused() || health.Ready || n.ID.Kind != object.Kustomization || n.Source == nil {
-		return health.Ready && !n.Paused()
+	if n.SuspendedOrHeld() || health.Ready || n.ID.Kind != object.Kustomization || n.Source == nil {
+		return health.Ready && !n.SuspendedOrHeld()
 	}
 	return n.Text("status", "lastAttemptedRevision") == n.Source.Revision() &&
 		(n.checkingHealth() && n.condition(fluxmeta.ReconcilingCondition).current || health.Reason == fluxmeta.HealthCheckFailedReason)
@@ -126,12 +126,12 @@ func (t *Tree) blockers(n *Node) []*Node {
 	} else if n.Applied() {
 		before = slices.DeleteFunc(slices.Clone(n.Children), func(child *Node) bool { return !n.Awaits(child) })
 	}
-	return slices.DeleteFunc(append(before, n.Source), func(b *Node) bool { return b == nil || b.Suspended() || b.Health().Ready })
+	return slices.DeleteFunc(append(before, n.Source), func(b *Node) bool { return b == nil || b.SuspendedByUser() || b.Health().Ready })
 }
 
 // Causes follows nodes that are not Ready to those at the root of the trouble.
-func (t *Tree) Causes(unready []*Node) (causes []*Node) {
-	for _, n := range Ordered(unready, t.blockers) {
+func (t *Tree) RootCauses(unready []*Node) (causes []*Node) {
+	for _, n := range TopologicalOrder(unready, t.blockers) {
 		if len(t.blockers(n)) == 0 {
 			causes = append(causes, n)
 		}

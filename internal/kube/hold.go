@@ -47,10 +47,10 @@ func (t *Tree) Decision(n *Node) Decision {
 }
 
 // Suspended reports whether anything but a hold has suspended the node.
-func (n *Node) Suspended() bool { return n.Paused() && !heldBy(n.Object, "spec", "suspend") }
+func (n *Node) SuspendedByUser() bool { return n.SuspendedOrHeld() && !heldBy(n.Object, "spec", "suspend") }
 
 // Paused reports whether Flux ignores the node, be it suspended or held.
-func (n *Node) Paused() bool { return n.Field("spec", "suspend") == true }
+func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == true }
 
 // heldBy reports whether a hold alone has set a field.
 func heldBy(o *object.Object, path ...string) (held bool) {
@@ -81,7 +81,7 @@ func (c *Client) Hold(ctx context.Context, n *Node, blueprint string, decision D
 }
 
 // Wake lets a held node run, and keeps it shielded.
-func (c *Client) Wake(ctx context.Context, n *Node, blueprint string) error {
+func (c *Client) ResumeHeld(ctx context.Context, n *Node, blueprint string) error {
 	return c.hold(ctx, n, blueprint, Resume, nil)
 }
 
@@ -93,7 +93,7 @@ func (c *Client) Detach(ctx context.Context, n *Node, blueprint string) error {
 }
 
 // Lift ends a hold.
-func (c *Client) Lift(ctx context.Context, n *Node) error { return c.hold(ctx, n, "", "", nil) }
+func (c *Client) EndHold(ctx context.Context, n *Node) error { return c.hold(ctx, n, "", "", nil) }
 
 func (c *Client) hold(ctx context.Context, n *Node, blueprint string, decision Decision, spec map[string]any) error {
 	held := &unstructured.Unstructured{Object: map[string]any{}}

@@ -106,7 +106,7 @@ func TestCauses(t *testing.T) {
 		"status: {observedGeneration: 2, lastAppliedRevision: new, conditions: [{type: Ready, status: 'True', observedGeneration: 2}]": "dependent",
 	} {
 		tree := treeOf(t, map[string]string{"root": root + ", " + inventoryOf("root.child") + "}", "root.child": failed, "dependent": waits})
-		if got := namesOf(tree.Causes(tree.Roots[:1])); got != want {
+		if got := namesOf(tree.RootCauses(tree.Roots[:1])); got != want {
 			t.Errorf("the cause is %q, want %q, with a root of\n%s", got, want, root)
 		}
 	}

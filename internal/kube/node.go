@@ -20,7 +20,7 @@ type Node struct {
 }
 
 // Called reports whether name is the node's name, or its namespace/name.
-func (n *Node) Called(name string) bool {
+func (n *Node) HasName(name string) bool {
 	return name == n.ID.Name || name == n.ID.Namespace+"/"+n.ID.Name
 }
 
@@ -49,8 +49,8 @@ func (n *Node) Root() *Node {
 }
 
 // Above reports whether the node is the other, or one of its ancestors.
-func (n *Node) Above(other *Node) bool {
-	return other != nil && (n == other || n.Above(other.Parent))
+func (n *Node) IsAtOrAbove(other *Node) bool {
+	return other != nil && (n == other || n.IsAtOrAbove(other.Parent))
 }
 
 // SourceID is what the node builds from, if anything.

@@ -2,9 +2,9 @@ package kube
 
 import "slices"
 
-// Ordered lists items, and all that they lead to, each after those that must
+// TopologicalOrder lists items, and all that they lead to, each after those that must
 // come before it. A cycle is cut where it closes.
-func Ordered[T comparable](items []T, before func(T) []T) (ordered []T) {
+func TopologicalOrder[T comparable](items []T, before func(T) []T) (ordered []T) {
 	seen := map[T]bool{}
 	var visit func([]T)
 	visit = func(items []T) {
@@ -28,9 +28,9 @@ func TeardownOrder(nodes []*Node) []*Node {
 		ids := n.DependsOn()
 		dependencies[n] = slices.DeleteFunc(slices.Clone(nodes), func(other *Node) bool { return !slices.Contains(ids, other.ID) })
 	}
-	return Ordered(nodes, func(n *Node) (first []*Node) {
+	return TopologicalOrder(nodes, func(n *Node) (first []*Node) {
 		for _, other := range nodes {
-			needs := func(dependency *Node) bool { return dependency == n || dependency.Above(n) && !dependency.Above(other) }
+			needs := func(dependency *Node) bool { return dependency == n || dependency.IsAtOrAbove(n) && !dependency.IsAtOrAbove(other) }
 			if other.Parent == n || slices.ContainsFunc(dependencies[other], needs) {
 				first = append(first, other)
 			}

@@ -28,9 +28,9 @@ const (
 // OutagePolicy says how long a [Client] repeats a request while the API server
 // is away, as it is during a restart. The zero value repeats nothing.
 type OutagePolicy struct {
-	// Until is the time up to which any outage is waited through, even one that
-	// began before the first request.
-	Until time.Time
+	// KeepWaiting, if set, has requests repeated for as long as it returns true,
+	// even if the outage began before the first one.
+	KeepWaiting func() bool
 	// Grace is how long a request is repeated in any case, provided that the
 	// server has answered an earlier one. So a wrong address still fails at once.
 	Grace time.Duration
@@ -75,7 +75,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			errorsWhenReady++
 		}
 		inGrace := t.hasAnswered.Load() && time.Since(began) < policy.Grace
-		mayWait := inGrace || time.Now().Before(policy.Until)
+		mayWait := inGrace || policy.KeepWaiting != nil && policy.KeepWaiting()
 		if !mayWait || errorsWhenReady == attemptsWhenReady {
 			return response, err
 		}

@@ -101,7 +101,7 @@ func (t *Tree) add(o *object.Object) {
 func (t *Tree) link() {
 	slices.SortFunc(t.Nodes, func(a, b *Node) int { return a.ID.Compare(b.ID) })
 	adopt := func(parent, child *Node) {
-		if child != nil && !child.ID.IsSource() && !t.labelled(child) && !child.Above(parent) {
+		if child != nil && !child.ID.IsSource() && !t.labelled(child) && !child.IsAtOrAbove(parent) {
 			child.Parent = parent
 		}
 	}
@@ -158,9 +158,18 @@ func (t *Tree) Pick(names []string) (picked []*Node, unknown []string) {
 	}
 	unknown = slices.Clone(names)
 	for n := range t.All() {
-		if n.ID.Kind == object.Kustomization && slices.ContainsFunc(names, n.Called) {
-			picked, unknown = append(picked, n), slices.DeleteFunc(unknown, n.Called)
+		if n.ID.Kind == object.Kustomization && slices.ContainsFunc(names, n.HasName) {
+			picked, unknown = append(picked, n), slices.DeleteFunc(unknown, n.HasName)
 		}
 	}
 	return picked, unknown
+}
+
+// RightsToReadTree lists what [Client.ReadTree] needs on any cluster.
+func RightsToReadTree() []Right {
+	var rights []Right
+	for _, kind := range []string{object.Kustomization, object.HelmRelease, object.OCIRepository, object.HelmChart, object.HelmRepository} {
+		rights = append(rights, Right{Verb: "list", Object: object.NewID(kind, "", "")})
+	}
+	return rights
 }

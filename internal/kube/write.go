@@ -67,7 +67,7 @@ func (c *Client) mark(ctx context.Context, ref object.ID, field string, marks ma
 
 // Request asks Flux to reconcile an object now, and to set the other given
 // annotations, such as forceAt, to the same token.
-func (c *Client) Request(ctx context.Context, ref object.ID, also ...string) error {
+func (c *Client) RequestReconcile(ctx context.Context, ref object.ID, also ...string) error {
 	token, annotations := newToken(), map[string]any{}
 	for _, name := range append(also, fluxmeta.ReconcileRequestAnnotation) {
 		annotations[name] = token
@@ -80,7 +80,7 @@ func (c *Client) Suspend(ctx context.Context, n *Node) error {
 	if err := c.Patch(ctx, n.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`)), Manager); err != nil {
 		return fmt.Errorf("suspend %s: %w", n.ID, err)
 	}
-	return c.Request(ctx, n.ID)
+	return c.RequestReconcile(ctx, n.ID)
 }
 
 func newToken() string { return time.Now().Format(time.RFC3339Nano) }

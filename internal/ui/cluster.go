@@ -24,6 +24,13 @@ func (p *Printer) Steps() (tell func(cluster.Event), stop func()) {
 	began, said := time.Now(), map[string]bool{}
 	var since time.Time
 	return func(event cluster.Event) {
+		if event.Step == cluster.Queued {
+			if !said[event.Message] {
+				said[event.Message] = true
+				p.Notef("%-8s %s: %s", event.Step, event.Address, event.Message)
+			}
+			return
+		}
 		if event.Step != cluster.Waiting {
 			p.Notef("%-8s %s", event.Step, event.Address)
 			since = time.Time{}

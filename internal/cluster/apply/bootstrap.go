@@ -107,7 +107,7 @@ func (ro *rollout) plant(ctx context.Context, objects []*unstructured.Unstructur
 		if changed, err := ro.Kube.Put(ctx, o, false); err != nil {
 			return nil, err
 		} else if changed {
-			ro.Tell(cluster.Applied, ref)
+			ro.Report(cluster.Applied, ref)
 		}
 		applied = append(applied, ref)
 	}

@@ -24,7 +24,7 @@ func (ro *rollout) cleanUp(ctx context.Context) error {
 		switch decision := ro.Tree.Decision(n); {
 		case decision == "":
 		case running[n]:
-			if err := ro.Kube.Lift(ctx, n); err != nil {
+			if err := ro.Kube.EndHold(ctx, n); err != nil {
 				return err
 			}
 		case decision == kube.Retire:
@@ -73,7 +73,7 @@ func (ro *rollout) retire(ctx context.Context, n *kube.Node, retired []*kube.Nod
 			ro.Leave(ref, "it is not in the release, and nothing manages it now")
 		}
 	}
-	if !n.Paused() { // someone has resumed it, and deleting it would delete all that it owns
+	if !n.SuspendedOrHeld() { // someone has resumed it, and deleting it would delete all that it owns
 		if err := ro.HoldAll(ctx, map[*kube.Node]kube.Decision{n: kube.Retire}); err != nil {
 			return err
 		}

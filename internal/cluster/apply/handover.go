@@ -30,7 +30,7 @@ func (ro *rollout) checkClaims() error {
 func (ro *rollout) handOver(ctx context.Context) error {
 	holds := ro.decisions.Holds
 	maps.DeleteFunc(holds, func(n *kube.Node, decision kube.Decision) bool { // an earlier run has got further with these
-		return decision == kube.Resume && ro.Tree.Decision(n) == decision && !n.Paused() && n.GetAnnotations()[emit.DigestAnnotation] == ro.Digest.String()
+		return decision == kube.Resume && ro.Tree.Decision(n) == decision && !n.SuspendedOrHeld() && n.GetAnnotations()[emit.DigestAnnotation] == ro.Digest.String()
 	})
 	if err := ro.HoldAll(ctx, holds); err != nil || len(holds) == 0 {
 		return err

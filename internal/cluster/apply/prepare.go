@@ -67,7 +67,7 @@ func (ro *rollout) arrange() {
 			ro.base = append(ro.base, o)
 		}
 	}
-	ro.roots = kube.Ordered(ro.roots, func(o *unstructured.Unstructured) (first []*unstructured.Unstructured) {
+	ro.roots = kube.TopologicalOrder(ro.roots, func(o *unstructured.Unstructured) (first []*unstructured.Unstructured) {
 		for _, id := range (&kube.Node{Object: object.New(o), ID: object.IDOf(o)}).DependsOn() {
 			if roots[id] != nil {
 				first = append(first, roots[id])

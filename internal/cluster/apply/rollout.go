@@ -19,7 +19,7 @@ import (
 func (ro *rollout) switchRoots(ctx context.Context) error {
 	held := map[*unstructured.Unstructured]*kube.Node{}
 	for _, root := range ro.roots {
-		if live := ro.Tree.Find(object.IDOf(root)); live != nil && live.Paused() && ro.Tree.Decision(live) != "" && live.GetDeletionTimestamp() == nil {
+		if live := ro.Tree.Find(object.IDOf(root)); live != nil && live.SuspendedOrHeld() && ro.Tree.Decision(live) != "" && live.GetDeletionTimestamp() == nil {
 			if err := ro.put(ctx, root); err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func (ro *rollout) switchRoots(ctx context.Context) error {
 	for _, root := range ro.roots {
 		var err error
 		if live := held[root]; live != nil {
-			err = ro.Kube.Wake(ctx, live, ro.Blueprint)
+			err = ro.Kube.ResumeHeld(ctx, live, ro.Blueprint)
 		} else {
 			err = ro.put(ctx, root)
 		}
@@ -54,7 +54,7 @@ func (ro *rollout) put(ctx context.Context, objects ...*unstructured.Unstructure
 			return err
 		}
 		if changed {
-			ro.Tell(cluster.Applied, ref)
+			ro.Report(cluster.Applied, ref)
 		}
 	}
 	return nil
@@ -66,12 +66,12 @@ func (ro *rollout) notifyAndWait(ctx context.Context, objects []*unstructured.Un
 		// A new generation is a request already, and a second would repeat a failed
 		// health check.
 		was := ro.Tree.Find(object.IDOf(o))
-		if was == nil || was.Paused() || was.Static() {
+		if was == nil || was.SuspendedOrHeld() || was.Static() {
 			continue
 		}
 		now, err := ro.Kube.Read(ctx, was.ID)
 		if now != nil && now.GetGeneration() == was.GetGeneration() {
-			err = ro.Kube.Request(ctx, was.ID)
+			err = ro.Kube.RequestReconcile(ctx, was.ID)
 		}
 		if err != nil {
 			return err
@@ -89,7 +89,7 @@ func (ro *rollout) notifyAndWait(ctx context.Context, objects []*unstructured.Un
 
 // ask requests a run, and leaves the node as it is after that.
 func (ro *rollout) ask(ctx context.Context, n *kube.Node) error {
-	if err := ro.Kube.Request(ctx, n.ID); err != nil {
+	if err := ro.Kube.RequestReconcile(ctx, n.ID); err != nil {
 		return err
 	}
 	now, err := ro.Kube.Read(ctx, n.ID)
@@ -109,10 +109,10 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 		if ro.Tree.Decision(n) == kube.Drop && !ro.wants(n.ID) {
 			return
 		}
-		if n.Paused() && !n.Suspended() {
-			err = errors.Join(err, ro.Kube.Wake(ctx, n, ro.Blueprint))
+		if n.SuspendedOrHeld() && !n.SuspendedByUser() {
+			err = errors.Join(err, ro.Kube.ResumeHeld(ctx, n, ro.Blueprint))
 		}
-		if n.Suspended() {
+		if n.SuspendedByUser() {
 			if !slices.Contains(ro.Suspended, n.ID.String()) {
 				ro.Suspended = append(ro.Suspended, n.ID.String())
 			}
@@ -129,7 +129,7 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 		}
 		if n.Applied() {
 			for _, child := range n.Children {
-				visit(child, due && !n.Requested())
+				visit(child, due && !n.HasPendingRequest())
 			}
 		}
 	}

@@ -94,7 +94,7 @@ func (d *destroyer) survey(ctx context.Context, names []string) (err error) {
 	}
 	picked, unknown := d.Tree.Pick(names)
 	for _, step := range d.steps {
-		d.RunFirst, unknown = append(d.RunFirst, step.ID.String()), slices.DeleteFunc(unknown, step.Called)
+		d.RunFirst, unknown = append(d.RunFirst, step.ID.String()), slices.DeleteFunc(unknown, step.HasName)
 	}
 	d.NotDeployed = unknown
 	if len(names) == 0 { // with those that an unfinished upgrade was about to drop

@@ -56,7 +56,7 @@ func (d *destroyer) stopFollower(ctx context.Context) error {
 		if err := d.Kube.Suspend(ctx, follower); err != nil {
 			return err
 		}
-		d.Tell(cluster.Held, follower.ID)
+		d.Report(cluster.Held, follower.ID)
 		if err := d.AwaitEach(ctx, []*kube.Node{follower}, "suspend", (*kube.Node).Stopped); err != nil {
 			return err
 		}

@@ -51,7 +51,7 @@ func (d *destroyer) destroySteps(ctx context.Context, names []string) (steps []d
 			trusted := slices.Contains([]string{ref.Namespace, emit.DefaultNamespace, k.Site.NamespaceOrDefault()}, source.ID.Namespace)
 			switch {
 			case installed != "" && o.GetAnnotations()[emit.DigestAnnotation] != installed: // another version's
-			case len(names) > 0 && !slices.ContainsFunc(names, step.Called):
+			case len(names) > 0 && !slices.ContainsFunc(names, step.HasName):
 			case !trusted || ref != object.NewID(object.Kustomization, ref.Namespace, ref.Name):
 				return nil, fmt.Errorf("%s asks destroy to run %s, which is not its to ask: apply that by hand, and remove the annotation %s", source.ID, ref, emit.DestroyOnlyAnnotation)
 			default:
@@ -59,7 +59,7 @@ func (d *destroyer) destroySteps(ctx context.Context, names []string) (steps []d
 			}
 		}
 	}
-	return kube.Ordered(steps, func(step destroyStep) []destroyStep {
+	return kube.TopologicalOrder(steps, func(step destroyStep) []destroyStep {
 		return slices.DeleteFunc(slices.Clone(steps), func(other destroyStep) bool { return !slices.Contains(step.DependsOn(), other.ID) })
 	}), nil
 }
@@ -86,7 +86,7 @@ func (d *destroyer) runStep(ctx context.Context, step destroyStep) error {
 	if _, err := d.Kube.Put(ctx, content, false); err != nil {
 		return err
 	}
-	d.Tell(cluster.Applied, step.ID)
+	d.Report(cluster.Applied, step.ID)
 	if err := d.AwaitReady(ctx, true, func() ([]*kube.Node, error) {
 		if live := d.Tree.Find(step.ID); live != nil {
 			return []*kube.Node{live}, nil

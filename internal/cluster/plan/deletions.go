@@ -83,7 +83,7 @@ func (p *planner) stale(ctx context.Context, o *owner) (stale []kube.Content, er
 
 // contents lists what goes with a live node, and notes the hooks that Helm runs then.
 func (p *planner) contents(ctx context.Context, r *row, n *kube.Node) ([]kube.Content, error) {
-	if n.ID.Kind == object.HelmRelease && !n.Suspended() && n.Field("spec", "uninstall", "disableHooks") != true {
+	if n.ID.Kind == object.HelmRelease && !n.SuspendedByUser() && n.Field("spec", "uninstall", "disableHooks") != true {
 		stored, err := p.stored(ctx, n)
 		if err != nil {
 			return nil, err

@@ -173,7 +173,7 @@ func (p *planner) rendered(o *owner) bool {
 func frozenBy(o *owner) string {
 	suspend := o.Object.Field("spec", "suspend")
 	switch {
-	case suspend == true, suspend == nil && o.live != nil && o.live.Suspended() && suspendedByHand(o):
+	case suspend == true, suspend == nil && o.live != nil && o.live.SuspendedByUser() && suspendedByHand(o):
 		return o.ID.String() + " is suspended"
 	case o.Parent != nil && o.Parent.ID.Kind == object.Kustomization && o.live != nil && skipped(o.Object, o.live.Object):
 		return o.ID.String() + " is marked so that its parent does not update it"

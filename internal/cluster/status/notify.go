@@ -61,7 +61,7 @@ func Notify(ctx context.Context, c *cluster.Cluster, blueprint string, opts Noti
 		for i, request := range requests {
 			if !request.Suspended && request.Error == "" {
 				asked = append(asked, stage[i])
-				s.Tell(cluster.Notified, stage[i].ID)
+				s.Report(cluster.Notified, stage[i].ID)
 			}
 		}
 		if all = append(all, requests...); opts.Wait {
@@ -70,14 +70,14 @@ func Notify(ctx context.Context, c *cluster.Cluster, blueprint string, opts Noti
 	}
 	// The channel comes first, and the rest is then picked from what it has brought.
 	for _, n := range s.following() {
-		ask([]*kube.Node{n}, func(n *kube.Node) bool { return !n.Requested() && (n.Health().Ready || n.Health().Failed) })
+		ask([]*kube.Node{n}, func(n *kube.Node) bool { return !n.HasPendingRequest() && (n.Health().Ready || n.Health().Failed) })
 	}
 	picked, unknown := s.pick(opts.Names)
 	if unknown != nil {
 		return all, errors.Join(err, unknown)
 	}
 	for _, stage := range s.stages(picked, len(opts.Names) == 0) {
-		ask(stage, func(n *kube.Node) bool { return !n.Requested() })
+		ask(stage, func(n *kube.Node) bool { return !n.HasPendingRequest() })
 	}
 	return all, err
 }
@@ -122,7 +122,7 @@ func (s *session) stages(picked []*kube.Node, all bool) (stages [3][]*kube.Node)
 }
 
 func (s *session) request(ctx context.Context, n *kube.Node, force bool) Request {
-	request := Request{Address: n.ID.String(), Suspended: n.Paused()}
+	request := Request{Address: n.ID.String(), Suspended: n.SuspendedOrHeld()}
 	if request.Suspended {
 		return request
 	}
@@ -132,7 +132,7 @@ func (s *session) request(ctx context.Context, n *kube.Node, force bool) Request
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestWithin)
 	defer cancel()
-	if err := s.Kube.Request(ctx, n.ID, also...); err != nil {
+	if err := s.Kube.RequestReconcile(ctx, n.ID, also...); err != nil {
 		request.Error = err.Error()
 	}
 	return request

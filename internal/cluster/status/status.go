@@ -59,7 +59,7 @@ func Read(ctx context.Context, c *cluster.Cluster, blueprint string, opts Option
 	if opts.Wait {
 		err := s.AwaitReady(ctx, false, func() ([]*kube.Node, error) {
 			picked, err := s.pick(opts.Names)
-			return slices.DeleteFunc(s.watched(picked, len(opts.Names) == 0), (*kube.Node).Suspended), err
+			return slices.DeleteFunc(s.watched(picked, len(opts.Names) == 0), (*kube.Node).SuspendedByUser), err
 		})
 		if err != nil && !errors.Is(err, cluster.ErrNotReady) {
 			return nil, err
@@ -75,19 +75,19 @@ func Read(ctx context.Context, c *cluster.Cluster, blueprint string, opts Option
 	}
 	status, nodes := &Status{Installed: cluster.InstalledIn(s.Tree), Ready: true}, s.watched(picked, len(opts.Names) == 0)
 	for _, n := range nodes {
-		o := ObjectStatus{Address: n.ID.String(), Ready: n.Health().Ready, Suspended: n.Paused(), Revision: n.Revision(), Message: c.Kube.Explain(ctx, n)}
+		o := ObjectStatus{Address: n.ID.String(), Ready: n.Health().Ready, Suspended: n.SuspendedOrHeld(), Revision: n.Revision(), Message: c.Kube.Explain(ctx, n)}
 		if slices.Contains(nodes, n.Parent) {
 			o.Parent = n.Parent.ID.String()
 		}
 		if halfway != nil && o.Ready && slices.Contains(s.Tree.Roots, n) && n.GetAnnotations()[emit.DigestAnnotation] != halfway.Digest.String() {
 			o.Ready, o.Message = false, "the apply of "+halfway.Version+" has not reached it; run that again"
 		}
-		if n.Paused() && !n.Suspended() {
+		if n.SuspendedOrHeld() && !n.SuspendedByUser() {
 			o.Ready, o.Message = false, "an apply or a destroy is holding it; if that was interrupted, run it again"
 		}
 		status.Objects, status.Ready = append(status.Objects, o), status.Ready && o.Ready
 	}
-	status.Pods, err = s.Unpulled(ctx, picked)
+	status.Pods, err = s.PullFailures(ctx, picked)
 	return status, err
 }
 
@@ -136,7 +136,7 @@ func (s *session) withSources(picked []*kube.Node, all bool) []*kube.Node {
 			sources = append(sources, n.Source)
 		}
 	}
-	return kube.Ordered(append(sources, nodes...), func(*kube.Node) []*kube.Node { return nil })
+	return kube.TopologicalOrder(append(sources, nodes...), func(*kube.Node) []*kube.Node { return nil })
 }
 
 // following lists the follower's source and the follower, as far as they exist.

@@ -113,7 +113,7 @@ func (h *Decisions) findDropped(n *kube.Node, result *render.Result) {
 	if !wanted && n.ID.Kind == object.Kustomization && h.Holds[n] != kube.Retire && h.pruned(n, result) {
 		h.Holds[n] = kube.Drop
 	}
-	if !n.Suspended() {
+	if !n.SuspendedByUser() {
 		for _, child := range n.Children {
 			h.findDropped(child, result)
 		}

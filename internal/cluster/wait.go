@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bundle/bundle/internal/kube"
+)
+
+// ErrNotReady says that Flux failed, or did not finish in time.
+var ErrNotReady = errors.New("not ready")
+
+var errTimeout = fmt.Errorf("%w in time", ErrNotReady)
+
+// Polls start quick, for the steps that take Flux no time, and then slow down.
+const firstPoll, slowestPoll = 50 * time.Millisecond, time.Second
+
+// Poll calls check until that reports done, and returns its error. An error without
+// done ends the wait only once check has failed for 20 seconds in a row, since an
+// upgrade can itself disturb the API for a moment.
+func (s *Session) Poll(ctx context.Context, check func() (done bool, err error)) error {
+	var failingSince time.Time
+	for pause := firstPoll; ; pause = min(pause*5/4, slowestPoll) {
+		done, err := check()
+		if err == nil {
+			failingSince = time.Time{}
+		} else if failingSince.IsZero() {
+			failingSince = time.Now()
+		}
+		switch {
+		case done:
+			return err
+		case err != nil && (s.timedOut() || time.Since(failingSince) > grace):
+			return err
+		case s.timedOut():
+			return errTimeout
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// AwaitEach waits until reached is true of each node, or the node is gone. The verb
+// says what Flux has to do, and fills the message "Flux has yet to VERB it".
+func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string, reached func(*kube.Node) bool) error {
+	pending := slices.Clone(nodes)
+	err := s.Poll(ctx, func() (bool, error) {
+		if err := s.Refresh(ctx); err != nil {
+			return false, err
+		}
+		pending = slices.DeleteFunc(pending, func(n *kube.Node) bool {
+			current := s.Tree.Find(n.ID)
+			isGone := current == nil || current.GetUID() != n.GetUID()
+			return isGone || reached(current)
+		})
+		if len(pending) == 0 {
+			return true, nil
+		}
+		s.Progress(Event{
+			Address: pending[0].ID.String(), Step: Waiting, Message: "Flux has yet to " + verb + " it",
+			Done: len(nodes) - len(pending), Total: len(nodes),
+		})
+		return false, nil
+	})
+	if !errors.Is(err, errTimeout) {
+		return err
+	}
+	var addresses []string
+	for _, n := range pending {
+		addresses = append(addresses, n.ID.String())
+	}
+	return fmt.Errorf("%w: Flux has yet to %s %s. Run this again to go on waiting", err, verb, strings.Join(addresses, ", "))
+}
+
+// AwaitGone waits until a node that is being deleted is gone.
+func (s *Session) AwaitGone(ctx context.Context, n *kube.Node) error {
+	return s.AwaitEach(ctx, []*kube.Node{n}, "finish deleting", func(*kube.Node) bool { return false })
+}
