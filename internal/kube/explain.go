@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/redact"
 )
 
 // Explain gives a node's message, with the values of Secrets hidden.
@@ -39,10 +39,16 @@ func (c *Client) Hider(ctx context.Context, nodes ...*Node) func(string) string 
 	refs = slices.DeleteFunc(refs, func(ref object.ID) bool { return ref.Kind != object.Secret || ref.Group != "" })
 	slices.SortFunc(refs, object.ID.Compare)
 	secrets, err := c.ReadAll(ctx, slices.Compact(refs))
+	var values redact.Set
+	for _, secret := range secrets {
+		if secret != nil {
+			values.AddSecret(secret.Unstructured, secret.GetAnnotations()["meta.helm.sh/release-name"] != "")
+		}
+	}
 	return func(text string) string {
 		if err != nil {
 			return "(not shown: it may quote Secrets that could not be read here)"
 		}
-		return render.Hide(text, secrets)
+		return values.HideInMessage(text)
 	}
 }

@@ -32,7 +32,7 @@ type objectError struct {
 
 // Fault places an error, which may quote secret values.
 func (r *Result) Fault(where string, err error) Fault {
-	return Fault{Where: r.Redact(where), Text: r.Redact(err.Error()), Cause: err}
+	return Fault{Where: r.Secrets().Hide(where), Text: r.Redact(err.Error()), Cause: err}
 }
 
 // Faults lists everything that failed, in the order of the tree.

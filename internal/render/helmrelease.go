@@ -53,7 +53,12 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 		n.warnf("the chart's values.schema.json loads %s, which a disconnected cluster can't reach: set disableSchemaValidation under install and upgrade", traits.RemoteSchema)
 	}
 
-	if err := p.renderChart(ctx, n, release, req, traits); err != nil {
+	err = p.renderChart(ctx, n, release, req, traits)
+	if err != nil && p.in.Scramble != ScrambleNothing && !req.SkipSchema {
+		req.SkipSchema = true // a scrambled value may be one that the schema refuses
+		err = p.renderChart(ctx, n, release, req, traits)
+	}
+	if err != nil {
 		err = fmt.Errorf("chart %s %s: %w", n.Chart.Name, n.Chart.Version, err)
 		if undecided := n.Undecided("", valuesText); undecided != nil {
 			without = append(without, "the variables that only the site can fill")

@@ -191,8 +191,7 @@ func (p *pass) result() *Result {
 			result.index[n.ID] = n
 		}
 	}
-	p.secrets.secret.settle(result)
-	p.secrets.fromSite.settle(result)
+	p.secrets.allowObjectNames(result)
 	return result
 }
 

@@ -51,6 +51,8 @@ type Input struct {
 	// Live is set for a plan. Site, if set too, then answers from a real
 	// cluster, so that what it lacks does not exist.
 	Live Live
+	// Scramble is set for the second render that shows what comes from Secrets.
+	Scramble ScrambleMode
 }
 
 func (in Input) real() bool { return in.Live != nil && in.Site != nil }

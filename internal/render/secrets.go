@@ -1,131 +1,108 @@
 package render
 
 import (
-	"cmp"
-	"encoding/base64"
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
-
-	"sigs.k8s.io/yaml"
-
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 )
 
-// shortestSecret keeps words such as "on" and "80" readable in messages.
-const shortestSecret = 4
-
-var secretKey = regexp.MustCompile(`(?i)pass|secret|token|key|credential|auth`)
-
-// secrets remembers the values that a render read and must not pass on.
+// secrets holds the values that a render read and must not pass on.
 type secrets struct {
-	// secret values stay out of messages and of the release.
-	secret valueSet
-	// fromSite values, which a ConfigMap may hold too, stay out of the release.
-	fromSite valueSet
+	// secret has the values of Secrets. They stay out of messages and of the release.
+	secret redact.Set
+	// fromSite has the values of stand-ins and of the cluster, from ConfigMaps
+	// too. They stay out of the release.
+	fromSite redact.Set
 }
 
-type valueSet struct {
-	mu     sync.Mutex
-	values map[string]bool
-	// longestFirst is what hide goes by. sort sets it once all is learnt.
-	longestFirst []string
-}
+// ScrambleMode says which secret values a render replaces with [redact.Scramble],
+// so that the caller can see what is made from them.
+type ScrambleMode int
 
-// learn takes in a Secret's data. An umbrella chart passes all of its
-// children's values through Secrets, image names included; what it had from a
-// real Secret is known already, so only keys that sound secret count there.
-func (s *valueSet) learn(data map[string]string, madeByChart bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.values == nil {
-		s.values = map[string]bool{}
-	}
-	for key, value := range data {
-		s.add(value, !madeByChart || secretKey.MatchString(key))
-		var nested map[string]any
-		if strings.Contains(value, ":") && yaml.Unmarshal([]byte(value), &nested) == nil {
-			s.add(nested, !madeByChart)
-		}
-	}
-}
+// The scramble modes.
+const (
+	// ScrambleNothing gives the actual render.
+	ScrambleNothing ScrambleMode = iota
+	// ScrambleStandIns scrambles the secret values that [Input.Site] gives.
+	ScrambleStandIns
+	// ScrambleAll also scrambles the Secrets in the tree.
+	ScrambleAll
+)
 
-func (s *valueSet) add(value any, secret bool) {
-	switch value := value.(type) {
-	case nil, bool:
-	case map[string]any:
-		for key, nested := range value {
-			s.add(nested, secret || secretKey.MatchString(key))
+// allowObjectNames makes public each value that the tree's files also use as an
+// object's name or namespace.
+func (s *secrets) allowObjectNames(r *Result) {
+	for _, set := range []*redact.Set{&s.secret, &s.fromSite} {
+		if set.Empty() {
+			continue
 		}
-	case []any:
-		for _, nested := range value {
-			s.add(nested, secret)
-		}
-	case float64:
-		s.add(strconv.FormatFloat(value, 'f', -1, 64), secret)
-	default:
-		text := fmt.Sprint(value)
-		if trimmed := strings.TrimSpace(text); secret && len(trimmed) >= shortestSecret {
-			quoted := strconv.Quote(trimmed)
-			for _, form := range []string{trimmed, quoted[1 : len(quoted)-1], strings.ReplaceAll(trimmed, "\n", ""), base64.StdEncoding.EncodeToString([]byte(text))} {
-				s.values[form] = true
+		public := map[string]bool{}
+		for n := range r.All() {
+			if n.Build == nil {
+				continue
 			}
-		}
-	}
-}
-
-// settle drops the values that the tree itself gives as names, in the clear.
-// Hiding one would spoil every address that has it, and give it away too.
-func (s *valueSet) settle(r *Result) {
-	for n := range r.All() {
-		if len(s.values) == 0 {
-			return
-		}
-		if n.Build != nil {
 			for _, o := range n.Build.Objects {
 				for _, name := range []string{o.GetName(), o.GetNamespace()} {
-					// A parent may have put a secret into targetNamespace or a patch.
-					if s.values[name] && n.Build.Mentions(name) {
-						delete(s.values, name)
+					// The files must spell the name, since a parent may have put a
+					// secret value into targetNamespace or into a patch.
+					if !public[name] && set.Has(name) && n.Build.Mentions(name) {
+						public[name] = true
 					}
 				}
 			}
 		}
-	}
-	s.sort()
-}
-
-func (s *valueSet) sort() {
-	s.longestFirst = slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-}
-
-func (s *valueSet) hide(text string) string {
-	for _, value := range s.longestFirst {
-		text = strings.ReplaceAll(text, value, "***")
-	}
-	return text
-}
-
-// Redact hides, in text, every value that the render read from a Secret.
-func (r *Result) Redact(text string) string { return r.secrets.secret.hide(text) }
-
-// HoldsPrivate reports whether text has a value from a Secret or from the site in it.
-func (r *Result) HoldsPrivate(text string) bool {
-	return r.secrets.fromSite.hide(r.Redact(text)) != text
-}
-
-// Hide is [Result.Redact] for the values of given Secrets, any of which may be nil.
-func Hide(text string, secrets []*object.Object) string {
-	var values valueSet
-	for _, secret := range secrets {
-		if secret != nil {
-			values.learn(settingsIn(secret).values, secret.GetAnnotations()["meta.helm.sh/release-name"] != "")
+		for name := range public {
+			set.Allow(name)
 		}
 	}
-	values.sort()
-	return values.hide(text)
+}
+
+// Secrets gives the values that the render read from Secrets.
+func (r *Result) Secrets() *redact.Set { return &r.secrets.secret }
+
+// Redact hides, in a message, every value that the render read from a Secret.
+func (r *Result) Redact(message string) string { return r.Secrets().HideInMessage(message) }
+
+// HoldsPrivate reports whether text has a value from a Secret or from the site in
+// it, and so must stay out of the release.
+func (r *Result) HoldsPrivate(text string) bool {
+	return len(r.secrets.secret.LongValuesIn(text)) > 0 || len(r.secrets.fromSite.LongValuesIn(text)) > 0
+}
+
+// TraceSecrets tells origins which of this render's values came from a Secret, by
+// comparing it with a render of the same input in which the Secrets were
+// scrambled. If no Secret was read, pass the result itself as scrambled.
+func (r *Result) TraceSecrets(scrambled *Result, origins *redact.Origins) {
+	for n := range scrambled.All() {
+		if n.Parent == nil {
+			origins.AddPublic(outputOf([]*object.Object{n.Object}))
+		}
+		origins.AddPublic(outputOf(n.Objects))
+	}
+	if r == scrambled {
+		return
+	}
+	failed := map[*Node]bool{}
+	for n := range r.All() {
+		twin := scrambled.Find(n.ID)
+		failed[n] = failed[n.Parent] || twin != nil && twin.Err != nil
+		switch {
+		case failed[n]:
+			origins.AddUnverified(outputOf(n.Objects))
+		case twin == nil: // its own name comes from a Secret
+			origins.AddActual(outputOf(n.Objects), nil)
+		default:
+			origins.AddActual(outputOf(n.Objects), twin.Objects)
+		}
+	}
+}
+
+func outputOf(objects []*object.Object) redact.Output {
+	output := redact.Output{Objects: objects}
+	for _, o := range objects {
+		for _, mention := range images.Find(o.Unstructured) {
+			output.Composed = append(output.Composed, mention.Text)
+		}
+	}
+	return output
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 )
 
 // copyFrom makes the Flux Operator fill a ConfigMap or Secret from another.
@@ -43,20 +44,30 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	found := settingsIn(own.object)
 	madeByChart := own.by != nil && own.by.ID.Kind == object.HelmRelease
 	encrypted := found != nil && len(found.encrypted) > 0
+	isSecret := id.Kind == object.Secret
+	if found != nil && isSecret && !madeByChart && p.in.Scramble == ScrambleAll {
+		found.values = redact.ScrambleData(found.values)
+	}
 	if p.in.Site != nil && (found == nil || encrypted || p.in.StandIns) {
 		standIn, err := p.in.Site(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		if fromSite := settingsIn(standIn); fromSite != nil {
-			p.secrets.fromSite.learn(fromSite.values, false)
+			p.secrets.fromSite.AddData(fromSite.values, false)
+			if isSecret || encrypted { // what SOPS encrypts in a ConfigMap is secret too
+				p.secrets.secret.AddData(fromSite.values, false)
+				if p.in.Scramble != ScrambleNothing {
+					fromSite.values = redact.ScrambleData(fromSite.values)
+				}
+			}
 			found, madeByChart = found.with(fromSite), false
 		}
 	}
-	if found != nil && id.Kind == object.Secret {
-		p.secrets.secret.learn(found.values, madeByChart)
+	if found != nil && isSecret {
+		p.secrets.secret.AddData(found.values, madeByChart)
 	}
-	if found != nil && p.in.Live != nil && (id.Kind == object.Secret || encrypted) {
+	if found != nil && p.in.Live != nil && (isSecret || encrypted) {
 		found.values = p.in.Live.Secret(found.values, madeByChart)
 	}
 	return found, nil

@@ -13,8 +13,8 @@ import (
 // SiteDecides reports whether a name among a node's objects may be another at
 // the site: it holds an unfilled variable, or a value that only a stand-in gave.
 func (r *Result) SiteDecides(n *Node, name string) bool {
-	return n.Undecided("", name) != nil || slices.ContainsFunc(r.secrets.fromSite.longestFirst, func(value string) bool {
-		return strings.Contains(name, value) && !n.spells(value, true)
+	return n.Undecided("", name) != nil || slices.ContainsFunc(r.secrets.fromSite.LongValuesIn(name), func(value string) bool {
+		return !n.spells(value, true)
 	})
 }
 
@@ -22,8 +22,8 @@ func (r *Result) SiteDecides(n *Node, name string) bool {
 // that only a stand-in gave. The root is no witness, since it may have copied that spec.
 func (r *Result) HoldsStandIn(n *Node) bool {
 	spec := object.Key(n.Object.Field("spec"))
-	return slices.ContainsFunc(r.secrets.fromSite.longestFirst, func(value string) bool {
-		return strings.Contains(spec, value) && !n.Parent.spells(value, false)
+	return slices.ContainsFunc(r.secrets.fromSite.LongValuesIn(spec), func(value string) bool {
+		return !n.Parent.spells(value, false)
 	})
 }
 

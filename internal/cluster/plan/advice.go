@@ -64,7 +64,7 @@ func (p *planner) findMissingImages(o *owner) {
 			if err != nil || (blueprint.Images{Ignore: record.IgnoredImages}).Ignores(mention.Text) || p.carries(record, ref) {
 				continue
 			}
-			if p.live.secrets.Private(mention.Text) {
+			if p.live.secrets.FromSecret(mention.Text) {
 				// Whatever a Secret holds may look like an image.
 				if !mention.Guess {
 					p.plan.MissingImages = append(p.plan.MissingImages, "***")

@@ -23,6 +23,7 @@ import (
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 )
 
 // fieldOwners are the names under which each controller applies and labels.
@@ -58,7 +59,7 @@ func (p *planner) existing(ctx context.Context, ref object.ID) (*object.Object, 
 	}
 	live, err := p.read(ctx, ref)
 	if live != nil {
-		p.live.secrets.Learn(live.Unstructured)
+		p.live.secrets.AddSecret(live.Unstructured)
 	}
 	return live, err
 }
@@ -66,7 +67,7 @@ func (p *planner) existing(ctx context.Context, ref object.ID) (*object.Object, 
 // opaque reports whether only the cluster can know what an object will hold.
 func opaque(o *owner, wanted *object.Object) bool {
 	return wanted.Encrypted() || object.IsCiphertext(wanted.JSON()) || wanted.Text("metadata", "annotations", "fluxcd.controlplane.io/copyFrom") != "" ||
-		wanted.GetKind() == object.Secret && diff.HoldsCiphertext(wanted.Unstructured) ||
+		wanted.GetKind() == object.Secret && redact.HoldsCiphertext(wanted.Unstructured) ||
 		o.blind && o.helm != nil || o.Undecided("", wanted.JSON()) != nil
 }
 

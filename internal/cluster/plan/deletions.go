@@ -99,7 +99,7 @@ func (p *planner) deleteAll(ctx context.Context, d deleter, contents []kube.Cont
 	slices.SortFunc(contents, func(a, b kube.Content) int { return object.IDOf(a.Unstructured).Compare(object.IDOf(b.Unstructured)) })
 	for _, content := range contents {
 		ref := object.IDOf(content.Unstructured)
-		p.live.secrets.Learn(content.Unstructured)
+		p.live.secrets.AddSecret(content.Unstructured)
 		heir, note := p.wantedBy[ref], ""
 		if heir == nil {
 			p.dropped[ref] = true

@@ -11,6 +11,7 @@ import (
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 )
 
 // stored gives the objects and hooks in Helm's record of a live HelmRelease.
@@ -23,7 +24,7 @@ func (p *planner) stored(ctx context.Context, n *kube.Node) (map[object.ID]*obje
 	stored := map[object.ID]*object.Object{}
 	for _, o := range objects {
 		stored[p.place(o, record.Namespace)] = o
-		p.live.secrets.Learn(o.Unstructured)
+		p.live.secrets.AddSecret(o.Unstructured)
 	}
 	return stored, err
 }
@@ -47,9 +48,9 @@ func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
 		}
 	}
 	for i, wanted := range o.Objects {
-		ref, random := o.refs[i], diff.Values{}
+		ref, random := o.refs[i], redact.Lines{}
 		if len(o.helm.again) == len(o.Objects) {
-			random = diff.Changed(wanted.Unstructured, o.helm.again[i].Unstructured)
+			random = redact.LinesOnlyIn(wanted.Unstructured, o.helm.again[i].Unstructured)
 		}
 		if wanted.Hook {
 			if !noHooks {

@@ -18,7 +18,7 @@ func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverifie
 	secrets := p.live.secrets
 	for n := range p.result.All() {
 		for _, o := range n.Objects {
-			secrets.Learn(o.Unstructured)
+			secrets.AddSecret(o.Unstructured)
 		}
 	}
 	if err := p.learnLiveSecrets(ctx); err != nil {
@@ -33,7 +33,7 @@ func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverifie
 		}
 	}
 	if !p.live.sawSecret.Load() && !showsHelm { // the old chart may have looked one up
-		secrets.Weigh(p.result, p.result)
+		p.result.TraceSecrets(p.result, secrets)
 		return nil
 	}
 	releases := []*emit.Desired{p.want}
@@ -59,11 +59,11 @@ func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverifie
 		if err != nil {
 			scrambled = &render.Result{} // then nothing is vouched for
 		}
-		secrets.Weigh(actual, scrambled)
+		actual.TraceSecrets(scrambled, secrets)
 	}
-	if secrets.Wary = p.live.sawSecret.Load(); secrets.Wary && len(releases) == 1 {
+	if secrets.DistrustOld = p.live.sawSecret.Load(); secrets.DistrustOld && len(releases) == 1 {
 		for ref := range p.dropped {
-			secrets.Suspect(ref.Name)
+			secrets.AddUnrenderedName(ref.Name)
 		}
 		if showsOld {
 			p.notef("no installed release could be read from the registry, so old values that may be secret are hidden")
@@ -121,7 +121,7 @@ func (p *planner) tell() *Plan {
 			}
 			if s.action == Update {
 				s.pair.Signed = r == p.direct && s.pair.Old.GetLabels()[emit.BlueprintLabel] != ""
-				change.Diff = secrets.Diff(s.pair)
+				change.Diff = diffText(s.pair, secrets)
 			}
 			if s.events != nil {
 				k.Hooks = append(k.Hooks, Hook{change.Address, change.HelmRelease, s.events})

@@ -12,10 +12,10 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
-	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -72,7 +72,7 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	p := &planner{
 		supply:  &supply{v, map[object.ID]*object.Object{}, map[schema.GroupKind]*object.Object{}},
 		Options: opts, release: r, site: site,
-		live: &liveRender{view: v, secrets: &diff.Secrets{}, sawSecret: &atomic.Bool{}},
+		live: &liveRender{view: v, secrets: &redact.Origins{}, sawSecret: &atomic.Bool{}},
 		plan: &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
 		tree: &kube.Tree{}, direct: &row{}, wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}

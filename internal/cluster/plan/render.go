@@ -17,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/helm"
 )
@@ -31,7 +31,7 @@ const muchLater = (400*24+13)*time.Hour + 7*time.Minute + 11*time.Second
 // liveRender implements [render.Live].
 type liveRender struct {
 	*view
-	secrets *diff.Secrets
+	secrets *redact.Origins
 	// scrambled makes this the render that tells what comes from a Secret.
 	scrambled bool
 	sawSecret *atomic.Bool
@@ -71,8 +71,8 @@ func (l *liveRender) Secret(data map[string]string, madeByChart bool) map[string
 	}
 	used := map[string]string{}
 	for key, value := range data {
-		if l.secrets.LearnValue(value); l.scrambled {
-			value = diff.Scramble(value)
+		if l.secrets.Secrets.Add(value); l.scrambled {
+			value = redact.Scramble(value)
 		}
 		used[key] = value
 	}
@@ -131,8 +131,8 @@ func (l *liveRender) lookedUp(found map[string]any) {
 	}
 	if found["kind"] == object.Secret {
 		l.sawSecret.Store(true)
-		if l.secrets.Learn(&unstructured.Unstructured{Object: found}); l.scrambled {
-			diff.ScrambleSecret(found)
+		if l.secrets.AddSecret(&unstructured.Unstructured{Object: found}); l.scrambled {
+			redact.ScrambleSecret(found)
 		}
 	}
 }

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/diff"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
+	"github.com/bundle/bundle/internal/redirect"
+)
+
+// diffText shows an update field by field, with secret values hidden. A change to
+// a Flux object's redirects and site patches gets one line. They run to hundreds
+// of lines, and their effect shows on the objects that they patch.
+func diffText(pair diff.Pair, origins *redact.Origins) string {
+	var oldRedirects, newRedirects string
+	pair.Old, oldRedirects = withoutRedirects(pair.Old)
+	pair.New, newRedirects = withoutRedirects(pair.New)
+	if oldRedirects != newRedirects {
+		return "  (its redirects or site patches change)\n" + pair.Text(origins)
+	}
+	return pair.Text(origins)
+}
+
+// withoutRedirects returns a copy of an object without the patches that bundle
+// added to it, and those patches as a text to compare.
+func withoutRedirects(o *unstructured.Unstructured) (stripped *unstructured.Unstructured, redirects string) {
+	stripped = o.DeepCopy()
+	redirects = o.GetAnnotations()[emit.DestroyOnlyAnnotation]
+	unstructured.RemoveNestedField(stripped.Object, "metadata", "annotations", emit.DestroyOnlyAnnotation)
+
+	id, _ := object.New(o).ID("")
+	if id.Kind != object.Kustomization && id.Kind != object.HelmRelease {
+		return stripped, redirects
+	}
+	spec, _ := stripped.Object["spec"].(map[string]any)
+	for _, field := range []string{"patches", "postRenderers"} {
+		entries, _ := spec[field].([]any)
+		delete(spec, field)
+		var own []any
+		for _, entry := range entries {
+			if isRedirect(entry) {
+				redirects += object.Key(entry)
+			} else {
+				own = append(own, entry)
+			}
+		}
+		if len(own) > 0 {
+			spec[field] = own
+		}
+	}
+	return stripped, redirects
+}
+
+// isRedirect reports whether bundle wrote an entry of patches or of postRenderers.
+func isRedirect(entry any) bool {
+	fields, _ := entry.(map[string]any)
+	patch, _ := fields["patch"].(string)
+	nested, _, _ := unstructured.NestedSlice(fields, "kustomize", "patches")
+	return redirect.Wrote(patch) || slices.ContainsFunc(nested, isRedirect)
+}
