@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/pack"
@@ -56,7 +57,7 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 		return nil, nil, err
 	}
 	c.remark(built.Report)
-	if summary := ui.Evidence(built.Draft.Record); summary != "" {
+	if summary := ui.Evidence(inspect.CountEvidence(built.Draft.Record)); summary != "" {
 		c.out.Notef("Upstream evidence: %s.", summary)
 	}
 	if built.HasFlux {

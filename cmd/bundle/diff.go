@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/pack"
 )
 
 func diffCommand() command {
@@ -33,14 +33,14 @@ func runDiff(ctx context.Context, c *call) error {
 		return err
 	}
 	defer doneWithTo()
-	difference, err := pack.Diff(ctx, from, to)
+	difference, err := inspect.Diff(ctx, from, to)
 	if err != nil {
 		return err
 	}
 	result := struct {
 		From identity `json:"from"`
 		To   identity `json:"to"`
-		*pack.Difference
+		*inspect.Difference
 	}{identity{from.Record.Name, from.Record.Version, from.Digest}, identity{to.Record.Name, to.Record.Version, to.Digest}, difference}
 
 	defer c.warnIfUnverified()

@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/pack"
 )
 
 func inspectCommand() command {
@@ -40,10 +40,10 @@ func runInspect(ctx context.Context, c *call) error {
 	defer c.warnIfUnverified()
 	if c.Bool("sbom") {
 		c.out.JSON = true
-		return c.out.Result(ui.SBOM(claimed), "")
+		return c.out.Result(inspect.SBOM(claimed), "")
 	}
 	if c.Bool("graph") {
-		nodes, err := pack.Graph(ctx, claimed, c.String("cluster"))
+		nodes, err := inspect.Graph(ctx, claimed, c.String("cluster"))
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func runInspect(ctx context.Context, c *call) error {
 	if err != nil {
 		c.out.Warnf("no sizes: %v", err)
 	}
-	result := ui.Inspect(claimed, sizes, c.has("key"))
+	result := inspect.Summarize(claimed, sizes, c.has("key"))
 	result.Revision = claimed.Revision(ctx)
-	return c.out.Result(result, result.String())
+	return c.out.Result(result, ui.Inspection(result))
 }

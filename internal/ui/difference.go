@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/bundle/bundle/pkg/pack"
+	"github.com/bundle/bundle/internal/inspect"
 )
 
 var (
@@ -16,11 +16,11 @@ func shortDigests(text string) string { return longDigest.ReplaceAllString(text,
 
 // Difference lays out what changed between two releases, as text or as Markdown
 // in which the releases' own words stand in code.
-func Difference(from, to string, difference *pack.Difference, markdown bool) string {
+func Difference(from, to string, difference *inspect.Difference, markdown bool) string {
 	text := ""
 	for _, section := range []struct {
 		heading      string
-		changes      []pack.Change
+		changes      []inspect.Change
 		withVersions bool
 	}{
 		{"Kustomizations", difference.Kustomizations, false}, {"Files", difference.Files, false},
@@ -44,7 +44,7 @@ func Difference(from, to string, difference *pack.Difference, markdown bool) str
 	return from + " → " + to + "\n" + text
 }
 
-func changeTable(changes []pack.Change, withVersions bool) string {
+func changeTable(changes []inspect.Change, withVersions bool) string {
 	var rows [][]string
 	for _, change := range changes {
 		row := []string{differenceMarks[change.Action] + " " + change.Name}

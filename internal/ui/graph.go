@@ -5,12 +5,12 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/bundle/bundle/pkg/pack"
+	"github.com/bundle/bundle/internal/inspect"
 )
 
 // Mermaid draws a release's graph. A solid arrow leads to what waits for its
 // start, and a dotted one to what its start makes.
-func Mermaid(nodes []pack.GraphNode) string {
+func Mermaid(nodes []inspect.GraphNode) string {
 	var boxes, arrows strings.Builder
 	ids := map[string]string{}
 	id := func(address string) string {

@@ -7,108 +7,37 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// Inspection is what `inspect` shows. It is kept apart from the record, because
-// scripts rely on its fields.
-type Inspection struct {
-	Name    string        `json:"name"`
-	Version string        `json:"version"`
-	Digest  digest.Digest `json:"digest"`
-	// Verified says that a trusted key signed the rest.
-	Verified bool `json:"verified"`
-	// Revision is the Git commit that a trusted signature names.
-	Revision string `json:"revision,omitempty"`
-	// Size counts shared layers once.
-	Size           int64                    `json:"size"`
-	Kustomizations []inspectedKustomization `json:"kustomizations"`
-	Charts         []inspectedArtifact      `json:"charts"`
-	Sources        []inspectedArtifact      `json:"sources"`
-	Images         []inspectedArtifact      `json:"images"`
-	// Checks are those of the upstreams' signatures, passed or waived when packing.
-	Checks []release.Check `json:"checks"`
-
-	sizes    release.Sizes
-	evidence string
-}
-
-type inspectedKustomization struct {
-	Name      string   `json:"name"`
-	Namespace string   `json:"namespace,omitempty"`
-	Path      string   `json:"path"`
-	DependsOn []string `json:"dependsOn,omitempty"`
-	Cluster   string   `json:"cluster,omitempty"`
-}
-
-type inspectedArtifact struct {
-	Ref         string               `json:"ref,omitempty"`
-	Name        string               `json:"name,omitempty"`
-	Version     string               `json:"version,omitempty"`
-	Digest      digest.Digest        `json:"digest"`
-	Size        int64                `json:"size"`
-	Upstream    release.Upstream     `json:"upstream,omitzero"`
-	Attachments []release.Attachment `json:"attachments,omitempty"`
-}
-
-// Inspect describes a release.
-func Inspect(r release.Unverified, sizes release.Sizes, verified bool) Inspection {
-	record, none := r.Record, []inspectedArtifact{}
-	i := Inspection{
-		Name: record.Name, Version: record.Version, Digest: r.Digest, Verified: verified, Size: sizes.Total(),
-		Charts: none, Sources: none, Images: none, sizes: sizes,
-		Checks: append([]release.Check{}, record.Checks...), evidence: Evidence(record),
-	}
-	for _, cluster := range record.Clusters {
-		for _, k := range cluster.Kustomizations {
-			entry := inspectedKustomization{Name: k.Name, Namespace: k.Namespace, Path: cmp.Or(k.Spec.Path, "."), Cluster: cluster.Name}
-			for _, dependency := range k.Spec.DependsOn {
-				entry.DependsOn = append(entry.DependsOn, dependency.Name)
-			}
-			i.Kustomizations = append(i.Kustomizations, entry)
-		}
-	}
-	for _, chart := range record.Charts {
-		i.Charts = append(i.Charts, inspectedArtifact{
-			Name: chart.Name, Version: chart.Version, Digest: chart.Digest, Size: sizes.Of(chart.Digest), Upstream: chart.Upstream, Attachments: chart.Attachments,
-		})
-	}
-	for _, source := range record.Sources {
-		i.Sources = append(i.Sources, inspectedArtifact{Name: source.Name, Digest: source.Digest, Size: sizes.Of(source.Digest), Upstream: source.Upstream})
-	}
-	for _, image := range record.Images {
-		i.Images = append(i.Images, inspectedArtifact{Ref: image.Ref.String(), Digest: image.Digest, Size: sizes.Of(image.Digest), Attachments: image.Attachments})
-	}
-	return i
-}
-
-// String is the release as a tree. A group's size counts shared layers once.
-func (i Inspection) String() string {
+// Inspection lays out a release as a tree. A group's size counts shared layers once.
+func Inspection(i inspect.Summary) string {
 	signatures := "not checked"
 	if i.Verified {
 		signatures = "verified"
 	}
-	root := branch{cells: []string{i.Name + " " + i.Version, knownSize(i.Size)}, children: []branch{i.kustomizations()}}
+	root := branch{cells: []string{i.Name + " " + i.Version, knownSize(i.Size)}, children: []branch{kustomizationBranch(i)}}
 	for _, group := range []struct {
 		noun      string
-		artifacts []inspectedArtifact
+		artifacts []inspect.Artifact
 	}{{"chart", i.Charts}, {"source", i.Sources}, {"image", i.Images}} {
 		if len(group.artifacts) > 0 {
-			root.children = append(root.children, i.artifacts(group.noun, group.artifacts))
+			root.children = append(root.children, artifactBranch(i.Sizes, group.noun, group.artifacts))
 		}
 	}
 	facts := [][]string{{"Digest:", i.Digest.String()}, {"Signatures:", signatures}}
 	if i.Revision != "" {
 		facts = append(facts, []string{"Commit:", i.Revision})
 	}
-	if i.evidence != "" {
-		facts = append(facts, []string{"Upstream evidence:", i.evidence})
+	if evidence := Evidence(i.Evidence); evidence != "" {
+		facts = append(facts, []string{"Upstream evidence:", evidence})
 	}
 	return Table(root.rows("", "")) + "\n" + checks(i.Checks) + Table(facts)
 }
 
-// kustomizations has a line for each distinct one, so that a fleet stays short.
-func (i Inspection) kustomizations() branch {
+// kustomizationBranch has a line for each distinct one, so that a fleet stays short.
+func kustomizationBranch(i inspect.Summary) branch {
 	var order []string
 	clustersOf, all := map[string][]string{}, map[string]bool{}
 	for _, k := range i.Kustomizations {
@@ -121,7 +50,7 @@ func (i Inspection) kustomizations() branch {
 		}
 		clustersOf[text], all[k.Cluster] = append(clustersOf[text], k.Cluster), true
 	}
-	group := branch{cells: []string{Count(len(order), "Kustomization"), knownSize(i.sizes.Of(i.Digest))}}
+	group := branch{cells: []string{Count(len(order), "Kustomization"), knownSize(i.Sizes.Of(i.Digest))}}
 	if len(all) > 1 {
 		group.cells[0] += " for " + Count(len(all), "cluster")
 	}
@@ -135,7 +64,7 @@ func (i Inspection) kustomizations() branch {
 	return group
 }
 
-func (i Inspection) artifacts(noun string, artifacts []inspectedArtifact) (group branch) {
+func artifactBranch(sizes release.Sizes, noun string, artifacts []inspect.Artifact) (group branch) {
 	var roots []digest.Digest
 	var apart int64
 	for _, a := range artifacts {
@@ -147,7 +76,7 @@ func (i Inspection) artifacts(noun string, artifacts []inspectedArtifact) (group
 		group.children = append(group.children, branch{cells: cells})
 		roots, apart = append(roots, a.Digest), apart+a.Size
 	}
-	together := i.sizes.Of(roots...)
+	together := sizes.Of(roots...)
 	group.cells = []string{Count(len(artifacts), noun), knownSize(together)}
 	if saved := apart - together; saved > together/100 {
 		group.cells = append(group.cells, fmt.Sprintf("sharing saves %s", Size(saved)))
@@ -155,24 +84,12 @@ func (i Inspection) artifacts(noun string, artifacts []inspectedArtifact) (group
 	return group
 }
 
-// Evidence counts what a release has from its upstreams. It is empty if that is nothing.
-func Evidence(record release.Record) string {
-	var attachments, waived int
-	for _, image := range record.Images {
-		attachments += len(image.Attachments)
-	}
-	for _, chart := range record.Charts {
-		attachments += len(chart.Attachments)
-	}
-	for _, check := range record.Checks {
-		if check.Waived != "" {
-			waived++
-		}
-	}
-	if attachments+len(record.Checks) == 0 {
+// Evidence spells what a release has from its upstreams. It is empty if that is nothing.
+func Evidence(count inspect.EvidenceCount) string {
+	if count == (inspect.EvidenceCount{}) {
 		return ""
 	}
-	return fmt.Sprintf("%s, %s passed, %d waived", Count(attachments, "attachment"), Count(len(record.Checks)-waived, "check"), waived)
+	return fmt.Sprintf("%s, %s passed, %d waived", Count(count.Attachments, "attachment"), Count(count.Passed, "check"), count.Waived)
 }
 
 func checks(all []release.Check) string {

@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bundle/bundle/pkg/pack"
+	"github.com/bundle/bundle/internal/inspect"
 )
 
 func TestMermaidKeepsNamesAsText(t *testing.T) {
-	got := Mermaid([]pack.GraphNode{
+	got := Mermaid([]inspect.GraphNode{
 		{Address: "Kustomization/flux-system/root"},
 		{Address: "HelmRelease/a/x\"]\nclick n0 <b>", MadeBy: "Kustomization/flux-system/root", DependsOn: []string{"HelmRelease/a/db"}},
 	})
@@ -25,9 +25,9 @@ func TestMermaidKeepsNamesAsText(t *testing.T) {
 }
 
 func TestADifferenceInMarkdownKeepsNamesAsText(t *testing.T) {
-	got := Difference("shop 1.0.0", "shop 2.0.0", &pack.Difference{
-		Files:  []pack.Change{{Name: "a\n```\n![x](y).yaml", Action: "create"}},
-		Images: []pack.Change{{Name: "redis", Action: "update", From: "8@sha256:" + strings.Repeat("a", 64), To: "9@sha256:" + strings.Repeat("b", 64)}},
+	got := Difference("shop 1.0.0", "shop 2.0.0", &inspect.Difference{
+		Files:  []inspect.Change{{Name: "a\n```\n![x](y).yaml", Action: "create"}},
+		Images: []inspect.Change{{Name: "redis", Action: "update", From: "8@sha256:" + strings.Repeat("a", 64), To: "9@sha256:" + strings.Repeat("b", 64)}},
 	}, true)
 	want := "## `shop 1.0.0` → `shop 2.0.0`\n\n### Files\n\n````diff\n+ a\\n```\\n![x](y).yaml\n````\n" +
 		"\n### Images\n\n```diff\n~ redis  8@sha256:aaaaaaaaaaaa → 9@sha256:bbbbbbbbbbbb\n```\n"

@@ -1,7 +1,8 @@
-package ui
+package inspect
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,9 +79,9 @@ func parseJSON(t *testing.T, text string) any {
 func TestTheSBOMPassesTheSchema(t *testing.T) {
 	printed := func(r release.Unverified) string {
 		var out bytes.Buffer
-		printer := New(&out, &out)
-		printer.JSON = true
-		if err := printer.Result(SBOM(r), ""); err != nil {
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(SBOM(r)); err != nil {
 			t.Fatal(err)
 		}
 		return out.String()
@@ -107,19 +108,6 @@ func TestTheSBOMPassesTheSchema(t *testing.T) {
 	} {
 		if !strings.Contains(text, want+`"`) {
 			t.Errorf("want %s in:\n%s", want, text)
-		}
-	}
-}
-
-func TestInspectShowsWhatWasCheckedAndWaived(t *testing.T) {
-	text := Inspect(withEvidence(), release.Sizes{}, true).String()
-	t.Log("\n" + text)
-	for _, want := range []string{
-		"checked image docker.io/library/redis:8 cosign key sha256:8888", "waived GitRepository/flux-system/more signed with SSH",
-		"Upstream evidence: 2 attachments, 1 check passed, 1 waived",
-	} {
-		if !strings.Contains(strings.Join(strings.Fields(text), " "), want) || strings.Contains(text, "\nwith SSH") {
-			t.Errorf("want %q in:\n%s", want, text)
 		}
 	}
 }

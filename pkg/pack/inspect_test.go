@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/lab"
 )
 
@@ -16,7 +17,7 @@ func TestAReleasesGraph(t *testing.T) {
 	const want = "[{Kustomization/flux-system/root  []} {Kustomization/flux-system/apps Kustomization/flux-system/root []} " +
 		"{HelmRelease/flux-system/db Kustomization/flux-system/apps []} " +
 		"{HelmRelease/flux-system/web Kustomization/flux-system/apps [HelmRelease/flux-system/db]}]"
-	if got := fmt.Sprint(must(Graph(t.Context(), p.release.Claims(), ""))); got != want {
+	if got := fmt.Sprint(must(inspect.Graph(t.Context(), p.release.Claims(), ""))); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
