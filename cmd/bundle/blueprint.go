@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/inspect"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/pack"
@@ -14,7 +15,7 @@ import (
 )
 
 func lockedFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "locked", EnvVars: []string{"BUNDLE_LOCKED"}, Usage: "fail unless " + blueprint.LockFile + " pins everything"}
+	return &cli.BoolFlag{Name: "locked", EnvVars: []string{"BUNDLE_LOCKED"}, Usage: "fail unless " + lock.FileName + " pins everything"}
 }
 
 func trustedRootFlag() cli.Flag {

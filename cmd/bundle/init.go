@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/internal/scaffold"
 )
 
 func initCommand() command {
@@ -25,7 +25,7 @@ func initCommand() command {
 
 func runInit(_ context.Context, c *call) error {
 	dir := cmp.Or(c.arg(0), ".")
-	made, err := blueprint.Init(dir, blueprint.InitOptions{Name: c.String("name")})
+	made, err := scaffold.Init(dir, scaffold.Options{Name: c.String("name")})
 	if err != nil {
 		return err
 	}

@@ -1,42 +1,45 @@
 package object
 
 import (
-	"bufio"
 	"errors"
 	"io"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// Parse reads a YAML stream. It passes over empty documents and opens lists.
+// Parse reads the objects in a YAML stream. It passes over empty documents, and
+// gives the items of a List in the List's place.
 func Parse(stream io.Reader) ([]*unstructured.Unstructured, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, yamlfile.MaxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	documents, err := yamlfile.Values(data)
+	if err != nil {
+		return nil, err
+	}
 	var objects []*unstructured.Unstructured
-	for documents := utilyaml.NewYAMLReader(bufio.NewReader(stream)); ; {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return objects, nil
-		}
-		content := &unstructured.Unstructured{}
-		if err == nil {
-			err = utilyaml.Unmarshal(document, &content.Object)
-		}
+	for _, document := range documents {
+		fields, isMapping := document.(map[string]any)
+		content := &unstructured.Unstructured{Object: fields}
 		switch {
-		case err != nil:
-		case len(content.Object) == 0:
+		case document == nil, isMapping && len(fields) == 0:
 		case content.GetKind() == "":
-			err = errors.New("a document has no kind")
+			return nil, errors.New("a document has no kind")
 		case content.IsList():
-			err = content.EachListItem(func(item runtime.Object) error {
+			err := content.EachListItem(func(item runtime.Object) error {
 				objects = append(objects, item.(*unstructured.Unstructured))
 				return nil
 			})
+			if err != nil {
+				return nil, err
+			}
 		default:
 			objects = append(objects, content)
 		}
-		if err != nil {
-			return nil, err
-		}
 	}
+	return objects, nil
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 )
 
 // Fetched is something that a node took from an upstream.
@@ -18,7 +18,7 @@ type Fetched struct {
 	// Verify is the object's `verify`, or nil.
 	Verify any
 	// Pin is zero for a chart that is built from a tree.
-	Pin blueprint.Request
+	Pin lock.Request
 	// Layer is nil for a Git commit.
 	Layer *source.Layer
 }

@@ -9,7 +9,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
-	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -35,7 +35,7 @@ type Fetcher interface {
 type Snapshot struct {
 	Commit string
 	Files  fs.ReadLinkFS
-	Pin    blueprint.Request
+	Pin    lock.Request
 }
 
 // Layer is the layer that an OCIRepository selects.
@@ -44,7 +44,7 @@ type Layer struct {
 	// Artifact is the upstream manifest, unchanged.
 	Artifact oci.Artifact
 	// Pin is the request that it answers, if it comes straight from a fetcher.
-	Pin blueprint.Request
+	Pin lock.Request
 }
 
 // Chart is a packaged Helm chart.

@@ -13,31 +13,31 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
 // Pin is the answer that a request has had in this run.
-func (f *Fetcher) Pin(request blueprint.Request) blueprint.Pin {
+func (f *Fetcher) Pin(request lock.Request) lock.Pin {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.used[request]
 }
 
 // URL is the address of what a request asks for, which for a chart ends in its name.
-func URL(request blueprint.Request) string {
+func URL(request lock.Request) string {
 	address, _, _ := strings.Cut(request.From, "?")
 	return strings.TrimSuffix(strings.TrimRight(address, "/")+"/"+request.Chart, "/")
 }
 
 // InRegistry reports whether what a request asks for can have attachments.
-func InRegistry(request blueprint.Request) bool {
-	return request.Kind == blueprint.PinImage || strings.HasPrefix(request.From, sourcev1.OCIRepositoryPrefix)
+func InRegistry(request lock.Request) bool {
+	return request.Kind == lock.Image || strings.HasPrefix(request.From, sourcev1.OCIRepositoryPrefix)
 }
 
 // home is the repository of a request that is [InRegistry], with the tag of an image that is pulled by one.
-func (f *Fetcher) home(request blueprint.Request) (oci.Reference, error) {
-	if request.Kind != blueprint.PinImage {
+func (f *Fetcher) home(request lock.Request) (oci.Reference, error) {
+	if request.Kind != lock.Image {
 		return f.repository(URL(request), false)
 	}
 	ref, err := oci.ParseImage(request.From)
@@ -52,7 +52,7 @@ func (f *Fetcher) survey(ctx context.Context, ref oci.Reference) (oci.Survey, er
 }
 
 // Expect starts on what [Fetcher.Attachments] can ask before the digest is known.
-func (f *Fetcher) Expect(ctx context.Context, request blueprint.Request) {
+func (f *Fetcher) Expect(ctx context.Context, request lock.Request) {
 	if _, kept := f.kept("", request); !kept && !f.opts.Frozen && InRegistry(request) {
 		if ref, err := f.home(request); err == nil {
 			go f.survey(ctx, ref) //nolint:errcheck // it fails only once the run is over
@@ -62,7 +62,7 @@ func (f *Fetcher) Expect(ctx context.Context, request blueprint.Request) {
 
 // Attachments pins the signatures, attestations and SBOMs of what an earlier
 // request got, and of all in its index. A pin that the lock keeps is not added to.
-func (f *Fetcher) Attachments(ctx context.Context, request blueprint.Request) ([]blueprint.Attachment, error) {
+func (f *Fetcher) Attachments(ctx context.Context, request lock.Request) ([]lock.Attachment, error) {
 	pin := f.Pin(request)
 	if !InRegistry(request) {
 		return nil, nil
@@ -76,7 +76,7 @@ func (f *Fetcher) Attachments(ctx context.Context, request blueprint.Request) ([
 	repository := ref.WithTag("")
 	at := repository
 	at.Digest = pin.Digest
-	attachments, err := f.found.GetContext(ctx, at, func() ([]blueprint.Attachment, error) {
+	attachments, err := f.found.GetContext(ctx, at, func() ([]lock.Attachment, error) {
 		survey, err := f.survey(ctx, ref)
 		if err != nil {
 			return nil, err
@@ -91,7 +91,7 @@ func (f *Fetcher) Attachments(ctx context.Context, request blueprint.Request) ([
 			return s.visit(root, 0)
 		})
 		err = s.group.Wait()
-		slices.SortFunc(s.all, func(a, b blueprint.Attachment) int {
+		slices.SortFunc(s.all, func(a, b lock.Attachment) int {
 			return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(a.Digest, b.Digest))
 		})
 		return slices.Compact(s.all), err
@@ -102,7 +102,7 @@ func (f *Fetcher) Attachments(ctx context.Context, request blueprint.Request) ([
 	return f.attach(pin, attachments), nil
 }
 
-func (f *Fetcher) attach(pin blueprint.Pin, attachments []blueprint.Attachment) []blueprint.Attachment {
+func (f *Fetcher) attach(pin lock.Pin, attachments []lock.Attachment) []lock.Attachment {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	pin.Attachments = attachments
@@ -111,7 +111,7 @@ func (f *Fetcher) attach(pin blueprint.Pin, attachments []blueprint.Attachment) 
 }
 
 // pinnedRoot is the manifest that a request got, which is still in memory.
-func (f *Fetcher) pinnedRoot(ctx context.Context, request blueprint.Request, at oci.Reference) (oci.Artifact, error) {
+func (f *Fetcher) pinnedRoot(ctx context.Context, request lock.Request, at oci.Reference) (oci.Artifact, error) {
 	if root, ok := f.roots.Load(request); ok {
 		artifact, _ := root.(oci.Artifact)
 		return artifact, nil

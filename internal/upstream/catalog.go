@@ -8,8 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/olm"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -20,10 +20,10 @@ const catalogs = "catalogs-1"
 // does. What it read is cached, so a pinned catalog is fetched once.
 func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (olm.Catalog, error) {
 	key := func(image digest.Digest) string { return digest.FromString(image.String() + " " + dir).Encoded() }
-	request := blueprint.Request{Kind: blueprint.PinImage, From: ref.String()}
+	request := lock.Request{Kind: lock.Image, From: ref.String()}
 	pin, kept := f.kept("", request)
 	if !kept {
-		pin = blueprint.Pin{Request: request}
+		pin = lock.Pin{Request: request}
 	}
 	if pin.Digest = cmp.Or(pin.Digest, ref.Digest); !pin.Skipped && (kept || !f.opts.Frozen) {
 		if catalog, ok := f.cache.catalog(key(pin.Digest)); ok {

@@ -14,25 +14,25 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/chart"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
 // Chart takes the highest version in a range from an HTTP or OCI repository.
 func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.HelmRepositorySpec, chartName, versions string) (*source.Chart, error) {
 	address := strings.TrimRight(repository.URL, "/")
-	request := blueprint.Request{Kind: blueprint.PinChart, From: public(address), Chart: chartName, Ref: cmp.Or(versions, "*")}
+	request := lock.Request{Kind: lock.Chart, From: public(address), Chart: chartName, Ref: cmp.Or(versions, "*")}
 	f.addresses.LoadOrStore(request, address)
-	resolve := func() (blueprint.Pin, error) { return f.resolveHTTPChart(ctx, address, request) }
-	load := func(pin blueprint.Pin) (*source.Chart, error) { return f.loadHTTPChart(ctx, address, pin) }
+	resolve := func() (lock.Pin, error) { return f.resolveHTTPChart(ctx, address, request) }
+	load := func(pin lock.Pin) (*source.Chart, error) { return f.loadHTTPChart(ctx, address, pin) }
 	if strings.HasPrefix(address, sourcev1.OCIRepositoryPrefix) {
 		ref, err := f.repository(request.From+"/"+chartName, repository.Insecure)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", request, err)
 		}
-		resolve = func() (blueprint.Pin, error) { return f.resolveOCIChart(ctx, ref, request.Ref) }
-		load = func(pin blueprint.Pin) (*source.Chart, error) {
+		resolve = func() (lock.Pin, error) { return f.resolveOCIChart(ctx, ref, request.Ref) }
+		load = func(pin lock.Pin) (*source.Chart, error) {
 			layer, err := f.layer(ctx, ref, pin.Digest, chart.MediaTypeLayer, chart.MediaTypeLegacyLayer)
 			if err != nil {
 				return nil, err
@@ -40,7 +40,7 @@ func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.He
 			return chart.FromLayer(layer)
 		}
 	}
-	return pinned(ctx, f, name, request, resolve, func(pin blueprint.Pin) (*source.Chart, error) {
+	return pinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Chart, error) {
 		return f.charts.GetContext(ctx, request, func() (*source.Chart, error) {
 			loaded, err := load(pin)
 			if err == nil {
@@ -51,11 +51,11 @@ func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.He
 	})
 }
 
-func (f *Fetcher) resolveOCIChart(ctx context.Context, repository oci.Reference, version string) (blueprint.Pin, error) {
+func (f *Fetcher) resolveOCIChart(ctx context.Context, repository oci.Reference, version string) (lock.Pin, error) {
 	if _, exact := parseVersion(version); !exact {
 		tags, err := f.listTags(ctx, repository)
 		if err != nil {
-			return blueprint.Pin{}, err
+			return lock.Pin{}, err
 		}
 		// Helm lists only the tags that are strict versions, so a range never finds "v1.2.3".
 		offered := slices.DeleteFunc(chartVersions(tags), func(tag string) bool {
@@ -67,12 +67,12 @@ func (f *Fetcher) resolveOCIChart(ctx context.Context, repository oci.Reference,
 			if loose, _ := highest(version, chartVersions(tags)); loose != nil {
 				err = fmt.Errorf("%w. Flux finds a tag such as %s only when it is asked for exactly", err, loose[0])
 			}
-			return blueprint.Pin{}, err
+			return lock.Pin{}, err
 		}
 		version = best[len(best)-1]
 	}
 	sum, err := f.resolveTag(ctx, repository, chartTag(version))
-	return blueprint.Pin{Version: version, Digest: sum}, err
+	return lock.Pin{Version: version, Digest: sum}, err
 }
 
 // A tag can't hold "+", so Helm writes "_".
@@ -86,12 +86,12 @@ func chartVersions(tags []string) []string {
 	return versions
 }
 
-func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, request blueprint.Request) (blueprint.Pin, error) {
+func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, request lock.Request) (lock.Pin, error) {
 	entry, archive, err := f.lookUp(ctx, repository, request.Chart, request.Ref)
 	if err != nil {
-		return blueprint.Pin{}, err
+		return lock.Pin{}, err
 	}
-	pin := blueprint.Pin{Version: entry.Version, Digest: digest.Digest("sha256:" + strings.ToLower(strings.TrimPrefix(entry.Digest, "sha256:")))}
+	pin := lock.Pin{Version: entry.Version, Digest: digest.Digest("sha256:" + strings.ToLower(strings.TrimPrefix(entry.Digest, "sha256:")))}
 	if archive.portable {
 		pin.Archive = public(archive.url)
 	}
@@ -111,7 +111,7 @@ func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, reque
 	return pin, nil
 }
 
-func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin blueprint.Pin) (*source.Chart, error) {
+func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock.Pin) (*source.Chart, error) {
 	data, err := f.blob(ctx, pin.From, pin.Digest, func() ([]byte, error) {
 		if pin.Archive != "" {
 			if data, err := f.download(ctx, pin.Archive, repository); err == nil && pin.Digest.Algorithm().FromBytes(data) == pin.Digest {

@@ -133,7 +133,7 @@ func TestMirrorLeavesNoTrace(t *testing.T) {
 	f := fetcher(t, upstream.Options{}, url+"="+mirror.URL)
 	must(f.Chart(t.Context(), "shop", helmSpec(url), "app", "1.x"))
 	must(f.Chart(t.Context(), "shop", helmSpec(url), "app", "2.x"))
-	lock, text := saved(t, f)
+	pinned, text := saved(t, f)
 	if strings.Contains(text, mirror.Host) || strings.Count(text, "archive: "+url+"/app-") != 2 {
 		t.Errorf("the lock is:\n%s", text)
 	}
@@ -144,7 +144,7 @@ func TestMirrorLeavesNoTrace(t *testing.T) {
 	if err := os.Remove(filepath.Join(moved.Dir, "app-2.0.0.tgz")); err != nil {
 		t.Fatal(err)
 	}
-	f = fetcher(t, upstream.Options{Lock: lock, Frozen: true}, url+"="+moved.URL)
+	f = fetcher(t, upstream.Options{Lock: pinned, Frozen: true}, url+"="+moved.URL)
 	if got := must(f.Chart(t.Context(), "shop", helmSpec(url), "app", "2.x")).Version; got != "2.0.0" {
 		t.Errorf("got %s", got)
 	}

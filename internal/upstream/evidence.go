@@ -14,8 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/memory"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -26,7 +26,7 @@ var ErrNoEvidence = errors.New("it is not signed")
 const provenanceMediaType = "application/vnd.cncf.helm.chart.provenance.v1.prov"
 
 // Attachment reads one of [Fetcher.Attachments].
-func (f *Fetcher) Attachment(ctx context.Context, request blueprint.Request, pinned blueprint.Attachment) (artifact oci.Artifact, err error) {
+func (f *Fetcher) Attachment(ctx context.Context, request lock.Request, pinned lock.Attachment) (artifact oci.Artifact, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%s: attachment %.19s: %w", request, pinned.Digest, f.explain(f.Pin(request), err))
@@ -85,19 +85,19 @@ func (f *Fetcher) keep(ctx context.Context, repository oci.Reference, artifact o
 }
 
 // Locked reports whether the lock has answered a request.
-func (f *Fetcher) Locked(request blueprint.Request) (name string, locked bool) {
+func (f *Fetcher) Locked(request lock.Request) (name string, locked bool) {
 	pin, locked := f.kept("", request)
 	return shortName(pin), locked
 }
 
-func (f *Fetcher) address(request blueprint.Request) string {
+func (f *Fetcher) address(request lock.Request) string {
 	stored, _ := f.addresses.Load(request)
 	address, _ := stored.(string)
 	return address
 }
 
 // Provenance reads the Helm provenance of a chart that an earlier request got.
-func (f *Fetcher) Provenance(ctx context.Context, request blueprint.Request) (provenance []byte, err error) {
+func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provenance []byte, err error) {
 	pin := f.Pin(request)
 	if InRegistry(request) {
 		repository, err := f.home(request)
@@ -133,7 +133,7 @@ func (f *Fetcher) Provenance(ctx context.Context, request blueprint.Request) (pr
 }
 
 // Commit is the commit that an earlier request got.
-func (f *Fetcher) Commit(ctx context.Context, request blueprint.Request) (*object.Commit, error) {
+func (f *Fetcher) Commit(ctx context.Context, request lock.Request) (*object.Commit, error) {
 	found, err := f.commit(ctx, commitKey{f.address(request), plumbing.NewHash(f.Pin(request).Commit)})
 	if err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func (f *Fetcher) Commit(ctx context.Context, request blueprint.Request) (*objec
 }
 
 // Tag is the annotated tag that led an earlier request to its commit.
-func (f *Fetcher) Tag(ctx context.Context, request blueprint.Request) (*object.Tag, error) {
+func (f *Fetcher) Tag(ctx context.Context, request lock.Request) (*object.Tag, error) {
 	pin, address := f.Pin(request), f.address(request)
 	kind, name, _ := strings.Cut(request.Ref, " ")
 	switch {

@@ -13,15 +13,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
 var (
 	// ErrStale marks a lock whose pins are not the ones that the repository needs.
-	ErrStale = errors.New(blueprint.LockFile + " is out of date")
+	ErrStale = errors.New(lock.FileName + " is out of date")
 	// ErrSkipped marks a guessed image that is not to be had.
 	ErrSkipped = errors.New("skipped")
 	// ErrMismatch marks content that is not what its digest says.
@@ -36,7 +36,7 @@ type Options struct {
 	// CacheDir defaults to $BUNDLE_CACHE, or else to "bundle" in the user's cache folder.
 	CacheDir string
 	// Lock holds the pins to keep. It may be nil.
-	Lock *blueprint.Lock
+	Lock *lock.Lock
 	// Frozen makes a request that Lock does not pin fail with [ErrStale].
 	Frozen bool
 	// UpdateAll resolves every request anew.
@@ -51,23 +51,23 @@ type Fetcher struct {
 	client    *oci.Client
 	opts      Options
 	cache     cache
-	locked    map[blueprint.Request]blueprint.Pin
+	locked    map[lock.Request]lock.Pin
 	logins    func() (logins, error)
 	transfers chan struct{}
 
-	pins      memo.Map[blueprint.Request, blueprint.Pin]
+	pins      memo.Map[lock.Request, lock.Pin]
 	downloads memo.Map[string, []byte]
 	indexes   memo.Map[string, *index]
 	tags      memo.Map[string, []string]
 	resolved  memo.Map[oci.Reference, oci.Artifact]
 	blobs     memo.Map[blobKey, []byte]
 	images    memo.Map[imageKey, lookup]
-	charts    memo.Map[blueprint.Request, *source.Chart]
+	charts    memo.Map[lock.Request, *source.Chart]
 	gitRefs   memo.Map[string, gitRefs]
 	commits   memo.Map[commitKey, *gitCommit]
 	snapshots memo.Map[snapshotKey, *source.Snapshot]
 	surveys   memo.Map[string, oci.Survey]
-	found     memo.Map[oci.Reference, []blueprint.Attachment]
+	found     memo.Map[oci.Reference, []lock.Attachment]
 	sets      memo.Map[oci.Reference, []oci.Artifact]
 	// addresses has each request's URL as it was written, with any login.
 	addresses sync.Map
@@ -75,7 +75,7 @@ type Fetcher struct {
 	roots sync.Map
 
 	mu   sync.Mutex
-	used map[blueprint.Request]blueprint.Pin
+	used map[lock.Request]lock.Pin
 }
 
 var _ source.Fetcher = (*Fetcher)(nil)
@@ -86,10 +86,10 @@ func New(client *oci.Client, opts Options) *Fetcher {
 		client:    client,
 		opts:      opts,
 		cache:     newCache(opts.CacheDir),
-		locked:    map[blueprint.Request]blueprint.Pin{},
+		locked:    map[lock.Request]lock.Pin{},
 		logins:    sync.OnceValues(readLogins),
 		transfers: make(chan struct{}, maxTransfers),
-		used:      map[blueprint.Request]blueprint.Pin{},
+		used:      map[lock.Request]lock.Pin{},
 	}
 	if opts.Lock != nil {
 		for _, pin := range opts.Lock.Pins {

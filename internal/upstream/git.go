@@ -10,6 +10,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
@@ -24,11 +25,11 @@ const (
 func (f *Fetcher) Git(ctx context.Context, name string, spec sourcev1.GitRepositorySpec) (*source.Snapshot, error) {
 	address := strings.TrimRight(spec.URL, "/")
 	kind, wanted := gitReference(*cmp.Or(spec.Reference, &sourcev1.GitRepositoryRef{}))
-	request := blueprint.Request{Kind: blueprint.PinGit, From: public(address), Ref: kind + " " + wanted}
+	request := lock.Request{Kind: lock.Git, From: public(address), Ref: kind + " " + wanted}
 	f.addresses.LoadOrStore(request, address)
 	return pinned(ctx, f, name, request,
-		func() (blueprint.Pin, error) { return f.resolveGit(ctx, address, kind, wanted) },
-		func(pin blueprint.Pin) (*source.Snapshot, error) {
+		func() (lock.Pin, error) { return f.resolveGit(ctx, address, kind, wanted) },
+		func(pin lock.Pin) (*source.Snapshot, error) {
 			shared, err := f.snapshot(ctx, snapshotKey{commitKey{address, plumbing.NewHash(pin.Commit)}, spec.RecurseSubmodules})
 			if err != nil {
 				return nil, err
@@ -53,16 +54,16 @@ func gitReference(ref sourcev1.GitRepositoryRef) (kind, wanted string) {
 	return "branch", cmp.Or(ref.Branch, "master")
 }
 
-func (f *Fetcher) resolveGit(ctx context.Context, address, kind, wanted string) (blueprint.Pin, error) {
+func (f *Fetcher) resolveGit(ctx context.Context, address, kind, wanted string) (lock.Pin, error) {
 	if kind == "commit" {
 		if !plumbing.IsHash(wanted) {
-			return blueprint.Pin{}, fmt.Errorf("%w: a commit must be given as all of its 40 hex digits", blueprint.ErrInvalid)
+			return lock.Pin{}, fmt.Errorf("%w: a commit must be given as all of its 40 hex digits", blueprint.ErrInvalid)
 		}
-		return blueprint.Pin{Commit: strings.ToLower(wanted)}, nil
+		return lock.Pin{Commit: strings.ToLower(wanted)}, nil
 	}
 	refs, err := f.listRefs(ctx, address)
 	if err != nil {
-		return blueprint.Pin{}, err
+		return lock.Pin{}, err
 	}
 	var prefixes []string
 	switch {
@@ -80,31 +81,31 @@ func (f *Fetcher) resolveGit(ctx context.Context, address, kind, wanted string) 
 	var offered []string
 	for _, prefix := range prefixes {
 		if ref, ok := refs[prefix+strings.TrimSuffix(wanted, "^{}")]; ok {
-			return blueprint.Pin{Commit: ref.commit.String()}, nil
+			return lock.Pin{Commit: ref.commit.String()}, nil
 		}
 		offered = append(offered, refs.below(prefix)...)
 	}
-	return blueprint.Pin{}, noMatch(kind, wanted, offered)
+	return lock.Pin{}, noMatch(kind, wanted, offered)
 }
 
 // resolveGitRange settles a tie between equal versions by the time of their commits.
-func (f *Fetcher) resolveGitRange(ctx context.Context, address string, refs gitRefs, versions string) (blueprint.Pin, error) {
+func (f *Fetcher) resolveGitRange(ctx context.Context, address string, refs gitRefs, versions string) (lock.Pin, error) {
 	best, err := highest(versions, refs.below(tagPrefix))
 	if err != nil {
-		return blueprint.Pin{}, err
+		return lock.Pin{}, err
 	}
 	var (
-		pin    blueprint.Pin
+		pin    lock.Pin
 		latest time.Time
 	)
 	for _, tag := range best {
 		hash := refs[tagPrefix+tag].commit
 		commit, err := f.commit(ctx, commitKey{address, hash})
 		if err != nil {
-			return blueprint.Pin{}, err
+			return lock.Pin{}, err
 		}
 		if !commit.time.Before(latest) {
-			pin, latest = blueprint.Pin{Version: tag, Commit: hash.String()}, commit.time
+			pin, latest = lock.Pin{Version: tag, Commit: hash.String()}, commit.time
 		}
 	}
 	return pin, nil

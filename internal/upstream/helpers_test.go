@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/upstream"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -47,13 +47,13 @@ func fetcher(t *testing.T, opts upstream.Options, via ...string) *upstream.Fetch
 }
 
 // saved takes a run's pins through a file, and returns them with its text.
-func saved(t *testing.T, f *upstream.Fetcher) (*blueprint.Lock, string) {
+func saved(t *testing.T, f *upstream.Fetcher) (*lock.Lock, string) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), blueprint.LockFile)
+	path := filepath.Join(t.TempDir(), lock.FileName)
 	if err := f.Lock().Write(path); err != nil {
 		t.Fatal(err)
 	}
-	return must(blueprint.ReadLock(path)), string(must(os.ReadFile(path)))
+	return must(lock.Read(path)), string(must(os.ReadFile(path)))
 }
 
 // fails checks an error's kind, unless that is nil, and its words.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -28,12 +28,12 @@ const (
 // File reads one HTTP URL.
 func (f *Fetcher) File(ctx context.Context, address string) ([]byte, error) {
 	download := func() ([]byte, error) { return f.download(ctx, address, "") }
-	return pinned(ctx, f, "", blueprint.Request{Kind: blueprint.PinFile, From: public(address)},
-		func() (blueprint.Pin, error) {
+	return pinned(ctx, f, "", lock.Request{Kind: lock.File, From: public(address)},
+		func() (lock.Pin, error) {
 			data, err := download()
-			return blueprint.Pin{Digest: digest.FromBytes(data)}, err
+			return lock.Pin{Digest: digest.FromBytes(data)}, err
 		},
-		func(pin blueprint.Pin) ([]byte, error) { return f.blob(ctx, pin.From, pin.Digest, download) })
+		func(pin lock.Pin) ([]byte, error) { return f.blob(ctx, pin.From, pin.Digest, download) })
 }
 
 // mirror applies --via. It gives a URL, or the absolute path of a local file or

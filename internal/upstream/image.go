@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -32,8 +32,8 @@ func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci
 // ImageShownAs is [Fetcher.Image] for a name that may hold a secret. A guess that
 // turns out to be no image is pinned under the shown name.
 func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, guess bool) (oci.Artifact, error) {
-	request := blueprint.Request{Kind: blueprint.PinImage, From: ref.String()}
-	skip := blueprint.Request{Kind: blueprint.PinImage, From: shown.String()}
+	request := lock.Request{Kind: lock.Image, From: ref.String()}
+	skip := lock.Request{Kind: lock.Image, From: shown.String()}
 	pin, kept := f.kept("", request)
 	if guess && (!kept || pin.Skipped) {
 		pin, kept = f.kept("", skip)
@@ -49,7 +49,7 @@ func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, gu
 		return artifact, nil
 	case kept && guess:
 		f.use("", pin)
-		return oci.Artifact{}, fmt.Errorf("%w: %s says so; `bundle lock --update %s` looks again", ErrSkipped, blueprint.LockFile, shortName(pin))
+		return oci.Artifact{}, fmt.Errorf("%w: %s says so; `bundle lock --update %s` looks again", ErrSkipped, lock.FileName, shortName(pin))
 	case f.opts.Frozen:
 		return oci.Artifact{}, fmt.Errorf("%s: %w", request, errUnpinned)
 	}
@@ -60,12 +60,12 @@ func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, gu
 	switch {
 	case err == nil:
 		f.roots.Store(request, outcome.artifact)
-		f.use("", blueprint.Pin{Request: request, Digest: outcome.artifact.Descriptor.Digest})
+		f.use("", lock.Pin{Request: request, Digest: outcome.artifact.Descriptor.Digest})
 		return outcome.artifact, nil
 	case !guess:
 		return oci.Artifact{}, f.withTags(ctx, ref, registryError(err))
 	case outcome.absent:
-		f.use("", blueprint.Pin{Request: skip, Skipped: true})
+		f.use("", lock.Pin{Request: skip, Skipped: true})
 		return oci.Artifact{}, fmt.Errorf("%w: %w", ErrSkipped, err)
 	}
 	return oci.Artifact{}, fmt.Errorf("%w\nThis may be an image, and its registry did not say. Try again, or list it under `images.ignore`", err)

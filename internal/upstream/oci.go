@@ -17,6 +17,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/internal/chart"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -38,12 +39,12 @@ func (f *Fetcher) OCI(ctx context.Context, name string, spec sourcev1.OCIReposit
 	}
 	isChart := slices.Contains(mediaTypes, chart.MediaTypeLayer)
 
-	request := blueprint.Request{Kind: blueprint.PinOCI, From: sourcev1.OCIRepositoryPrefix + repository.Name()}
-	var resolve func() (blueprint.Pin, error)
+	request := lock.Request{Kind: lock.OCI, From: sourcev1.OCIRepositoryPrefix + repository.Name()}
+	var resolve func() (lock.Pin, error)
 	switch {
 	case ref.Digest != "":
 		request.Ref = "digest " + ref.Digest
-		resolve = func() (blueprint.Pin, error) { return blueprint.Pin{Digest: digest.Digest(ref.Digest)}, nil }
+		resolve = func() (lock.Pin, error) { return lock.Pin{Digest: digest.Digest(ref.Digest)}, nil }
 	case ref.SemVer != "":
 		request.Ref = "semver " + ref.SemVer
 		if isChart { // the same range may choose another tag
@@ -52,16 +53,16 @@ func (f *Fetcher) OCI(ctx context.Context, name string, spec sourcev1.OCIReposit
 		if ref.SemverFilter != "" {
 			request.Ref += ", filter " + ref.SemverFilter
 		}
-		resolve = func() (blueprint.Pin, error) { return f.resolveRange(ctx, repository, ref, isChart) }
+		resolve = func() (lock.Pin, error) { return f.resolveRange(ctx, repository, ref, isChart) }
 	default:
 		tag := cmp.Or(ref.Tag, "latest")
 		request.Ref = "tag " + tag
-		resolve = func() (blueprint.Pin, error) {
+		resolve = func() (lock.Pin, error) {
 			sum, err := f.resolveTag(ctx, repository, tag)
-			return blueprint.Pin{Digest: sum}, err
+			return lock.Pin{Digest: sum}, err
 		}
 	}
-	return pinned(ctx, f, name, request, resolve, func(pin blueprint.Pin) (*source.Layer, error) {
+	return pinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Layer, error) {
 		layer, err := f.layer(ctx, repository, pin.Digest, mediaTypes...)
 		if err == nil {
 			layer.Pin = request
@@ -88,27 +89,27 @@ func (f *Fetcher) repository(address string, insecure bool) (oci.Reference, erro
 	return ref, nil
 }
 
-func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, ref sourcev1.OCIRepositoryRef, isChart bool) (blueprint.Pin, error) {
+func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, ref sourcev1.OCIRepositoryRef, isChart bool) (lock.Pin, error) {
 	filter, err := regexp.Compile(ref.SemverFilter)
 	if err != nil {
-		return blueprint.Pin{}, fmt.Errorf("%w: semverFilter: %w", blueprint.ErrInvalid, err)
+		return lock.Pin{}, fmt.Errorf("%w: semverFilter: %w", blueprint.ErrInvalid, err)
 	}
 	tags, err := f.listTags(ctx, repository)
 	if err != nil {
-		return blueprint.Pin{}, err
+		return lock.Pin{}, err
 	}
 	offered := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !filter.MatchString(tag) })
 	if len(offered) == 0 {
-		return blueprint.Pin{}, noMatch("tag that matches", ref.SemverFilter, tags)
+		return lock.Pin{}, noMatch("tag that matches", ref.SemverFilter, tags)
 	}
 	if isChart {
 		offered = chartVersions(offered)
 	}
 	best, err := highest(ref.SemVer, offered)
 	if err != nil {
-		return blueprint.Pin{}, err
+		return lock.Pin{}, err
 	}
-	pin := blueprint.Pin{Version: best[len(best)-1]}
+	pin := lock.Pin{Version: best[len(best)-1]}
 	pin.Digest, err = f.resolveTag(ctx, repository, chartTag(pin.Version))
 	return pin, err
 }

@@ -106,14 +106,14 @@ func TestGuessedImages(t *testing.T) {
 	t.Run("a skip holds until an update", func(t *testing.T) {
 		f, ref := fetcher(t, upstream.Options{}), must(oci.ParseImage(registry.Host+"/late:1"))
 		_, _ = f.Image(t.Context(), ref, true)
-		lock, _ := saved(t, f)
+		pinned, _ := saved(t, f)
 		pushed := registry.PushImage(t, "late:1", lab.ImageOptions{})
-		f = fetcher(t, upstream.Options{Lock: lock, Frozen: true})
+		f = fetcher(t, upstream.Options{Lock: pinned, Frozen: true})
 		_, err := f.Image(t.Context(), ref, true)
 		fails(t, err, upstream.ErrSkipped, "--update late")
 		_, err = f.Image(t.Context(), ref, false)
 		fails(t, err, upstream.ErrStale)
-		f = fetcher(t, upstream.Options{Lock: lock, Update: []string{"late"}})
+		f = fetcher(t, upstream.Options{Lock: pinned, Update: []string{"late"}})
 		if got := must(f.Image(t.Context(), ref, true)).Descriptor.Digest; got.String() != pushed.Digest {
 			t.Errorf("got %s", got)
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -17,15 +18,15 @@ import (
 
 // pinned answers a request in its two steps, and names it in any error.
 // resolve fills in the answer's fields, and runs only where the lock has none to keep.
-func pinned[V any](ctx context.Context, f *Fetcher, name string, request blueprint.Request,
-	resolve func() (blueprint.Pin, error), load func(blueprint.Pin) (V, error),
+func pinned[V any](ctx context.Context, f *Fetcher, name string, request lock.Request,
+	resolve func() (lock.Pin, error), load func(lock.Pin) (V, error),
 ) (value V, err error) {
-	pin, err := f.pins.GetContext(ctx, request, func() (blueprint.Pin, error) {
+	pin, err := f.pins.GetContext(ctx, request, func() (lock.Pin, error) {
 		if pin, ok := f.kept(name, request); ok {
 			return pin, nil
 		}
 		if f.opts.Frozen {
-			return blueprint.Pin{}, errUnpinned
+			return lock.Pin{}, errUnpinned
 		}
 		return resolve()
 	})
@@ -44,7 +45,7 @@ func pinned[V any](ctx context.Context, f *Fetcher, name string, request bluepri
 var errUnpinned = fmt.Errorf("%w: it has no pin for this; run `bundle lock`", ErrStale)
 
 // kept is the lock's pin for a request, unless an update moves it.
-func (f *Fetcher) kept(name string, request blueprint.Request) (blueprint.Pin, bool) {
+func (f *Fetcher) kept(name string, request lock.Request) (lock.Pin, bool) {
 	pin, ok := f.locked[request]
 	if !ok || f.opts.UpdateAll {
 		return pin, false
@@ -54,7 +55,7 @@ func (f *Fetcher) kept(name string, request blueprint.Request) (blueprint.Pin, b
 }
 
 // explain adds the way out where the upstream no longer has what the lock pins.
-func (f *Fetcher) explain(pin blueprint.Pin, err error) error {
+func (f *Fetcher) explain(pin lock.Pin, err error) error {
 	if !errors.Is(err, ErrMismatch) && !errors.Is(err, source.ErrNoMatch) {
 		return err
 	}
@@ -62,10 +63,10 @@ func (f *Fetcher) explain(pin blueprint.Pin, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w\n%s pins %s. To take what the upstream has now, run `bundle lock --update %s`",
-		err, blueprint.LockFile, pin.Answer(), shortName(pin))
+		err, lock.FileName, pin.Answer(), shortName(pin))
 }
 
-func (f *Fetcher) use(name string, pin blueprint.Pin) {
+func (f *Fetcher) use(name string, pin lock.Pin) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	earlier, ok := f.used[pin.Request]
@@ -80,10 +81,10 @@ func (f *Fetcher) use(name string, pin blueprint.Pin) {
 }
 
 // Lock holds the pins that this run has used so far.
-func (f *Fetcher) Lock() *blueprint.Lock {
+func (f *Fetcher) Lock() *lock.Lock {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &blueprint.Lock{Pins: slices.SortedFunc(maps.Values(f.used), func(a, b blueprint.Pin) int {
+	return &lock.Lock{Pins: slices.SortedFunc(maps.Values(f.used), func(a, b lock.Pin) int {
 		return cmp.Compare(a.String(), b.String())
 	})}
 }
@@ -111,7 +112,7 @@ func (f *Fetcher) CheckUnused() error {
 func (f *Fetcher) CheckUpdate() error {
 	pins := slices.AppendSeq(f.Lock().Pins, maps.Values(f.locked))
 	unknown := slices.DeleteFunc(slices.Clone(f.opts.Update), func(name string) bool {
-		return slices.ContainsFunc(pins, func(pin blueprint.Pin) bool { return answersTo(pin, name) })
+		return slices.ContainsFunc(pins, func(pin lock.Pin) bool { return answersTo(pin, name) })
 	})
 	if len(unknown) == 0 {
 		return nil
@@ -129,12 +130,12 @@ func (f *Fetcher) CheckUpdate() error {
 }
 
 // answersTo reports whether a user may mean a pin by a name.
-func answersTo(pin blueprint.Pin, name string) bool {
+func answersTo(pin lock.Pin, name string) bool {
 	names := append([]string{pin.From, strings.TrimSuffix(pin.From, ".git"), shortName(pin)}, pin.UsedBy...)
-	if pin.Kind == blueprint.PinChart {
+	if pin.Kind == lock.Chart {
 		names = append(names, pin.From+"/"+pin.Chart)
 	}
-	if pin.Kind == blueprint.PinImage {
+	if pin.Kind == lock.Image {
 		if image, err := oci.ParseImage(pin.From); err == nil {
 			names = append(names, image.Name())
 		}
@@ -145,10 +146,10 @@ func answersTo(pin blueprint.Pin, name string) bool {
 	})
 }
 
-func shortName(pin blueprint.Pin) string {
+func shortName(pin lock.Pin) string {
 	name, _, _ := strings.Cut(cmp.Or(pin.Chart, pin.From), "?")
 	name = path.Base(name)
-	if end := strings.IndexAny(name, ":@"); pin.Kind == blueprint.PinImage && end >= 0 {
+	if end := strings.IndexAny(name, ":@"); pin.Kind == lock.Image && end >= 0 {
 		return name[:end]
 	}
 	return strings.TrimSuffix(name, ".git")

@@ -13,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
@@ -83,7 +84,7 @@ func TestPinsHoldUntilUpdated(t *testing.T) {
 	w := newWorld(t)
 	f := w.fetcher(upstream.Options{})
 	_, _ = w.sources(f), w.image(f)
-	lock, text := saved(t, f)
+	pinned, text := saved(t, f)
 	if strings.Contains(text, "127.0.0.1") {
 		t.Errorf("the lock names a mirror:\n%s", text)
 	}
@@ -113,7 +114,7 @@ func TestPinsHoldUntilUpdated(t *testing.T) {
 			t.Errorf("%+v: got %s, want %s", c.opts, got, want)
 		}
 		after, textAfter := saved(t, f)
-		if changes := blueprint.CompareLocks(lock, after); len(changes) != len(c.moved) || c.moved == nil && textAfter != text {
+		if changes := lock.Compare(pinned, after); len(changes) != len(c.moved) || c.moved == nil && textAfter != text {
 			t.Errorf("%+v: changes %v, and the lock is:\n%s", c.opts, changes, textAfter)
 		}
 		if f.CheckUnused() != nil || f.CheckUpdate() != nil {
@@ -121,8 +122,8 @@ func TestPinsHoldUntilUpdated(t *testing.T) {
 		}
 	}
 
-	fails(t, w.fetcher(upstream.Options{Lock: lock, Update: []string{"app", "reddis"}}).CheckUpdate(), blueprint.ErrInvalid, "named reddis;", "redis, root")
-	f = w.fetcher(upstream.Options{Lock: lock, Frozen: true})
+	fails(t, w.fetcher(upstream.Options{Lock: pinned, Update: []string{"app", "reddis"}}).CheckUpdate(), blueprint.ErrInvalid, "named reddis;", "redis, root")
+	f = w.fetcher(upstream.Options{Lock: pinned, Frozen: true})
 	w.sources(f)
 	fails(t, f.CheckUnused(), upstream.ErrStale, "docker.io/library/redis:8")
 	_, err := f.Chart(t.Context(), "first", helmSpec("https://charts.example.test"), "app", "2.x")

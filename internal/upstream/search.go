@@ -11,8 +11,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -34,13 +34,13 @@ type search struct {
 
 	guard   sync.Mutex
 	visited map[digest.Digest]bool
-	all     []blueprint.Attachment
+	all     []lock.Attachment
 }
 
 func (s *search) add(subject digest.Digest, suffix string, found digest.Digest) error {
 	s.guard.Lock()
 	defer s.guard.Unlock()
-	if s.all = append(s.all, blueprint.Attachment{Subject: subject, Suffix: suffix, Digest: found}); len(s.all) > maxAttachments {
+	if s.all = append(s.all, lock.Attachment{Subject: subject, Suffix: suffix, Digest: found}); len(s.all) > maxAttachments {
 		return fmt.Errorf("it has more than %d attachments", maxAttachments)
 	}
 	return nil

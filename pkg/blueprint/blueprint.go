@@ -11,6 +11,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // ErrInvalid marks a fault in the user's input, as opposed to a failure to read it.
@@ -37,9 +39,9 @@ type Blueprint struct {
 	// Platforms is empty for all of them.
 	Platforms []ocispec.Platform
 	// Self lists the sources that mean this tree.
-	Self []SourceRef
+	Self []object.ID
 	// External lists the sources that the site serves itself.
-	External []SourceRef
+	External []object.ID
 	Tenants  []Tenant
 	// Clusters has one nameless entry when the blueprint lists none.
 	Clusters []Cluster
@@ -56,16 +58,6 @@ type Chart struct {
 	// Version is a version or a range, and "*" where none was written.
 	Version string `json:"version,omitempty" jsonschema:"oneof_type=string;number" jsonschema_description:"A version or a semver range. Default: the newest."`
 }
-
-// SourceRef names a Flux source.
-type SourceRef struct {
-	Kind      string
-	Namespace string
-	Name      string
-}
-
-// String is the source's address, Kind/namespace/name.
-func (s SourceRef) String() string { return s.Kind + "/" + s.Namespace + "/" + s.Name }
 
 // Tenant is a team whose Kustomizations run as a ServiceAccount of its name.
 type Tenant struct {

@@ -10,11 +10,13 @@ import (
 	"github.com/Masterminds/semver/v3"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
 var (
-	defaultSelf  = SourceRef{Kind: "GitRepository", Namespace: "flux-system", Name: "flux-system"}
+	defaultSelf  = object.NewID("GitRepository", "flux-system", "flux-system")
 	treeKinds    = []string{"GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"}
 	sourceKinds  = slices.Concat(treeKinds, []string{"HelmRepository", "HelmChart", "ResourceSetInputProvider", "ResourceSet"})
 	platformName = regexp.MustCompile(`^([a-z0-9]+)/([a-z0-9_]+)(?:/([a-z0-9.]+))?$`)
@@ -22,18 +24,18 @@ var (
 	unameArchitectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 )
 
-func (r *reader) images(n *node, rules imageRules) Images {
+func (r *reader) images(n *yamlfile.Node, rules imageRules) Images {
 	var images Images
 	for i, written := range rules.Include {
 		ref, err := oci.ParseImage(bareImage(written))
 		if err != nil {
-			r.faultf(n.item("include", i), "%v. Name one image, as in ghcr.io/shop/tools:2.1.", err)
+			r.Faultf(n.Item("include", i), "%v. Name one image, as in ghcr.io/shop/tools:2.1.", err)
 		}
 		images.Include = append(images.Include, ref)
 	}
 	for i, written := range rules.Ignore {
 		if bareImage(written) == "" {
-			r.faultf(n.item("ignore", i), "the pattern is empty. Fill it in or remove it.")
+			r.Faultf(n.Item("ignore", i), "the pattern is empty. Fill it in or remove it.")
 		}
 		images.Ignore = append(images.Ignore, bareImage(written))
 	}
@@ -44,10 +46,10 @@ func bareImage(written string) string {
 	return strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(written), "oci://"), "docker://"), "/")
 }
 
-func (r *reader) chart(n *node, chart Chart) Chart {
+func (r *reader) chart(n *yamlfile.Node, chart Chart) Chart {
 	chart.Version = cmp.Or(strings.TrimSpace(chart.Version), "*")
 	if _, err := semver.NewConstraint(chart.Version); err != nil {
-		r.faultf(n.at("version"), "%q is not a version or a range. Write one such as 2.1.0 or 2.x.", chart.Version)
+		r.Faultf(n.At("version"), "%q is not a version or a range. Write one such as 2.1.0 or 2.x.", chart.Version)
 	}
 	if chart.URL == "" {
 		return chart
@@ -58,59 +60,59 @@ func (r *reader) chart(n *node, chart Chart) Chart {
 	// No message quotes the URL, which may hold a password.
 	switch address, err := url.Parse(chart.URL); {
 	case err != nil || address.Host == "" || !slices.Contains([]string{"oci", "https", "http"}, address.Scheme):
-		r.faultf(n.at("url"), "not the address of a chart. Write oci://host/path/chart, or the https:// address of a Helm repository.")
+		r.Faultf(n.At("url"), "not the address of a chart. Write oci://host/path/chart, or the https:// address of a Helm repository.")
 	case address.User != nil:
-		r.faultf(n.at("url"), "the address holds a login. Move that to Docker's or Helm's config, or to netrc.")
+		r.Faultf(n.At("url"), "the address holds a login. Move that to Docker's or Helm's config, or to netrc.")
 	case address.Scheme != "oci":
 		if chart.Name == "" {
-			r.faultf(n, `"name" is missing. Say which chart of this repository to carry.`)
+			r.Faultf(n, `"name" is missing. Say which chart of this repository to carry.`)
 		}
 	case chart.Name != "":
-		r.faultf(n.at("name"), "only an http(s):// repository takes a name. End an oci:// address with the chart's name instead.")
+		r.Faultf(n.At("name"), "only an http(s):// repository takes a name. End an oci:// address with the chart's name instead.")
 	case strings.ContainsAny(address.Path, ":@"):
-		r.faultf(n.at("url"), `the address holds a tag or a digest. Give the version under "version".`)
+		r.Faultf(n.At("url"), `the address holds a tag or a digest. Give the version under "version".`)
 	default:
 		if _, err := oci.ParseImage(bareImage(chart.URL)); err != nil || address.Path == "" {
-			r.faultf(n.at("url"), "not the address of a chart. Write oci://host/path/chart, in lower case.")
+			r.Faultf(n.At("url"), "not the address of a chart. Write oci://host/path/chart, in lower case.")
 		}
 	}
 	return chart
 }
 
-func (r *reader) platform(n *node, written string) ocispec.Platform {
+func (r *reader) platform(n *yamlfile.Node, written string) ocispec.Platform {
 	parts := platformName.FindStringSubmatch(strings.ToLower(strings.TrimSpace(written)))
 	if parts == nil {
-		r.faultf(n, "%q is not a platform. Write os/arch or os/arch/variant, as in linux/amd64.", written)
+		r.Faultf(n, "%q is not a platform. Write os/arch or os/arch/variant, as in linux/amd64.", written)
 		return ocispec.Platform{}
 	}
 	return ocispec.Platform{OS: parts[1], Architecture: cmp.Or(unameArchitectures[parts[2]], parts[2]), Variant: parts[3]}
 }
 
-func (r *reader) sources(root *node, doc document) (self, external []SourceRef) {
+func (r *reader) sources(root *yamlfile.Node, doc document) (self, external []object.ID) {
 	seen := firstLines{}
-	list := func(key string, addresses, kinds []string) (refs []SourceRef) {
+	list := func(key string, addresses, kinds []string) (refs []object.ID) {
 		for i, address := range addresses {
-			refs = append(refs, r.sourceRef(root.item(key, i), address, kinds))
-			r.checkUnique(seen, root.item(key, i), "source", address)
+			refs = append(refs, r.sourceRef(root.Item(key, i), address, kinds))
+			r.checkUnique(seen, root.Item(key, i), "source", address)
 		}
 		return refs
 	}
 	self, external = list("self", doc.Self, treeKinds), list("external", doc.External, sourceKinds)
-	if !root.has("self") && !slices.Contains(external, defaultSelf) {
-		self = []SourceRef{defaultSelf}
+	if !root.Has("self") && !slices.Contains(external, defaultSelf) {
+		self = []object.ID{defaultSelf}
 	}
 	return self, external
 }
 
-func (r *reader) sourceRef(n *node, address string, kinds []string) SourceRef {
+func (r *reader) sourceRef(n *yamlfile.Node, address string, kinds []string) object.ID {
 	parts := strings.Split(address, "/")
 	if len(parts) != 3 || slices.Contains(parts, "") {
-		r.faultf(n, "%q is not the address of a source. Write Kind/namespace/name, as in %s.", address, defaultSelf)
-		return SourceRef{}
+		r.Faultf(n, "%q is not the address of a source. Write Kind/namespace/name, as in %s.", address, defaultSelf)
+		return object.ID{}
 	}
-	ref := SourceRef{Kind: parts[0], Namespace: parts[1], Name: parts[2]}
+	ref := object.NewID(parts[0], parts[1], parts[2])
 	if !slices.Contains(kinds, ref.Kind) {
-		r.faultf(n, "%q is not a kind of source that fits here. Write one of: %s.", ref.Kind, strings.Join(kinds, ", "))
+		r.Faultf(n, "%q is not a kind of source that fits here. Write one of: %s.", ref.Kind, strings.Join(kinds, ", "))
 	}
 	r.checkName(n, ref.Namespace, dnsLabel)
 	r.checkName(n, ref.Name, objectName)

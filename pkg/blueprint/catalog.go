@@ -1,6 +1,9 @@
 package blueprint
 
-import "github.com/bundle/bundle/pkg/oci"
+import (
+	"github.com/bundle/bundle/internal/yamlfile"
+	"github.com/bundle/bundle/pkg/oci"
+)
 
 // Catalog is an OLM CatalogSource that the site's platform provides.
 type Catalog struct {
@@ -15,17 +18,17 @@ type catalogEntry struct {
 	Image     string `json:"image" jsonschema_description:"The catalog's image. Without it, nothing is carried for its Subscriptions."`
 }
 
-func (r *reader) catalogs(root *node, entries []catalogEntry) (catalogs []Catalog) {
+func (r *reader) catalogs(root *yamlfile.Node, entries []catalogEntry) (catalogs []Catalog) {
 	seen := firstLines{}
 	for i, entry := range entries {
-		n, catalog := root.item("catalogs", i), Catalog{Name: entry.Name, Namespace: entry.Namespace}
-		r.checkName(n.at("name"), entry.Name, objectName)
-		r.checkName(n.at("namespace"), entry.Namespace, dnsLabel)
+		n, catalog := root.Item("catalogs", i), Catalog{Name: entry.Name, Namespace: entry.Namespace}
+		r.checkName(n.At("name"), entry.Name, objectName)
+		r.checkName(n.At("namespace"), entry.Namespace, dnsLabel)
 		r.checkUnique(seen, n, "catalog", entry.Namespace+"/"+entry.Name)
-		if n.has("image") {
+		if n.Has("image") {
 			var err error
 			if catalog.Image, err = oci.ParseImage(bareImage(entry.Image)); err != nil {
-				r.faultf(n.at("image"), "%v. Name one image, as in quay.io/operatorhubio/catalog:latest.", err)
+				r.Faultf(n.At("image"), "%v. Name one image, as in quay.io/operatorhubio/catalog:latest.", err)
 			}
 		}
 		catalogs = append(catalogs, catalog)

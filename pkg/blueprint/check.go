@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // maxNameLength leaves room in a label value for a suffix such as "-3fa9c1d2".
@@ -58,34 +60,42 @@ var (
 	}
 )
 
+// CheckName says why a name can't be a blueprint's, if it can't.
+func CheckName(name string) error {
+	if !releaseName.valid(name) {
+		return invalidf("%q can't name a blueprint. %s", name, releaseName.fix)
+	}
+	return nil
+}
+
 // checkName passes an empty name: whether one is required is the decoder's business.
-func (r *reader) checkName(n *node, name string, rule nameRule) {
+func (r *reader) checkName(n *yamlfile.Node, name string, rule nameRule) {
 	if name != "" && !rule.valid(name) {
-		r.faultf(n, "%q is not allowed here. %s", name, rule.fix)
+		r.Faultf(n, "%q is not allowed here. %s", name, rule.fix)
 	}
 }
 
 // firstLines finds names that are used twice.
 type firstLines map[string]int
 
-func (r *reader) checkUnique(seen firstLines, n *node, what, name string) bool {
+func (r *reader) checkUnique(seen firstLines, n *yamlfile.Node, what, name string) bool {
 	first, duplicate := seen[name]
 	if !duplicate {
-		seen[name] = n.line
+		seen[name] = n.Line
 	} else if name != "" {
-		r.faultf(n, "duplicate %s %q, also on line %d. Rename or remove one of the two.", what, name, first)
+		r.Faultf(n, "duplicate %s %q, also on line %d. Rename or remove one of the two.", what, name, first)
 	}
 	return !duplicate
 }
 
 // checkVariables checks the mapping under key, if there is one.
-func (r *reader) checkVariables(n *node, key string) {
-	if !n.has(key) || n.get(key).rejected {
+func (r *reader) checkVariables(n *yamlfile.Node, key string) {
+	if !n.Has(key) || n.Get(key).Rejected {
 		return
 	}
-	for _, variable := range n.get(key).children {
-		if !variableName.MatchString(variable.key) {
-			r.faultf(variable, "Flux can't substitute a variable of this name. Use letters, digits and underscores, and no digit first.")
+	for _, variable := range n.Get(key).Children {
+		if !variableName.MatchString(variable.Key) {
+			r.Faultf(variable, "Flux can't substitute a variable of this name. Use letters, digits and underscores, and no digit first.")
 		}
 	}
 }
@@ -93,21 +103,21 @@ func (r *reader) checkVariables(n *node, key string) {
 func unprintable(c rune) bool { return !unicode.IsPrint(c) }
 
 // relativePath returns a clean slash path, which may still start with "..".
-func (r *reader) relativePath(n *node, written string) string {
+func (r *reader) relativePath(n *yamlfile.Node, written string) string {
 	slashed := strings.ReplaceAll(written, `\`, "/")
 	if strings.ContainsFunc(written, unprintable) {
-		r.rejectf(n, "%q holds a control character. A backslash in double quotes starts an escape: use / or single quotes.", written)
+		r.Rejectf(n, "%q holds a control character. A backslash in double quotes starts an escape: use / or single quotes.", written)
 	} else if absolutePath.MatchString(slashed) {
-		r.rejectf(n, "%q is not a relative path. Name a place in the blueprint's folder, as in ./apps.", written)
+		r.Rejectf(n, "%q is not a relative path. Name a place in the blueprint's folder, as in ./apps.", written)
 	}
 	return path.Clean(slashed)
 }
 
 // treePath returns a clean slash path in the tree, "." for its root.
-func (r *reader) treePath(n *node, written string) string {
+func (r *reader) treePath(n *yamlfile.Node, written string) string {
 	clean := r.relativePath(n, written)
 	if !fs.ValidPath(clean) {
-		r.rejectf(n, "%q leaves the tree. Move the blueprint up to a folder that holds everything it names.", written)
+		r.Rejectf(n, "%q leaves the tree. Move the blueprint up to a folder that holds everything it names.", written)
 		return "."
 	}
 	return clean

@@ -7,15 +7,17 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // clusters lays each cluster's own settings over the shared ones.
-func (r *reader) clusters(root *node, doc document) []Cluster {
+func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 	base := r.withSettings(Cluster{}, root, doc.clusterSettings)
 	seen := firstLines{}
 	shared := r.drafts(root, doc.Kustomize, seen)
 	for i, tenant := range doc.Tenants {
-		for _, d := range r.drafts(root.item("tenants", i), tenant.Kustomize, seen) {
+		for _, d := range r.drafts(root.Item("tenants", i), tenant.Kustomize, seen) {
 			shared = append(shared, d.ownedBy(tenant))
 		}
 	}
@@ -27,9 +29,9 @@ func (r *reader) clusters(root *node, doc document) []Cluster {
 	var clusters []Cluster
 	seen = firstLines{}
 	for i, own := range doc.Clusters {
-		n := root.item("clusters", i)
-		r.checkName(n.at("name"), own.Name, labelValue)
-		r.checkUnique(seen, n.at("name"), "cluster", own.Name)
+		n := root.Item("clusters", i)
+		r.checkName(n.At("name"), own.Name, labelValue)
+		r.checkUnique(seen, n.At("name"), "cluster", own.Name)
 		cluster := r.withSettings(base, n, own.clusterSettings)
 		cluster.Name, cluster.Kustomizations = own.Name, r.finish(n, r.merge(n, own, shared), doc)
 		clusters = append(clusters, cluster)
@@ -37,24 +39,24 @@ func (r *reader) clusters(root *node, doc document) []Cluster {
 	return clusters
 }
 
-func (r *reader) withSettings(cluster Cluster, n *node, settings clusterSettings) Cluster {
-	if n.has("kubeVersion") {
+func (r *reader) withSettings(cluster Cluster, n *yamlfile.Node, settings clusterSettings) Cluster {
+	if n.Has("kubeVersion") {
 		cluster.KubeVersion = withoutV(settings.KubeVersion)
 		if _, err := semver.NewVersion(cluster.KubeVersion); err != nil || !strings.Contains(cluster.KubeVersion, ".") {
-			r.faultf(n.at("kubeVersion"), "%q is not a Kubernetes version. Write one such as 1.34.0.", settings.KubeVersion)
+			r.Faultf(n.At("kubeVersion"), "%q is not a Kubernetes version. Write one such as 1.34.0.", settings.KubeVersion)
 		}
 	}
 	cluster.APIVersions = slices.Concat(cluster.APIVersions, settings.APIVersions)
 	cluster.StandIns = slices.Clone(cluster.StandIns)
 	for i, written := range settings.StandIns {
-		cluster.StandIns = append(cluster.StandIns, r.treePath(n.item("standIns", i), written))
+		cluster.StandIns = append(cluster.StandIns, r.treePath(n.Item("standIns", i), written))
 	}
 	return cluster
 }
 
 // merge lets the more specific variable win: the shared entry's, then the
 // cluster's, then that of the cluster's own entry.
-func (r *reader) merge(n *node, own clusterEntry, shared []draft) []draft {
+func (r *reader) merge(n *yamlfile.Node, own clusterEntry, shared []draft) []draft {
 	drafts, overrides := slices.Clone(shared), map[string]draft{}
 	for _, d := range r.drafts(n, own.Kustomize, firstLines{}) {
 		overrides[d.Name] = d
@@ -62,7 +64,7 @@ func (r *reader) merge(n *node, own clusterEntry, shared []draft) []draft {
 			drafts[i] = drafts[i].with(d)
 			continue
 		}
-		if d.Name != "" && !d.entries[0].has("path") {
+		if d.Name != "" && !d.entries[0].Has("path") {
 			r.overrideOfNothing(d, shared)
 		}
 		drafts = append(drafts, d)
@@ -81,7 +83,7 @@ func (r *reader) merge(n *node, own clusterEntry, shared []draft) []draft {
 		}
 	}
 	if !reached {
-		r.faultf(n.at("substitute"), "no Kustomization of this cluster substitutes, so these variables would reach nothing. "+
+		r.Faultf(n.At("substitute"), "no Kustomization of this cluster substitutes, so these variables would reach nothing. "+
 			"Add `substitute: {}` to each one that should take them.")
 	}
 	return drafts
@@ -96,24 +98,24 @@ func (r *reader) overrideOfNothing(d draft, shared []draft) {
 	if len(names) > 0 {
 		fix = "Give it a path to add it, or name one of: " + strings.Join(names, ", ") + "."
 	}
-	r.faultf(d.at("name"), "%q overrides nothing, as no shared Kustomization has this name. %s", d.Name, fix)
+	r.Faultf(d.at("name"), "%q overrides nothing, as no shared Kustomization has this name. %s", d.Name, fix)
 }
 
 // finish fills in the defaults, and checks what shows only after the merge.
-func (r *reader) finish(owner *node, drafts []draft, doc document) []Kustomization {
+func (r *reader) finish(owner *yamlfile.Node, drafts []draft, doc document) []Kustomization {
 	if len(drafts) == 0 {
-		r.faultf(owner.at("kustomize"), "there is no Kustomization to run. Add one, as in `kustomize: [{name: apps, path: ./apps}]`.")
+		r.Faultf(owner.At("kustomize"), "there is no Kustomization to run. Add one, as in `kustomize: [{name: apps, path: ./apps}]`.")
 	}
 	for i := range drafts {
 		d := &drafts[i]
 		var err error
 		// This can fail only on a value of the wrong shape, which has its fault already.
-		if d.Spec, err = d.Over(defaultSpec()); err != nil && len(r.faults) == 0 {
-			r.faultf(d.at("name"), "%v", err)
+		if d.Spec, err = d.Over(defaultSpec()); err != nil && !r.Failed() {
+			r.Faultf(d.at("name"), "%v", err)
 		}
 		r.checkComponents(*d)
 		if d.Keep && d.DestroyOnly {
-			r.faultf(d.at("destroyOnly"), "with `destroy: false` it would never run. Remove one of the two.")
+			r.Faultf(d.at("destroyOnly"), "with `destroy: false` it would never run. Remove one of the two.")
 		}
 		if t := slices.IndexFunc(doc.Tenants, func(t tenantEntry) bool { return t.Name == d.Tenant }); d.Tenant != "" && t >= 0 {
 			r.checkConfined(*d, doc.Tenants[t], doc.MultiTenant)
@@ -125,7 +127,7 @@ func (r *reader) finish(owner *node, drafts []draft, doc document) []Kustomizati
 func (r *reader) checkComponents(d draft) {
 	for _, component := range d.Spec.Components {
 		if !fs.ValidPath(path.Join(d.Spec.Path, component)) {
-			r.faultf(d.at("components"), "%q leaves the tree. Write it relative to the Kustomization's path, %s.", component, d.Spec.Path)
+			r.Faultf(d.at("components"), "%q leaves the tree. Write it relative to the Kustomization's path, %s.", component, d.Spec.Path)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const cleanText = `metadata:
@@ -32,17 +32,15 @@ platforms: [linux/amd64]
 
 func savedForms() map[string]string {
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanText) }
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
-		return must(unicode.UTF16(order, bom).NewEncoder().String(replace("\n", "\r\n")))
+	utf16 := func(order unicode.Endianness) string {
+		return must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(replace("\n", "\r\n")))
 	}
 	return map[string]string{
 		"CRLF":             replace("\n", "\r\n"),
 		"CR":               replace("\n", "\r"),
 		"BOM":              "\ufeff" + cleanText,
-		"UTF-16LE":         utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":         utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16LE, no BOM": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16BE, no BOM": utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16LE":         utf16(unicode.LittleEndian),
+		"UTF-16BE":         utf16(unicode.BigEndian),
 		"markers":          "---\n# empty\n---\n" + cleanText + "...\n---\n",
 		"directive":        "%YAML 1.2\n---\n" + cleanText,
 		"anchors":          "x-name: &n a\nx-base: &base {wait: false, path: other}\n" + replace("name: a", "name: *n", "wait: false", "<<: *base"),
@@ -83,18 +81,11 @@ func TestVariablesKeepTheirSpelling(t *testing.T) {
 	}
 }
 
-func TestDecodeIntoOtherTypes(t *testing.T) {
-	type pins struct {
-		Format int                     `json:"format"`
-		Images map[oci.Reference]*bool `json:"images"`
+func TestUTF16NeedsItsByteOrderMark(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		_, err := readText(must(unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(cleanText)))
+		wantInvalid(t, err, "blueprint.yaml:1: the text is not UTF-8, nor UTF-16 with a byte order mark: save the file as UTF-8")
 	}
-	var got pins
-	if err := decode("pins", []byte("format: 1\r\nimages: {redis: true}"), &got); err != nil {
-		t.Fatal(err)
-	}
-	wantEqual(t, "pins", got, pins{1, map[oci.Reference]*bool{must(oci.ParseImage("redis")): new(true)}})
-	wantInvalid(t, decode("pins", []byte("format: one\nimages: {A B: true}\nimage: 1"), &got),
-		"pins:1: format:", "pins:2: images.A B: invalid reference", "pins:3: image: unknown field")
 }
 
 func FuzzRead(f *testing.F) {
@@ -111,7 +102,7 @@ func FuzzRead(f *testing.F) {
 // the wrong shape must not put out of step.
 func TestAnyShapeInAnyPlace(t *testing.T) {
 	for _, file := range []string{"testdata/shop/blueprint.yaml", "testdata/windsor/contexts/plant/blueprint.yaml"} {
-		root := must(parseDocuments(string(must(os.ReadFile(file)))))[0]
+		root := must(yamlfile.Documents(must(os.ReadFile(file))))[0]
 		var visit func(parent *yaml.Node)
 		visit = func(parent *yaml.Node) {
 			for i, child := range parent.Content {
@@ -119,7 +110,7 @@ func TestAnyShapeInAnyPlace(t *testing.T) {
 					continue
 				}
 				for _, shape := range []string{"null", `""`, "../x", "[]", "[null, [x]]", "{}", "{name: {x: y}}"} {
-					parent.Content[i] = must(parseDocuments("- " + shape))[0].Content[0]
+					parent.Content[i] = must(yamlfile.Documents([]byte("- " + shape)))[0].Content[0]
 					checkRead(t, must(yaml.Marshal(root)))
 				}
 				parent.Content[i] = child
@@ -132,9 +123,9 @@ func TestAnyShapeInAnyPlace(t *testing.T) {
 
 // checkRead wants a sound blueprint, or faults with their lines.
 func checkRead(t *testing.T, data []byte) {
-	b, err := read(fileName, data, LoadOptions{})
+	b, err := read(FileName, data, LoadOptions{})
 	if err != nil {
-		if !errors.Is(err, ErrInvalid) || !strings.HasPrefix(err.Error(), fileName+":") {
+		if !errors.Is(err, ErrInvalid) || !strings.HasPrefix(err.Error(), FileName+":") {
 			t.Fatalf("not a fault with a line: %v", err)
 		}
 		return

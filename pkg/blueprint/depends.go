@@ -25,7 +25,7 @@ func (r *reader) link(drafts []draft) []Kustomization {
 				d.Spec.DependsOn[j].Namespace = drafts[k].Namespace
 			}
 			if drafts[k].DestroyOnly && !d.DestroyOnly {
-				r.faultf(d.at("dependsOn"), "%q is destroyOnly, so %q would wait for ever. Remove the dependency.", dependency.Name, d.Name)
+				r.Faultf(d.at("dependsOn"), "%q is destroyOnly, so %q would wait for ever. Remove the dependency.", dependency.Name, d.Name)
 			}
 		}
 		kustomizations[i] = d.Kustomization
@@ -48,7 +48,7 @@ func (r *reader) checkCycles(drafts []draft, needs [][]int) {
 			for _, member := range trail[start:] {
 				ring = append(ring, drafts[member].Name)
 			}
-			r.faultf(drafts[trail[len(trail)-1]].at("dependsOn"), "a cycle: %s → %s. Remove one of these dependencies.",
+			r.Faultf(drafts[trail[len(trail)-1]].at("dependsOn"), "a cycle: %s → %s. Remove one of these dependencies.",
 				strings.Join(ring, " → "), drafts[i].Name)
 		}
 		if visited[i] {

@@ -5,14 +5,16 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
+// FileName is what [Load] looks for in a folder.
+const FileName = "blueprint.yaml"
+
 const (
-	fileName   = "blueprint.yaml"
 	apiVersion = "bundle/v1"
 	kind       = "Blueprint"
-	// extensionPrefix starts the top-level keys that only hold anchors.
-	extensionPrefix = "x-"
 )
 
 // document is a blueprint as it is written. The tags also make the JSON Schema.
@@ -85,7 +87,7 @@ var fieldChoices = map[string][]string{
 	"PostBuild.substituteStrategy": {
 		string(kustomizev1.SubstituteStrategyWithVariables), string(kustomizev1.SubstituteStrategyAlways),
 	},
-	"SubstituteReference.kind": {"ConfigMap", "Secret"},
+	"SubstituteReference.Kind": {"ConfigMap", "Secret"},
 	"Decryption.provider":      {"sops"},
 }
 
@@ -96,9 +98,16 @@ var refusedFields = map[string]string{
 		"Remove the field, and list the other cluster under `clusters`.",
 }
 
-// requiredByFlux goes by Kubernetes' convention for json tags. What the spec
-// itself requires has a default here.
-func requiredByFlux(owner reflect.Type, tagOptions string) bool {
-	return strings.HasPrefix(owner.PkgPath(), "github.com/fluxcd/") && tagOptions == "" &&
-		owner != reflect.TypeFor[kustomizev1.KustomizationSpec]()
+// fluxFieldRules gives the fields of Flux's types the rules that their tags lack.
+func fluxFieldRules(owner reflect.Type, name, tagOptions string, field *yamlfile.Field) {
+	field.Choices = fieldChoices[owner.Name()+"."+name]
+	field.Refusal = refusedFields[owner.Name()+"."+name]
+
+	// By Kubernetes' convention, a field without omitempty is required. Those of
+	// the spec itself are not, because the blueprint has defaults for them.
+	isFlux := strings.HasPrefix(owner.PkgPath(), "github.com/fluxcd/")
+	hasDefault := owner == reflect.TypeFor[kustomizev1.KustomizationSpec]()
+	if isFlux && !hasDefault {
+		field.Required = tagOptions == ""
+	}
 }

@@ -6,11 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // maxVersionLength is that of a tag.
@@ -30,12 +31,14 @@ type LoadOptions struct {
 func Load(dirOrFile string, opts LoadOptions) (*Blueprint, error) {
 	file := filepath.Clean(dirOrFile)
 	if info, err := os.Stat(file); err != nil && !errors.Is(err, fs.ErrPermission) {
-		return nil, invalidf("%s does not exist. Name a blueprint, or the folder that holds %s.", file, fileName)
+		return nil, invalidf("%s does not exist. Name a blueprint, or the folder that holds %s.", file, FileName)
 	} else if err == nil && info.IsDir() {
-		file = filepath.Join(file, fileName)
+		file = filepath.Join(file, FileName)
 	}
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
+	data, err := yamlfile.ReadFile(file)
+	if errors.Is(err, yamlfile.ErrLimit) {
+		return nil, invalidf("%v", err)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		return nil, invalidf("%s does not exist. Write one with `bundle init`, or give the path of a blueprint with another name.", file)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the blueprint: %w", err)
@@ -55,8 +58,8 @@ func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
 			flagErr = invalidf("--version: %v", err)
 		}
 	}
-	r := &reader{file: file}
-	if root := r.parse(data); root != nil {
+	r := newReader(file)
+	if root := r.Parse(data); root != nil {
 		r.readDocument(root, b)
 	}
 	if err := errors.Join(flagErr, r.err()); err != nil {
@@ -66,37 +69,37 @@ func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
 }
 
 // readDocument stops at a foreign apiVersion or kind, where faults in fields would be noise.
-func (r *reader) readDocument(root *node, b *Blueprint) {
-	switch version, written := root.get("apiVersion"), root.get("kind"); {
-	case version != nil && laterAPIVersion.MatchString(version.text):
-		r.faultf(version, "%s is newer than this program, which reads %s: upgrade bundle.", version.text, apiVersion)
-	case written != nil && written.text != kind:
-		r.faultf(written, "%q is not %q. Correct it, or run `bundle init` to write a blueprint.", written.text, kind)
-	case version != nil && version.text == windsorAPIVersion:
+func (r *reader) readDocument(root *yamlfile.Node, b *Blueprint) {
+	switch version, written := root.Get("apiVersion"), root.Get("kind"); {
+	case version != nil && laterAPIVersion.MatchString(version.Text):
+		r.Faultf(version, "%s is newer than this program, which reads %s: upgrade bundle.", version.Text, apiVersion)
+	case written != nil && written.Text != kind:
+		r.Faultf(written, "%q is not %q. Correct it, or run `bundle init` to write a blueprint.", written.Text, kind)
+	case version != nil && version.Text == windsorAPIVersion:
 		r.readWindsor(root, b)
-	case version != nil && version.text != apiVersion:
-		r.faultf(version, "%q is not known. Write %s, or %s for a Windsor blueprint.", version.text, apiVersion, windsorAPIVersion)
+	case version != nil && version.Text != apiVersion:
+		r.Faultf(version, "%q is not known. Write %s, or %s for a Windsor blueprint.", version.Text, apiVersion, windsorAPIVersion)
 	default:
 		r.readBlueprint(root, b)
 	}
 }
 
-func (r *reader) readBlueprint(root *node, b *Blueprint) {
+func (r *reader) readBlueprint(root *yamlfile.Node, b *Blueprint) {
 	var doc document
-	r.decode(root, reflect.ValueOf(&doc).Elem())
+	r.Decode(root, &doc)
 	b.Name, b.MultiTenant = doc.Metadata.Name, doc.MultiTenant
-	if meta := root.get("metadata"); meta != nil {
-		r.checkName(meta.at("name"), b.Name, releaseName)
+	if meta := root.Get("metadata"); meta != nil {
+		r.checkName(meta.At("name"), b.Name, releaseName)
 		if b.Version == "" {
 			b.Version = r.version(meta, doc.Metadata.Version)
 		}
 	}
-	b.Images = r.images(root.at("images"), doc.Images)
+	b.Images = r.images(root.At("images"), doc.Images)
 	for i, chart := range doc.Charts {
-		b.Charts = append(b.Charts, r.chart(root.item("charts", i), chart))
+		b.Charts = append(b.Charts, r.chart(root.Item("charts", i), chart))
 	}
 	for i, platform := range doc.Platforms {
-		b.Platforms = append(b.Platforms, r.platform(root.item("platforms", i), platform))
+		b.Platforms = append(b.Platforms, r.platform(root.Item("platforms", i), platform))
 	}
 	b.Catalogs = r.catalogs(root, doc.Catalogs)
 	b.Verify = r.rules(root, doc.Verify)
@@ -105,14 +108,14 @@ func (r *reader) readBlueprint(root *node, b *Blueprint) {
 	b.Clusters = r.clusters(root, doc)
 }
 
-func (r *reader) version(meta *node, written string) string {
-	if !meta.has("version") {
-		r.faultf(meta, `"version" is missing. Add one, such as 1.0.0, or pass --version.`)
+func (r *reader) version(meta *yamlfile.Node, written string) string {
+	if !meta.Has("version") {
+		r.Faultf(meta, `"version" is missing. Add one, such as 1.0.0, or pass --version.`)
 		return ""
 	}
 	version, err := releaseVersion(written)
 	if err != nil {
-		r.faultf(meta.at("version"), "%v", err)
+		r.Faultf(meta.At("version"), "%v", err)
 	}
 	return version
 }

@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -25,7 +26,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func readText(text string) (*Blueprint, error) { return read(fileName, []byte(text), LoadOptions{}) }
+func readText(text string) (*Blueprint, error) { return read(FileName, []byte(text), LoadOptions{}) }
 
 func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -69,7 +70,7 @@ func TestLoadReadsEveryField(t *testing.T) {
 	north, south := must(b.Cluster("plant-7")), must(b.Cluster("plant-8"))
 	b.Clusters = nil
 	wantEqual(t, "blueprint", *b, Blueprint{
-		Dir: must(filepath.Abs("testdata/shop")), File: filepath.Join("testdata", "shop", fileName),
+		Dir: must(filepath.Abs("testdata/shop")), File: filepath.Join("testdata", "shop", FileName),
 		Name: "shop", Version: "1.4.0", MultiTenant: true,
 		Images: Images{
 			Include: []oci.Reference{{Registry: "ghcr.io", Repository: "shop/tools", Tag: "2.1"}},
@@ -80,8 +81,8 @@ func TestLoadReadsEveryField(t *testing.T) {
 			{URL: "https://charts.example.test", Name: "cache", Version: "1.10"},
 		},
 		Platforms: []ocispec.Platform{{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm", Variant: "v7"}},
-		Self:      []SourceRef{{"GitRepository", "flux-system", "flux-system"}},
-		External:  []SourceRef{{"Bucket", "flux-system", "site-data"}},
+		Self:      []object.ID{object.NewID("GitRepository", "flux-system", "flux-system")},
+		External:  []object.ID{object.NewID("Bucket", "flux-system", "site-data")},
 		Tenants:   []Tenant{{"dev-team", []string{"dev", "dev-tools"}}},
 	})
 
@@ -110,8 +111,8 @@ func TestLoadWithoutABlueprint(t *testing.T) {
 func TestVersionOption(t *testing.T) {
 	for _, metadata := range []string{"{name: shop}", "{name: shop, version: 1.0.0}", "{name: shop, version: SET-BY-CI}"} {
 		data := []byte("metadata: " + metadata + "\nkustomize: [{name: a}]")
-		wantEqual(t, metadata, must(read(fileName, data, LoadOptions{Version: "v2.0.0-rc.1+b7"})).Version, "2.0.0-rc.1+b7")
-		_, err := read(fileName, data, LoadOptions{Version: "main"})
+		wantEqual(t, metadata, must(read(FileName, data, LoadOptions{Version: "v2.0.0-rc.1+b7"})).Version, "2.0.0-rc.1+b7")
+		_, err := read(FileName, data, LoadOptions{Version: "main"})
 		wantInvalid(t, err, `--version: "main" is not a semantic version`)
 	}
 }
@@ -199,8 +200,8 @@ tenants: [{name: team, namespaces: [dev], kustomize: [{name: team}]}]
 }
 
 func TestSelf(t *testing.T) {
-	for text, want := range map[string][]SourceRef{
-		"self: [OCIRepository/ops/fleet]": {{"OCIRepository", "ops", "fleet"}},
+	for text, want := range map[string][]object.ID{
+		"self: [OCIRepository/ops/fleet]": {object.NewID("OCIRepository", "ops", "fleet")},
 		"self: []":                        nil,
 		"external: [GitRepository/flux-system/flux-system]": nil,
 	} {

@@ -9,6 +9,8 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/invopop/jsonschema"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Schema returns a JSON Schema of the blueprint, for editors. It covers fields
@@ -18,7 +20,7 @@ func Schema() []byte {
 	schema := reflector.Reflect(document{})
 	applyFieldRules(schema, reflect.TypeFor[document]())
 	schema.Title = "Blueprint"
-	schema.PatternProperties = map[string]*jsonschema.Schema{"^" + extensionPrefix: jsonschema.TrueSchema}
+	schema.PatternProperties = map[string]*jsonschema.Schema{"^" + yamlfile.ExtensionPrefix: jsonschema.TrueSchema}
 
 	// An entry is most of the schema, and stands in three places.
 	shared := schema.Properties.Value("kustomize")
@@ -55,19 +57,19 @@ func applyFieldRules(schema *jsonschema.Schema, t reflect.Type) {
 	case t.Kind() == reflect.Slice:
 		applyFieldRules(schema.Items, t.Elem())
 	case schema.Properties != nil:
-		fields := fieldsOf(t)
+		fields := yamlfile.FieldsOf(t, fluxFieldRules)
 		schema.Required = nil
 		for pair := schema.Properties.Oldest(); pair != nil; pair = pair.Next() {
 			f := fields[pair.Key]
-			applyFieldRules(pair.Value, t.FieldByIndex(f.index).Type)
-			if f.required {
+			applyFieldRules(pair.Value, t.FieldByIndex(f.Index).Type)
+			if f.Required {
 				schema.Required = append(schema.Required, pair.Key)
 			}
-			if f.refusal != "" {
-				reason, _, _ := strings.Cut(f.refusal, ". ")
+			if f.Refusal != "" {
+				reason, _, _ := strings.Cut(f.Refusal, ". ")
 				pair.Value = &jsonschema.Schema{Not: jsonschema.TrueSchema, Description: "Not allowed: " + reason + "."}
 			}
-			for _, choice := range f.choices {
+			for _, choice := range f.Choices {
 				chosen := cmp.Or(pair.Value.Items, pair.Value)
 				chosen.Enum = append(chosen.Enum, choice)
 			}

@@ -10,6 +10,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // specFields is a part of a Kustomization's spec, in JSON's types. Unlike the
@@ -69,15 +71,15 @@ func overlay(under, over specFields) specFields {
 }
 
 // writtenIn returns the part of all whose keys n has.
-func writtenIn(n *node, all specFields) specFields {
+func writtenIn(n *yamlfile.Node, all specFields) specFields {
 	written := specFields{}
-	for _, child := range n.children {
-		value, present := all[child.key]
-		if child.kind == yaml.MappingNode {
+	for _, child := range n.Children {
+		value, present := all[child.Key]
+		if child.Kind == yaml.MappingNode {
 			inner, _ := value.(specFields)
-			written[child.key] = writtenIn(child, inner)
-		} else if !child.null || present && value == "" {
-			written[child.key] = value
+			written[child.Key] = writtenIn(child, inner)
+		} else if !child.Null || present && value == "" {
+			written[child.Key] = value
 		}
 	}
 	return written

@@ -4,22 +4,24 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-func (r *reader) tenants(root *node, entries []tenantEntry) []Tenant {
+func (r *reader) tenants(root *yamlfile.Node, entries []tenantEntry) []Tenant {
 	var tenants []Tenant
 	names, namespaces := firstLines{}, firstLines{}
 	for i, tenant := range entries {
-		n := root.item("tenants", i)
-		r.checkName(n.at("name"), tenant.Name, dnsLabel)
-		r.checkUnique(names, n.at("name"), "tenant", tenant.Name)
-		if n.has("namespaces") && (len(tenant.Namespaces) == 0 || slices.Contains(tenant.Namespaces, "")) {
-			r.faultf(n.at("namespaces"), "a namespace is missing. List at least one, and no empty name.")
+		n := root.Item("tenants", i)
+		r.checkName(n.At("name"), tenant.Name, dnsLabel)
+		r.checkUnique(names, n.At("name"), "tenant", tenant.Name)
+		if n.Has("namespaces") && (len(tenant.Namespaces) == 0 || slices.Contains(tenant.Namespaces, "")) {
+			r.Faultf(n.At("namespaces"), "a namespace is missing. List at least one, and no empty name.")
 		}
 		for j, namespace := range tenant.Namespaces {
-			r.checkName(n.item("namespaces", j), namespace, dnsLabel)
+			r.checkName(n.Item("namespaces", j), namespace, dnsLabel)
 			// A Namespace's label can name only one tenant.
-			r.checkUnique(namespaces, n.item("namespaces", j), "namespace", namespace)
+			r.checkUnique(namespaces, n.Item("namespaces", j), "namespace", namespace)
 		}
 		tenants = append(tenants, Tenant{Name: tenant.Name, Namespaces: tenant.Namespaces})
 	}
@@ -40,15 +42,15 @@ func (r *reader) checkConfined(d draft, tenant tenantEntry, multiTenant bool) {
 		return
 	}
 	if d.Namespace != tenant.Namespaces[0] {
-		r.faultf(d.at("namespace"), "the Kustomizations of tenant %q live in its first namespace, %q. "+
+		r.Faultf(d.at("namespace"), "the Kustomizations of tenant %q live in its first namespace, %q. "+
 			"Remove the field, or use targetNamespace.", tenant.Name, tenant.Namespaces[0])
 	}
 	if d.Spec.ServiceAccountName != tenant.Name {
-		r.faultf(d.at("serviceAccountName"), "the Kustomizations of tenant %q run as its own account. Remove the field.", tenant.Name)
+		r.Faultf(d.at("serviceAccountName"), "the Kustomizations of tenant %q run as its own account. Remove the field.", tenant.Name)
 	}
 	checkReach := func(key, namespace string) {
 		if multiTenant && namespace != "" && !slices.Contains(tenant.Namespaces, namespace) {
-			r.faultf(d.at(key), "tenant %q can't reach namespace %q under multiTenant. Add it to the tenant's namespaces, or use one of: %s.",
+			r.Faultf(d.at(key), "tenant %q can't reach namespace %q under multiTenant. Add it to the tenant's namespaces, or use one of: %s.",
 				tenant.Name, namespace, strings.Join(tenant.Namespaces, ", "))
 		}
 	}

@@ -3,6 +3,8 @@ package blueprint
 import (
 	"slices"
 	"strings"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Rule is an entry of `verify`. It has one of Image, Chart and Source, and one
@@ -54,32 +56,32 @@ func given(fields ...string) int {
 	return len(slices.DeleteFunc(fields, func(field string) bool { return field == "" }))
 }
 
-func (r *reader) rules(root *node, entries []ruleEntry) (rules []Rule) {
+func (r *reader) rules(root *yamlfile.Node, entries []ruleEntry) (rules []Rule) {
 	for i, entry := range entries {
-		n := root.item("verify", i)
+		n := root.Item("verify", i)
 		rule := Rule{
 			Image: bareImage(entry.Image), Chart: strings.TrimRight(entry.Chart, "/"), Source: entry.Source,
-			Issuer: entry.Issuer, Subject: entry.Subject, Waive: strings.TrimSpace(entry.Waive), Line: n.line,
+			Issuer: entry.Issuer, Subject: entry.Subject, Waive: strings.TrimSpace(entry.Waive), Line: n.Line,
 		}
 		if entry.Key != "" {
-			rule.Key = r.relativePath(n.at("key"), entry.Key)
+			rule.Key = r.relativePath(n.At("key"), entry.Key)
 		}
 		if entry.Keyring != "" {
-			rule.Keyring = r.relativePath(n.at("keyring"), entry.Keyring)
+			rule.Keyring = r.relativePath(n.At("keyring"), entry.Keyring)
 		}
 		switch {
 		case given(rule.Image, rule.Chart, rule.Source) != 1:
-			r.faultf(n, `say what the entry is about with exactly one of "image", "chart" and "source".`)
+			r.Faultf(n, `say what the entry is about with exactly one of "image", "chart" and "source".`)
 		case rule.Waive == "true" || rule.Waive == "false":
-			r.faultf(n.at("waive"), "this takes the reason, which goes into the release. Write it in words, or remove the entry.")
+			r.Faultf(n.At("waive"), "this takes the reason, which goes into the release. Write it in words, or remove the entry.")
 		case given(rule.Key, rule.Issuer+rule.Subject, rule.Keyring, rule.Waive) != 1:
-			r.faultf(n, `give exactly one of "key", "issuer" with "subject", "keyring" and "waive". To accept either of two signers, repeat the entry.`)
+			r.Faultf(n, `give exactly one of "key", "issuer" with "subject", "keyring" and "waive". To accept either of two signers, repeat the entry.`)
 		case given(rule.Issuer, rule.Subject) == 1:
-			r.faultf(n, `a keyless check needs both "issuer" and "subject".`)
+			r.Faultf(n, `a keyless check needs both "issuer" and "subject".`)
 		case rule.Source != "" && rule.Waive == "":
-			r.faultf(n, `a source is checked as its own spec.verify says, and an entry can only "waive" that.`)
+			r.Faultf(n, `a source is checked as its own spec.verify says, and an entry can only "waive" that.`)
 		case rule.Keyring != "" && rule.Chart == "":
-			r.faultf(n.at("keyring"), `only a chart has Helm provenance. For an image, give a cosign "key".`)
+			r.Faultf(n.At("keyring"), `only a chart has Helm provenance. For an image, give a cosign "key".`)
 		}
 		rules = append(rules, rule)
 	}

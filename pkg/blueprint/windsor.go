@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,9 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const (
@@ -29,7 +31,7 @@ const (
 // windsor turns one Windsor blueprint into ours.
 type windsor struct {
 	*reader
-	root    *node
+	root    *yamlfile.Node
 	doc     windsorDocument
 	notes   []string
 	objects []*unstructured.Unstructured
@@ -37,25 +39,25 @@ type windsor struct {
 	sourceKinds map[string]string
 }
 
-func (r *reader) readWindsor(root *node, b *Blueprint) {
+func (r *reader) readWindsor(root *yamlfile.Node, b *Blueprint) {
 	w := &windsor{reader: r, root: root, sourceKinds: map[string]string{}}
 	w.checkComposed(root)
-	r.decode(root, reflect.ValueOf(&w.doc).Elem())
-	r.checkName(root.at("metadata", "name"), w.doc.Metadata.Name, releaseName)
+	r.Decode(root, &w.doc)
+	r.checkName(root.At("metadata", "name"), w.doc.Metadata.Name, releaseName)
 	w.addSources()
 
 	var drafts []draft
 	seen := firstLines{}
 	for _, e := range w.entries() {
-		if r.checkUnique(seen, e.node.at("name"), "Kustomization", e.Name) {
+		if r.checkUnique(seen, e.node.At("name"), "Kustomization", e.Name) {
 			drafts = append(drafts, w.draft(e))
 		}
 	}
 	if len(drafts) == 0 {
-		r.faultf(root.at("kustomize"), "there is no Kustomization to run. %s", composeFirst)
+		r.Faultf(root.At("kustomize"), "there is no Kustomization to run. %s", composeFirst)
 	}
 	b.Name, b.Dir = w.doc.Metadata.Name, windsorProject(b.Dir)
-	b.Self = []SourceRef{{Kind: w.doc.Repository.kind(), Namespace: windsorNamespace, Name: b.Name}}
+	b.Self = []object.ID{{Kind: w.doc.Repository.kind(), Namespace: windsorNamespace, Name: b.Name}}
 	b.Clusters = []Cluster{{Kustomizations: r.link(drafts), Objects: w.objects}}
 	if b.Version == "" {
 		b.Version = windsorVersion
@@ -64,8 +66,8 @@ func (r *reader) readWindsor(root *node, b *Blueprint) {
 	b.Notes = w.notes
 }
 
-func (w *windsor) notef(n *node, format string, args ...any) {
-	w.notes = append(w.notes, fmt.Sprintf("%s:%d: %s", w.file, n.line, fmt.Sprintf(format, args...)))
+func (w *windsor) notef(n *yamlfile.Node, format string, args ...any) {
+	w.notes = append(w.notes, fmt.Sprintf("%s:%d: %s", w.File, n.Line, fmt.Sprintf(format, args...)))
 }
 
 // windsorProject finds the tree's root, as Windsor keeps blueprints in contexts/<name>.
@@ -77,15 +79,15 @@ func windsorProject(dir string) string {
 }
 
 // checkComposed refuses Windsor's expressions, and notes the parts that are not ours.
-func (w *windsor) checkComposed(n *node) {
-	if n.text == windsorDeferred || strings.Contains(n.text, "${") {
-		w.rejectf(n, "%q is not evaluated. %s", n.text, composeFirst)
+func (w *windsor) checkComposed(n *yamlfile.Node) {
+	if n.Text == windsorDeferred || strings.Contains(n.Text, "${") {
+		w.Rejectf(n, "%q is not evaluated. %s", n.Text, composeFirst)
 	}
-	for _, child := range n.children {
-		switch child.key {
+	for _, child := range n.Children {
+		switch child.Key {
 		case "terraform", "backend", "messages", "secrets":
-			if len(child.children) > 0 || child.text != "" {
-				w.notef(child, "%s is passed over: it is Windsor's to apply, and not in the release.", child.path())
+			if len(child.Children) > 0 || child.Text != "" {
+				w.notef(child, "%s is passed over: it is Windsor's to apply, and not in the release.", child.Path())
 			}
 		case "substitute", "substitutions", "configMaps":
 			w.checkValues(child)
@@ -97,13 +99,13 @@ func (w *windsor) checkComposed(n *node) {
 }
 
 // checkValues lets ${ pass with a note, since a value may well hold it as text.
-func (w *windsor) checkValues(n *node) {
-	if n.text == windsorDeferred {
-		w.faultf(n, "the value waits for a Terraform output. Apply that and compose again, or write the value here.")
-	} else if strings.Contains(n.text, "${") {
-		w.notef(n, "%s holds ${...}, and is shipped as it is written.", n.path())
+func (w *windsor) checkValues(n *yamlfile.Node) {
+	if n.Text == windsorDeferred {
+		w.Faultf(n, "the value waits for a Terraform output. Apply that and compose again, or write the value here.")
+	} else if strings.Contains(n.Text, "${") {
+		w.notef(n, "%s holds ${...}, and is shipped as it is written.", n.Path())
 	}
-	for _, child := range n.children {
+	for _, child := range n.Children {
 		w.checkValues(child)
 	}
 }
@@ -111,13 +113,13 @@ func (w *windsor) checkValues(n *node) {
 func (w *windsor) draft(e windsorEntry) draft {
 	n := e.node
 	if e.Name == "" {
-		w.faultf(n, `"name" is missing. Give it a value.`)
+		w.Faultf(n, `"name" is missing. Give it a value.`)
 	}
-	w.checkName(n.at("name"), e.Name, kustomizationName)
-	w.checkName(n.at("namespace"), e.Namespace, dnsLabel)
-	w.checkName(n.at("targetNamespace"), e.TargetNamespace, dnsLabel)
-	d := draft{entries: []*node{n}, Kustomization: Kustomization{
-		Name: e.Name, Namespace: cmp.Or(e.Namespace, windsorNamespace), Line: n.line,
+	w.checkName(n.At("name"), e.Name, kustomizationName)
+	w.checkName(n.At("namespace"), e.Namespace, dnsLabel)
+	w.checkName(n.At("targetNamespace"), e.TargetNamespace, dnsLabel)
+	d := draft{entries: []*yamlfile.Node{n}, Kustomization: Kustomization{
+		Name: e.Name, Namespace: cmp.Or(e.Namespace, windsorNamespace), Line: n.Line,
 		Keep: !unlessFalse(e.Destroy), DestroyOnly: e.DestroyOnly,
 	}}
 	d.Spec = kustomizev1.KustomizationSpec{
@@ -140,29 +142,29 @@ func (w *windsor) draft(e windsorEntry) draft {
 	}
 	// An expression that came to nothing leaves an empty component.
 	for _, component := range slices.DeleteFunc(slices.Clone(e.Components), func(c string) bool { return c == "" }) {
-		d.Spec.Components = append(d.Spec.Components, w.relativePath(n.at("components"), component))
+		d.Spec.Components = append(d.Spec.Components, w.relativePath(n.At("components"), component))
 	}
 	w.checkComponents(d)
 	if err := convert(d.Spec, &d.written); err != nil {
-		w.faultf(n, "%v", err)
+		w.Faultf(n, "%v", err)
 	}
 	delete(d.written, "sourceRef")
 	return d
 }
 
 func (w *windsor) path(e windsorEntry) string {
-	clean := w.relativePath(e.node.at("path"), cmp.Or(e.Path, e.Name))
+	clean := w.relativePath(e.node.At("path"), cmp.Or(e.Path, e.Name))
 	if !strings.HasPrefix(clean+"/", windsorFolder+"/") {
 		clean = path.Join(windsorFolder, clean)
 	}
-	return fluxPath(w.treePath(e.node.at("path"), clean))
+	return fluxPath(w.treePath(e.node.At("path"), clean))
 }
 
 func (w *windsor) patches(e windsorEntry) (patches []kustomize.Patch) {
 	for i, p := range e.Patches {
 		if p.Patch == "" {
 			if p.Path != "" {
-				w.faultf(e.node.item("patches", i), "the patch is still a file's name. %s", composeFirst)
+				w.Faultf(e.node.Item("patches", i), "the patch is still a file's name. %s", composeFirst)
 			}
 			continue
 		}

@@ -4,6 +4,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/kustomize"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const windsorAPIVersion = "blueprints.windsorcli.dev/v1alpha1"
@@ -13,8 +15,8 @@ type windsorDocument struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Metadata   struct {
-		Name        string `json:"name" jsonschema:"required"`
-		Description unread `json:"description"`
+		Name        string           `json:"name" jsonschema:"required"`
+		Description yamlfile.Ignored `json:"description"`
 	} `json:"metadata" jsonschema:"required"`
 	Repository    windsorRepository            `json:"repository"`
 	Sources       []windsorSource              `json:"sources"`
@@ -24,9 +26,9 @@ type windsorDocument struct {
 	Substitute    map[string]string            `json:"substitute"`
 	Substitutions map[string]string            `json:"substitutions"`
 	ConfigMaps    map[string]map[string]string `json:"configMaps"`
-	Backend       unread                       `json:"backend"`
-	Terraform     unread                       `json:"terraform"`
-	Messages      unread                       `json:"messages"`
+	Backend       yamlfile.Ignored             `json:"backend"`
+	Terraform     yamlfile.Ignored             `json:"terraform"`
+	Messages      yamlfile.Ignored             `json:"messages"`
 }
 
 type windsorRepository struct {
@@ -44,9 +46,9 @@ type windsorRepository struct {
 type windsorSource struct {
 	Name string `json:"name" jsonschema:"required"`
 	windsorRepository
-	Install    *bool    `json:"install"`
-	CRDs       []string `json:"crds"`
-	PathPrefix unread   `json:"pathPrefix"` // for Terraform modules only
+	Install    *bool            `json:"install"`
+	CRDs       []string         `json:"crds"`
+	PathPrefix yamlfile.Ignored `json:"pathPrefix"` // for Terraform modules only
 }
 
 type windsorEntry struct {
@@ -70,9 +72,9 @@ type windsorEntry struct {
 	Substitute      map[string]string       `json:"substitute"`
 	Substitutions   map[string]string       `json:"substitutions"`
 	Decryption      *kustomizev1.Decryption `json:"decryption"`
-	When            unread                  `json:"when"` // composing has acted on it
+	When            yamlfile.Ignored        `json:"when"` // composing has acted on it
 
-	node *node
+	node *yamlfile.Node
 	// system is the flux entry that this is a tier of, if any.
 	system string
 }
@@ -84,19 +86,19 @@ type windsorPatch struct {
 }
 
 type windsorSystem struct {
-	Name             string         `json:"name" jsonschema:"required"`
-	Path             string         `json:"path"`
-	Source           string         `json:"source"`
-	Enabled          *bool          `json:"enabled"`
-	Destroy          *bool          `json:"destroy"`
-	DependsOn        []string       `json:"dependsOn"`
-	GlobalDependency bool           `json:"globalDependency"`
-	Install          windsorEntry   `json:"install"`
-	Resources        []windsorEntry `json:"resources"`
-	Secrets          unread         `json:"secrets"`
-	When             unread         `json:"when"`
-	Strategy         unread         `json:"strategy"`
-	Ordinal          unread         `json:"ordinal"`
+	Name             string           `json:"name" jsonschema:"required"`
+	Path             string           `json:"path"`
+	Source           string           `json:"source"`
+	Enabled          *bool            `json:"enabled"`
+	Destroy          *bool            `json:"destroy"`
+	DependsOn        []string         `json:"dependsOn"`
+	GlobalDependency bool             `json:"globalDependency"`
+	Install          windsorEntry     `json:"install"`
+	Resources        []windsorEntry   `json:"resources"`
+	Secrets          yamlfile.Ignored `json:"secrets"`
+	When             yamlfile.Ignored `json:"when"`
+	Strategy         yamlfile.Ignored `json:"strategy"`
+	Ordinal          yamlfile.Ignored `json:"ordinal"`
 }
 
 func unlessFalse(flag *bool) bool { return flag == nil || *flag }

@@ -8,6 +8,9 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const commonValues = "values-common"
@@ -36,14 +39,14 @@ func (w *windsor) isTree(source string) bool {
 func (w *windsor) addSources() {
 	seen := firstLines{}
 	for i, source := range w.doc.Sources {
-		n := w.root.item("sources", i)
-		w.checkName(n.at("name"), source.Name, objectName)
-		w.checkUnique(seen, n.at("name"), "source", source.Name)
+		n := w.root.Item("sources", i)
+		w.checkName(n.At("name"), source.Name, objectName)
+		w.checkUnique(seen, n.At("name"), "source", source.Name)
 		if source.Name == w.doc.Metadata.Name || source.URL == "" && w.isTree(source.Name) {
 			continue
 		}
 		if source.URL == "" {
-			w.faultf(n.at("url"), `"url" is missing. Give it a value.`)
+			w.Faultf(n.At("url"), `"url" is missing. Give it a value.`)
 		}
 		w.sourceKinds[source.Name] = source.kind()
 		w.addObject("source.toolkit.fluxcd.io/v1", source.kind(), windsorNamespace, source.Name, "spec", source.spec())
@@ -79,10 +82,10 @@ func (w *windsor) source(e windsorEntry) kustomizev1.CrossNamespaceSourceReferen
 	}
 	if w.sourceKinds[e.Source] == "" {
 		n := e.node
-		for !n.has("source") && n.parent != nil { // a tier inherits its system's
-			n = n.parent
+		for !n.Has("source") && n.Parent != nil { // a tier inherits its system's
+			n = n.Parent
 		}
-		w.faultf(n.at("source"), "there is no source %q. Add it under `sources`, or remove the field to build from this tree.", e.Source)
+		w.Faultf(n.At("source"), "there is no source %q. Add it under `sources`, or remove the field to build from this tree.", e.Source)
 	}
 	return kustomizev1.CrossNamespaceSourceReference{Kind: w.sourceKinds[e.Source], Namespace: windsorNamespace, Name: e.Source}
 }
@@ -107,8 +110,8 @@ func (w *windsor) postBuild(e windsorEntry, namespace string) *kustomizev1.PostB
 		use(commonValues)
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.doc.ConfigMaps)) {
-		w.checkName(w.root.at("configMaps", name), name, objectName)
-		w.checkVariables(w.root.at("configMaps"), name)
+		w.checkName(w.root.At("configMaps", name), name, objectName)
+		w.checkVariables(w.root.At("configMaps"), name)
 		fill(w.configMap(namespace, name), anyValues(w.doc.ConfigMaps[name]))
 		use(name)
 	}
@@ -119,7 +122,7 @@ func (w *windsor) postBuild(e windsorEntry, namespace string) *kustomizev1.PostB
 }
 
 // variables joins the two spellings of one field.
-func (w *windsor) variables(owner *node, substitutions, substitute map[string]string) map[string]any {
+func (w *windsor) variables(owner *yamlfile.Node, substitutions, substitute map[string]string) map[string]any {
 	w.checkVariables(owner, "substitutions")
 	w.checkVariables(owner, "substitute")
 	return overlay(anyValues(substitutions), anyValues(substitute))
@@ -130,8 +133,9 @@ func fill(data, values map[string]any) { maps.Copy(data, overlay(values, data)) 
 
 // configMap returns the data of a ConfigMap, which it adds where it is new.
 func (w *windsor) configMap(namespace, name string) map[string]any {
-	for _, object := range w.objects {
-		if data, ok := object.Object["data"].(map[string]any); ok && object.GetNamespace() == namespace && object.GetName() == name {
+	for _, existing := range w.objects {
+		data, isConfigMap := existing.Object["data"].(map[string]any)
+		if isConfigMap && object.IDOf(existing) == object.NewID(object.ConfigMap, namespace, name) {
 			return data
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const crdLayer = "crds"
@@ -23,13 +25,13 @@ func (w *windsor) entries() []windsorEntry {
 	}
 	entries := slices.Clone(layers)
 	for i, e := range w.doc.Kustomize {
-		e.node, e.DependsOn = w.root.item("kustomize", i), afterLayers(e.DependsOn)
+		e.node, e.DependsOn = w.root.Item("kustomize", i), afterLayers(e.DependsOn)
 		entries = append(entries, e)
 	}
 	var global [][]windsorEntry
 	for i, system := range w.doc.Flux {
 		system.DependsOn = afterLayers(system.DependsOn)
-		tiers := system.tiers(w.root.item("flux", i))
+		tiers := system.tiers(w.root.Item("flux", i))
 		entries = append(entries, tiers...)
 		if system.GlobalDependency {
 			global = append(global, tiers)
@@ -50,25 +52,25 @@ func entryNames(entries []windsorEntry) (names []string) {
 }
 
 func (w *windsor) crdLayers() (layers []windsorEntry) {
-	add := func(owner *node, name, source string, crds []string) {
+	add := func(owner *yamlfile.Node, name, source string, crds []string) {
 		if len(crds) > 0 {
 			layers = append(layers, windsorEntry{
-				node: owner.at("crds"), Name: name, Source: source, Path: crdLayer, Components: crds, Prune: new(false),
+				node: owner.At("crds"), Name: name, Source: source, Path: crdLayer, Components: crds, Prune: new(false),
 			})
 		}
 	}
 	add(w.root, crdLayer, "", w.doc.CRDs)
 	for i, source := range w.doc.Sources {
 		if source.installs() {
-			add(w.root.item("sources", i), crdLayer+"-"+source.Name, source.Name, source.CRDs)
+			add(w.root.Item("sources", i), crdLayer+"-"+source.Name, source.Name, source.CRDs)
 		}
 	}
 	return layers
 }
 
 // tiers returns the system's install tier, if it has components, then its resources.
-func (s windsorSystem) tiers(n *node) (tiers []windsorEntry) {
-	add := func(e windsorEntry, n *node, tier, variant string) {
+func (s windsorSystem) tiers(n *yamlfile.Node) (tiers []windsorEntry) {
+	add := func(e windsorEntry, n *yamlfile.Node, tier, variant string) {
 		e.node, e.system, e.Name = n, s.Name, strings.TrimSuffix(s.Name+"-"+tier+"-"+variant, "-")
 		e.Path = path.Join(cmp.Or(s.Path, s.Name), tier)
 		e.Source, e.Enabled, e.Destroy = cmp.Or(e.Source, s.Source), cmp.Or(e.Enabled, s.Enabled), cmp.Or(e.Destroy, s.Destroy)
@@ -77,12 +79,12 @@ func (s windsorSystem) tiers(n *node) (tiers []windsorEntry) {
 	before := s.DependsOn
 	if install := s.Install; len(install.Components) > 0 {
 		install.DependsOn, install.Timeout.Duration = before, cmp.Or(install.Timeout.Duration, 10*time.Minute)
-		add(install, n.at("install"), "install", "")
+		add(install, n.At("install"), "install", "")
 		before = entryNames(tiers)
 	}
 	for i, variant := range s.Resources {
 		variant.DependsOn = slices.Concat(before, variant.DependsOn)
-		add(variant, n.item("resources", i), "resources", variant.Name)
+		add(variant, n.Item("resources", i), "resources", variant.Name)
 	}
 	return tiers
 }

@@ -6,13 +6,15 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 func TestWindsorKustomizations(t *testing.T) {
 	b := must(Load("testdata/windsor/contexts/plant", LoadOptions{}))
 	wantEqual(t, "tree", b.Dir, must(filepath.Abs("testdata/windsor")))
 	wantEqual(t, "version", b.Version, "0.0.0")
-	wantEqual(t, "self", b.Self, []SourceRef{{"GitRepository", "system-gitops", "plant"}})
+	wantEqual(t, "self", b.Self, []object.ID{object.NewID("GitRepository", "system-gitops", "plant")})
 	wantEqual(t, "notes", len(b.Notes), 3)
 	for i, want := range []string{":19: terraform is passed over", ":39: legacy is not enabled", "--version"} {
 		wantEqual(t, b.Notes[i], strings.Contains(b.Notes[i], want), true)

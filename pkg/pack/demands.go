@@ -15,6 +15,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/bundle/bundle/internal/evidence"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/upstream"
@@ -122,7 +123,7 @@ func (p *policy) subjects(ctx context.Context, found gathered) []*subject {
 	for _, s := range subjects {
 		d := &demand{}
 		d.blame = func(err error) { s.blame(fmt.Errorf("%s: %w", d.name, err)) }
-		if url := upstream.URL(s.request); s.request.Kind == blueprint.PinImage {
+		if url := upstream.URL(s.request); s.request.Kind == lock.Image {
 			d.name, d.waiver = "image "+url, fmt.Sprintf("image: %q", url)
 			d.anyOf = p.match(func(rule blueprint.Rule) bool { return rule.MatchesImage(url) })
 		} else if s.chart != nil {
@@ -159,11 +160,11 @@ func (p *policy) ownCheck(ctx context.Context, c *cluster, f render.Fetched) (ch
 	switch {
 	case slices.Contains(c.input.Self, f.By):
 		return nil, errors.New("it stands for this folder, whose files are packed as they are, and not from a signed revision")
-	case f.Pin.Kind != blueprint.PinGit && !upstream.InRegistry(f.Pin):
+	case f.Pin.Kind != lock.Git && !upstream.InRegistry(f.Pin):
 		return nil, errors.New("only a chart from an OCI registry has cosign signatures")
 	case spec.Provider != "" && spec.Provider != "cosign":
 		return nil, fmt.Errorf("the provider is %s, and only cosign's signatures are checked", spec.Provider)
-	case spec.SecretRef == nil && f.Pin.Kind == blueprint.PinGit:
+	case spec.SecretRef == nil && f.Pin.Kind == lock.Git:
 		return nil, errors.New("its `verify` has no secretRef")
 	case spec.SecretRef == nil && spec.TrustedRootSecretRef == nil:
 		return keyless(p.root, spec.MatchOIDCIdentity), nil
@@ -191,7 +192,7 @@ func (p *policy) ownCheck(ctx context.Context, c *cluster, f render.Fetched) (ch
 			}
 		}
 	}
-	if f.Pin.Kind == blueprint.PinGit {
+	if f.Pin.Kind == lock.Git {
 		return byGit(spec.Mode, keyrings), nil
 	} else if len(keys) == 0 {
 		return nil, fmt.Errorf("the Secret %s has no ECDSA P-256 or RSA public key under a name that ends in .pub", spec.SecretRef.Name)
@@ -218,7 +219,7 @@ func (d *demand) run(ctx context.Context, s *subject) {
 	}
 	err, advice := errors.Join(reasons...), ""
 	if name, locked := s.upstream.Locked(s.request); locked && upstream.InRegistry(s.request) && errors.Is(err, sign.ErrUnverified) {
-		advice = fmt.Sprintf("\nOnly the signatures that %s pins count; `bundle lock --update %s` looks for more", blueprint.LockFile, name)
+		advice = fmt.Sprintf("\nOnly the signatures that %s pins count; `bundle lock --update %s` looks for more", lock.FileName, name)
 	}
 	if !errors.As(err, new(unanswered)) {
 		advice += fmt.Sprintf("\nTo pack it unchecked, put this first under `verify` in the blueprint:\n  - {%s, waive: REASON}", d.waiver)

@@ -177,7 +177,7 @@ func (j *job) record(load cargo, images []pinnedImage) release.Record {
 		record.Tenants = append(record.Tenants, release.Tenant(tenant))
 	}
 	for _, ref := range j.bp.External {
-		record.External = append(record.External, release.ObjectRef(ref))
+		record.External = append(record.External, release.ObjectRef{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
 	}
 	return record
 }

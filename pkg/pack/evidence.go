@@ -8,10 +8,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -19,7 +19,7 @@ import (
 // subject is an image, a chart or a source as its upstream has it, with the evidence about it.
 type subject struct {
 	upstream *upstream.Fetcher
-	request  blueprint.Request
+	request  lock.Request
 	// carried is the upstream's artifact as the release may hold it. A Git commit has none.
 	carried oci.Artifact
 	// chart is nil unless it is one.
@@ -38,8 +38,8 @@ type attachment struct {
 	travels bool
 }
 
-func imageRequest(ref oci.Reference) blueprint.Request {
-	return blueprint.Request{Kind: blueprint.PinImage, From: ref.String()}
+func imageRequest(ref oci.Reference) lock.Request {
+	return lock.Request{Kind: lock.Image, From: ref.String()}
 }
 
 // expectEvidence starts the search beside the pinning of the images. A guess waits, since its host may be no registry.
@@ -56,8 +56,8 @@ func (j *job) expectEvidence(ctx context.Context, found gathered, images []*foun
 
 // subjects lists each once, and tells own of each mention by a Flux object.
 func (j *job) subjects(found gathered, own func(*subject, *cluster, *render.Node, render.Fetched)) (all []*subject) {
-	byRequest := map[blueprint.Request]*subject{}
-	add := func(request blueprint.Request, blame func(error)) *subject {
+	byRequest := map[lock.Request]*subject{}
+	add := func(request lock.Request, blame func(error)) *subject {
 		if byRequest[request] == nil {
 			byRequest[request] = &subject{upstream: j.upstream, request: request, blame: blame}
 			all = append(all, byRequest[request])
@@ -72,7 +72,7 @@ func (j *job) subjects(found gathered, own func(*subject, *cluster, *render.Node
 			}
 			for _, f := range fetched {
 				s := add(f.Pin, func(err error) { j.faults.add(c, c.Fault(n.Where(), err)) })
-				if f.Pin.Kind == blueprint.PinChart || n.Chart != nil && f.By == n.Source && f.Layer != nil {
+				if f.Pin.Kind == lock.Chart || n.Chart != nil && f.By == n.Source && f.Layer != nil {
 					s.chart, s.carried = f.Layer, f.Layer.Artifact
 				}
 				if own != nil && f.Verify != nil {
@@ -139,7 +139,7 @@ func (s *subject) load(ctx context.Context) ([]attachment, error) {
 		}
 	}
 	root := s.upstream.Pin(s.request).Digest
-	pins = slices.DeleteFunc(slices.Clone(pins), func(pin blueprint.Attachment) bool {
+	pins = slices.DeleteFunc(slices.Clone(pins), func(pin lock.Attachment) bool {
 		return !held[pin.Subject] && (pin.Subject != root || len(s.demands) == 0)
 	})
 	loaded, errs := make([]attachment, len(pins)), make([]error, len(pins))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/upstream"
@@ -65,8 +66,8 @@ func Images(ctx context.Context, bp *blueprint.Blueprint, opts ImagesOptions) ([
 }
 
 func (j *job) lockSkips(image *foundImage) bool {
-	return j.lock != nil && slices.ContainsFunc(j.lock.Pins, func(pin blueprint.Pin) bool { return pin.Skipped && pin.From == image.shown.String() }) &&
-		!slices.ContainsFunc(j.lock.Pins, func(pin blueprint.Pin) bool { return !pin.Skipped && pin.From == image.Ref.String() })
+	return j.lock != nil && slices.ContainsFunc(j.lock.Pins, func(pin lock.Pin) bool { return pin.Skipped && pin.From == image.shown.String() }) &&
+		!slices.ContainsFunc(j.lock.Pins, func(pin lock.Pin) bool { return !pin.Skipped && pin.From == image.Ref.String() })
 }
 
 // foundImage is an image with the way to blame the first object that is sure of it.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/olm"
@@ -25,7 +26,7 @@ import (
 type job struct {
 	bp *blueprint.Blueprint
 	// lock is nil if there is none.
-	lock     *blueprint.Lock
+	lock     *lock.Lock
 	upstream *upstream.Fetcher
 	fetcher  source.Fetcher
 	renderer *render.Renderer
@@ -47,13 +48,13 @@ type cluster struct {
 }
 
 func lockPath(bp *blueprint.Blueprint) string {
-	return filepath.Join(filepath.Dir(bp.File), blueprint.LockFile)
+	return filepath.Join(filepath.Dir(bp.File), lock.FileName)
 }
 
 func newJob(bp *blueprint.Blueprint, opts Options, pins upstream.Options) (j *job, err error) {
 	j = &job{bp: bp, checked: map[*object.Object]bool{}, faults: faultList{clusters: len(bp.Clusters)}}
 	j.report.Notes = append(j.report.Notes, bp.Notes...)
-	switch j.lock, err = blueprint.ReadLock(lockPath(bp)); {
+	switch j.lock, err = lock.Read(lockPath(bp)); {
 	case errors.Is(err, fs.ErrNotExist) && opts.Locked:
 		return nil, invalid{fmt.Errorf("there is no %s: run `bundle lock`, and commit the file", lockPath(bp))}
 	case errors.Is(err, fs.ErrNotExist):
@@ -118,7 +119,7 @@ func (j *job) render(ctx context.Context, wanted []blueprint.Cluster, charts ren
 
 func (j *job) input(c blueprint.Cluster, charts render.ChartMode) (in render.Input, err error) {
 	in = render.Input{
-		Tree: j.tree, Self: idsOf(j.bp.Self), External: idsOf(j.bp.External),
+		Tree: j.tree, Self: j.bp.Self, External: j.bp.External,
 		KubeVersion: c.KubeVersion, APIVersions: c.APIVersions, Charts: charts, StandIns: true,
 	}
 	var all []release.Kustomization
@@ -136,11 +137,4 @@ func (j *job) input(c blueprint.Cluster, charts render.ChartMode) (in render.Inp
 	}
 	in.Site, err = j.site(c.StandIns)
 	return in, err
-}
-
-func idsOf(refs []blueprint.SourceRef) (ids []object.ID) {
-	for _, ref := range refs {
-		ids = append(ids, object.NewID(ref.Kind, ref.Namespace, ref.Name))
-	}
-	return ids
 }

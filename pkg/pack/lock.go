@@ -3,6 +3,7 @@ package pack
 import (
 	"context"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
@@ -21,7 +22,7 @@ type LockResult struct {
 	Report
 	File    string                `json:"file"`
 	Pins    int                   `json:"pins"`
-	Changes []blueprint.PinChange `json:"changes"`
+	Changes []lock.Change `json:"changes"`
 }
 
 // Lock pins every range, branch and tag in the lock beside the blueprint. It
@@ -44,10 +45,10 @@ func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*Lock
 	if err := j.upstream.CheckUpdate(); err != nil {
 		return nil, err
 	}
-	lock := j.upstream.Lock()
-	if err := lock.Write(lockPath(bp)); err != nil {
+	pinned := j.upstream.Lock()
+	if err := pinned.Write(lockPath(bp)); err != nil {
 		return nil, err
 	}
-	changes := append([]blueprint.PinChange{}, blueprint.CompareLocks(j.lock, lock)...)
-	return &LockResult{Report: j.report.done(), File: lockPath(bp), Pins: len(lock.Pins), Changes: changes}, nil
+	changes := append([]lock.Change{}, lock.Compare(j.lock, pinned)...)
+	return &LockResult{Report: j.report.done(), File: lockPath(bp), Pins: len(pinned.Pins), Changes: changes}, nil
 }

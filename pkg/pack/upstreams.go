@@ -7,10 +7,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -18,7 +18,7 @@ import (
 // places with equal content the least is kept, whichever was found first.
 func (j *job) addUpstreams(record *release.Record, found gathered, trees map[*source.Tree]digest.Digest) {
 	upstreams := map[digest.Digest]release.Upstream{}
-	add := func(content digest.Digest, request blueprint.Request) {
+	add := func(content digest.Digest, request lock.Request) {
 		pin := j.upstream.Pin(request)
 		from := release.Upstream{URL: upstream.URL(request), Revision: cmp.Or(pin.Commit, pin.Digest.String())}
 		if known, ok := upstreams[content]; !found.holdsPrivate(from.URL) && (!ok || fmt.Sprint(from) < fmt.Sprint(known)) {

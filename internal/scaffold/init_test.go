@@ -1,22 +1,47 @@
-package blueprint
+package scaffold
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/pkg/blueprint"
 )
 
 const configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
 
-// initAndLoad returns what Init wrote, a line for each Kustomization.
-func initAndLoad(t *testing.T, dir string) (*Blueprint, string) {
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	result := must(Init(dir, InitOptions{}))
-	b := must(Load(result.File, LoadOptions{}))
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func wantInvalid(t *testing.T, err error, text string) {
+	t.Helper()
+	if !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want invalid input and %q", err, text)
+	}
+}
+
+// initAndLoad returns what Init wrote, a line for each Kustomization.
+func initAndLoad(t *testing.T, dir string) (*blueprint.Blueprint, string) {
+	t.Helper()
+	result := must(Init(dir, Options{}))
+	b := must(blueprint.Load(result.File, blueprint.LoadOptions{}))
 	wantEqual(t, "result", []any{result.Name, result.MultiTenant}, []any{b.Name, b.MultiTenant})
 	var lines []string
 	for _, cluster := range b.Clusters {
@@ -36,7 +61,7 @@ func TestInitOnTheCorpus(t *testing.T) {
 		}
 		b, got := initAndLoad(t, dir)
 		wantEqual(t, name, got, "production: /flux-system ./clusters/production\nstaging: /flux-system ./clusters/staging")
-		wantEqual(t, name, []any{b.Name, b.MultiTenant, b.Self}, []any{name, multiTenant, []SourceRef{defaultSelf}})
+		wantEqual(t, name, []any{b.Name, b.MultiTenant, b.Self}, []any{name, multiTenant, []object.ID{defaultSelf}})
 	}
 }
 
@@ -103,7 +128,7 @@ func TestInitFindsClusters(t *testing.T) {
 func TestInitNamesTheFolderWherePathsBegin(t *testing.T) {
 	dir := lab.WriteFiles(t, map[string]string{"kube/clusters/a/values.yaml": "instance: {sync: {kind: OCIRepository, path: ./clusters/a}}"})
 	inner := filepath.Join(dir, "kube")
-	if _, err := Init(dir, InitOptions{}); err == nil || !strings.Contains(err.Error(), "`bundle init "+inner+" ") {
+	if _, err := Init(dir, Options{}); err == nil || !strings.Contains(err.Error(), "`bundle init "+inner+" ") {
 		t.Fatalf("got %v, want it to name %s", err, inner)
 	}
 	_, got := initAndLoad(t, inner)
@@ -135,7 +160,7 @@ func TestInitStarter(t *testing.T) {
 				wantEqual(t, file, after[file], text)
 				delete(after, file)
 			}
-			delete(after, fileName)
+			delete(after, blueprint.FileName)
 			added := ""
 			for file := range after {
 				added += file
@@ -153,14 +178,22 @@ func TestInitNames(t *testing.T) {
 		b, _ := initAndLoad(t, filepath.Join(t.TempDir(), folder))
 		wantEqual(t, folder, b.Name, want)
 	}
-	_, err := Init(t.TempDir(), InitOptions{Name: "Shop"})
+	_, err := Init(t.TempDir(), Options{Name: "Shop"})
 	wantInvalid(t, err, `"Shop" can't name a blueprint`)
 }
 
-func TestInitNeverOverwrites(t *testing.T) {
-	files := map[string]string{fileName: "mine"}
+func TestInitRefusesAFilePastALimit(t *testing.T) {
+	files := map[string]string{"apps/loop.yaml": "a: &a\n  b: *a\n"}
 	dir := lab.WriteFiles(t, files)
-	_, err := Init(dir, InitOptions{})
+	_, err := Init(dir, Options{})
+	wantInvalid(t, err, "apps/loop.yaml: line 2: an alias lies inside its own anchor")
+	wantEqual(t, "files", lab.ReadFiles(t, dir), files)
+}
+
+func TestInitNeverOverwrites(t *testing.T) {
+	files := map[string]string{blueprint.FileName: "mine"}
+	dir := lab.WriteFiles(t, files)
+	_, err := Init(dir, Options{})
 	wantInvalid(t, err, "exists already")
 	wantEqual(t, "files", lab.ReadFiles(t, dir), files)
 }

@@ -1,12 +1,15 @@
-package blueprint
+package scaffold
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // lockdownFlag matches the flag as an argument, and not in a comment or in prose.
@@ -21,43 +24,58 @@ type scannedTree struct {
 type scannedFile struct {
 	path string
 	// documents is empty where the file is not YAML at all, such as a template.
-	documents []*node
-	broken    bool
-	lockdown  bool
+	documents       []*yamlfile.Node
+	unreadable      bool
+	hasLockdownFlag bool
 }
 
 func scanTree(root fs.FS) (scannedTree, error) {
 	tree := scannedTree{fs: root}
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil && name != "." && errors.Is(err, fs.ErrPermission):
+		case name != "." && errors.Is(err, fs.ErrPermission):
 			return nil
 		case err != nil:
 			return err
-		case entry.IsDir() && name != "." && (hidden(name) || entry.Name() == "node_modules"):
+		case name == ".":
+		case entry.IsDir() && (hidden(name) || entry.Name() == "node_modules"):
 			return fs.SkipDir
 		case !entry.IsDir() && (path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"):
-			tree.files = append(tree.files, scanFile(root, name))
+			file, err := scanFile(root, name)
+			tree.files = append(tree.files, file)
+			return err
 		}
 		return nil
 	})
 	return tree, err
 }
 
-// scanFile takes a file that it can't read for one that is no manifest.
-func scanFile(root fs.FS, name string) scannedFile {
-	data, readErr := fs.ReadFile(root, name)
-	r := &reader{}
-	text, isText := r.plainText(data)
-	documents, err := parseDocuments(text)
-	file := scannedFile{path: name, broken: readErr != nil || !isText || err != nil}
-	file.lockdown = strings.Contains(text, "--no-cross-namespace-refs") && lockdownFlag.MatchString(text)
-	for _, document := range documents {
-		if n := r.tree(document); n != nil {
-			file.documents = append(file.documents, n)
-		}
+// scanFile fails only for a file that is past a limit, since a blueprint written
+// without it could lack a cluster. Any other file that can't be read is no manifest.
+func scanFile(root fs.FS, name string) (scannedFile, error) {
+	data, err := yamlfile.ReadFileFS(root, name)
+	if errors.Is(err, yamlfile.ErrLimit) {
+		return scannedFile{}, err
 	}
-	return file
+	if err != nil {
+		return scannedFile{path: name, unreadable: true}, nil
+	}
+	documents, err := yamlfile.ParseAll(data)
+	if errors.Is(err, yamlfile.ErrLimit) {
+		return scannedFile{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return scannedFile{
+		path: name, documents: documents, unreadable: err != nil,
+		hasLockdownFlag: slices.ContainsFunc(documents, holdsLockdownFlag),
+	}, nil
+}
+
+// holdsLockdownFlag looks for the flag in an argument, or in a patch that adds one.
+func holdsLockdownFlag(n *yamlfile.Node) bool {
+	if strings.Contains(n.Text, "--no-cross-namespace-refs") {
+		return lockdownFlag.MatchString("- " + n.Text)
+	}
+	return slices.ContainsFunc(n.Children, holdsLockdownFlag)
 }
 
 func hidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
@@ -67,7 +85,7 @@ func (t scannedTree) isDir(name string) bool {
 	return err == nil && info.IsDir()
 }
 
-// folders returns the paths of the folders in dir, and none where dir is none.
+// folders returns the paths of the folders in dir, which need not exist.
 func (t scannedTree) folders(dir string) (folders []string) {
 	entries, _ := fs.ReadDir(t.fs, dir)
 	for _, entry := range entries {
@@ -83,14 +101,4 @@ func within(dir, name string) bool { return dir == "." || strings.HasPrefix(name
 
 func withinAny(dirs []string, name string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return within(dir, name) })
-}
-
-// lookup returns the node at the end of keys, or an empty one.
-func (n *node) lookup(keys ...string) *node {
-	for _, key := range keys {
-		if n = n.get(key); n == nil {
-			return &node{}
-		}
-	}
-	return n
 }

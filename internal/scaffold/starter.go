@@ -1,4 +1,4 @@
-package blueprint
+package scaffold
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const exampleManifest = `# Replace this with your own manifests and HelmReleases.
@@ -41,7 +43,7 @@ func (t scannedTree) starter() (body string, files []newFile) {
 		// Left to itself, Flux would take every YAML file here for a manifest.
 		text := "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n"
 		for _, name := range loose {
-			text += "  - " + scalar(name) + "\n"
+			text += "  - " + yamlString(name) + "\n"
 		}
 		folders, files = slices.Insert(folders, 0, "."), []newFile{{"kustomization.yaml", text}}
 	case len(folders) == 0:
@@ -52,9 +54,9 @@ func (t scannedTree) starter() (body string, files []newFile) {
 	body = "# Each entry becomes a Flux Kustomization, and takes any field of its spec.\nkustomize:\n"
 	taken := map[string]bool{}
 	for _, folder := range folders {
-		body += fmt.Sprintf("  - name: %s\n    path: %s\n", scalar(unusedName(taken, nameFrom(folder, "app"))), scalar(fluxPath(folder)))
+		body += fmt.Sprintf("  - name: %s\n    path: %s\n", yamlString(unusedName(taken, nameFrom(folder, "app"))), yamlString(fluxPath(folder)))
 		for _, other := range alternatives[folder] {
-			body += fmt.Sprintf("    # path: %s\n", scalar(fluxPath(other)))
+			body += fmt.Sprintf("    # path: %s\n", yamlString(fluxPath(other)))
 		}
 	}
 	return body + starterTail, files
@@ -80,14 +82,14 @@ func (t scannedTree) kustomizeFolders() (folders []string, alternatives map[stri
 	var candidates []string
 	uses, used := map[string][]string{}, map[string]bool{}
 	for _, file := range t.files {
-		if !file.isKustomization() || len(file.documents) == 0 || file.documents[0].lookup("kind").text == "Component" {
+		if !file.isKustomization() || len(file.documents) == 0 || file.documents[0].Lookup("kind").Text == "Component" {
 			continue
 		}
 		dir := path.Dir(file.path)
 		candidates = append(candidates, dir)
-		for _, resource := range slices.Concat(file.documents[0].lookup("resources").children, file.documents[0].lookup("bases").children) {
-			uses[dir] = append(uses[dir], path.Join(dir, resource.text))
-			used[path.Join(dir, resource.text)] = true
+		for _, resource := range slices.Concat(file.documents[0].Lookup("resources").Children, file.documents[0].Lookup("bases").Children) {
+			uses[dir] = append(uses[dir], path.Join(dir, resource.Text))
+			used[path.Join(dir, resource.Text)] = true
 		}
 	}
 	if slices.Contains(candidates, ".") {
@@ -95,9 +97,10 @@ func (t scannedTree) kustomizeFolders() (folders []string, alternatives map[stri
 	}
 	alternatives = map[string][]string{}
 	for _, dir := range slices.DeleteFunc(candidates, func(dir string) bool { return used[dir] }) {
-		if i := slices.IndexFunc(folders, func(other string) bool {
+		sharesABase := func(other string) bool {
 			return slices.ContainsFunc(uses[dir], func(base string) bool { return slices.Contains(uses[other], base) })
-		}); i >= 0 {
+		}
+		if i := slices.IndexFunc(folders, sharesABase); i >= 0 {
 			alternatives[folders[i]] = append(alternatives[folders[i]], dir)
 		} else {
 			folders = append(folders, dir)
@@ -106,8 +109,9 @@ func (t scannedTree) kustomizeFolders() (folders []string, alternatives map[stri
 	return folders, alternatives
 }
 
-// plainManifests sorts the manifests that belong to no kustomization or chart
-// into folders that hold no other YAML, which Flux builds as they are, and loose files.
+// plainManifests finds the manifests that belong to no kustomization and no chart.
+// It returns the highest folders that hold nothing but such manifests, which Flux
+// can build as they are, and the manifests that lie in no such folder.
 func (t scannedTree) plainManifests() (folders, loose []string) {
 	var owned, others []string
 	for _, file := range t.files {
@@ -119,7 +123,9 @@ func (t scannedTree) plainManifests() (folders, loose []string) {
 		}
 	}
 	for _, file := range t.files {
-		if len(file.documents) == 0 || !file.holdsOnlyObjects() || withinAny(owned, file.path) || withinAny(folders, file.path) {
+		isManifest := len(file.documents) > 0 && file.holdsOnlyObjects()
+		covered := withinAny(owned, file.path) || withinAny(folders, file.path)
+		if !isManifest || covered {
 			continue
 		}
 		highest := ""
@@ -138,7 +144,12 @@ func (t scannedTree) plainManifests() (folders, loose []string) {
 }
 
 func (f scannedFile) holdsOnlyObjects() bool {
-	return !f.broken && !slices.ContainsFunc(f.documents, func(n *node) bool {
-		return !n.has("apiVersion") || !n.has("kind") || n.get("kind").text == kind || !n.lookup("metadata").has("name") && !n.has("items")
-	})
+	return !f.unreadable && !slices.ContainsFunc(f.documents, func(n *yamlfile.Node) bool { return !isObject(n) })
+}
+
+// isObject reports whether a document is a Kubernetes object, or a list of them.
+func isObject(n *yamlfile.Node) bool {
+	typed := n.Has("apiVersion") && n.Has("kind")
+	named := n.Lookup("metadata").Has("name") || n.Has("items")
+	return typed && named && n.Get("kind").Text != "Blueprint"
 }

@@ -1,4 +1,4 @@
-package blueprint_test
+package lock_test
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 
@@ -20,15 +21,15 @@ func lockDigest(digit string) digest.Digest {
 	return digest.Digest("sha256:" + strings.Repeat(digit, 64))
 }
 
-func samplePins() []blueprint.Pin {
-	return []blueprint.Pin{
+func samplePins() []lock.Pin {
+	return []lock.Pin{
 		{
-			Request: blueprint.Request{Kind: blueprint.PinChart, From: "https://charts.test", Chart: "app", Ref: "*"},
+			Request: lock.Request{Kind: lock.Chart, From: "https://charts.test", Chart: "app", Ref: "*"},
 			Version: "1.0", Digest: lockDigest("a"), Archive: "https://charts.test/app.tgz", UsedBy: []string{"shop", "true"},
 		},
-		{Request: blueprint.Request{Kind: blueprint.PinGit, From: "ssh://git@git.test/a", Ref: "branch main"}, Commit: strings.Repeat("1", 40)},
-		{Request: blueprint.Request{Kind: blueprint.PinImage, From: "a.test:5000/guess:1"}, Skipped: true},
-		{Request: blueprint.Request{Kind: blueprint.PinImage, From: "a.test:5000/redis:8"}, Digest: lockDigest("b")},
+		{Request: lock.Request{Kind: lock.Git, From: "ssh://git@git.test/a", Ref: "branch main"}, Commit: strings.Repeat("1", 40)},
+		{Request: lock.Request{Kind: lock.Image, From: "a.test:5000/guess:1"}, Skipped: true},
+		{Request: lock.Request{Kind: lock.Image, From: "a.test:5000/redis:8"}, Digest: lockDigest("b")},
 	}
 }
 
@@ -56,22 +57,22 @@ pins:
     digest: ` + lockDigest("b").String() + "\n"
 
 func TestLockIsSortedAndReadsBack(t *testing.T) {
-	path := filepath.Join(t.TempDir(), blueprint.LockFile)
-	if _, err := blueprint.ReadLock(path); !errors.Is(err, fs.ErrNotExist) {
+	path := filepath.Join(t.TempDir(), lock.FileName)
+	if _, err := lock.Read(path); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("no lock: %v", err)
 	}
 	backwards := samplePins()
 	slices.Reverse(backwards)
-	for _, c := range []struct{ write, want []blueprint.Pin }{{}, {backwards, samplePins()}} {
-		if err := (&blueprint.Lock{Pins: c.write}).Write(path); err != nil {
+	for _, c := range []struct{ write, want []lock.Pin }{{}, {backwards, samplePins()}} {
+		if err := (&lock.Lock{Pins: c.write}).Write(path); err != nil {
 			t.Fatal(err)
 		}
-		lock, err := blueprint.ReadLock(path)
-		if err != nil || len(lock.Pins)+len(c.want) > 0 && !reflect.DeepEqual(lock.Pins, c.want) {
-			t.Errorf("read back %+v, %v", lock, err)
+		read, err := lock.Read(path)
+		if err != nil || len(read.Pins)+len(c.want) > 0 && !reflect.DeepEqual(read.Pins, c.want) {
+			t.Errorf("read back %+v, %v", read, err)
 		}
 	}
-	if err := (&blueprint.Lock{Pins: []blueprint.Pin{{}}}).Write(path); err == nil {
+	if err := (&lock.Lock{Pins: []lock.Pin{{}}}).Write(path); err == nil {
 		t.Error("wrote a lock that can't be read")
 	}
 	if text, _ := os.ReadFile(path); string(text) != sampleLock {
@@ -92,20 +93,20 @@ func TestLockFaultsAreNamed(t *testing.T) {
 		"pinned twice":         {"guess:1", "redis:8"},
 		"run `bundle lock`":    {"pins:", "<<<<<<< HEAD\npins:"},
 	} {
-		path := filepath.Join(t.TempDir(), blueprint.LockFile)
+		path := filepath.Join(t.TempDir(), lock.FileName)
 		if err := os.WriteFile(path, []byte(strings.Replace(sampleLock, edit[0], edit[1], 1)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := blueprint.ReadLock(path); !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, err := lock.Read(path); !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
 func TestCompareLocks(t *testing.T) {
-	before, after := &blueprint.Lock{Pins: samplePins()}, &blueprint.Lock{Pins: samplePins()}
+	before, after := &lock.Lock{Pins: samplePins()}, &lock.Lock{Pins: samplePins()}
 	after.Pins[0].UsedBy, after.Pins[0].Archive = nil, ""
-	if changes := blueprint.CompareLocks(before, after); len(changes) != 0 {
+	if changes := lock.Compare(before, after); len(changes) != 0 {
 		t.Errorf("the same content changed: %v", changes)
 	}
 	after.Pins[0].Version, after.Pins[0].Digest = "1.1", lockDigest("c")
@@ -113,7 +114,7 @@ func TestCompareLocks(t *testing.T) {
 	after.Pins[2].Skipped, after.Pins[2].Digest = false, lockDigest("d")
 	after.Pins[3].From, after.Pins[3].Digest = "a.test:5000/redis:9", lockDigest("e")
 	var got strings.Builder
-	for _, change := range blueprint.CompareLocks(before, after) {
+	for _, change := range lock.Compare(before, after) {
 		fmt.Fprintln(&got, change)
 	}
 	want := `moved chart app * from https://charts.test: 1.0 (sha256:aaaaaaaaaaaa) → 1.1 (sha256:cccccccccccc)
@@ -125,7 +126,7 @@ moved image a.test:5000/redis:9: a.test:5000/redis:8, sha256:bbbbbbbbbbbb → sh
 	if got.String() != want {
 		t.Errorf("got:\n%s", &got)
 	}
-	if changes := blueprint.CompareLocks(nil, after); len(changes) != len(after.Pins) {
+	if changes := lock.Compare(nil, after); len(changes) != len(after.Pins) {
 		t.Errorf("from no lock: %v", changes)
 	}
 }

@@ -1,10 +1,16 @@
-package blueprint
+package scaffold
 
 import (
 	"cmp"
 	"path"
 	"slices"
 	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const (
@@ -13,15 +19,16 @@ const (
 	syncFile       = "gotk-sync.yaml"
 )
 
-// clusterRoot is the Kustomization from which Flux syncs one cluster. What the
-// repository doesn't say is left empty.
+// clusterRoot is the Kustomization from which Flux syncs one cluster. Its name,
+// namespace and source are empty if the repository doesn't declare them.
 type clusterRoot struct {
 	cluster, path   string
 	name, namespace string
-	source          SourceRef
+	source          object.ID
 }
 
-// clusterRoots goes by what the repository declares, then by its folders.
+// clusterRoots finds the clusters that a gotk-sync.yaml or a FluxInstance declares,
+// and then adds each folder under clusters/ that none of those covers.
 func (t scannedTree) clusterRoots() []clusterRoot {
 	var roots []clusterRoot
 	for _, file := range t.files {
@@ -31,11 +38,12 @@ func (t scannedTree) clusterRoots() []clusterRoot {
 		roots = append(roots, t.operatorRoots(file)...)
 	}
 	for _, folder := range t.clusterFolders() {
-		if !slices.ContainsFunc(roots, func(root clusterRoot) bool { return within(folder, root.path) || within(root.path, folder) }) {
+		overlaps := func(root clusterRoot) bool { return within(folder, root.path) || within(root.path, folder) }
+		if !slices.ContainsFunc(roots, overlaps) {
 			roots = append(roots, clusterRoot{path: folder})
 		}
 	}
-	// Of two for one path, keep the one that says more.
+	// Where two roots have one path, keep the one that has a name.
 	slices.SortStableFunc(roots, func(a, b clusterRoot) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(b.name, a.name)) })
 	roots = slices.CompactFunc(roots, func(a, b clusterRoot) bool { return a.path == b.path })
 	taken := map[string]bool{}
@@ -62,31 +70,36 @@ func clusterName(dir string) string {
 	if _, below, ok := strings.Cut("/"+dir, "/"+clustersFolder+"/"); ok {
 		dir = below
 	}
-	if name := strings.ReplaceAll(strings.TrimSuffix(dir, "/"+fluxFolder), "/", "-"); labelValue.valid(name) {
+	name := strings.ReplaceAll(strings.TrimSuffix(dir, "/"+fluxFolder), "/", "-")
+	if len(validation.IsValidLabelValue(name)) == 0 {
 		return name
 	}
 	return nameFrom(dir, "default")
 }
 
-// bootstrapRoot reads what `flux bootstrap` writes, in a folder named after Flux's namespace.
+// bootstrapRoot reads the gotk-sync.yaml that `flux bootstrap` writes. That file
+// lies in a folder named after Flux's namespace, inside the cluster's folder.
 func (t scannedTree) bootstrapRoot(file scannedFile) (clusterRoot, bool) {
 	if path.Base(file.path) != syncFile {
 		return clusterRoot{}, false
 	}
 	root := clusterRoot{path: path.Dir(path.Dir(file.path))}
-	for _, object := range file.documents {
-		if object.lookup("kind").text != "Kustomization" {
+	for _, document := range file.documents {
+		if document.Lookup("kind").Text != "Kustomization" {
 			continue
 		}
-		root.name, root.namespace = object.lookup("metadata", "name").text, object.lookup("metadata", "namespace").text
-		ref := object.lookup("spec", "sourceRef")
-		root.source = SourceRef{
-			Kind:      cmp.Or(ref.lookup("kind").text, defaultSelf.Kind),
-			Namespace: cmp.Or(ref.lookup("namespace").text, root.namespace, defaultSelf.Namespace),
-			Name:      cmp.Or(ref.lookup("name").text, defaultSelf.Name),
-		}
-		// Under clusters/, a path to elsewhere is that of a copied file, which a patch corrects.
-		if declared, ok := t.syncPath(object.lookup("spec", "path").text); ok && (within(root.path, declared) || !within(clustersFolder, root.path)) {
+		root.name, root.namespace = document.Lookup("metadata", "name").Text, document.Lookup("metadata", "namespace").Text
+		ref := document.Lookup("spec", "sourceRef")
+		root.source = object.NewID(
+			cmp.Or(ref.Lookup("kind").Text, defaultSelf.Kind),
+			cmp.Or(ref.Lookup("namespace").Text, root.namespace, defaultSelf.Namespace),
+			cmp.Or(ref.Lookup("name").Text, defaultSelf.Name),
+		)
+		// People copy this file to another cluster's folder, and correct its path with a
+		// patch. So under clusters/, a path that leads elsewhere is not believed.
+		declared, exists := t.syncPath(document.Lookup("spec", "path").Text)
+		copied := within(clustersFolder, root.path) && !within(root.path, declared)
+		if exists && !copied {
 			root.path = declared
 		}
 		return root, true
@@ -94,25 +107,26 @@ func (t scannedTree) bootstrapRoot(file scannedFile) (clusterRoot, bool) {
 	return root, path.Base(path.Dir(file.path)) == fluxFolder
 }
 
+// operatorRoots reads the sync of each FluxInstance in a file.
 func (t scannedTree) operatorRoots(file scannedFile) (roots []clusterRoot) {
-	for _, object := range file.documents {
-		sync := instanceSpec(object).lookup("sync")
-		if dir, ok := t.syncPath(sync.lookup("path").text); ok {
-			namespace := cmp.Or(object.lookup("metadata", "namespace").text, defaultSelf.Namespace)
-			name := cmp.Or(sync.lookup("name").text, namespace)
-			source := SourceRef{Kind: cmp.Or(sync.lookup("kind").text, defaultSelf.Kind), Namespace: namespace, Name: name}
+	for _, document := range file.documents {
+		sync := instanceSpec(document).Lookup("sync")
+		if dir, ok := t.syncPath(sync.Lookup("path").Text); ok {
+			namespace := cmp.Or(document.Lookup("metadata", "namespace").Text, defaultSelf.Namespace)
+			name := cmp.Or(sync.Lookup("name").Text, namespace)
+			source := object.NewID(cmp.Or(sync.Lookup("kind").Text, defaultSelf.Kind), namespace, name)
 			roots = append(roots, clusterRoot{path: dir, name: name, namespace: namespace, source: source})
 		}
 	}
 	return roots
 }
 
-// innerTop finds the subfolder at which a FluxInstance's path begins, as that
-// of an artifact that was pushed from there does.
-func (t scannedTree) innerTop() (string, bool) {
+// innerRoot finds a subfolder that a FluxInstance's sync path is relative to. That
+// happens where the repository is pushed as an artifact from the subfolder.
+func (t scannedTree) innerRoot() (string, bool) {
 	for _, file := range t.files {
-		for _, object := range file.documents {
-			declared := instanceSpec(object).lookup("sync", "path").text
+		for _, document := range file.documents {
+			declared := instanceSpec(document).Lookup("sync", "path").Text
 			for dir := path.Dir(file.path); declared != "" && dir != "."; dir = path.Dir(dir) {
 				if t.isDir(path.Join(dir, declared)) {
 					return dir, true
@@ -124,16 +138,16 @@ func (t scannedTree) innerTop() (string, bool) {
 }
 
 // instanceSpec returns the spec of a FluxInstance, also of one that the operator's chart makes.
-func instanceSpec(object *node) *node {
-	switch object.lookup("kind").text {
+func instanceSpec(document *yamlfile.Node) *yamlfile.Node {
+	switch document.Lookup("kind").Text {
 	case "FluxInstance":
-		return object.lookup("spec")
+		return document.Lookup("spec")
 	case "HelmRelease":
-		return object.lookup("spec", "values", "instance")
+		return document.Lookup("spec", "values", "instance")
 	case "": // a file of values
-		return object.lookup("instance")
+		return document.Lookup("instance")
 	default:
-		return &node{}
+		return &yamlfile.Node{}
 	}
 }
 
@@ -143,13 +157,16 @@ func (t scannedTree) syncPath(declared string) (string, bool) {
 	return clean, declared != "" && t.isDir(clean)
 }
 
+// multiTenant reports whether the repository runs Flux with --no-cross-namespace-refs.
 func (t scannedTree) multiTenant() bool {
 	for _, file := range t.files {
-		if file.lockdown && t.configuresFlux(file.path) {
+		if file.hasLockdownFlag && t.configuresFlux(file.path) {
 			return true
 		}
-		for _, object := range file.documents {
-			if spec := instanceSpec(object); spec.lookup("cluster", "multitenant").text == "true" || file.lockdown && spec.has("kustomize") {
+		for _, document := range file.documents {
+			spec := instanceSpec(document)
+			patchedIn := file.hasLockdownFlag && spec.Has("kustomize")
+			if patchedIn || spec.Lookup("cluster", "multitenant").Text == "true" {
 				return true
 			}
 		}

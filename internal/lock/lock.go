@@ -1,0 +1,132 @@
+// Package lock reads, writes and compares blueprint.lock. A lock records what each
+// range, branch and tag in a repository resolved to, so that the same tree gives
+// the same release on any machine and on any day.
+package lock
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	_ "crypto/sha256" // go-digest accepts only the hashes that are linked in
+	_ "crypto/sha512"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/bundle/bundle/internal/yamlfile"
+	"github.com/bundle/bundle/pkg/blueprint"
+)
+
+// FileName is the lock's name, beside the blueprint.
+const FileName = "blueprint.lock"
+
+const (
+	apiVersion = "bundle/v1"
+	kind       = "Lock"
+	heading    = "# Written by `bundle lock`. Commit it, and move its pins with `bundle lock --update [NAME]`.\n"
+)
+
+var laterAPIVersion = regexp.MustCompile(`^bundle/v([2-9]|[1-9]\d+)((alpha|beta)\d+)?$`)
+
+// invalidError is a [blueprint.ErrInvalid] that prints as its own text alone.
+type invalidError struct{ error }
+
+func (invalidError) Unwrap() error { return blueprint.ErrInvalid }
+
+func invalidf(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
+
+// Lock fixes what each range, branch and tag of a blueprint stands for. It
+// names no site, mirror or time, so it reads the same wherever it was made.
+type Lock struct {
+	Pins []Pin
+}
+
+// document is a lock as it is written.
+type document struct {
+	APIVersion string `json:"apiVersion" yaml:"apiVersion"`
+	Kind       string `json:"kind"       yaml:"kind"`
+	Pins       []Pin  `json:"pins"       yaml:"pins"`
+}
+
+// Read reads and checks a lock. The error is [fs.ErrNotExist] where there is none.
+func Read(path string) (*Lock, error) {
+	data, err := yamlfile.ReadFile(path)
+	if errors.Is(err, yamlfile.ErrLimit) {
+		return nil, invalidError{err}
+	}
+	if err != nil {
+		return nil, err
+	}
+	var doc document
+	reader := yamlfile.Reader{File: path}
+	if root := reader.Parse(data); root != nil {
+		// Look at the version first, since a later format has fields that we don't know.
+		if version := root.Lookup("apiVersion").Text; laterAPIVersion.MatchString(version) {
+			return nil, invalidf("%s has apiVersion %s, and this build reads %s; upgrade bundle", path, version, apiVersion)
+		}
+		reader.Decode(root, &doc)
+	}
+	if err := cmp.Or(reader.Err(), doc.check(path)); err != nil {
+		return nil, invalidf("%w\nRestore the lock, or delete it and run `bundle lock`", err)
+	}
+	return &Lock{Pins: doc.Pins}, nil
+}
+
+func (d document) check(path string) error {
+	if d.APIVersion != apiVersion || d.Kind != kind {
+		return invalidf("%s must have apiVersion %s and kind %s", path, apiVersion, kind)
+	}
+	var faults []error
+	seen := map[Request]bool{}
+	for i, pin := range d.Pins {
+		err := pin.check()
+		if seen[pin.Request] {
+			err = errors.New("it is pinned twice")
+		}
+		seen[pin.Request] = true
+		if err != nil {
+			faults = append(faults, invalidf("%s: pin %d, %s: %v", path, i+1, pin.Request, err))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// Write replaces the file at path in one step. Equal pins give equal bytes, in whatever order.
+func (l *Lock) Write(path string) error {
+	doc := document{APIVersion: apiVersion, Kind: kind, Pins: slices.Clone(l.Pins)}
+	slices.SortFunc(doc.Pins, func(a, b Pin) int { return a.compare(b.Request) })
+	if err := doc.check(path); err != nil {
+		return err
+	}
+	text := bytes.NewBufferString(heading)
+	encoder := yaml.NewEncoder(text)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(doc), encoder.Close())
+	if err == nil {
+		err = replaceFile(path, text.Bytes())
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
+
+func replaceFile(path string, data []byte) error {
+	file, err := os.Create(path + "." + rand.Text())
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	err = cmp.Or(err, file.Sync(), file.Close())
+	if err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
