@@ -12,6 +12,7 @@ import (
 	"github.com/bundle/bundle/internal/serve"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/internal/upstream"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/airgap"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -42,6 +43,7 @@ var exitCodes = []struct {
 	{upstream.ErrMismatch, exitUnverified},
 	{errBadInput, exitBadInput},
 	{blueprint.ErrInvalid, exitBadInput},
+	{yamlfile.ErrLimit, exitBadInput},
 	{fs.ErrNotExist, exitBadInput},
 	{oci.ErrInvalidReference, exitBadInput},
 	{sign.ErrInvalidKey, exitBadInput},

@@ -13,6 +13,7 @@ import (
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -186,7 +187,7 @@ func (c *call) patches(site *emit.Site) error {
 			return badInputf("--patch: %s and %s would both be kept as %s; rename one", other, file, name)
 		}
 		given[name] = file
-		data, err := os.ReadFile(file)
+		data, err := yamlfile.ReadFile(file)
 		if err != nil {
 			return badInputf("--patch: %w", err)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const (
@@ -220,7 +221,7 @@ func (w *writer) value(at path, value any, side redact.Side) {
 // needsQuotes reports whether a bare string would be misread, as "1" is for 1.
 func needsQuotes(text string) bool {
 	var value any
-	if yaml.Unmarshal([]byte(text), &value) != nil {
+	if yamlfile.Unmarshal([]byte(text), &value) != nil {
 		return false
 	}
 	switch value.(type) {

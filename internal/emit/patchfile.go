@@ -1,20 +1,18 @@
 package emit
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
+	"slices"
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 
@@ -100,21 +98,14 @@ func matcher(target *kustomize.Selector) (*jsondiff.SelectorRegex, error) {
 
 var lineNumber = regexp.MustCompile(` line \d+|$`)
 
-func documentsIn(data []byte) (documents []any, err error) {
-	for stream := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data))); ; {
-		text, err := stream.Read()
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		}
-		var document any
-		if err == nil {
-			err = utilyaml.Unmarshal(text, &document)
-		}
-		if err != nil { // the parser's words may quote a Secret's value
-			return nil, badPatchf("it is no valid YAML: see document %d%s", len(documents)+1, lineNumber.FindString(err.Error()))
-		}
-		if document != nil {
-			documents = append(documents, document)
-		}
+// documentsIn returns the documents that are not empty.
+func documentsIn(data []byte) ([]any, error) {
+	documents, err := yamlfile.Values(data)
+	if yamlfile.SafeToShow(err) {
+		return nil, badPatchf("%w", err)
 	}
+	if err != nil { // the parser's words may quote a Secret's value
+		return nil, badPatchf("it is no valid YAML: see document %d%s", len(documents)+1, lineNumber.FindString(err.Error()))
+	}
+	return slices.DeleteFunc(documents, func(document any) bool { return document == nil }), nil
 }

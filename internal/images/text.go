@@ -2,11 +2,11 @@ package images
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // maxEmbedding bounds config within config within config.
@@ -46,20 +46,19 @@ func parseDocuments(text string) []any {
 			return []any{document}
 		}
 	}
+	nodes, err := yamlfile.Documents([]byte(text))
+	if err != nil {
+		return nil
+	}
 	var documents []any
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return documents
-		} else if err != nil || len(node.Content) == 0 {
-			return nil
-		}
-		document, ok := plain(node.Content[0])
+	for _, node := range nodes {
+		document, ok := plain(node)
 		if _, isText := document.(string); !ok || isText {
 			return nil
 		}
 		documents = append(documents, document)
 	}
+	return documents
 }
 
 // plain keeps scalars as written, so that the tag 1.10 stays 1.10. It refuses

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // IsSecret reports whether an object, which may be nil, is a Kubernetes Secret.
@@ -85,7 +85,7 @@ func Scalar(value any) string {
 // It gives nil for any other value.
 func parseMap(text string) map[string]any {
 	var fields map[string]any
-	if !strings.Contains(text, ":") || yaml.Unmarshal([]byte(text), &fields) != nil {
+	if !strings.Contains(text, ":") || yamlfile.Unmarshal([]byte(text), &fields) != nil {
 		return nil
 	}
 	return fields

@@ -104,7 +104,7 @@ func TestPinsHoldUntilUpdated(t *testing.T) {
 		{upstream.Options{Update: []string{"settings", "docker.io/library/redis"}}, []int{artifact, image}},
 		{upstream.Options{Update: []string{"https://git.example.test/fleet"}}, []int{git}},
 	} {
-		c.opts.Lock = lock
+		c.opts.Lock = pinned
 		f := w.fetcher(c.opts)
 		want := slices.Repeat([]string{"1.0.0"}, 5)
 		for _, i := range c.moved {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 var lineInError = regexp.MustCompile(`line \d+`)
@@ -34,13 +35,16 @@ func (j *job) site(files []string) (func(context.Context, object.ID) (*object.Ob
 }
 
 func readStandIns(dir, file string) ([]*object.Object, error) {
-	data, err := os.ReadFile(filepath.Join(dir, filepath.FromSlash(file)))
+	data, err := yamlfile.ReadFile(filepath.Join(dir, filepath.FromSlash(file)))
 	if os.IsNotExist(err) {
 		return nil, fmt.Errorf("%s does not exist: create it, or take it out of the blueprint", file)
 	} else if err != nil {
 		return nil, err
 	}
 	contents, err := object.Parse(bytes.NewReader(data))
+	if yamlfile.SafeToShow(err) {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
 	if err != nil {
 		// The parser's words may quote a value.
 		return nil, fmt.Errorf("%s is not a list of YAML manifests: see %s of the faulty one", file, cmp.Or(lineInError.FindString(err.Error()), "the start"))
