@@ -87,7 +87,7 @@ var fieldChoices = map[string][]string{
 	"PostBuild.substituteStrategy": {
 		string(kustomizev1.SubstituteStrategyWithVariables), string(kustomizev1.SubstituteStrategyAlways),
 	},
-	"SubstituteReference.Kind": {"ConfigMap", "Secret"},
+	"SubstituteReference.kind": {"ConfigMap", "Secret"},
 	"Decryption.provider":      {"sops"},
 }
 

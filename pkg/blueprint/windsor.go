@@ -57,7 +57,7 @@ func (r *reader) readWindsor(root *yamlfile.Node, b *Blueprint) {
 		r.Faultf(root.At("kustomize"), "there is no Kustomization to run. %s", composeFirst)
 	}
 	b.Name, b.Dir = w.doc.Metadata.Name, windsorProject(b.Dir)
-	b.Self = []object.ID{{Kind: w.doc.Repository.kind(), Namespace: windsorNamespace, Name: b.Name}}
+	b.Self = []object.ID{object.NewID(w.doc.Repository.kind(), windsorNamespace, b.Name)}
 	b.Clusters = []Cluster{{Kustomizations: r.link(drafts), Objects: w.objects}}
 	if b.Version == "" {
 		b.Version = windsorVersion
