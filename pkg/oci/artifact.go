@@ -1,21 +1,14 @@
 package oci
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
-
-// Store reads manifests and blobs. What it returns is not yet verified.
-type Store interface {
-	Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error)
-}
 
 // Artifact is a manifest or an index, with the store that holds all it names.
 type Artifact struct {
@@ -34,7 +27,7 @@ func (b Blob) Descriptor() ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: b.MediaType, Digest: digest.FromBytes(b.Data), Size: int64(len(b.Data))}
 }
 
-// NewArtifact makes an artifact in memory. Its digest depends on the arguments alone.
+// NewArtifact makes an artifact in memory. The same arguments always give the same digest.
 func NewArtifact(config Blob, layers []Blob, annotations map[string]string) (Artifact, error) {
 	manifest := ocispec.Manifest{Config: config.Descriptor(), Annotations: annotations}
 	for _, layer := range layers {
@@ -43,51 +36,60 @@ func NewArtifact(config Blob, layers []Blob, annotations map[string]string) (Art
 	return Assemble(manifest, append([]Blob{config}, layers...))
 }
 
-// Assemble makes an artifact in memory of an OCI manifest and the blobs that it names.
+// Assemble makes an artifact in memory from an OCI manifest and the blobs that it names.
 func Assemble(manifest ocispec.Manifest, blobs []Blob) (Artifact, error) {
-	manifest.Versioned, manifest.MediaType = specs.Versioned{SchemaVersion: 2}, ocispec.MediaTypeImageManifest
+	manifest.Versioned = specs.Versioned{SchemaVersion: 2}
+	manifest.MediaType = ocispec.MediaTypeImageManifest
 	data, err := json.Marshal(manifest)
 	if err != nil {
 		return Artifact{}, fmt.Errorf("encode manifest: %w", err)
 	}
-	store := memory{}
+	store := memoryStore{}
 	for _, blob := range blobs {
 		store.add(blob)
 	}
-	return Artifact{Descriptor: store.add(Blob{MediaType: manifest.MediaType, Data: data}), Store: store}, nil
+	root := store.add(Blob{MediaType: manifest.MediaType, Data: data})
+	return Artifact{Descriptor: root, Store: store}, nil
 }
 
-type memory map[digest.Digest][]byte
-
-func (m memory) add(blob Blob) ocispec.Descriptor {
-	desc := blob.Descriptor()
-	m[desc.Digest] = blob.Data
-	return desc
-}
-
-func (m memory) Fetch(_ context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	data, ok := m[desc.Digest]
-	if !ok {
-		return nil, ErrNotFound
-	}
-	return io.NopCloser(bytes.NewReader(data)), nil
-}
-
-// overlay answers from memory for manifests that are already in hand.
-type overlay struct {
-	held memory
-	next Store
-}
-
-func (o overlay) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	if _, ok := o.held[desc.Digest]; ok {
-		return o.held.Fetch(ctx, desc)
-	}
-	return o.next.Fetch(ctx, desc)
-}
-
-// withRoot makes an artifact of a manifest in hand and the store of all below it.
+// withRoot makes an artifact whose root manifest is in memory, and whose other content is in a store.
 func withRoot(root Blob, below Store) Artifact {
-	held := memory{}
-	return Artifact{Descriptor: held.add(root), Store: overlay{held, below}}
+	top := memoryStore{}
+	desc := top.add(root)
+	return Artifact{Descriptor: desc, Store: overlayStore{top: top, below: below}}
+}
+
+// Children lists the manifests in an index. Any other artifact has none.
+func (a Artifact) Children(ctx context.Context) ([]ocispec.Descriptor, error) {
+	if !isIndexType(a.Descriptor.MediaType) {
+		return nil, nil
+	}
+	data, err := ReadAll(ctx, a.Store, a.Descriptor)
+	if err != nil {
+		return nil, err
+	}
+	var index anyManifest
+	if err := json.Unmarshal(data, &index); err != nil {
+		return nil, fmt.Errorf("%s: %w: %w", describe(a.Descriptor), ErrCorrupt, err)
+	}
+	return index.Manifests, nil
+}
+
+// Preloaded returns the artifact with all its manifests in memory. A manifest
+// that can't be read is skipped here, and reported by the transfer that needs it.
+func (a Artifact) Preloaded(ctx context.Context) Artifact {
+	manifests := memoryStore{}
+	for _, manifest := range walk(ctx, []Item{{Artifact: a}}).Manifests() {
+		manifests[manifest.Descriptor.Digest] = manifest.Data
+	}
+	return Artifact{Descriptor: a.Descriptor, Store: overlayStore{top: manifests, below: a.Store}}
+}
+
+// Over returns an artifact from [Assemble] with a second store, which supplies
+// the blobs that the manifest names and Assemble was not given.
+func (a Artifact) Over(below Store) Artifact {
+	if top, ok := a.Store.(memoryStore); ok {
+		a.Store = overlayStore{top: top, below: below}
+	}
+	return a
 }

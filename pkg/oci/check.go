@@ -10,56 +10,66 @@ import (
 
 // CheckOptions adjust [Check]. The zero value reads every byte.
 type CheckOptions struct {
-	// PresenceOnly opens each blob and reads none.
+	// PresenceOnly opens each blob, and reads none of its bytes.
 	PresenceOnly bool
-	// ManifestsOnly leaves the blobs alone.
+	// ManifestsOnly does not look at blobs at all.
 	ManifestsOnly bool
 	Progress      Progress
 }
 
-// Checked is what [Check] went through and found.
+// Checked is the result of [Check].
 type Checked struct {
+	// Blobs and Bytes count what was checked, each blob once.
 	Blobs  int
 	Bytes  int64
 	Faults []Fault
 }
 
-// Check reads all that the items hold, and goes on past every fault. It fails
-// only when ctx ends. Items in a registry should have their repository in To:
-// a blob that several items share is read once for each such repository.
+// Check reads all the content of the items, and reports every fault that it
+// finds. It fails only when ctx ends.
+//
+// Items in a registry should have their repository in To. A registry may keep
+// a copy of a blob for each repository, so Check reads it once in each.
 func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error) {
 	graph := walk(ctx, items)
 	if opts.ManifestsOnly {
 		graph.blobs = nil
 	}
-	checked := Checked{Blobs: len(graph.blobs), Bytes: graph.size(), Faults: graph.faults()}
+	checked := Checked{Blobs: len(graph.blobs), Bytes: graph.size(), Faults: graph.walkFaults()}
 	expect(opts.Progress, checked.Bytes)
 	var mu sync.Mutex
-	err := graph.eachBlob(ctx, func(ctx context.Context, b *blob) error {
-		meter := newMeter(opts.Progress)
-		defer meter.reach(b.desc.Size)
-		// A registry may keep a copy of the blob for each repository, so it is read once in each.
-		verifiedIn := map[string]bool{}
-		for _, holder := range b.holders {
-			content, err := meter.open(ctx, holder.Store, b.desc)
-			if err == nil {
-				if !opts.PresenceOnly && !verifiedIn[holder.To.Name()] {
-					err, _ = pump(io.Discard, content)
-					verifiedIn[holder.To.Name()] = err == nil
-				}
-				_ = content.Close()
-			}
-			if err != nil {
-				mu.Lock()
-				checked.Faults = append(checked.Faults, Fault{Item: holder.Name, Err: err})
-				mu.Unlock()
-			}
-		}
+	err := graph.eachBlob(ctx, func(ctx context.Context, blob *graphBlob) error {
+		faults := checkBlob(ctx, blob, opts)
+		mu.Lock()
+		defer mu.Unlock()
+		checked.Faults = append(checked.Faults, faults...)
 		return context.Cause(ctx)
 	})
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return Checked{}, err
 	}
 	slices.SortFunc(checked.Faults, func(a, b Fault) int { return cmp.Compare(a.Error(), b.Error()) })
 	return checked, nil
+}
+
+// checkBlob returns a fault for each item whose copy of the blob is missing or damaged.
+func checkBlob(ctx context.Context, blob *graphBlob, opts CheckOptions) []Fault {
+	progress := newBlobProgress(opts.Progress)
+	defer progress.reach(blob.desc.Size)
+	var faults []Fault
+	verifiedIn := map[string]bool{}
+	for _, item := range blob.items {
+		content, err := progress.open(ctx, item.Store, blob.desc)
+		if err == nil {
+			if !opts.PresenceOnly && !verifiedIn[item.To.Name()] {
+				err, _ = copyBuffered(io.Discard, content)
+				verifiedIn[item.To.Name()] = err == nil
+			}
+			_ = content.Close()
+		}
+		if err != nil {
+			faults = append(faults, Fault{Item: item.Name, Err: err})
+		}
+	}
+	return faults
 }

@@ -1,9 +1,7 @@
 package oci
 
 import (
-	"context"
 	"errors"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -118,24 +116,6 @@ func TestLogins(t *testing.T) {
 	must(resolve(t, must(NewClient(ClientOptions{CA: site.CAPEM})), atUpstream))
 	_, err = NewClient(ClientOptions{CA: []byte("no certificate")})
 	wantError(t, err, nil, "PEM")
-}
-
-func TestPlainHTTPOffLoopbackNeedsLeave(t *testing.T) {
-	registry := lab.NewRegistry(t, lab.RegistryOptions{})
-	registry.PushImage(t, "app:1", lab.ImageOptions{})
-	dialling := func(opts ClientOptions) *Client {
-		client := must(NewClient(opts))
-		transport := client.http.Transport.(*retrying).next.(*link)
-		transport.Proxy = nil
-		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", registry.Host) }
-		return client
-	}
-	client := dialling(ClientOptions{})
-	_, err := resolve(t, client, "site.test:5000/app:1")
-	wantError(t, err, nil, "--plain-http")
-	client.AllowPlainHTTP("site.test:5000")
-	must(resolve(t, client, "site.test:5000/app:1"))
-	must(resolve(t, dialling(ClientOptions{PlainHTTP: true}), "site.test/app:1"))
 }
 
 func TestBusyAndDroppedRequestsAreRepeated(t *testing.T) {

@@ -10,18 +10,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Large blobs are bound by bandwidth, so a few at a time fill any link. Small
-// ones are bound by round trips, so many go at once, in a lane of their own.
+// Large blobs are limited by bandwidth, so a few at a time fill any link. Small
+// blobs are limited by round trips, so they have many workers of their own.
 const (
-	largeBlob = 1 << 20
-	largeJobs = 8
-	smallJobs = 128
-	// maxConnections bounds the requests to one host. It is above the number of
-	// jobs, each of which may hold a download open while it waits to upload.
-	maxConnections = 192
-
-	// bufferSize makes system calls rare, and still fits a core's cache.
-	bufferSize = 256 << 10
+	largeBlobSize = 1 << 20
+	largeBlobJobs = 8
+	smallBlobJobs = 128
 )
 
 // MaxJobs is the most that [WithJobs] takes.
@@ -29,40 +23,42 @@ const MaxJobs = 64
 
 type jobsKey struct{}
 
-// WithJobs has each transfer under the context move that many blobs at a time,
-// whatever their size.
+// WithJobs makes each transfer under the context move that many blobs at a
+// time, whatever their size.
 func WithJobs(ctx context.Context, jobs int) context.Context {
 	return context.WithValue(ctx, jobsKey{}, min(max(jobs, 1), MaxJobs))
 }
 
+// jobsOf is the number of workers for large blobs. given says that [WithJobs] set it.
 func jobsOf(ctx context.Context) (jobs int, given bool) {
-	if jobs, given = ctx.Value(jobsKey{}).(int); !given {
-		jobs = largeJobs
+	if jobs, ok := ctx.Value(jobsKey{}).(int); ok {
+		return jobs, true
 	}
-	return jobs, given
+	return largeBlobJobs, false
 }
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-// eachBlob is the schedule of every transfer: all items' blobs side by side,
-// largest first, each once. The first error stops the rest.
-func (g *Graph) eachBlob(ctx context.Context, job func(context.Context, *blob) error) error {
-	firstSmall := slices.IndexFunc(g.blobs, func(b *blob) bool { return b.desc.Size < largeBlob })
-	jobs, given := jobsOf(ctx)
-	if firstSmall < 0 || given {
-		firstSmall = len(g.blobs)
+// SmallJobs is how many small blobs may move at a time, for a caller that schedules them itself.
+func SmallJobs(ctx context.Context) int {
+	if jobs, given := jobsOf(ctx); given {
+		return jobs
 	}
+	return smallBlobJobs
+}
+
+// eachBlob runs job once for each blob, side by side and largest first. Every
+// transfer is scheduled here. The first error stops the rest.
+func (g *Graph) eachBlob(ctx context.Context, job func(context.Context, *graphBlob) error) error {
 	workers, ctx := errgroup.WithContext(ctx)
-	lane := func(blobs []*blob, jobs int) {
-		queue := make(chan *blob, len(blobs))
-		for _, b := range blobs {
-			queue <- b
+	start := func(blobs []*graphBlob, jobs int) {
+		queue := make(chan *graphBlob, len(blobs))
+		for _, blob := range blobs {
+			queue <- blob
 		}
 		close(queue)
 		for range min(jobs, len(blobs)) {
 			workers.Go(func() error {
-				for b := range queue {
-					if err := job(ctx, b); err != nil {
+				for blob := range queue {
+					if err := job(ctx, blob); err != nil {
 						return err
 					}
 				}
@@ -70,31 +66,43 @@ func (g *Graph) eachBlob(ctx context.Context, job func(context.Context, *blob) e
 			})
 		}
 	}
-	lane(g.blobs[:firstSmall], jobs)
-	lane(g.blobs[firstSmall:], smallJobs)
+	jobs, given := jobsOf(ctx)
+	firstSmall := slices.IndexFunc(g.blobs, func(blob *graphBlob) bool { return blob.desc.Size < largeBlobSize })
+	if given || firstSmall < 0 {
+		start(g.blobs, jobs)
+	} else {
+		start(g.blobs[:firstSmall], jobs)
+		start(g.blobs[firstSmall:], smallBlobJobs)
+	}
 	return workers.Wait()
 }
 
-// Copy streams each blob, hashing it on the way, into the writer that to
-// returns for it. A blob that proves damaged has been written in part.
-func (g *Graph) Copy(ctx context.Context, to func(ocispec.Descriptor) io.Writer, progress Progress) error {
+// Copy streams each blob into the writer that writerFor returns for it, and
+// hashes it on the way. If a blob proves damaged, part of it has been written.
+func (g *Graph) Copy(ctx context.Context, writerFor func(ocispec.Descriptor) io.Writer, progress Progress) error {
 	expect(progress, g.size())
-	return g.eachBlob(ctx, func(ctx context.Context, b *blob) error {
-		content, err := newMeter(progress).open(ctx, b.holders[0].Store, b.desc)
+	return g.eachBlob(ctx, func(ctx context.Context, blob *graphBlob) error {
+		content, err := newBlobProgress(progress).open(ctx, blob.items[0].Store, blob.desc)
 		if err != nil {
-			return b.fault(err)
+			return blob.fault(err)
 		}
 		defer content.Close()
-		readErr, writeErr := pump(to(b.desc), content)
+		readErr, writeErr := copyBuffered(writerFor(blob.desc), content)
 		if writeErr != nil {
 			return writeErr
 		}
-		return b.fault(readErr)
+		return blob.fault(readErr)
 	})
 }
 
-// pump copies in whole buffers, and tells which side failed.
-func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
+// bufferSize makes system calls rare, and still fits a core's cache.
+const bufferSize = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// copyBuffered differs from [io.Copy] in two ways: it fills its buffer before
+// each write, and it tells a failed read from a failed write.
+func copyBuffered(to io.Writer, from io.Reader) (readErr, writeErr error) {
 	buffer, _ := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for readErr == nil {
@@ -112,7 +120,7 @@ func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
 		}
 	}
 	if readErr == io.EOF { // a wrapped EOF is a dropped connection, not the end
-		readErr = nil
+		return nil, nil
 	}
 	return readErr, nil
 }

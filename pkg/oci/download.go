@@ -9,96 +9,128 @@ import (
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
-// get asks for content from an offset on. A foreign layer that the registry
-// lacks comes from the addresses in its descriptor.
-func (r repository) get(ctx context.Context, desc ocispec.Descriptor, offset int64) (*http.Response, error) {
-	if isManifest(desc.MediaType) {
-		return r.do(r.manifestRequest(ctx, desc.Digest.String()), http.StatusOK)
+// Fetch implements [Store].
+func (r repository) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	return r.FetchFrom(ctx, desc, 0)
+}
+
+// FetchFrom implements [rangeStore].
+func (r repository) FetchFrom(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if err := checkDescriptor(desc); err != nil {
+		return nil, err
 	}
-	req := r.request(ctx, http.MethodGet, r.url("blobs/"+desc.Digest.String()))
+	d := &download{ctx: ctx, repo: r, desc: desc, body: http.NoBody, offset: offset}
+	if err := d.connect(); err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// get asks for content from an offset on. A foreign layer that the registry
+// lacks comes from the URLs in its descriptor.
+func (r repository) get(ctx context.Context, desc ocispec.Descriptor, offset int64) (*http.Response, error) {
+	if IsManifest(desc) {
+		return r.open(r.manifestRequest(ctx, desc.Digest.String()), http.StatusOK)
+	}
+	req := r.request(ctx, http.MethodGet, r.contentURL(desc))
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	resp, err := r.do(req, http.StatusOK, http.StatusPartialContent)
+	resp, err := r.open(req, http.StatusOK, http.StatusPartialContent)
 	if !errors.Is(err, ErrNotFound) {
 		return resp, err
 	}
 	for _, address := range desc.URLs {
-		if resp, err = r.client.getForeign(ctx, address, req.Header); err == nil {
+		resp, err = r.client.getForeignLayer(ctx, address, req.Header)
+		if err == nil {
 			break
 		}
 	}
 	return resp, err
 }
 
-func (c *Client) getForeign(ctx context.Context, address string, header http.Header) (*http.Response, error) {
+func (c *Client) getForeignLayer(ctx context.Context, address string, header http.Header) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.MapURL(address), nil)
 	if err != nil {
 		return nil, err
 	}
 	req.Header = header
-	resp, err := c.http.Do(req)
+	resp, err := c.transport.DoAnonymously(req)
 	if err != nil {
-		return nil, explain(req.URL.Host, err)
+		return nil, err
 	}
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
-		return nil, refusal(resp)
+		return nil, readStatusError(resp)
 	}
 	return resp, nil
 }
 
-// download is a response body that goes on where a dropped connection left it.
+// download reads content from a registry. When the connection drops, it asks
+// for the rest by range.
 type download struct {
-	io.ReadCloser
-	get      func(offset int64) (*http.Response, error)
-	backOff  func(attempt int) error
-	offset   int64
+	ctx  context.Context
+	repo repository
+	desc ocispec.Descriptor
+
+	body   io.ReadCloser
+	offset int64
+	// failures counts the attempts since the last byte arrived.
 	failures int
 }
 
-func startDownload(ctx context.Context, offset int64, get func(offset int64) (*http.Response, error)) (io.ReadCloser, error) {
-	d := &download{ReadCloser: http.NoBody, get: get, backOff: func(attempt int) error { return backOff(ctx, attempt) }}
-	if err := d.jump(offset); err != nil {
-		return nil, err
-	}
-	return d, nil
-}
-
-func (d *download) jump(offset int64) error {
-	_ = d.Close()
-	resp, err := d.get(offset) //nolint:bodyclose // closing the download closes it
+// connect replaces the body with one that starts at the offset.
+func (d *download) connect() error {
+	_ = d.body.Close()
+	resp, err := d.repo.get(d.ctx, d.desc, d.offset) //nolint:bodyclose // closing the download closes it
 	if err != nil {
 		return err
 	}
-	d.ReadCloser, d.offset = resp.Body, offset
-	if strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)) {
+	d.body = resp.Body
+	if strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.offset)) {
 		return nil
 	}
-	_, err = io.CopyN(io.Discard, resp.Body, offset) // the server ignored the range
+	// The server ignored the range, and sends the content from its start.
+	_, err = io.CopyN(io.Discard, resp.Body, d.offset)
 	return err
 }
 
 func (d *download) Read(p []byte) (int, error) {
 	for {
-		n, err := d.ReadCloser.Read(p)
+		n, err := d.body.Read(p)
 		d.offset += int64(n)
 		if err == nil || errors.Is(err, io.EOF) {
 			d.failures = 0
 			return n, err
 		}
 		if n > 0 {
+			// Deliver these bytes first. The next read meets the error again.
 			d.failures = 0
-			return n, nil // the next read fails again
+			return n, nil
 		}
-		for err != nil {
-			if d.failures++; !dropped(err) || d.failures >= maxResumes {
-				return 0, fmt.Errorf("the download broke off after %d bytes: %w", d.offset, err)
-			}
-			if err = d.backOff(d.failures); err == nil {
-				err = d.jump(d.offset)
-			}
+		if err := d.reconnect(err); err != nil {
+			return 0, fmt.Errorf("the download broke off after %d bytes: %w", d.offset, err)
 		}
 	}
 }
+
+// reconnect tries to connect again after err, for as long as that looks worthwhile.
+func (d *download) reconnect(err error) error {
+	for err != nil {
+		d.failures++
+		if !transport.Dropped(err) || d.failures >= maxResumes {
+			return err
+		}
+		if err := transport.BackOff(d.ctx, d.failures); err != nil {
+			return err
+		}
+		err = d.connect()
+	}
+	return nil
+}
+
+func (d *download) Close() error { return d.body.Close() }

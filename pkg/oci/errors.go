@@ -1,16 +1,20 @@
 package oci
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
 var (
@@ -22,24 +26,63 @@ var (
 	// ErrCorrupt marks content that is cut short, malformed, or not what its
 	// descriptor says.
 	ErrCorrupt = errors.New("damaged")
-	// ErrUnsupported marks an answer that no registry owes a valid request, such
-	// as 400, 405 or a page in place of a manifest. The server may be no
-	// registry, or one that does not take the name.
+	// ErrUnsupported marks an answer that a valid request should never get, such
+	// as 400, 405 or a web page in place of a manifest. The server may be no
+	// registry, or one that does not accept the repository's name.
 	ErrUnsupported = errors.New("not understood")
 	// ErrImmutable marks a tag that has other content, and that its registry won't move.
 	ErrImmutable = errors.New("the registry does not let this tag change")
 )
 
-// statusError is a server's refusal. It holds no URL, which may carry a token.
+// statusError is a response with an unwanted status. It holds no URL, since a
+// URL may carry a token.
 type statusError struct {
-	host    string
-	status  int
-	code    string
-	message string
-	writing bool
-	wait    time.Duration
+	host   string
+	status int
+	// code and message are those of the first error in the response's body.
+	code, message string
+	// writing says that the request was neither GET nor HEAD.
+	writing    bool
+	retryAfter time.Duration
+	// diskFull says that the registry has no space for what was written.
+	diskFull bool
+	// damaged is the value of [transport.DamagedHeader].
+	damaged string
 }
 
+// readStatusError reads and closes a response that has an unwanted status.
+func readStatusError(resp *http.Response) *statusError {
+	defer transport.Discard(resp)
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, transport.MaxErrorBody))
+	method := resp.Request.Method
+	refusal := &statusError{
+		host:       resp.Request.URL.Host,
+		status:     resp.StatusCode,
+		writing:    method != http.MethodGet && method != http.MethodHead,
+		retryAfter: transport.RetryAfter(resp),
+		diskFull:   reportsFullDisk(resp.StatusCode, body),
+		damaged:    resp.Header.Get(transport.DamagedHeader),
+	}
+	var decoded struct {
+		Errors errcode.Errors `json:"errors"`
+	}
+	if json.Unmarshal(body, &decoded) == nil && len(decoded.Errors) > 0 {
+		refusal.code = decoded.Errors[0].Code
+		refusal.message = printable(decoded.Errors[0].Message)
+	}
+	return refusal
+}
+
+// reportsFullDisk recognises 507, which `bundle serve` answers, and distribution's
+// 500, whose detail holds the system's error as text or as the number ENOSPC.
+func reportsFullDisk(status int, body []byte) bool {
+	if status == http.StatusInternalServerError {
+		return bytes.Contains(body, []byte("no space left on device")) || bytes.Contains(body, []byte(`"Err":28}`))
+	}
+	return status == http.StatusInsufficientStorage
+}
+
+// answer is what the registry said, with no advice.
 func (e *statusError) answer() string {
 	answer := fmt.Sprintf("%s answered %d %s", e.host, e.status, http.StatusText(e.status))
 	if e.message != "" {
@@ -49,22 +92,35 @@ func (e *statusError) answer() string {
 }
 
 func (e *statusError) Error() string {
-	answer := e.answer()
 	switch {
-	case e.wait > maxRetryAfter:
-		return fmt.Sprintf("%s; it asks for a wait of %s, so run this again then", answer, e.wait.Round(time.Second))
+	case e.retryAfter > transport.MaxRetryAfter:
+		return fmt.Sprintf("%s; it asks for a wait of %s, so run this again then", e.answer(), e.retryAfter.Round(time.Second))
+	case e.diskFull:
+		return fmt.Sprintf("the registry at %s has no space left (it answered %d); make room there, for instance with `bundle prune`, and run this again", e.host, e.status)
+	case e.Is(ErrCorrupt):
+		return fmt.Sprintf("the copy on %s is %v; import its release again with --repair", e.host, ErrCorrupt)
 	case e.Is(ErrNotFound):
 		return fmt.Sprintf("%v on %s", ErrNotFound, e.host)
 	case e.Is(ErrDenied):
-		return fmt.Sprintf("%v (%s); check the name, and log in with `docker login %s`", ErrDenied, answer, e.host)
+		return fmt.Sprintf("%v (%s); check the name, and log in with `docker login %s`", ErrDenied, e.answer(), e.host)
 	}
-	return answer
+	return e.answer()
 }
 
+// Is matches the one of this package's errors that the status stands for.
 func (e *statusError) Is(target error) bool {
+	if e.damaged != "" {
+		return target == ErrCorrupt
+	}
+	if e.writing && slices.Contains(contentErrorCodes, e.code) {
+		return false
+	}
 	switch e.status {
 	case http.StatusNotFound:
-		return target == ErrNotFound && !e.writing || target == ErrUnsupported && e.writing
+		if e.writing {
+			return target == ErrUnsupported
+		}
+		return target == ErrNotFound
 	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented:
 		return target == ErrUnsupported
 	case http.StatusUnauthorized, http.StatusForbidden:
@@ -73,28 +129,32 @@ func (e *statusError) Is(target error) bool {
 	return false
 }
 
-// refusal reads and closes a response that is not the one asked for.
-func refusal(resp *http.Response) *statusError {
-	defer discard(resp)
-	var body struct {
-		Errors errcode.Errors `json:"errors"`
-	}
-	err := &statusError{host: resp.Request.URL.Host, status: resp.StatusCode, wait: retryAfter(resp)}
-	err.writing = resp.Request.Method != http.MethodGet && resp.Request.Method != http.MethodHead
-	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBody)).Decode(&body) == nil && len(body.Errors) > 0 {
-		err.code, err.message = body.Errors[0].Code, printable(body.Errors[0].Message)
-	}
-	return err
+// contentErrorCodes show that a registry understood a write and accepted the
+// repository's name. It objects to the content, so this is no [ErrUnsupported].
+var contentErrorCodes = []string{
+	errcode.ErrorCodeDigestInvalid,
+	errcode.ErrorCodeSizeInvalid,
+	errcode.ErrorCodeBlobUnknown,
+	errcode.ErrorCodeManifestBlobUnknown,
+	errcode.ErrorCodeBlobUploadInvalid,
+	errcode.ErrorCodeBlobUploadUnknown,
 }
 
-const maxErrorBody = 16 << 10
-
-// discard drains a short response, so that its connection is used again.
-func discard(resp *http.Response) {
-	_, _ = io.CopyN(io.Discard, resp.Body, maxErrorBody)
-	_ = resp.Body.Close()
+// hasCode reports whether err is a registry's refusal with this error code.
+func hasCode(err error, code string) bool {
+	refusal, ok := errors.AsType[*statusError](err)
+	return ok && refusal.code == code
 }
 
+// statusOf is the HTTP status in err, or zero if no registry answered.
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		return refusal.status
+	}
+	return 0
+}
+
+// printable replaces control characters, so that a server can't put escape codes on a terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

@@ -29,7 +29,7 @@ func checkManifestLimits(data []byte) error {
 func (a Artifact) ReadManifest(ctx context.Context) (ocispec.Manifest, error) {
 	var manifest ocispec.Manifest
 	// The media type sets ReadAll's limit, and an archive's index may claim any type.
-	if !isManifest(a.Descriptor.MediaType) {
+	if !IsManifest(a.Descriptor) {
 		return manifest, fmt.Errorf("%w: %.100q is not a manifest's type", ErrCorrupt, a.Descriptor.MediaType)
 	}
 	data, err := ReadAll(ctx, a.Store, a.Descriptor)

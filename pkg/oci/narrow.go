@@ -11,22 +11,23 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// attestedImage is the annotation by which BuildKit ties an attestation, of
-// platform unknown/unknown, to an image of the same index.
+// attestedImage is the annotation by which BuildKit ties an attestation to an
+// image of the same index. An attestation's own platform is unknown/unknown.
 const attestedImage = "vnd.docker.reference.digest"
 
-// Narrow drops an index's images for other platforms, with their attestations.
-// The result has a new digest, which depends on the arguments alone. It is the
-// artifact itself if that is no index, if nothing drops, or with no platforms.
+// Narrow removes the images for other platforms from an index, together with
+// their attestations. The result has a new digest, which is the same for the
+// same arguments. Narrow returns the artifact unchanged if it is no index, if
+// platforms is empty, or if there is nothing to remove.
 func Narrow(ctx context.Context, artifact Artifact, platforms []ocispec.Platform) (Artifact, error) {
-	if len(platforms) == 0 || !isIndex(artifact.Descriptor.MediaType) {
+	if len(platforms) == 0 || !isIndexType(artifact.Descriptor.MediaType) {
 		return artifact, nil
 	}
 	data, err := ReadAll(ctx, artifact.Store, artifact.Descriptor)
 	if err != nil {
 		return Artifact{}, err
 	}
-	// The raw forms keep the fields that this build does not know.
+	// The index is also decoded as raw JSON, so that fields unknown to ocispec survive.
 	var index ocispec.Index
 	var fields map[string]json.RawMessage
 	var raw struct {
@@ -37,7 +38,7 @@ func Narrow(ctx context.Context, artifact Artifact, platforms []ocispec.Platform
 			return Artifact{}, fmt.Errorf("read index %s: %w", artifact.Descriptor.Digest, err)
 		}
 	}
-	keep, err := choose(index.Manifests, platforms)
+	keep, err := entriesToKeep(index.Manifests, platforms)
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -48,25 +49,30 @@ func Narrow(ctx context.Context, artifact Artifact, platforms []ocispec.Platform
 	for _, i := range keep {
 		kept = append(kept, raw.Manifests[i])
 	}
-	if fields["manifests"], err = json.Marshal(kept); err != nil {
+	fields["manifests"], err = json.Marshal(kept)
+	if err != nil {
 		return Artifact{}, fmt.Errorf("encode index: %w", err)
 	}
-	if data, err = json.Marshal(fields); err != nil {
+	data, err = json.Marshal(fields)
+	if err != nil {
 		return Artifact{}, fmt.Errorf("encode index: %w", err)
 	}
 	return withRoot(Blob{MediaType: artifact.Descriptor.MediaType, Data: data}, artifact.Store), nil
 }
 
-// choose returns the places of the entries to keep. An entry with no platform may serve any.
-func choose(entries []ocispec.Descriptor, platforms []ocispec.Platform) ([]int, error) {
+// entriesToKeep returns the positions of the index entries that the platforms
+// need. An entry that names no platform is kept, since it may run on any.
+func entriesToKeep(entries []ocispec.Descriptor, platforms []ocispec.Platform) ([]int, error) {
 	wanted := map[string]bool{}
 	var offered []ocispec.Platform
 	for _, entry := range entries {
-		switch {
-		case entry.Annotations[attestedImage] != "":
-		case entry.Platform == nil || slices.ContainsFunc(platforms, func(want ocispec.Platform) bool { return runsOn(*entry.Platform, want) }):
+		if entry.Annotations[attestedImage] != "" {
+			continue // an attestation is kept below if its image is
+		}
+		suits := func(want ocispec.Platform) bool { return runsOn(*entry.Platform, want) }
+		if entry.Platform == nil || slices.ContainsFunc(platforms, suits) {
 			wanted[entry.Digest.String()] = true
-		default:
+		} else {
 			offered = append(offered, *entry.Platform)
 		}
 	}
@@ -89,7 +95,9 @@ func runsOn(image, want ocispec.Platform) bool {
 	if image.Variant == "" {
 		image.Variant = defaultVariants[image.Architecture]
 	}
-	return image.OS == want.OS && image.Architecture == want.Architecture && (want.Variant == "" || image.Variant == want.Variant)
+	sameMachine := image.OS == want.OS && image.Architecture == want.Architecture
+	variantFits := want.Variant == "" || image.Variant == want.Variant
+	return sameMachine && variantFits
 }
 
 func platformNames(platforms []ocispec.Platform) string {

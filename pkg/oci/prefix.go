@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"net/netip"
@@ -18,21 +19,25 @@ type Prefix struct {
 
 // ParsePrefix reads oci://host[/path]. The scheme is optional.
 func ParsePrefix(text string) (Prefix, error) {
-	ref, err := splitReference(text)
-	prefix := Prefix{Registry: ref.Registry, Path: ref.Repository}
-	if err == nil && (ref.Tag != "" || ref.Digest != "") {
-		err = errors.New("a prefix has no tag or digest")
-	}
-	if err == nil {
-		if ref.Repository == "" {
-			ref.Repository = "any"
-		}
-		err = ref.check()
-	}
+	prefix, err := parsePrefix(text)
 	if err != nil {
-		return Prefix{}, invalid(text, err, "oci://HOST[/PATH]")
+		return Prefix{}, invalidReference(text, err, "oci://HOST[/PATH]")
 	}
 	return prefix, nil
+}
+
+func parsePrefix(text string) (Prefix, error) {
+	ref, err := splitReference(text)
+	if err != nil {
+		return Prefix{}, err
+	}
+	if ref.Tag != "" || ref.Digest != "" {
+		return Prefix{}, errors.New("a prefix has no tag or digest")
+	}
+	prefix := Prefix{Registry: ref.Registry, Path: ref.Repository}
+	// A prefix may have no path, but a reference must, so check with a placeholder.
+	ref.Repository = cmp.Or(ref.Repository, "any")
+	return prefix, ref.check()
 }
 
 // String is the host and path, with no scheme.
@@ -58,7 +63,8 @@ func (p Prefix) Repository(segments ...string) Reference {
 
 // Mirror is where an upstream's content goes under the prefix: at
 // <upstream host>/<path>, with the same tag and digest. A path can't hold a
-// colon, so a port follows "_", which no host name contains.
+// colon, so a port is written after "_", which no host name contains, and an
+// IPv6 address is written in hex.
 func (p Prefix) Mirror(upstream Reference) Reference {
 	address := url.URL{Host: strings.ToLower(upstream.Registry)}
 	host := address.Hostname()
@@ -69,6 +75,7 @@ func (p Prefix) Mirror(upstream Reference) Reference {
 		host += "_" + port
 	}
 	mirror := p.Repository(host, upstream.Repository)
-	mirror.Tag, mirror.Digest = upstream.Tag, upstream.Digest
+	mirror.Tag = upstream.Tag
+	mirror.Digest = upstream.Digest
 	return mirror
 }

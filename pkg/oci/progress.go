@@ -9,11 +9,11 @@ import (
 )
 
 // Progress counts the bytes of a transfer. Its methods are called from many
-// goroutines. Wherever one is taken, nil will do.
+// goroutines. Every function that takes a Progress accepts nil.
 type Progress interface {
 	// Expect adds to the total.
 	Expect(bytes int64)
-	// Advance adds to what is done, whether moved or found in place.
+	// Advance adds to what is done, whether it was moved or found in place.
 	Advance(bytes int64)
 }
 
@@ -23,49 +23,69 @@ func expect(progress Progress, bytes int64) {
 	}
 }
 
-// meter counts each byte of one blob once, however often it is read.
-type meter struct {
-	progress Progress
-	mu       sync.Mutex
-	counted  int64
+// Counted announces the total of a transfer that is made in several steps. It
+// returns the Progress for those steps, which keeps them from adding to the total again.
+func Counted(progress Progress, total int64) Progress {
+	expect(progress, total)
+	return fixedTotal{progress}
 }
 
-func newMeter(progress Progress) *meter { return &meter{progress: progress} }
+type fixedTotal struct{ progress Progress }
 
-func (m *meter) reach(offset int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.progress != nil && offset > m.counted {
-		m.progress.Advance(offset - m.counted)
-		m.counted = offset
+func (fixedTotal) Expect(int64) {}
+
+func (f fixedTotal) Advance(bytes int64) {
+	if f.progress != nil {
+		f.progress.Advance(bytes)
 	}
 }
 
-func (m *meter) open(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadCloser, error) {
+// blobProgress counts each byte of one blob once, however often the blob is read.
+type blobProgress struct {
+	total   Progress
+	mu      sync.Mutex
+	counted int64
+}
+
+func newBlobProgress(total Progress) *blobProgress { return &blobProgress{total: total} }
+
+// reach counts the bytes up to offset that were not counted before.
+func (p *blobProgress) reach(offset int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.total != nil && offset > p.counted {
+		p.total.Advance(offset - p.counted)
+		p.counted = offset
+	}
+}
+
+// open is [openVerified] with a reader that reports its progress.
+func (p *blobProgress) open(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadCloser, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	content, err := open(ctx, store, desc)
+	content, err := openVerified(ctx, store, desc)
 	if err != nil {
 		return nil, err
 	}
-	return &metered{ReadCloser: content, meter: m, cancelled: ctx.Err}, nil
+	return &progressReader{ReadCloser: content, progress: p, ctxErr: ctx.Err}, nil
 }
 
-// metered also stops a read from a file, which knows no context.
-type metered struct {
+// progressReader counts what is read. It also stops when the context ends,
+// which a read from a file would not do by itself.
+type progressReader struct {
 	io.ReadCloser
-	meter     *meter
-	cancelled func() error
-	offset    int64
+	progress *blobProgress
+	ctxErr   func() error
+	offset   int64
 }
 
-func (m *metered) Read(p []byte) (int, error) {
-	if err := m.cancelled(); err != nil {
+func (r *progressReader) Read(p []byte) (int, error) {
+	if err := r.ctxErr(); err != nil {
 		return 0, err
 	}
-	n, err := m.ReadCloser.Read(p)
-	m.offset += int64(n)
-	m.meter.reach(m.offset)
+	n, err := r.ReadCloser.Read(p)
+	r.offset += int64(n)
+	r.progress.reach(r.offset)
 	return n, err
 }

@@ -227,7 +227,7 @@ func TestADamagedLayerNeverArrives(t *testing.T) {
 func TestWalkNamesEveryItemThatItCannotRead(t *testing.T) {
 	config := Blob{ocispec.MediaTypeEmptyJSON, []byte("{}")}
 	lost := must(NewArtifact(config, nil, nil))
-	lost.Store = memory{}
+	lost.Store = memoryStore{}
 	escaping := must(Assemble(ocispec.Manifest{Config: ocispec.Descriptor{Digest: "sha256:../../x"}}, nil))
 	deep := must(NewArtifact(config, nil, nil))
 	for range maxNesting {
@@ -241,7 +241,7 @@ func TestWalkNamesEveryItemThatItCannotRead(t *testing.T) {
 }
 
 func TestWalkRefusesAnImagePastItsLimits(t *testing.T) {
-	store := memory{}
+	store := memoryStore{}
 	index := func(children ...ocispec.Descriptor) ocispec.Descriptor {
 		return store.add(Blob{MediaType: ocispec.MediaTypeImageIndex, Data: must(json.Marshal(ocispec.Index{Manifests: children}))})
 	}

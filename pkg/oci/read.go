@@ -19,27 +19,27 @@ const maxBlobInMemory = 512 << 20
 // a manifest of up to 4 MiB, or a blob of up to 512 MiB.
 func ReadAll(ctx context.Context, store Store, desc ocispec.Descriptor) ([]byte, error) {
 	limit := int64(maxBlobInMemory)
-	if isManifest(desc.MediaType) {
+	if IsManifest(desc) {
 		limit = maxManifestSize
 	}
 	if desc.Size > limit {
 		tooLarge := fmt.Sprintf("%s has %d bytes, more than the limit of %d MiB", printable(desc.Digest.String()), desc.Size, limit>>20)
-		if isManifest(desc.MediaType) {
+		if IsManifest(desc) {
 			return nil, corruptError(tooLarge)
 		}
 		return nil, errors.New(tooLarge)
 	}
-	content, err := open(ctx, store, desc)
+	content, err := openVerified(ctx, store, desc)
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
-	// The size is only a claim so far, so memory grows with what arrives.
+	// The descriptor's size may be a lie, so the buffer grows only with what arrives.
 	data := bytes.NewBuffer(make([]byte, 0, min(desc.Size, maxManifestSize)+bytes.MinRead))
 	if _, err := data.ReadFrom(content); err != nil {
 		return nil, err
 	}
-	if isManifest(desc.MediaType) {
+	if IsManifest(desc) {
 		if err := checkManifestLimits(data.Bytes()); err != nil {
 			return nil, fmt.Errorf("%s: %w", describe(desc), err)
 		}
@@ -47,10 +47,10 @@ func ReadAll(ctx context.Context, store Store, desc ocispec.Descriptor) ([]byte,
 	return data.Bytes(), nil
 }
 
-// Stream hands content of any size to read, and verifies all of it, however much
-// read takes. What read made of it counts only if the error is nil.
+// Stream passes content of any size to read. It verifies the whole content,
+// even if read stops early. Trust what read saw only if Stream returns nil.
 func Stream(ctx context.Context, store Store, desc ocispec.Descriptor, read func(io.Reader) error) error {
-	content, err := open(ctx, store, desc)
+	content, err := openVerified(ctx, store, desc)
 	if err != nil {
 		return err
 	}
@@ -62,8 +62,8 @@ func Stream(ctx context.Context, store Store, desc ocispec.Descriptor, read func
 	return readErr
 }
 
-// open is the only way in which this package reads from a store.
-func open(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadCloser, error) {
+// openVerified opens content so that reading it fails unless it matches its descriptor.
+func openVerified(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadCloser, error) {
 	if err := checkDescriptor(desc); err != nil {
 		return nil, err
 	}
@@ -71,63 +71,62 @@ func open(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadClo
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", describe(desc), err)
 	}
-	return &verifier{ReadCloser: content, desc: desc, hash: desc.Digest.Algorithm().Hash(), left: desc.Size}, nil
+	return &verifyingReader{ReadCloser: content, desc: desc, hash: desc.Digest.Algorithm().Hash(), remaining: desc.Size}, nil
 }
 
-func describe(desc ocispec.Descriptor) string {
-	if isManifest(desc.MediaType) {
-		return "manifest " + desc.Digest.String()
-	}
-	return "blob " + desc.Digest.String()
-}
-
-// verifier holds back the last bytes unless all were right, so that no
-// receiver ever gets the whole of a damaged blob.
-type verifier struct {
+// verifyingReader checks content against its descriptor as it is read. It
+// withholds the last bytes unless all were right, so that no receiver ever gets
+// the whole of a damaged blob.
+type verifyingReader struct {
 	io.ReadCloser
-	desc ocispec.Descriptor
-	hash hash.Hash
-	left int64
-	err  error
+	desc      ocispec.Descriptor
+	hash      hash.Hash
+	remaining int64
+	// err is returned by every further Read. After good content it is io.EOF.
+	err error
 }
 
-func (v *verifier) Read(p []byte) (int, error) {
+func (v *verifyingReader) Read(p []byte) (n int, err error) {
 	if v.err != nil {
 		return 0, v.err
 	}
-	var n int
-	var err error
-	if v.left > 0 {
-		n, err = v.ReadCloser.Read(p[:min(int64(len(p)), v.left)])
+	if v.remaining > 0 {
+		n, err = v.ReadCloser.Read(p[:min(int64(len(p)), v.remaining)])
 		v.hash.Write(p[:n])
-		v.left -= int64(n)
+		v.remaining -= int64(n)
 	}
 	switch {
-	case v.left == 0:
-		err = v.finish()
+	case v.remaining == 0:
+		err = v.checkEnd()
 	case err == io.EOF: //nolint:errorlint // a wrapped EOF is a dropped connection, not the end
-		err = fmt.Errorf("%w: it ends after %d of %d bytes", ErrCorrupt, v.desc.Size-v.left, v.desc.Size)
+		err = fmt.Errorf("%w: it ends after %d of %d bytes", ErrCorrupt, v.desc.Size-v.remaining, v.desc.Size)
 	case err == nil:
 		return n, nil
 	}
 	if err != nil {
-		subject := describe(v.desc)
-		if file, ok := v.ReadCloser.(interface{ Location() string }); ok {
-			subject += " in " + file.Location()
-		}
-		v.err = fmt.Errorf("%s: %w", subject, err)
+		v.err = fmt.Errorf("%s: %w", v.subject(), err)
 		return 0, v.err
 	}
 	v.err = io.EOF
 	return n, nil
 }
 
-func (v *verifier) finish() error {
-	// Meeting the end also frees an HTTP connection for the next request.
-	if n, _ := v.ReadCloser.Read(make([]byte, 1)); n > 0 {
+// subject names the content, and the file that holds it if the store tells.
+func (v *verifyingReader) subject() string {
+	if file, ok := v.ReadCloser.(interface{ Location() string }); ok {
+		return describe(v.desc) + " in " + file.Location()
+	}
+	return describe(v.desc)
+}
+
+func (v *verifyingReader) checkEnd() error {
+	// Reading to the end also frees an HTTP connection for the next request.
+	extra, _ := v.ReadCloser.Read(make([]byte, 1))
+	if extra > 0 {
 		return fmt.Errorf("%w: it is longer than %d bytes", ErrCorrupt, v.desc.Size)
 	}
-	if found := digest.NewDigest(v.desc.Digest.Algorithm(), v.hash); found != v.desc.Digest {
+	found := digest.NewDigest(v.desc.Digest.Algorithm(), v.hash)
+	if found != v.desc.Digest {
 		return fmt.Errorf("%w: its bytes hash to %s", ErrCorrupt, found)
 	}
 	return nil

@@ -1,5 +1,3 @@
-// Package oci names content in registries, talks to them, and holds the one
-// copy engine behind every transfer.
 package oci
 
 import (
@@ -40,7 +38,7 @@ func ParseReference(text string) (Reference, error) {
 		err = ref.check()
 	}
 	if err != nil {
-		return Reference{}, invalid(text, err, "oci://HOST/PATH[:TAG][@DIGEST]")
+		return Reference{}, invalidReference(text, err, "oci://HOST/PATH[:TAG][@DIGEST]")
 	}
 	return ref, nil
 }
@@ -48,11 +46,13 @@ func ParseReference(text string) (Reference, error) {
 // loginPattern matches USER:PASSWORD@, but not a host's port.
 var loginPattern = regexp.MustCompile(`^((?:\w+://)?[^/:\[]*):(?:\d+|\d*[^\d/].*)@`)
 
-// invalid says what is wrong with a text, and what to write. It repeats no password.
-func invalid(text string, err error, form string) error {
+// invalidReference says what is wrong with text, and which form to write
+// instead. It masks a password in the text.
+func invalidReference(text string, err error, form string) error {
 	name, _, _ := strings.Cut(text, "@sha256:")
 	if login := loginPattern.FindStringSubmatch(name); login != nil {
-		text, err = login[1]+":***@"+text[len(login[0]):], errors.New("a login goes in Docker's config or in --username")
+		text = login[1] + ":***@" + text[len(login[0]):]
+		err = errors.New("a login goes in Docker's config or in --username")
 	}
 	return fmt.Errorf("%w %q: %w; write %s", ErrInvalidReference, text, err, form)
 }
@@ -65,7 +65,9 @@ func splitReference(text string) (Reference, error) {
 	host, rest, _ := strings.Cut(rest, "/")
 	rest, sum, pinned := strings.Cut(rest, "@")
 	path, tag, tagged := strings.Cut(rest, ":")
-	if pinned && sum == "" || tagged && tag == "" {
+	emptyDigest := pinned && sum == ""
+	emptyTag := tagged && tag == ""
+	if emptyDigest || emptyTag {
 		return Reference{}, errors.New("nothing follows the separator")
 	}
 	return Reference{
@@ -113,10 +115,12 @@ func ParseImage(name string) (Reference, error) {
 	if host == "" {
 		return Reference{}, fmt.Errorf("%w %q: what comes before the first / is not a host", ErrInvalidReference, name)
 	}
-	// A first segment with a capital counts as a host, which in lower case it
-	// may no longer be.
-	if lower := strings.ToLower(host); lower != host {
-		if !strings.ContainsAny(host, ".:") && lower != "localhost" {
+	// The library takes any first segment with a capital for a host, even "Org"
+	// in Org/app. Accept it only if it would be a host in lower case too.
+	lower := strings.ToLower(host)
+	if lower != host {
+		looksLikeHost := strings.ContainsAny(host, ".:") || lower == "localhost"
+		if !looksLikeHost {
 			return Reference{}, fmt.Errorf("%w %q: a repository's name is in lower case", ErrInvalidReference, name)
 		}
 		return ParseImage(lower + strings.TrimPrefix(name, host))

@@ -13,92 +13,147 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
-// referrersTag is where a registry without the referrers API keeps a subject's list.
+// referrersTag is the fallback tag: a registry without the referrers API keeps
+// the list of a subject's referrers under it.
 func referrersTag(subject digest.Digest) string {
 	return strings.Replace(subject.String(), ":", "-", 1)
 }
 
-// Referrers lists the manifests whose subject is ref's digest, by the
-// referrers API or, where the registry has none, by its fallback tag.
+// Referrers lists the manifests whose subject is ref's digest. It uses the
+// referrers API or, where the registry has none, the fallback tag.
 func (c *Client) Referrers(ctx context.Context, ref Reference) ([]ocispec.Descriptor, error) {
-	referrers, _, err := c.referrers(ctx, ref)
-	return referrers, err
+	list, err := c.listReferrers(ctx, ref)
+	return list.referrers, err
 }
 
-// referrers also gives the API's refusal, if the list is the fallback tag's.
-func (c *Client) referrers(ctx context.Context, ref Reference) (referrers []ocispec.Descriptor, noAPI, err error) {
+type referrerList struct {
+	referrers []ocispec.Descriptor
+	// apiErr is the refusal of the referrers API. If it is set, the list is the fallback tag's.
+	apiErr error
+}
+
+func (c *Client) listReferrers(ctx context.Context, ref Reference) (referrerList, error) {
 	if err := errors.Join(ref.Validate(), ref.Digest.Validate()); err != nil {
-		return nil, nil, err
+		return referrerList{}, err
 	}
 	repo := c.repository(ref)
 	// Asking both ways at once saves a round trip.
-	var tagged ocispec.Index
+	var fromTag []ocispec.Descriptor
 	var fallback errgroup.Group
-	fallback.Go(func() error {
-		index, err := repo.resolve(ctx, ref.WithTag(referrersTag(ref.Digest)))
-		if errors.Is(err, ErrNotFound) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		data, err := ReadAll(ctx, index.Store, index.Descriptor)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(data, &tagged)
+	fallback.Go(func() (err error) {
+		fromTag, err = repo.referrersFromTag(ctx, ref.Digest)
+		return err
 	})
-	err = list(ctx, repo, "referrers/"+ref.Digest.String(), func(page ocispec.Index) { referrers = append(referrers, page.Manifests...) })
-	fallbackErr := fallback.Wait()
-	if err == nil {
-		return referrers, nil, nil
+	fromAPI, apiErr := repo.referrersFromAPI(ctx, ref.Digest)
+	tagErr := fallback.Wait()
+
+	switch {
+	case apiErr == nil:
+		return referrerList{referrers: fromAPI}, nil
+	case !lacksReferrersAPI(apiErr):
+		return referrerList{}, fmt.Errorf("list the referrers of %s: %w", ref, apiErr)
+	case tagErr != nil:
+		return referrerList{}, fmt.Errorf("list the referrers of %s: %w", ref, tagErr)
 	}
-	if lacksAPI(err) {
-		noAPI, err = err, fallbackErr
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("list the referrers of %s: %w", ref, err)
-	}
-	return tagged.Manifests, noAPI, nil
+	return referrerList{referrers: fromTag, apiErr: apiErr}, nil
 }
 
-// Attach writes the roots of artifacts whose subject is ref's digest, and
-// lists them under the fallback tag where the registry has no referrers API.
+// referrersFromAPI returns the pages that it got before any error.
+func (r repository) referrersFromAPI(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
+	var referrers []ocispec.Descriptor
+	err := eachPage(ctx, r, r.url("referrers/"+subject.String()), func(page ocispec.Index) {
+		referrers = append(referrers, page.Manifests...)
+	})
+	return referrers, err
+}
+
+func (r repository) referrersFromTag(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
+	tagged, err := r.resolve(ctx, Reference{Tag: referrersTag(subject)})
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tagged.Children(ctx)
+}
+
+// lacksReferrersAPI accepts any lasting refusal, since not every registry
+// answers an unknown route with the 404 that the specification asks for.
+func lacksReferrersAPI(err error) bool {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		return !transport.Busy(refusal.status)
+	}
+	return errors.Is(err, errNotAList)
+}
+
+// Attach writes the root manifests of artifacts whose subject is ref's digest.
 // Each goes under its To's tag, if that has one, and its blobs must be in the
-// repository. Two writers of the fallback tag can undo each other.
+// repository already. Where the registry has no referrers API, Attach also adds
+// them to the list under the fallback tag. Two callers that do so at the same
+// time can overwrite each other's entries.
 func (c *Client) Attach(ctx context.Context, ref Reference, items []Item) error {
-	var listed, entries []ocispec.Descriptor
-	var noAPI error
-	read := func() (err error) { listed, noAPI, err = c.ForWriting().referrers(ctx, ref); return err }
-	var steps errgroup.Group
-	steps.Go(read)
+	var entries []ocispec.Descriptor
 	for _, item := range items {
-		artifact := item.Artifact
-		data, err := ReadAll(ctx, artifact.Store, artifact.Descriptor)
+		entry, err := referrerEntry(ctx, item.Artifact)
 		if err != nil {
 			return err
 		}
-		var manifest ocispec.Manifest
-		if err := json.Unmarshal(data, &manifest); err != nil {
-			return fmt.Errorf("%s: %w", describe(artifact.Descriptor), err)
-		}
-		steps.Go(func() error { return c.Put(ctx, ref.WithTag(item.To.Tag), artifact) })
-		entry := artifact.Descriptor
-		entry.ArtifactType, entry.Annotations = cmp.Or(manifest.ArtifactType, manifest.Config.MediaType), manifest.Annotations
 		entries = append(entries, entry)
 	}
-	err := steps.Wait()
-	// The API may only have missed the repository, which exists by now.
-	if refused, ok := errors.AsType[*statusError](noAPI); ok && err == nil && refused.code != "" {
-		err = read()
-	}
-	if noAPI == nil || err != nil {
+
+	var existing referrerList
+	readExisting := func() (err error) {
+		existing, err = c.ForWriting().listReferrers(ctx, ref)
 		return err
 	}
+	var requests errgroup.Group
+	requests.Go(readExisting)
+	for _, item := range items {
+		requests.Go(func() error { return c.Put(ctx, ref.WithTag(item.To.Tag), item.Artifact) })
+	}
+	if err := requests.Wait(); err != nil {
+		return err
+	}
+	// A refusal with an error code may only have meant that the repository did
+	// not exist yet. It does now, so ask again.
+	if refusal, ok := errors.AsType[*statusError](existing.apiErr); ok && refusal.code != "" {
+		if err := readExisting(); err != nil {
+			return err
+		}
+	}
+	if existing.apiErr == nil {
+		return nil // the registry keeps the list itself
+	}
+	return c.extendReferrersTag(ctx, ref, existing.referrers, entries)
+}
+
+// referrerEntry describes an artifact as a list of referrers does.
+func referrerEntry(ctx context.Context, artifact Artifact) (ocispec.Descriptor, error) {
+	data, err := ReadAll(ctx, artifact.Store, artifact.Descriptor)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	var manifest ocispec.Manifest
+	if err := json.Unmarshal(data, &manifest); err != nil {
+		return ocispec.Descriptor{}, fmt.Errorf("%s: %w", describe(artifact.Descriptor), err)
+	}
+	entry := artifact.Descriptor
+	entry.ArtifactType = cmp.Or(manifest.ArtifactType, manifest.Config.MediaType)
+	entry.Annotations = manifest.Annotations
+	return entry, nil
+}
+
+// extendReferrersTag writes the fallback tag, unless it lists all the entries already.
+func (c *Client) extendReferrersTag(ctx context.Context, subject Reference, listed, entries []ocispec.Descriptor) error {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: listed}
 	for _, entry := range entries {
-		if !slices.ContainsFunc(index.Manifests, func(other ocispec.Descriptor) bool { return other.Digest == entry.Digest }) {
+		isEntry := func(other ocispec.Descriptor) bool { return other.Digest == entry.Digest }
+		if !slices.ContainsFunc(index.Manifests, isEntry) {
 			index.Manifests = append(index.Manifests, entry)
 		}
 	}
@@ -109,5 +164,6 @@ func (c *Client) Attach(ctx context.Context, ref Reference, items []Item) error 
 	if err != nil {
 		return fmt.Errorf("encode index: %w", err)
 	}
-	return c.Put(ctx, ref.WithTag(referrersTag(ref.Digest)), withRoot(Blob{MediaType: index.MediaType, Data: data}, memory{}))
+	artifact := withRoot(Blob{MediaType: index.MediaType, Data: data}, memoryStore{})
+	return c.Put(ctx, subject.WithTag(referrersTag(subject.Digest)), artifact)
 }

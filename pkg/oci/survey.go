@@ -6,60 +6,73 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 )
 
-// surveyedTags is the largest page that the big registries give.
-const surveyedTags = "1000"
+// surveyPageSize is the largest page of tags that the big registries give.
+const surveyPageSize = 1000
 
-// Survey is what a repository has said once about all its manifests. It spares
-// the questions whose answer is known to be "nothing".
+// Survey remembers a repository's tags, and whether it has the referrers API.
+// Looking for the signatures of many manifests mostly finds nothing, and a
+// Survey gives those answers without a request.
 type Survey struct {
 	client *Client
-	ref    Reference
-	// tags is nil unless it is the whole list.
-	tags  map[string]bool
-	noAPI bool
+	repo   Reference
+	// tags is nil unless it is known to be the whole list.
+	tags           map[string]bool
+	noReferrersAPI bool
 }
 
-// Survey takes one round trip, and needs no digest. It can't fail: what the
-// registry does not tell now is asked for each manifest later.
+// Survey asks about ref's repository, in one round trip. It can't fail: what
+// the registry does not tell now is asked for each manifest later.
 func (c *Client) Survey(ctx context.Context, ref Reference) Survey {
-	s, repo := Survey{client: c, ref: ref.WithTag("")}, c.repository(ref)
-	var asking errgroup.Group
-	asking.Go(func() error {
-		err := list(ctx, repo, "referrers/"+digest.FromBytes(nil).String(), func(ocispec.Index) {})
-		// With this code, the refusal may be of the digest and not of the route.
-		refused, _ := errors.AsType[*statusError](err)
-		s.noAPI = lacksAPI(err) && (refused == nil || refused.code != "MANIFEST_UNKNOWN")
-		return nil
+	survey := Survey{client: c, repo: ref.WithTag("")}
+	repo := c.repository(ref)
+	var requests sync.WaitGroup
+	requests.Go(func() {
+		_, err := repo.referrersFromAPI(ctx, digest.FromBytes(nil))
+		// MANIFEST_UNKNOWN may refuse the made-up digest, and not the route.
+		survey.noReferrersAPI = lacksReferrersAPI(err) && !hasCode(err, errcode.ErrorCodeManifestUnknown)
 	})
-	// Further pages would come one after the other, which is slower than asking for each tag.
-	address := repo.url("tags/list")
-	address.RawQuery = "n=" + surveyedTags
-	resp, data, err := repo.getWhole(ctx, repo.request(ctx, http.MethodGet, address), maxPageSize) //nolint:bodyclose // it is closed
-	var page struct{ Tags []string }
-	if err == nil && resp.Header.Get("Link") == "" && json.Unmarshal(data, &page) == nil && len(page.Tags) > 0 && fmt.Sprint(len(page.Tags)) != surveyedTags {
-		s.tags = map[string]bool{}
-		for _, tag := range page.Tags {
-			s.tags[tag] = true
-		}
+	tags := repo.tagsIfOnePage(ctx)
+	requests.Wait()
+	// A pull-through cache lists only the tags that it has cached. If ref's own
+	// tag is missing, this is such a list.
+	if ref.Tag == "" || tags[ref.Tag] {
+		survey.tags = tags
 	}
-	_ = asking.Wait()
-	// A cache that lists only what it holds gives itself away here.
-	if ref.Tag != "" && !s.tags[ref.Tag] {
-		s.tags = nil
-	}
-	return s
+	return survey
 }
 
-// lacksAPI allows for registries that meet an unknown route in other ways than the spec's 404.
-func lacksAPI(err error) bool {
-	refused, ok := errors.AsType[*statusError](err)
-	return ok && !busy(refused.status) || errors.Is(err, errNoList)
+// tagsIfOnePage returns nil unless one page holds all of the repository's tags.
+// Further pages would come one after the other, which is slower than asking for
+// each wanted tag.
+func (r repository) tagsIfOnePage(ctx context.Context) map[string]bool {
+	address := r.url("tags/list")
+	address.RawQuery = "n=" + strconv.Itoa(surveyPageSize)
+	resp, err := r.getAll(r.request(ctx, http.MethodGet, address), maxPageSize)
+	if err != nil {
+		return nil
+	}
+	var page tagPage
+	if err := json.Unmarshal(resp.body, &page); err != nil {
+		return nil
+	}
+	mayHaveMore := resp.header.Get("Link") != "" || len(page.Tags) == surveyPageSize
+	if mayHaveMore || len(page.Tags) == 0 {
+		return nil
+	}
+	tags := map[string]bool{}
+	for _, tag := range page.Tags {
+		tags[tag] = true
+	}
+	return tags
 }
 
 // Resolve is [Client.Resolve] for a tag of the repository.
@@ -67,53 +80,38 @@ func (s Survey) Resolve(ctx context.Context, tag string) (Artifact, error) {
 	if s.tags != nil && !s.tags[tag] {
 		return Artifact{}, ErrNotFound
 	}
-	return s.client.Resolve(ctx, s.ref.WithTag(tag))
+	return s.client.Resolve(ctx, s.repo.WithTag(tag))
 }
 
-// Referrers lists what the referrers API and the fallback tag claim to have
-// subject as its subject. A registry that has gained the API may have both.
+// Referrers lists the referrers of subject from both the referrers API and the
+// fallback tag. A registry that has gained the API may have some in each.
 func (s Survey) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
-	var listed, tagged []ocispec.Descriptor
-	var asking errgroup.Group
-	asking.Go(func() error {
+	var fromAPI, fromTag []ocispec.Descriptor
+	var requests errgroup.Group
+	requests.Go(func() error {
 		index, err := s.Resolve(ctx, referrersTag(subject))
-		if errors.Is(err, ErrNotFound) || index.Descriptor.Digest == subject { // some mirrors tag an image with its own digest
+		// Some mirrors tag an image with its own digest. That is no list of referrers.
+		if errors.Is(err, ErrNotFound) || index.Descriptor.Digest == subject {
 			return nil
-		} else if err == nil {
-			tagged, err = index.Children(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		fromTag, err = index.Children(ctx)
+		return err
+	})
+	requests.Go(func() (err error) {
+		if s.noReferrersAPI {
+			return nil
+		}
+		fromAPI, err = s.client.repository(s.repo).referrersFromAPI(ctx, subject)
+		if lacksReferrersAPI(err) && fromAPI == nil {
+			return nil
 		}
 		return err
 	})
-	asking.Go(func() error {
-		if s.noAPI {
-			return nil
-		}
-		err := list(ctx, s.client.repository(s.ref), "referrers/"+subject.String(), func(page ocispec.Index) { listed = append(listed, page.Manifests...) })
-		if lacksAPI(err) && listed == nil {
-			return nil
-		}
-		return err
-	})
-	if err := asking.Wait(); err != nil {
+	if err := requests.Wait(); err != nil {
 		return nil, fmt.Errorf("list the referrers of %s: %w", subject, err)
 	}
-	return append(listed, tagged...), nil
-}
-
-// Preloaded is the artifact with all its manifests in memory. One that can't be
-// read is left for the transfer to report.
-func (a Artifact) Preloaded(ctx context.Context) Artifact {
-	held := memory{}
-	for _, manifest := range walk(ctx, []Item{{Artifact: a}}).Manifests() {
-		held[manifest.Descriptor.Digest] = manifest.Data
-	}
-	return Artifact{Descriptor: a.Descriptor, Store: overlay{held, a.Store}}
-}
-
-// Over is the artifact with a store behind its own, for the blobs that it names and lacks.
-func (a Artifact) Over(next Store) Artifact {
-	if held, ok := a.Store.(memory); ok {
-		a.Store = overlay{held, next}
-	}
-	return a
+	return append(fromAPI, fromTag...), nil
 }

@@ -5,104 +5,118 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 	"net/http"
 	"net/url"
-	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
 const (
-	// firstChunk is also the largest blob that goes in one request. A proxy that
-	// holds a request until it is whole loses no more than this in a break.
-	firstChunk = 64 << 20
-	// Chunks shrink after a break, but stay above the least part that S3 stores.
-	// Only a cap on bodies makes them smaller.
-	minChunkAfterBreak = 8 << 20
-	minChunk           = 32 << 10
+	// maxResumes is how often in a row a transfer may fail without getting any further.
+	maxResumes = 8
+	// maxRejections is how often a registry may reject an upload's chunk or
+	// digest before the rejection counts as lasting.
+	maxRejections = 2
 )
 
-// habits is what uploads have learned of one registry.
-type habits struct {
-	mu       sync.Mutex
-	chunk    int64
-	noChunks bool
-}
-
-func (c *connections) habitsOf(host string) *habits {
-	known, _ := c.habits.LoadOrStore(host, &habits{chunk: c.firstChunk})
-	found, _ := known.(*habits)
-	return found
-}
-
-// upload is one blob's way into one repository. It takes one request where it
-// can. After any failure it asks the registry what arrived, and goes on from there.
+// upload sends one blob to one repository, in one request where it can. After
+// a failure it asks the registry how much arrived, and goes on from there.
 type upload struct {
-	repository
+	repo   repository
 	desc   ocispec.Descriptor
-	source *source
-	// arrived says whether the repository has the blob.
+	source *uploadSource
+	// arrived reports whether the repository has the finished blob.
 	arrived func(context.Context) (bool, error)
+	journal *uploadJournal
 
+	// session is the address of the next request, or nil if no session is open.
 	session *url.URL
-	offset  int64
-	// inherited is how much of the session another process sent.
-	inherited int64
-	// unsure says that the registry may have more or less than offset.
-	unsure bool
-	// pieced says that the session holds bytes of an attempt that failed.
-	pieced bool
-	// failures and rejectedChunks count since the upload last got further than ever.
-	failures, rejectedChunks int
-	furthest                 int64
-	journal                  *journal
+	// offset is how many bytes the session holds.
+	offset int64
+	// offsetUnknown says that the registry must be asked for the offset.
+	offsetUnknown bool
+	// resumed says that the session holds bytes from an attempt that failed.
+	resumed bool
+	// resumedAt is how many of the session's bytes an earlier process sent.
+	resumedAt int64
+
+	// furthest is the highest offset so far. Passing it resets the next two counts.
+	furthest       int64
+	failures       int
+	rejectedChunks int
+	// rejectedDigests counts the closing requests that got DIGEST_INVALID.
+	rejectedDigests int
 }
+
+// retryableError marks a failure after which another attempt may do better.
+type retryableError struct{ error }
+
+func (e retryableError) Unwrap() error { return e.error }
+
+// sourceError marks a failure to read the blob, as opposed to one of the registry.
+type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }
 
 func (u *upload) run(ctx context.Context) error {
 	defer u.source.close()
-	u.journal = openJournal(u.client.sessions, u.repository, u.desc)
-	if session, mark := u.journal.read(); session != nil {
-		u.session, u.source.mark, u.unsure, u.pieced = session, mark, true, true
+	u.journal = openUploadJournal(u.repo.client.sessionFolder, u.repo, u.desc)
+	if session, checkpoint := u.journal.read(); session != nil {
+		u.session = session
+		u.source.checkpoint = checkpoint
+		u.offsetUnknown = true
+		u.resumed = true
 	}
+	err := u.attemptRepeatedly(transport.WithBlobSize(ctx, u.desc.Size))
+	resumable := err != nil && !errors.Is(err, ErrCorrupt)
+	u.journal.close(resumable)
+	return err
+}
+
+func (u *upload) attemptRepeatedly(ctx context.Context) error {
 	for {
-		err := u.attempt(aboutBlob(ctx, u.desc.Size))
-		_, broke := errors.AsType[interrupted](err)
-		if u.failures++; broke && u.failures < maxResumes {
-			u.unsure, u.pieced = true, true
-			if err = backOff(ctx, u.failures); err == nil {
-				continue
-			}
+		err := u.attempt(ctx)
+		u.failures++
+		_, retryable := errors.AsType[retryableError](err)
+		if !retryable || u.failures >= maxResumes {
+			return err
 		}
-		u.journal.close(err != nil && !errors.Is(err, ErrCorrupt))
-		return err
+		u.offsetUnknown = true
+		u.resumed = true
+		if err := transport.BackOff(ctx, u.failures); err != nil {
+			return err
+		}
 	}
 }
 
+// attempt sends requests until the blob is stored or one of them fails.
 func (u *upload) attempt(ctx context.Context) error {
-	if u.unsure {
-		if done, err := u.locate(ctx); done || err != nil {
+	if u.offsetUnknown {
+		finished, err := u.findOffset(ctx)
+		if finished || err != nil {
 			return err
 		}
 	}
 	if u.session == nil {
-		resp, err := u.do(u.request(ctx, http.MethodPost, u.url("blobs/uploads/")), http.StatusAccepted)
-		if err != nil {
-			return fmt.Errorf("start an upload to %s: %w", u.name, err)
-		}
-		discard(resp)
-		if u.session, err = sessionOf(resp); err != nil {
+		if err := u.openSession(ctx); err != nil {
 			return err
 		}
-		u.offset, u.inherited, u.pieced = 0, 0, false
 	}
 	for {
 		if u.offset > u.furthest {
-			u.furthest, u.failures, u.rejectedChunks = u.offset, 0, 0
+			u.furthest = u.offset
+			u.failures = 0
+			u.rejectedChunks = 0
 		}
-		method, length := u.next()
+		method, length := u.chunkPolicy().nextRequest(u.offset, u.desc.Size)
 		if err := u.send(ctx, method, length); err != nil {
-			return u.judge(ctx, err, method, length)
+			if ctx.Err() == nil && u.prepareRetry(err, method, length) {
+				return retryableError{err}
+			}
+			return adviseOnUpload(err)
 		}
 		if method == http.MethodPut {
 			return nil
@@ -110,127 +124,160 @@ func (u *upload) attempt(ctx context.Context) error {
 	}
 }
 
-// next closes a run of chunks with an empty PUT, which more registries take than one with a body.
-func (u *upload) next() (method string, length int64) {
-	h := u.client.habitsOf(u.host)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	left := u.desc.Size - u.offset
-	if left == 0 || u.offset == 0 && (left <= h.chunk || h.noChunks) {
-		return http.MethodPut, left
+func (u *upload) chunkPolicy() *chunkPolicy { return u.repo.client.chunkPolicy(u.repo.host) }
+
+func (u *upload) openSession(ctx context.Context) error {
+	req := u.repo.request(ctx, http.MethodPost, u.repo.url("blobs/uploads/"))
+	resp, err := u.repo.do(req, http.StatusAccepted)
+	if err != nil {
+		return fmt.Errorf("start an upload to %s: %w", u.repo.name, err)
 	}
-	return http.MethodPatch, min(left, h.chunk)
+	u.offset = 0
+	u.resumedAt = 0
+	u.resumed = false
+	u.session, err = resp.uploadLocation()
+	return err
 }
 
-// locate finds how far the session got, or forgets it.
-func (u *upload) locate(ctx context.Context) (done bool, err error) {
+// findOffset asks the registry how much the session holds. If the session
+// can't be continued, it is forgotten, and finished says whether the blob is
+// there all the same.
+func (u *upload) findOffset(ctx context.Context) (finished bool, err error) {
 	if u.session != nil {
-		resp, err := u.do(u.request(ctx, http.MethodGet, u.session), http.StatusNoContent, http.StatusAccepted, http.StatusOK)
-		// An address from the journal may be dead for good, and must not block every later run.
-		if dropped(err) && u.failures > 0 {
-			return false, interrupted{fmt.Errorf("upload %s to %s: %w", describe(u.desc), u.name, err)}
+		req := u.repo.request(ctx, http.MethodGet, u.session)
+		resp, err := u.repo.do(req, http.StatusNoContent, http.StatusAccepted, http.StatusOK)
+		// Before the first failure the address is the journal's. That one may be
+		// dead for good, and waiting for it would block every later run.
+		fromJournal := u.failures == 0
+		if transport.Dropped(err) && !fromJournal {
+			return false, retryableError{u.failed(err)}
 		}
-		if err == nil {
-			discard(resp)
-			var last int64
-			// "0-0" stands both for no byte and for one.
-			if _, _ = fmt.Sscanf(resp.Header.Get("Range"), "0-%d", &last); last > 0 && last < u.desc.Size {
-				u.follow(resp)
-				if u.offset, u.unsure = last+1, false; u.failures == 0 {
-					u.inherited = u.offset
-				}
-				return false, nil
+		var lastByte int64
+		_, _ = fmt.Sscanf(resp.header.Get("Range"), "0-%d", &lastByte)
+		// "0-0" stands both for no byte and for one, so such a session starts over.
+		if lastByte > 0 && lastByte < u.desc.Size {
+			u.followLocation(resp)
+			u.offset = lastByte + 1
+			u.offsetUnknown = false
+			if fromJournal {
+				u.resumedAt = u.offset
 			}
+			return false, nil
 		}
 	}
 	// The session may be gone because it was finished, and only the answer was lost.
-	u.session, u.unsure = nil, false
+	u.session = nil
+	u.offsetUnknown = false
 	return u.arrived(ctx)
 }
 
-func (u *upload) follow(resp *http.Response) {
-	if next, err := sessionOf(resp); err == nil {
+// followLocation takes over the session's new address, if the response gives one.
+func (u *upload) followLocation(resp response) {
+	if next, err := resp.uploadLocation(); err == nil {
 		u.session = next
 	}
 }
 
+func (u *upload) failed(err error) error {
+	return fmt.Errorf("upload %s to %s: %w", describe(u.desc), u.repo.name, err)
+}
+
+// send uploads the next length bytes: with PATCH as a chunk, or with PUT as the end of the blob.
 func (u *upload) send(ctx context.Context, method string, length int64) error {
-	body, err := u.source.read(ctx, u.offset, length)
+	body, err := u.source.section(ctx, u.offset, length)
 	if err != nil {
-		return unreadable{err}
+		return sourceError{err}
 	}
-	u.journal.write(u.session, u.source.mark)
-	address, wanted := *u.session, []int{http.StatusAccepted, http.StatusCreated, http.StatusNoContent}
+	u.journal.write(u.session, u.source.checkpoint)
+
+	address := *u.session
+	req := u.repo.request(ctx, method, &address)
+	req.Header.Set("Content-Type", octetStream)
+	wanted := []int{http.StatusCreated}
 	if method == http.MethodPut {
 		if address.RawQuery != "" {
 			address.RawQuery += "&"
 		}
 		address.RawQuery += "digest=" + url.QueryEscape(u.desc.Digest.String())
-		wanted = []int{http.StatusCreated}
-	}
-	req := u.request(ctx, method, &address)
-	req.Header.Set("Content-Type", octetStream)
-	if method == http.MethodPatch {
+	} else {
 		req.Header.Set("Content-Range", fmt.Sprintf("%d-%d", u.offset, u.offset+length-1))
+		wanted = append(wanted, http.StatusAccepted, http.StatusNoContent)
 	}
 	if length > 0 {
-		req.Body, req.ContentLength = io.NopCloser(body), length
+		req.Body = io.NopCloser(body)
+		req.ContentLength = length
 	}
-	// A refusal that comes while a body is sent often shows as a broken connection.
+	// A refusal that comes while a body is being sent often shows only as a
+	// broken connection. So after a failure, let the registry answer first.
 	if length > 0 && u.failures > 0 {
 		req.Header.Set("Expect", "100-continue")
 	}
-	resp, err := u.do(req, wanted...)
-	if readErr := body.end(); readErr != nil && err != nil {
-		return unreadable{readErr}
-	} else if err != nil {
-		return fmt.Errorf("upload %s to %s: %w", describe(u.desc), u.name, err)
+
+	resp, err := u.repo.do(req, wanted...)
+	readErr := body.finish()
+	if err != nil && readErr != nil {
+		return sourceError{readErr}
 	}
-	discard(resp)
-	u.follow(resp)
+	if err != nil {
+		return u.failed(err)
+	}
+	u.followLocation(resp)
 	u.offset += length
 	return nil
 }
 
-// unreadable is the source's failure, and not the registry's.
-type unreadable struct{ error }
-
-func (e unreadable) Unwrap() error { return e.error }
-
-// judge learns from a failed request, and marks it as interrupted if another attempt may do better.
-func (u *upload) judge(ctx context.Context, err error, method string, length int64) error {
-	h := u.client.habitsOf(u.host)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var status int
-	refused, ok := errors.AsType[*statusError](err)
-	if ok {
-		status = refused.status
+// prepareRetry reports whether another attempt may do better after a failed
+// request. It adjusts the session and the chunk size for that attempt.
+func (u *upload) prepareRetry(err error, method string, length int64) bool {
+	refusal, answered := errors.AsType[*statusError](err)
+	if answered && (refusal.diskFull || refusal.retryAfter > transport.MaxRetryAfter) {
+		return false
 	}
-	_, ofSource := errors.AsType[unreadable](err)
-	lost := status == http.StatusNotFound || status == http.StatusRequestedRangeNotSatisfiable
+	status := statusOf(err)
+	closing := method == http.MethodPut
+	_, sourceFailed := errors.AsType[sourceError](err)
+	wrongDigest := errors.Is(err, ErrCorrupt) || closing && status == http.StatusBadRequest
+	holdsEarlierBytes := u.resumed && u.offset > 0
+	sessionLost := status == http.StatusNotFound || status == http.StatusRequestedRangeNotSatisfiable
+	timedOut := status == http.StatusRequestTimeout || status == http.StatusGatewayTimeout
 
 	switch {
-	case ctx.Err() != nil, status != 0 && refused.wait > maxRetryAfter:
-		return err
-	case u.pieced && u.offset > 0 && (errors.Is(err, ErrCorrupt) || method == http.MethodPut && status == http.StatusBadRequest):
-		u.session = nil // the damage may be in what an earlier attempt left
-	case ofSource:
-		return err
-	case status == http.StatusRequestEntityTooLarge && (length <= minChunk || h.noChunks):
-		return fmt.Errorf("%w; it takes neither the blob nor chunks of it, so raise the limit on request bodies in the proxy before it", err)
+	case wrongDigest && holdsEarlierBytes:
+		// The damage may be in what the earlier attempt left, so start over.
+		u.session = nil
+	case sourceFailed:
+		return false
+	case closing && hasCode(err, errcode.ErrorCodeDigestInvalid):
+		// The bytes were hashed as they were sent, so the fault is the
+		// registry's. It may pass: see [repository.sendManifest].
+		u.session = nil
+		u.rejectedDigests++
+		return u.rejectedDigests <= maxRejections
 	case status == http.StatusRequestEntityTooLarge:
-		h.chunk, u.failures = min(h.chunk, max(minChunk, int64(1)<<bits.Len64(uint64(length-1))/4)), 0
-	case status == 0 && dropped(err), status == http.StatusRequestTimeout, status == http.StatusGatewayTimeout:
-		h.chunk = min(h.chunk, max(minChunkAfterBreak, length/2))
-	// An expired token shows as an error with no status, since the body can't be sent again.
-	case status == 0, busy(status), lost && method == http.MethodPut:
-	case method == http.MethodPut:
-		return err
-	case lost && u.rejectedChunks < 2:
+		if !u.chunkPolicy().shrinkBelow(length) {
+			return false
+		}
+		u.failures = 0
+	case timedOut, !answered && transport.Dropped(err):
+		u.chunkPolicy().shrinkAfterBreak(length)
+	case !answered, transport.Busy(status):
+		// No answer is also how an expired token shows, since the transport
+		// can't send a streamed body a second time.
+	case closing:
+		return sessionLost
+	case sessionLost && u.rejectedChunks < maxRejections:
 		u.rejectedChunks++
 	default:
-		h.noChunks, u.session = true, nil
+		u.chunkPolicy().disable()
+		u.session = nil
 	}
-	return interrupted{err}
+	return true
+}
+
+// adviseOnUpload adds the fix to an error that ends an upload, where one is known.
+func adviseOnUpload(err error) error {
+	if statusOf(err) == http.StatusRequestEntityTooLarge {
+		return fmt.Errorf("%w; it takes neither the blob nor chunks of it, so raise the limit on request bodies in the proxy before it", err)
+	}
+	return err
 }

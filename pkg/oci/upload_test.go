@@ -18,6 +18,10 @@ import (
 
 const layerSize = 5 << 20
 
+type readerFunc func(p []byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 // crossing is an image of one large layer, on its way from a registry to a site.
 type crossing struct {
 	upstream, site *lab.Registry
@@ -85,7 +89,7 @@ const smallChunk = 512 << 10
 
 func chunking(opts ClientOptions) *Client {
 	client := must(NewClient(opts))
-	client.firstChunk = smallChunk
+	client.firstChunkSize = smallChunk
 	return client
 }
 
@@ -184,7 +188,7 @@ func TestACapOnBodiesLeadsToChunks(t *testing.T) {
 				return r.ContentLength > 1_000_000
 			})
 			if mirror(t, c.site, c.artifact); count(c.site, "PATCH", "") > 12 {
-				t.Errorf("it took %d chunks", count(c.site, "PATCH", ""))
+				t.Errorf("it took %d chunks: %v", count(c.site, "PATCH", ""), c.site.Writes())
 			}
 		})
 	}

@@ -6,14 +6,17 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
-// Via has an upstream fetched from somewhere else. Only the connection
-// changes: every result still carries the upstream's name.
+// Via is a rule that fetches an upstream's content from a mirror. Only the
+// connection changes: every result still carries the upstream's name.
 type Via struct {
-	// The registry forms. A zero upstream stands for every registry.
+	// upstream and mirror are set in a rule for registries. A zero upstream
+	// stands for every registry.
 	upstream, mirror Prefix
-	// The URL form.
+	// fromURL and toURL are set in a rule for URLs.
 	fromURL, toURL string
 }
 
@@ -35,7 +38,7 @@ func isURL(text string) bool {
 func ParseVia(text string) (Via, error) {
 	from, to, _ := strings.Cut(text, "=")
 	if from == "" || to == "" {
-		return Via{}, invalid(text, errors.New("it lacks one of its two sides"), "UPSTREAM=MIRROR, such as ghcr.io=cache.example.com/ghcr")
+		return Via{}, invalidReference(text, errors.New("it lacks one of its two sides"), "UPSTREAM=MIRROR, such as ghcr.io=cache.example.com/ghcr")
 	}
 	if isURL(from) {
 		return parseURLVia(from, to)
@@ -43,41 +46,49 @@ func ParseVia(text string) (Via, error) {
 	var via Via
 	var err error
 	if from != "*" {
-		if via.upstream, err = ParsePrefix(from); err != nil {
+		via.upstream, err = ParsePrefix(from)
+		if err != nil {
 			return Via{}, err
 		}
 	}
-	if via.mirror, err = ParsePrefix(to); err != nil {
+	via.mirror, err = ParsePrefix(to)
+	if err != nil {
 		return Via{}, err
 	}
 	return via, nil
 }
 
 func parseURLVia(from, to string) (Via, error) {
-	folder, local := strings.CutPrefix(to, "file://")
-	if local || filepath.IsAbs(to) || !isURL(to) {
-		var err error
-		if to, err = filepath.Abs(folder); err != nil {
+	folder, isFileURL := strings.CutPrefix(to, "file://")
+	isFolder := isFileURL || filepath.IsAbs(to) || !isURL(to)
+	if isFolder {
+		absolute, err := filepath.Abs(folder)
+		if err != nil {
 			return Via{}, fmt.Errorf("find the folder %s: %w", folder, err)
 		}
+		to = absolute
 	}
-	return Via{fromURL: strings.TrimSuffix(strings.TrimRight(from, "/"), ".git"), toURL: strings.TrimRight(to, "/")}, nil
+	from = strings.TrimSuffix(strings.TrimRight(from, "/"), ".git")
+	return Via{fromURL: from, toURL: strings.TrimRight(to, "/")}, nil
 }
 
-// mapURL matches at a path boundary, so that example.com does not capture
-// example.community. Git's optional ".git" does not count.
-func (v Via) mapURL(url string) (string, bool) {
+// mapURL applies a rule for URLs. It matches only at a path boundary, so that
+// example.com does not capture example.community. Git's optional ".git" is ignored.
+func (v Via) mapURL(url string) (mapped string, matched bool) {
 	rest, found := strings.CutPrefix(url, v.fromURL)
 	if !found || v.fromURL == "" {
 		return "", false
 	}
+	// In Git's user@host:path, the colon is the boundary. Turn it into a slash.
+	namesOnlyHost := !strings.Contains(v.fromURL, "/")
 	if strings.HasSuffix(v.fromURL, ":") {
 		rest = "/" + rest
-	} else if after, ok := strings.CutPrefix(rest, ":"); ok && !strings.Contains(v.fromURL, "/") {
-		rest = "/" + after
+	} else if namesOnlyHost && strings.HasPrefix(rest, ":") {
+		rest = "/" + rest[1:]
 	}
 	rest = strings.TrimPrefix(rest, ".git")
-	if rest != "" && !strings.ContainsAny(rest[:1], "/?#") {
+	atBoundary := rest == "" || strings.ContainsAny(rest[:1], "/?#")
+	if !atBoundary {
 		return "", false
 	}
 	if strings.HasSuffix(v.toURL, ":") {
@@ -86,46 +97,58 @@ func (v Via) mapURL(url string) (string, bool) {
 	return v.toURL + rest, true
 }
 
-func (v Via) mapReference(ref Reference) (Reference, bool) {
+// mapReference applies a rule for registries.
+func (v Via) mapReference(ref Reference) (mapped Reference, matched bool) {
 	switch {
 	case v.fromURL != "":
 		return ref, false
 	case v.upstream == Prefix{}:
 		if ref.Registry == v.mirror.Registry {
-			return ref, true
+			return ref, true // the mirror is not mirrored under itself
 		}
 		return v.mirror.Mirror(ref), true
-	case dialHost(ref.Registry) != dialHost(v.upstream.Registry):
+	case transport.DialHost(ref.Registry) != transport.DialHost(v.upstream.Registry):
 		return ref, false
 	}
 	rest := "/" + ref.Repository
 	if v.upstream.Path != "" {
-		var found bool
-		if rest, found = strings.CutPrefix(ref.Repository, v.upstream.Path); !found || rest != "" && rest[0] != '/' {
+		after, found := strings.CutPrefix(ref.Repository, v.upstream.Path)
+		atBoundary := after == "" || after[0] == '/'
+		if !found || !atBoundary {
 			return ref, false
 		}
+		rest = after
 	}
-	ref.Registry, ref.Repository = v.mirror.Registry, strings.TrimPrefix(v.mirror.Path+rest, "/")
+	ref.Registry = v.mirror.Registry
+	ref.Repository = strings.TrimPrefix(v.mirror.Path+rest, "/")
 	return ref, true
 }
 
 // MapURL returns the address or local folder to fetch url from. The longest
 // matching prefix wins; with none, it is url itself.
 func (c *Client) MapURL(url string) string {
-	best, longest := url, -1
+	best := url
+	longest := -1
 	for _, via := range c.via {
-		if mapped, ok := via.mapURL(url); ok && len(via.fromURL) > longest {
-			best, longest = mapped, len(via.fromURL)
+		mapped, matched := via.mapURL(url)
+		if matched && len(via.fromURL) > longest {
+			best = mapped
+			longest = len(via.fromURL)
 		}
 	}
 	return best
 }
 
+// mapReference is [Client.MapURL] for a reference.
 func (c *Client) mapReference(ref Reference) Reference {
-	best, longest := ref, -1
+	best := ref
+	longest := -1
 	for _, via := range c.via {
-		if mapped, ok := via.mapReference(ref); ok && len(via.upstream.String()) > longest {
-			best, longest = mapped, len(via.upstream.String())
+		mapped, matched := via.mapReference(ref)
+		length := len(via.upstream.String())
+		if matched && length > longest {
+			best = mapped
+			longest = length
 		}
 	}
 	return best

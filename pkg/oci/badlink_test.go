@@ -16,11 +16,12 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/internal/transport"
 )
 
 func impatient() *Client {
 	client := clientVia()
-	client.http.Transport.(*retrying).next.(*link).patience = 500 * time.Millisecond
+	client.transport = must(transport.New(transport.Options{StallTimeout: 500 * time.Millisecond}))
 	return client
 }
 

@@ -1,0 +1,157 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+)
+
+// blobPush is the work of getting one blob into every repository that needs it.
+type blobPush struct {
+	*graphBlob
+	targets  []blobTarget
+	progress *blobProgress
+	// done is closed once every target has the blob.
+	done chan struct{}
+}
+
+type blobTarget struct {
+	repo   repository
+	lookUp lookup
+}
+
+func (p *pusher) planBlob(ctx context.Context, blob *graphBlob) *blobPush {
+	plan := &blobPush{graphBlob: blob, progress: newBlobProgress(p.Progress), done: make(chan struct{})}
+	planned := map[string]bool{}
+	for _, item := range blob.items {
+		if planned[item.To.Name()] {
+			continue
+		}
+		planned[item.To.Name()] = true
+		repo := p.client.repository(item.To)
+		look := func() (presence, error) { return p.lookUp(ctx, repo, blob.desc) }
+		// A repair's lookup downloads the whole blob, so it waits for a worker.
+		if !p.Repair {
+			look = p.startLookup(look)
+		}
+		plan.targets = append(plan.targets, blobTarget{repo: repo, lookUp: look})
+	}
+	return plan
+}
+
+// pushBlobs uploads each blob that no repository has. Mounts and checks run as
+// tasks of their own, so that the worker is free for its next upload.
+func (p *pusher) pushBlobs(ctx context.Context, graph *Graph) error {
+	return graph.eachBlob(ctx, func(workerCtx context.Context, next *graphBlob) error {
+		blob := p.blobs[next.desc.Digest]
+		having, lacking, err := blob.sortTargets()
+		if err != nil {
+			return blob.fault(err)
+		}
+		if len(having) == 0 {
+			first := lacking[0]
+			if err := p.upload(workerCtx, blob, first, nil); err != nil {
+				return blob.fault(err)
+			}
+			check := func() error { return blob.fault(p.checkWritten(ctx, first, blob.desc)) }
+			if !p.Repair {
+				p.tasks.Go(check)
+			} else if err := check(); err != nil { // it downloads the blob, so it keeps the worker
+				return err
+			}
+			having = []repository{first}
+			lacking = lacking[1:]
+		}
+		blob.progress.reach(blob.desc.Size)
+		p.startMounts(ctx, blob, having[0], lacking)
+		return nil
+	})
+}
+
+// sortTargets waits for the lookups. A repository with a damaged copy lacks the blob.
+func (b *blobPush) sortTargets() (having, lacking []repository, err error) {
+	for _, target := range b.targets {
+		found, err := target.lookUp()
+		if err != nil {
+			return nil, nil, fmt.Errorf("look for %s in %s: %w", describe(b.desc), target.repo.name, err)
+		}
+		if found == present {
+			having = append(having, target.repo)
+		} else {
+			lacking = append(lacking, target.repo)
+		}
+	}
+	return having, lacking, nil
+}
+
+// startMounts gets a blob from one repository into the others, and then closes blob.done.
+func (p *pusher) startMounts(ctx context.Context, blob *blobPush, from repository, others []repository) {
+	var (
+		pending sync.WaitGroup
+		errs    = make([]error, len(others))
+	)
+	for i, to := range others {
+		pending.Go(func() { errs[i] = p.mountOrUpload(ctx, blob, from, to) })
+	}
+	p.tasks.Go(func() error {
+		pending.Wait()
+		for _, err := range errs {
+			if err != nil {
+				return blob.fault(err)
+			}
+		}
+		close(blob.done)
+		return nil
+	})
+}
+
+// mountOrUpload returns once the blob is in the repository. The check of what
+// arrived runs as a task, beside the writing of the manifests.
+func (p *pusher) mountOrUpload(ctx context.Context, blob *blobPush, from, to repository) error {
+	mounted, session := to.mount(ctx, from, blob.desc.Digest)
+	if mounted {
+		p.writes.Add(1)
+	} else if err := p.fallbackUpload(ctx, blob, to, session); err != nil {
+		return err
+	}
+	p.tasks.Go(func() error {
+		err := p.checkWritten(ctx, to, blob.desc)
+		if mounted && errors.Is(err, errDamageStays) {
+			// The mount led to a damaged copy, which an upload may replace.
+			err = p.fallbackUpload(ctx, blob, to, nil)
+			if err == nil {
+				err = p.checkWritten(ctx, to, blob.desc)
+			}
+		}
+		return blob.fault(err)
+	})
+	return nil
+}
+
+func (p *pusher) fallbackUpload(ctx context.Context, blob *blobPush, to repository, session *url.URL) error {
+	p.fallbackUploads <- struct{}{}
+	defer func() { <-p.fallbackUploads }()
+	return p.upload(ctx, blob, to, session)
+}
+
+// upload sends the blob's bytes. session is nil unless a refused mount has opened one.
+func (p *pusher) upload(ctx context.Context, blob *blobPush, to repository, session *url.URL) error {
+	u := &upload{
+		repo:    to,
+		desc:    blob.desc,
+		session: session,
+		source:  &uploadSource{store: blob.items[0].Store, desc: blob.desc, progress: blob.progress},
+		arrived: func(ctx context.Context) (bool, error) {
+			found, err := p.lookUp(ctx, to, blob.desc)
+			return found == present, err
+		},
+	}
+	if err := u.run(ctx); err != nil {
+		return err
+	}
+	p.bytes.Add(blob.desc.Size - u.resumedAt)
+	p.writes.Add(1)
+	return nil
+}
