@@ -22,47 +22,92 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports go one way: each layer may use only those before it.
+    # Imports go one way. A layer may import its own packages and those of the
+    # layers before it; docs/architecture.md has the same table. A new package
+    # can be imported once it is listed here.
     depguard:
       rules:
-        oci:
-          files: ["**/pkg/oci/**", "!$test"]
-          deny:
-            - {pkg: github.com/bundle/bundle/pkg/blueprint, desc: it is a later layer}
-            - &sign {pkg: github.com/bundle/bundle/pkg/sign, desc: it is a later layer}
-            - &release {pkg: github.com/bundle/bundle/pkg/release, desc: it is a later layer}
-            - &airgap {pkg: github.com/bundle/bundle/pkg/airgap, desc: it is a later layer}
-            - &serve {pkg: github.com/bundle/bundle/internal/serve, desc: it is a later layer}
-            - &render {pkg: github.com/bundle/bundle/internal/render, desc: it is a later layer}
-            - &upstream {pkg: github.com/bundle/bundle/internal/upstream, desc: it is a later layer}
-            - &pack {pkg: github.com/bundle/bundle/pkg/pack, desc: it is a later layer}
-            - &flux {pkg: github.com/bundle/bundle/pkg/flux, desc: it is a later layer}
-            - &nodes {pkg: github.com/bundle/bundle/internal/nodes, desc: it is a later layer}
-            - &ui {pkg: github.com/bundle/bundle/internal/ui, desc: it is a later layer}
-        blueprint:
-          files: ["**/pkg/blueprint/**", "!$test"]
-          deny: [*sign, *release, *airgap, *serve, *render, *upstream, *pack, *flux, *nodes, *ui]
-        sign:
-          files: ["**/pkg/sign/**", "!$test"]
-          deny: [*release, *airgap, *serve, *render, *upstream, *pack, *flux, *nodes, *ui]
+        words:
+          files: ["**/internal/object/**", "**/internal/redact/**", "**/internal/yamlfile/**", "**/internal/diff/**", "**/internal/memo/**", "!$test"]
+          list-mode: lax
+          deny: &later [{pkg: github.com/bundle/bundle, desc: it is in a later layer}]
+          allow: [
+            &object github.com/bundle/bundle/internal/object,
+            &redact github.com/bundle/bundle/internal/redact,
+            &yamlfile github.com/bundle/bundle/internal/yamlfile,
+            &diff github.com/bundle/bundle/internal/diff,
+            &memo github.com/bundle/bundle/internal/memo,
+          ]
+        registries:
+          files: ["**/internal/transport/**", "**/pkg/oci/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo,
+            &transport github.com/bundle/bundle/internal/transport,
+            &oci github.com/bundle/bundle/pkg/oci,
+          ]
         release:
-          files: ["**/pkg/release/**", "!$test"]
-          deny: [*airgap, *serve, *render, *upstream, *pack, *flux, *nodes, *ui]
-        airgap:
-          files: ["**/pkg/airgap/**", "**/internal/serve/**", "!$test"]
-          deny: [*render, *upstream, *pack, *flux, *nodes, *ui]
-        render:
-          files: ["**/internal/render/**", "!$test"]
-          deny: [*upstream, *pack, *flux, *nodes, *ui]
-        upstream:
-          files: ["**/internal/upstream/**", "**/internal/evidence/**", "!$test"]
-          deny: [*pack, *flux, *nodes, *ui]
-        pack:
-          files: ["**/pkg/pack/**", "!$test"]
-          deny: [*flux, *nodes, *ui]
-        flux:
-          files: ["**/pkg/flux/**", "**/internal/kube/**", "**/internal/diff/**", "!$test"]
-          deny: [*nodes, *ui]
+          files: ["**/pkg/sign/**", "**/internal/sigset/**", "**/pkg/release/**", "**/pkg/airgap/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci,
+            &sign github.com/bundle/bundle/pkg/sign,
+            &sigset github.com/bundle/bundle/internal/sigset,
+            &release github.com/bundle/bundle/pkg/release,
+            &airgap github.com/bundle/bundle/pkg/airgap,
+          ]
+        source:
+          files: ["**/pkg/blueprint/**", "**/internal/lock/**", "**/internal/scaffold/**", "**/internal/source/**", "**/internal/chart/**", "**/internal/olm/**", "**/internal/evidence/**", "**/internal/upstream/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap,
+            &blueprint github.com/bundle/bundle/pkg/blueprint,
+            &lock github.com/bundle/bundle/internal/lock,
+            &scaffold github.com/bundle/bundle/internal/scaffold,
+            &source github.com/bundle/bundle/internal/source,
+            &chart github.com/bundle/bundle/internal/chart,
+            &olm github.com/bundle/bundle/internal/olm,
+            &evidence github.com/bundle/bundle/internal/evidence,
+            &upstream github.com/bundle/bundle/internal/upstream,
+          ]
+        rendering:
+          files: ["**/internal/images/**", "**/internal/render/**", "**/internal/redirect/**", "**/internal/emit/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream,
+            &images github.com/bundle/bundle/internal/images,
+            &render github.com/bundle/bundle/internal/render,
+            &redirect github.com/bundle/bundle/internal/redirect,
+            &emit github.com/bundle/bundle/internal/emit,
+          ]
+        connected-side:
+          files: ["**/pkg/pack/**", "**/internal/inspect/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit,
+            &pack github.com/bundle/bundle/pkg/pack,
+            &inspect github.com/bundle/bundle/internal/inspect,
+          ]
+        site:
+          files: ["**/internal/serve/**", "**/internal/nodes/**", "**/internal/kube/**", "**/internal/cluster/**", "**/pkg/flux/**", "!$test"]
+          list-mode: lax
+          deny: *later
+          allow: [
+            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit, *pack, *inspect,
+            &serve github.com/bundle/bundle/internal/serve,
+            &nodes github.com/bundle/bundle/internal/nodes,
+            &kube github.com/bundle/bundle/internal/kube,
+            &cluster github.com/bundle/bundle/internal/cluster,
+            &flux github.com/bundle/bundle/pkg/flux,
+          ]
         cli:
           files: ["$all", "!**/cmd/bundle/**"]
           deny:
