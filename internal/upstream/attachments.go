@@ -17,7 +17,7 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// Pin is the answer that a request has had in this run.
+// Pin is what a request was resolved to in this run.
 func (f *Fetcher) Pin(request lock.Request) lock.Pin {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -30,13 +30,15 @@ func URL(request lock.Request) string {
 	return strings.TrimSuffix(strings.TrimRight(address, "/")+"/"+request.Chart, "/")
 }
 
-// InRegistry reports whether what a request asks for can have attachments.
+// InRegistry reports whether a request is for content in an OCI registry. Only
+// that can have attachments: signatures, attestations and SBOMs.
 func InRegistry(request lock.Request) bool {
 	return request.Kind == lock.Image || strings.HasPrefix(request.From, sourcev1.OCIRepositoryPrefix)
 }
 
-// home is the repository of a request that is [InRegistry], with the tag of an image that is pulled by one.
-func (f *Fetcher) home(request lock.Request) (oci.Reference, error) {
+// referenceOf is the repository of a request that is [InRegistry]. It has a tag
+// only for an image that is pulled by tag.
+func (f *Fetcher) referenceOf(request lock.Request) (oci.Reference, error) {
 	if request.Kind != lock.Image {
 		return f.repository(URL(request), false)
 	}
@@ -47,41 +49,47 @@ func (f *Fetcher) home(request lock.Request) (oci.Reference, error) {
 	return ref, err
 }
 
+// survey finds out, once for each repository, how its attachments can be listed.
 func (f *Fetcher) survey(ctx context.Context, ref oci.Reference) (oci.Survey, error) {
 	return f.surveys.GetContext(ctx, ref.Name(), func() (oci.Survey, error) { return f.client.Survey(ctx, ref), ctx.Err() })
 }
 
-// Expect starts on what [Fetcher.Attachments] can ask before the digest is known.
+// Expect saves [Fetcher.Attachments] a round trip. It starts, in the background,
+// the requests that don't need the digest.
 func (f *Fetcher) Expect(ctx context.Context, request lock.Request) {
-	if _, kept := f.kept("", request); !kept && !f.opts.Frozen && InRegistry(request) {
-		if ref, err := f.home(request); err == nil {
-			go f.survey(ctx, ref) //nolint:errcheck // it fails only once the run is over
-		}
+	_, locked := f.lockedPin("", request)
+	if locked || f.opts.Frozen || !InRegistry(request) {
+		return
+	}
+	if ref, err := f.referenceOf(request); err == nil {
+		go f.survey(ctx, ref) //nolint:errcheck // it fails only once the run is over
 	}
 }
 
-// Attachments pins the signatures, attestations and SBOMs of what an earlier
-// request got, and of all in its index. A pin that the lock keeps is not added to.
+// Attachments finds and pins the signatures, attestations and SBOMs of what an
+// earlier request fetched. For an index it covers each platform's image too.
+// Where the lock pins the request, the lock's list is taken and nothing is added.
 func (f *Fetcher) Attachments(ctx context.Context, request lock.Request) ([]lock.Attachment, error) {
-	pin := f.Pin(request)
 	if !InRegistry(request) {
 		return nil, nil
-	} else if locked, kept := f.kept("", request); kept && locked.Digest == pin.Digest {
-		return f.attach(pin, locked.Attachments), nil
 	}
-	ref, err := f.home(request)
+	pin := f.Pin(request)
+	if locked, ok := f.lockedPin("", request); ok && locked.Digest == pin.Digest {
+		return f.recordAttachments(pin, locked.Attachments), nil
+	}
+	ref, err := f.referenceOf(request)
 	if err != nil {
 		return nil, err
 	}
 	repository := ref.WithTag("")
 	at := repository
 	at.Digest = pin.Digest
-	attachments, err := f.found.GetContext(ctx, at, func() ([]lock.Attachment, error) {
+	attachments, err := f.attachments.GetContext(ctx, at, func() ([]lock.Attachment, error) {
 		survey, err := f.survey(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
-		s := &search{Fetcher: f, repository: repository, survey: survey, visited: map[digest.Digest]bool{}}
+		s := &attachmentSearch{Fetcher: f, repository: repository, survey: survey, visited: map[digest.Digest]bool{}}
 		s.group, s.ctx = errgroup.WithContext(ctx)
 		s.group.Go(func() error {
 			root, err := f.pinnedRoot(s.ctx, request, at)
@@ -99,10 +107,10 @@ func (f *Fetcher) Attachments(ctx context.Context, request lock.Request) ([]lock
 	if err != nil {
 		return nil, fmt.Errorf("%s: look for its signatures: %w", request, err)
 	}
-	return f.attach(pin, attachments), nil
+	return f.recordAttachments(pin, attachments), nil
 }
 
-func (f *Fetcher) attach(pin lock.Pin, attachments []lock.Attachment) []lock.Attachment {
+func (f *Fetcher) recordAttachments(pin lock.Pin, attachments []lock.Attachment) []lock.Attachment {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	pin.Attachments = attachments
@@ -110,18 +118,19 @@ func (f *Fetcher) attach(pin lock.Pin, attachments []lock.Attachment) []lock.Att
 	return attachments
 }
 
-// pinnedRoot is the manifest that a request got, which is still in memory.
+// pinnedRoot is the manifest that a request was resolved to. It costs no request
+// to the registry, since resolving has left it in memory or in the cache.
 func (f *Fetcher) pinnedRoot(ctx context.Context, request lock.Request, at oci.Reference) (oci.Artifact, error) {
 	if root, ok := f.roots.Load(request); ok {
 		artifact, _ := root.(oci.Artifact)
 		return artifact, nil
 	}
-	root, _, err := f.anyManifest(ctx, at.WithTag(""), at.Digest)
+	root, _, err := f.manifestOrIndex(ctx, at.WithTag(""), at.Digest)
 	return root, err
 }
 
-// anyManifest reads a manifest or an index through the cache.
-func (f *Fetcher) anyManifest(ctx context.Context, repository oci.Reference, sum digest.Digest) (oci.Artifact, ocispec.Manifest, error) {
+// manifestOrIndex reads a manifest or an index through the cache.
+func (f *Fetcher) manifestOrIndex(ctx context.Context, repository oci.Reference, sum digest.Digest) (oci.Artifact, ocispec.Manifest, error) {
 	var document struct {
 		ocispec.Manifest
 		Manifests []ocispec.Descriptor `json:"manifests"`

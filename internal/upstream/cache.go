@@ -8,8 +8,9 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// cache is a folder of files named after their content. It only ever saves
-// work: what can't be read is absent, and what can't be written is dropped.
+// cache is a folder of files that are named after their content. It only saves
+// work, so its errors are ignored: a file that can't be read counts as absent,
+// and one that can't be written is fetched again next time.
 type cache struct{ dir string }
 
 func newCache(dir string) cache {
@@ -18,11 +19,14 @@ func newCache(dir string) cache {
 
 // DefaultCacheDir is $BUNDLE_CACHE, or else in the user's cache folder. It is empty if there is neither.
 func DefaultCacheDir() string {
-	dir := os.Getenv("BUNDLE_CACHE")
-	if base, err := os.UserCacheDir(); dir == "" && err == nil {
-		dir = filepath.Join(base, "bundle")
+	if dir := os.Getenv("BUNDLE_CACHE"); dir != "" {
+		return dir
 	}
-	return dir
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, "bundle")
 }
 
 func (c cache) blob(want digest.Digest) ([]byte, bool) {
@@ -54,7 +58,11 @@ func (c cache) write(kind, name string, data []byte) {
 		return
 	}
 	_, err = file.Write(data)
-	if cmp.Or(err, file.Close()) != nil || os.Rename(file.Name(), filepath.Join(folder, name)) != nil {
+	err = cmp.Or(err, file.Close())
+	if err == nil {
+		err = os.Rename(file.Name(), filepath.Join(folder, name))
+	}
+	if err != nil {
 		_ = os.Remove(file.Name())
 	}
 }

@@ -21,13 +21,16 @@ const catalogs = "catalogs-1"
 func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (olm.Catalog, error) {
 	key := func(image digest.Digest) string { return digest.FromString(image.String() + " " + dir).Encoded() }
 	request := lock.Request{Kind: lock.Image, From: ref.String()}
-	pin, kept := f.kept("", request)
-	if !kept {
+	pin, locked := f.lockedPin("", request)
+	if !locked {
 		pin = lock.Pin{Request: request}
 	}
-	if pin.Digest = cmp.Or(pin.Digest, ref.Digest); !pin.Skipped && (kept || !f.opts.Frozen) {
+	// With the digest known, from the lock or from the name, a cached catalog needs no registry.
+	pin.Digest = cmp.Or(pin.Digest, ref.Digest)
+	allowed := locked || !f.opts.Frozen
+	if allowed && !pin.Skipped {
 		if catalog, ok := f.cache.catalog(key(pin.Digest)); ok {
-			f.use("", pin)
+			f.recordPin("", pin)
 			return catalog, nil
 		}
 	}
@@ -38,7 +41,7 @@ func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (o
 	if catalog, ok := f.cache.catalog(key(image.Descriptor.Digest)); ok {
 		return catalog, nil
 	}
-	catalog, err := transfer(ctx, f, func() (olm.Catalog, error) { return olm.Read(ctx, image, dir) })
+	catalog, err := withSlot(ctx, f, func() (olm.Catalog, error) { return olm.Read(ctx, image, dir) })
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +51,8 @@ func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (o
 	return catalog, nil
 }
 
-// catalog checks the digest on the file's first line, since its name is not its content's.
+// catalog reads a cached catalog. The file is named after the image and not after
+// its own content, so its first line holds the digest of the rest.
 func (c cache) catalog(key string) (catalog olm.Catalog, ok bool) {
 	file, _ := c.read(catalogs, key)
 	sum, data, _ := bytes.Cut(file, []byte("\n"))

@@ -22,7 +22,7 @@ import (
 // Chart takes the highest version in a range from an HTTP or OCI repository.
 func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.HelmRepositorySpec, chartName, versions string) (*source.Chart, error) {
 	address := strings.TrimRight(repository.URL, "/")
-	request := lock.Request{Kind: lock.Chart, From: public(address), Chart: chartName, Ref: cmp.Or(versions, "*")}
+	request := lock.Request{Kind: lock.Chart, From: withoutCredentials(address), Chart: chartName, Ref: cmp.Or(versions, "*")}
 	f.addresses.LoadOrStore(request, address)
 	resolve := func() (lock.Pin, error) { return f.resolveHTTPChart(ctx, address, request) }
 	load := func(pin lock.Pin) (*source.Chart, error) { return f.loadHTTPChart(ctx, address, pin) }
@@ -40,7 +40,7 @@ func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.He
 			return chart.FromLayer(layer)
 		}
 	}
-	return pinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Chart, error) {
+	return fetchPinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Chart, error) {
 		return f.charts.GetContext(ctx, request, func() (*source.Chart, error) {
 			loaded, err := load(pin)
 			if err == nil {
@@ -58,13 +58,13 @@ func (f *Fetcher) resolveOCIChart(ctx context.Context, repository oci.Reference,
 			return lock.Pin{}, err
 		}
 		// Helm lists only the tags that are strict versions, so a range never finds "v1.2.3".
-		offered := slices.DeleteFunc(chartVersions(tags), func(tag string) bool {
+		available := slices.DeleteFunc(chartVersions(tags), func(tag string) bool {
 			_, err := semver.StrictNewVersion(tag)
 			return err != nil
 		})
-		best, err := highest(version, offered)
+		best, err := highestInRange(version, available)
 		if err != nil {
-			if loose, _ := highest(version, chartVersions(tags)); loose != nil {
+			if loose, _ := highestInRange(version, chartVersions(tags)); loose != nil {
 				err = fmt.Errorf("%w. Flux finds a tag such as %s only when it is asked for exactly", err, loose[0])
 			}
 			return lock.Pin{}, err
@@ -87,13 +87,13 @@ func chartVersions(tags []string) []string {
 }
 
 func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, request lock.Request) (lock.Pin, error) {
-	entry, archive, err := f.lookUp(ctx, repository, request.Chart, request.Ref)
+	entry, archive, err := f.findInIndex(ctx, repository, request.Chart, request.Ref)
 	if err != nil {
 		return lock.Pin{}, err
 	}
 	pin := lock.Pin{Version: entry.Version, Digest: digest.Digest("sha256:" + strings.ToLower(strings.TrimPrefix(entry.Digest, "sha256:")))}
-	if archive.portable {
-		pin.Archive = public(archive.url)
+	if archive.lockable {
+		pin.Archive = withoutCredentials(archive.url)
 	}
 	download := func() ([]byte, error) { return f.download(ctx, archive.url, repository) }
 	if pin.Digest.Validate() != nil { // the digest is optional
@@ -103,23 +103,24 @@ func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, reque
 		}
 		pin.Digest = digest.FromBytes(data)
 	}
-	if _, err := f.blob(ctx, public(repository), pin.Digest, download); errors.Is(err, ErrMismatch) {
+	_, err = f.blob(ctx, withoutCredentials(repository), pin.Digest, download)
+	if errors.Is(err, ErrMismatch) {
 		return pin, fmt.Errorf("version %s is not the archive that the repository's index lists: %w", pin.Version, err)
-	} else if err != nil {
-		return pin, err
 	}
-	return pin, nil
+	return pin, err
 }
 
 func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock.Pin) (*source.Chart, error) {
 	data, err := f.blob(ctx, pin.From, pin.Digest, func() ([]byte, error) {
 		if pin.Archive != "" {
-			if data, err := f.download(ctx, pin.Archive, repository); err == nil && pin.Digest.Algorithm().FromBytes(data) == pin.Digest {
+			data, err := f.download(ctx, pin.Archive, repository)
+			if err == nil && pin.Digest.Algorithm().FromBytes(data) == pin.Digest {
 				return data, nil
 			}
 		}
-		// Archives move, and a mirror may keep them elsewhere. The digest decides.
-		_, archive, err := f.lookUp(ctx, repository, pin.Chart, pin.Version)
+		// The archive may have moved since it was pinned, or a mirror may keep it
+		// elsewhere, so ask the index. The pinned digest is checked either way.
+		_, archive, err := f.findInIndex(ctx, repository, pin.Chart, pin.Version)
 		if err != nil {
 			return nil, err
 		}
@@ -133,11 +134,12 @@ func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock
 
 type archiveLocation struct {
 	url string
-	// portable says that the URL holds no secret and names no mirror, and so may go in a lock.
-	portable bool
+	// lockable says that the URL holds no secret and names no mirror, and so may go in a lock.
+	lockable bool
 }
 
-func (f *Fetcher) lookUp(ctx context.Context, repository, chartName, versions string) (entry indexEntry, archive archiveLocation, err error) {
+// findInIndex picks a chart's version from a Helm repository's index.yaml.
+func (f *Fetcher) findInIndex(ctx context.Context, repository, chartName, versions string) (entry indexEntry, archive archiveLocation, err error) {
 	indexURL, err := resolveURL(repository, "index.yaml")
 	if err != nil {
 		return entry, archive, err
@@ -149,19 +151,23 @@ func (f *Fetcher) lookUp(ctx context.Context, repository, chartName, versions st
 	if err != nil {
 		return entry, archive, err
 	}
-	if entry, err = listing.find(chartName, versions); err != nil {
+	entry, err = listing.find(chartName, versions)
+	if err != nil {
 		return entry, archive, err
 	}
 	if len(entry.URLs) == 0 {
 		return entry, archive, fmt.Errorf("%w: the index gives no URL for version %s", source.ErrNoMatch, entry.Version)
 	}
-	archive, err = f.locate(repository, entry.URLs[0])
+	archive, err = f.archiveURL(repository, entry.URLs[0])
 	return entry, archive, err
 }
 
-// locate puts an index's link in the upstream's terms, also where a mirror has rewritten it.
-func (f *Fetcher) locate(repository, link string) (archiveLocation, error) {
-	if mirror, local := f.mirror(repository); mirror != repository && !local {
+// archiveURL resolves a link of an index against the repository's own URL. A
+// mirror may have rewritten the link to point at itself. That is undone where
+// possible, so that the lock is the same with and without --via.
+func (f *Fetcher) archiveURL(repository, link string) (archiveLocation, error) {
+	mirror, local := f.applyVia(repository)
+	if mirror != repository && !local {
 		home, err := resolveURL(mirror, ".")
 		if err != nil {
 			return archiveLocation{}, err
@@ -182,7 +188,7 @@ func (f *Fetcher) locate(repository, link string) (archiveLocation, error) {
 	if err != nil {
 		return archiveLocation{}, err
 	}
-	return archiveLocation{url: target.String(), portable: target.RawQuery == ""}, nil
+	return archiveLocation{url: target.String(), lockable: target.RawQuery == ""}, nil
 }
 
 // resolveURL follows Helm: a repository's URL is a folder, whose query goes with every relative link.
@@ -193,7 +199,7 @@ func resolveURL(repository, link string) (*url.URL, error) {
 	}
 	parsed, err := url.Parse(link)
 	if err != nil {
-		return nil, fmt.Errorf("the index links to %q, which is no URL", public(link))
+		return nil, fmt.Errorf("the index links to %q, which is no URL", withoutCredentials(link))
 	}
 	resolved := base.JoinPath("/").ResolveReference(parsed)
 	if !parsed.IsAbs() && base.RawQuery != "" {

@@ -20,7 +20,7 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// ErrNoEvidence marks an upstream which has answered that it has no signature to offer.
+// ErrNoEvidence means that the upstream was reached, and has no signature for the content.
 var ErrNoEvidence = errors.New("it is not signed")
 
 const provenanceMediaType = "application/vnd.cncf.helm.chart.provenance.v1.prov"
@@ -29,67 +29,76 @@ const provenanceMediaType = "application/vnd.cncf.helm.chart.provenance.v1.prov"
 func (f *Fetcher) Attachment(ctx context.Context, request lock.Request, pinned lock.Attachment) (artifact oci.Artifact, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("%s: attachment %.19s: %w", request, pinned.Digest, f.explain(f.Pin(request), err))
+			err = fmt.Errorf("%s: attachment %.19s: %w", request, pinned.Digest, f.withUpdateAdvice(f.Pin(request), err))
 		}
 	}()
-	ref, err := f.home(request)
+	ref, err := f.referenceOf(request)
 	if err != nil {
 		return artifact, err
 	}
 	repository := ref.WithTag("")
 	isMember := pinned.Suffix == release.SignatureSuffix || pinned.Suffix == release.AttestationSuffix
-	// No registry has a member's manifest. It is found again in the set, which may have grown.
-	if _, cached := f.cache.blob(pinned.Digest); isMember && !cached {
+	// Under a .sig or .att tag, cosign keeps all signatures in one manifest, a layer
+	// each. The lock pins each by the digest of a manifest with that layer alone,
+	// which no registry has. So it is made again from what the tag holds now.
+	_, cached := f.cache.blob(pinned.Digest)
+	if isMember && !cached {
 		members, err := f.members(ctx, repository, cosignTag(pinned.Subject, pinned.Suffix), func(ctx context.Context, tag string) (oci.Artifact, error) {
 			return f.client.Resolve(ctx, repository.WithTag(tag))
 		})
 		if err != nil {
 			return artifact, err
-		} else if !slices.ContainsFunc(members, func(member oci.Artifact) bool { return member.Descriptor.Digest == pinned.Digest }) {
+		}
+		isPinned := func(member oci.Artifact) bool { return member.Descriptor.Digest == pinned.Digest }
+		if !slices.ContainsFunc(members, isPinned) {
 			return artifact, fmt.Errorf("%w: the upstream has withdrawn it", source.ErrNoMatch)
 		}
 	}
-	if artifact, _, err = f.anyManifest(ctx, repository, pinned.Digest); err != nil || !isMember {
+	artifact, _, err = f.manifestOrIndex(ctx, repository, pinned.Digest)
+	if err != nil || !isMember {
 		return artifact, err
 	}
 	members, err := release.Members(ctx, artifact)
 	if err != nil || len(members) != 1 {
-		return artifact, errors.Join(err, fmt.Errorf("%w: it is no member of a set", ErrMismatch))
+		return artifact, errors.Join(err, fmt.Errorf("%w: it should hold exactly one signature or attestation", ErrMismatch))
 	}
 	return members[0], nil
 }
 
-// members reads the set under a tag once, and keeps its members' manifests.
+// members reads a .sig or .att tag once, and caches a manifest for each signature under it.
 func (f *Fetcher) members(ctx context.Context, repository oci.Reference, tag string, resolve func(context.Context, string) (oci.Artifact, error)) ([]oci.Artifact, error) {
-	return f.sets.GetContext(ctx, repository.WithTag(tag), func() ([]oci.Artifact, error) {
+	return f.signatureSets.GetContext(ctx, repository.WithTag(tag), func() ([]oci.Artifact, error) {
 		set, err := resolve(ctx, tag)
 		if errors.Is(err, oci.ErrNotFound) {
 			return nil, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		members, err := release.Members(ctx, set)
 		for _, member := range members {
-			err = errors.Join(err, f.keep(ctx, repository, member))
+			err = errors.Join(err, f.cacheManifest(ctx, repository, member))
 		}
 		return members, err
 	})
 }
 
-// keep puts a manifest that is in hand where it will be looked for by digest.
-func (f *Fetcher) keep(ctx context.Context, repository oci.Reference, artifact oci.Artifact) error {
+// cacheManifest stores a manifest that was fetched by tag, so that reading it by digest costs no request.
+func (f *Fetcher) cacheManifest(ctx context.Context, repository oci.Reference, artifact oci.Artifact) error {
 	_, err := f.blob(ctx, repository.Name(), artifact.Descriptor.Digest, func() ([]byte, error) {
 		return oci.ReadAll(ctx, artifact.Store, artifact.Descriptor)
 	})
 	return err
 }
 
-// Locked reports whether the lock has answered a request.
+// Locked reports whether the lock pins a request, and gives the name by which
+// `bundle lock --update` moves that pin.
 func (f *Fetcher) Locked(request lock.Request) (name string, locked bool) {
-	pin, locked := f.kept("", request)
+	pin, locked := f.lockedPin("", request)
 	return shortName(pin), locked
 }
 
+// address is the URL of an earlier request as the repository wrote it, with any login.
 func (f *Fetcher) address(request lock.Request) string {
 	stored, _ := f.addresses.Load(request)
 	address, _ := stored.(string)
@@ -98,38 +107,45 @@ func (f *Fetcher) address(request lock.Request) string {
 
 // Provenance reads the Helm provenance of a chart that an earlier request got.
 func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provenance []byte, err error) {
-	pin := f.Pin(request)
 	if InRegistry(request) {
-		repository, err := f.home(request)
-		if err != nil {
-			return nil, err
-		}
-		_, manifest, err := f.manifest(ctx, repository, pin.Digest)
-		for i := 0; err == nil && i < len(manifest.Layers); i++ {
-			if layer := manifest.Layers[i]; layer.MediaType == provenanceMediaType {
-				provenance, err = cachedStore{f, repository}.read(ctx, layer)
-			}
-		}
-		if err == nil && provenance == nil {
-			err = fmt.Errorf("%w: it has no provenance layer", ErrNoEvidence)
-		}
-		return provenance, err
+		return f.provenanceLayer(ctx, request)
 	}
+	pin := f.Pin(request)
 	repository := f.address(request)
 	location := archiveLocation{url: pin.Archive}
 	if location.url == "" {
-		if _, location, err = f.lookUp(ctx, repository, pin.Chart, pin.Version); err != nil {
+		if _, location, err = f.findInIndex(ctx, repository, pin.Chart, pin.Version); err != nil {
 			return nil, err
 		}
 	}
 	file, query, hasQuery := strings.Cut(location.url, "?")
-	if file += ".prov"; hasQuery {
+	file += ".prov"
+	if hasQuery {
 		file += "?" + query
 	}
-	if provenance, err = f.download(ctx, file, repository); errors.Is(err, source.ErrNoMatch) {
+	provenance, err = f.download(ctx, file, repository)
+	if errors.Is(err, source.ErrNoMatch) {
 		err = fmt.Errorf("%w: its repository has no .prov file for it", ErrNoEvidence)
 	}
 	return provenance, err
+}
+
+// provenanceLayer reads the provenance of a chart in a registry, where it is a layer beside the chart's.
+func (f *Fetcher) provenanceLayer(ctx context.Context, request lock.Request) ([]byte, error) {
+	repository, err := f.referenceOf(request)
+	if err != nil {
+		return nil, err
+	}
+	_, manifest, err := f.imageManifest(ctx, repository, f.Pin(request).Digest)
+	if err != nil {
+		return nil, err
+	}
+	for _, layer := range manifest.Layers {
+		if layer.MediaType == provenanceMediaType {
+			return cachedStore{f, repository}.read(ctx, layer)
+		}
+	}
+	return nil, fmt.Errorf("%w: it has no provenance layer", ErrNoEvidence)
 }
 
 // Commit is the commit that an earlier request got.
@@ -160,26 +176,35 @@ func (f *Fetcher) Tag(ctx context.Context, request lock.Request) (*object.Tag, e
 	}
 	ref := refs[tagPrefix+name]
 	if ref.commit.String() != pin.Commit {
-		return nil, f.explain(pin, fmt.Errorf("%w: the tag %s no longer leads to the commit", ErrMismatch, name))
-	} else if ref.object == ref.commit {
-		return nil, fmt.Errorf("%w: the tag %s is a lightweight one", ErrNoEvidence, name)
+		return nil, f.withUpdateAdvice(pin, fmt.Errorf("%w: the tag %s no longer leads to the commit", ErrMismatch, name))
 	}
-	var objects storer.Storer = memory.NewStorage()
-	if folder, local := f.mirror(address); local {
-		repository, err := openLocal(folder)
-		if err != nil {
-			return nil, err
-		}
-		objects = repository.Storer
-	} else if err := f.withSession(ctx, address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
-		return fetchPack(ctx, session, advertised, objects, true, ref.object)
-	}); err != nil {
+	if ref.object == ref.commit {
+		return nil, fmt.Errorf("%w: the tag %s is a lightweight tag, which has no signature", ErrNoEvidence, name)
+	}
+	objects, err := f.tagObjects(ctx, address, ref.object)
+	if err != nil {
 		return nil, err
 	}
 	tag, err := object.GetTag(objects, ref.object)
-	// The list of references is the server's word. Only the tag itself is signed.
+	// The server's list of references is not signed, so check the name and the
+	// commit that the signed tag object itself gives.
 	if err == nil && (tag.Target != ref.commit || tag.Name != name) {
 		err = fmt.Errorf("%w: the tag %s was made as %s, for %s", ErrMismatch, name, tag.Name, tag.Target)
 	}
 	return tag, err
+}
+
+// tagObjects is a store that has an annotated tag: a local clone's, or else one that is fetched.
+func (f *Fetcher) tagObjects(ctx context.Context, address string, tag plumbing.Hash) (storer.Storer, error) {
+	if folder, local := f.applyVia(address); local {
+		repository, err := openLocal(folder)
+		if err != nil {
+			return nil, err
+		}
+		return repository.Storer, nil
+	}
+	objects := memory.NewStorage()
+	return objects, f.withSession(ctx, address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
+		return fetchPack(ctx, session, advertised, objects, true, tag)
+	})
 }

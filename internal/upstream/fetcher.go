@@ -1,8 +1,11 @@
-// Package upstream fetches the Git commits, OCI artifacts, charts and files that
-// a Flux repository names, choosing as source-controller would, and pins each choice.
+// Package upstream fetches the Git commits, OCI artifacts, charts, images and
+// files that a Flux repository names. Where a name leaves a choice, as a branch
+// or a version range does, it chooses as source-controller would.
 //
-// Every request takes two steps. It becomes a pin, from the lock or by asking the
-// upstream; then the pin becomes content, from the cache or by fetching it.
+// Every request takes two steps. First it is resolved to a pin, which is a
+// commit or a digest: the lock's if it has one, or else the upstream's current
+// one. Then the pinned content is read, from the cache or from the upstream.
+// The pins that a run has used are what `bundle lock` writes.
 package upstream
 
 import (
@@ -22,7 +25,7 @@ import (
 var (
 	// ErrStale marks a lock whose pins are not the ones that the repository needs.
 	ErrStale = errors.New(lock.FileName + " is out of date")
-	// ErrSkipped marks a guessed image that is not to be had.
+	// ErrSkipped marks a name that looked like an image, and that no registry serves.
 	ErrSkipped = errors.New("skipped")
 	// ErrMismatch marks content that is not what its digest says.
 	ErrMismatch = errors.New("content does not match its digest")
@@ -45,36 +48,39 @@ type Options struct {
 	Update []string
 }
 
-// Fetcher is a [source.Fetcher] for one run. It remembers every answer, and
-// callers must not change what it returns.
+// Fetcher is a [source.Fetcher] for one run. It fetches each thing once and
+// gives all callers the same value, so they must not change what it returns.
 type Fetcher struct {
-	client    *oci.Client
-	opts      Options
-	cache     cache
-	locked    map[lock.Request]lock.Pin
-	logins    func() (logins, error)
-	transfers chan struct{}
+	client *oci.Client
+	opts   Options
+	cache  cache
+	locked map[lock.Request]lock.Pin
+	logins func() (logins, error)
+	// slots has a token for each request in flight.
+	slots chan struct{}
 
-	pins      memo.Map[lock.Request, lock.Pin]
-	downloads memo.Map[string, []byte]
-	indexes   memo.Map[string, *index]
-	tags      memo.Map[string, []string]
-	resolved  memo.Map[oci.Reference, oci.Artifact]
-	blobs     memo.Map[blobKey, []byte]
-	images    memo.Map[imageKey, lookup]
-	charts    memo.Map[lock.Request, *source.Chart]
-	gitRefs   memo.Map[string, gitRefs]
-	commits   memo.Map[commitKey, *gitCommit]
-	snapshots memo.Map[snapshotKey, *source.Snapshot]
-	surveys   memo.Map[string, oci.Survey]
-	found     memo.Map[oci.Reference, []lock.Attachment]
-	sets      memo.Map[oci.Reference, []oci.Artifact]
+	// These hold the result of each distinct request.
+	pins          memo.Map[lock.Request, lock.Pin]
+	downloads     memo.Map[string, []byte]
+	indexes       memo.Map[string, *index]
+	tags          memo.Map[string, []string]
+	resolved      memo.Map[oci.Reference, oci.Artifact]
+	blobs         memo.Map[blobKey, []byte]
+	images        memo.Map[imageKey, lookup]
+	charts        memo.Map[lock.Request, *source.Chart]
+	gitRefs       memo.Map[string, gitRefs]
+	commits       memo.Map[commitKey, *gitCommit]
+	snapshots     memo.Map[snapshotKey, *source.Snapshot]
+	surveys       memo.Map[string, oci.Survey]
+	attachments   memo.Map[oci.Reference, []lock.Attachment]
+	signatureSets memo.Map[oci.Reference, []oci.Artifact]
 	// addresses has each request's URL as it was written, with any login.
 	addresses sync.Map
 	// roots has the manifest that each request for an image got.
 	roots sync.Map
 
-	mu   sync.Mutex
+	mu sync.Mutex
+	// used has the pin of each request so far.
 	used map[lock.Request]lock.Pin
 }
 
@@ -83,13 +89,13 @@ var _ source.Fetcher = (*Fetcher)(nil)
 // New makes a fetcher that reaches every upstream through client.
 func New(client *oci.Client, opts Options) *Fetcher {
 	f := &Fetcher{
-		client:    client,
-		opts:      opts,
-		cache:     newCache(opts.CacheDir),
-		locked:    map[lock.Request]lock.Pin{},
-		logins:    sync.OnceValues(readLogins),
-		transfers: make(chan struct{}, maxTransfers),
-		used:      map[lock.Request]lock.Pin{},
+		client: client,
+		opts:   opts,
+		cache:  newCache(opts.CacheDir),
+		locked: map[lock.Request]lock.Pin{},
+		logins: sync.OnceValues(readLogins),
+		slots:  make(chan struct{}, maxTransfers),
+		used:   map[lock.Request]lock.Pin{},
 	}
 	if opts.Lock != nil {
 		for _, pin := range opts.Lock.Pins {
@@ -99,11 +105,12 @@ func New(client *oci.Client, opts Options) *Fetcher {
 	return f
 }
 
-// transfer runs one exchange with an upstream when there is room for it. Calls must not nest.
-func transfer[V any](ctx context.Context, f *Fetcher, exchange func() (V, error)) (value V, err error) {
+// withSlot runs one exchange with an upstream, once fewer than [maxTransfers] are
+// in flight. Calls must not nest, or they could wait for each other for ever.
+func withSlot[V any](ctx context.Context, f *Fetcher, exchange func() (V, error)) (value V, err error) {
 	select {
-	case f.transfers <- struct{}{}:
-		defer func() { <-f.transfers }()
+	case f.slots <- struct{}{}:
+		defer func() { <-f.slots }()
 		return exchange()
 	case <-ctx.Done():
 		return value, ctx.Err()
@@ -115,7 +122,7 @@ type blobKey struct {
 	digest digest.Digest
 }
 
-// blob reads content from the cache, or else fetches, verifies and keeps it.
+// blob reads content from the cache, or else fetches it, checks its digest and caches it.
 func (f *Fetcher) blob(ctx context.Context, from string, want digest.Digest, fetch func() ([]byte, error)) ([]byte, error) {
 	if err := want.Validate(); err != nil {
 		return nil, fmt.Errorf("digest %q: %w", want, err)

@@ -25,9 +25,9 @@ const (
 func (f *Fetcher) Git(ctx context.Context, name string, spec sourcev1.GitRepositorySpec) (*source.Snapshot, error) {
 	address := strings.TrimRight(spec.URL, "/")
 	kind, wanted := gitReference(*cmp.Or(spec.Reference, &sourcev1.GitRepositoryRef{}))
-	request := lock.Request{Kind: lock.Git, From: public(address), Ref: kind + " " + wanted}
+	request := lock.Request{Kind: lock.Git, From: withoutCredentials(address), Ref: kind + " " + wanted}
 	f.addresses.LoadOrStore(request, address)
-	return pinned(ctx, f, name, request,
+	return fetchPinned(ctx, f, name, request,
 		func() (lock.Pin, error) { return f.resolveGit(ctx, address, kind, wanted) },
 		func(pin lock.Pin) (*source.Snapshot, error) {
 			shared, err := f.snapshot(ctx, snapshotKey{commitKey{address, plumbing.NewHash(pin.Commit)}, spec.RecurseSubmodules})
@@ -38,7 +38,7 @@ func (f *Fetcher) Git(ctx context.Context, name string, spec sourcev1.GitReposit
 		})
 }
 
-// gitReference picks the field that source-controller heeds. It puts a tag
+// gitReference picks the field that source-controller goes by. It puts a tag
 // before a semver range, though Flux's manual says otherwise.
 func gitReference(ref sourcev1.GitRepositoryRef) (kind, wanted string) {
 	switch {
@@ -78,19 +78,19 @@ func (f *Fetcher) resolveGit(ctx context.Context, address, kind, wanted string) 
 	default:
 		kind, prefixes = "tag or branch", []string{tagPrefix, branchPrefix}
 	}
-	var offered []string
+	var available []string
 	for _, prefix := range prefixes {
 		if ref, ok := refs[prefix+strings.TrimSuffix(wanted, "^{}")]; ok {
 			return lock.Pin{Commit: ref.commit.String()}, nil
 		}
-		offered = append(offered, refs.below(prefix)...)
+		available = append(available, refs.withPrefix(prefix)...)
 	}
-	return lock.Pin{}, noMatch(kind, wanted, offered)
+	return lock.Pin{}, noMatch(kind, wanted, available)
 }
 
 // resolveGitRange settles a tie between equal versions by the time of their commits.
 func (f *Fetcher) resolveGitRange(ctx context.Context, address string, refs gitRefs, versions string) (lock.Pin, error) {
-	best, err := highest(versions, refs.below(tagPrefix))
+	best, err := highestInRange(versions, refs.withPrefix(tagPrefix))
 	if err != nil {
 		return lock.Pin{}, err
 	}
@@ -119,7 +119,7 @@ type gitRef struct {
 	object, commit plumbing.Hash
 }
 
-func (refs gitRefs) below(prefix string) []string {
+func (refs gitRefs) withPrefix(prefix string) []string {
 	var names []string
 	for name := range refs {
 		if short, ok := strings.CutPrefix(name, prefix); ok {
@@ -131,8 +131,8 @@ func (refs gitRefs) below(prefix string) []string {
 
 func (f *Fetcher) listRefs(ctx context.Context, address string) (gitRefs, error) {
 	return f.gitRefs.GetContext(ctx, address, func() (gitRefs, error) {
-		return transfer(ctx, f, func() (gitRefs, error) {
-			if folder, local := f.mirror(address); local {
+		return withSlot(ctx, f, func() (gitRefs, error) {
+			if folder, local := f.applyVia(address); local {
 				return localRefs(folder)
 			}
 			return f.remoteRefs(ctx, address)

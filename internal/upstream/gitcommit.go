@@ -41,8 +41,8 @@ type gitFile struct {
 	data []byte
 }
 
-// gitObject is what the cache keeps of a commit: the objects themselves, with
-// no names. They are hashed when read, so the commit's hash vouches for them all.
+// gitObject is a Git object as the cache stores it, without its hash. The hashes
+// are computed when the cache is read, so a damaged object is simply not found.
 type gitObject struct {
 	Type plumbing.ObjectType
 	Data []byte
@@ -55,7 +55,7 @@ func (f *Fetcher) commit(ctx context.Context, key commitKey) (*gitCommit, error)
 		if commit, ok := f.cachedCommit(key.hash); ok {
 			return commit, nil
 		}
-		return transfer(ctx, f, func() (*gitCommit, error) {
+		return withSlot(ctx, f, func() (*gitCommit, error) {
 			objects, err := f.gitObjects(ctx, key)
 			if err != nil {
 				return nil, err
@@ -77,7 +77,7 @@ func (f *Fetcher) commit(ctx context.Context, key commitKey) (*gitCommit, error)
 }
 
 func (f *Fetcher) gitObjects(ctx context.Context, key commitKey) (storer.EncodedObjectStorer, error) {
-	folder, local := f.mirror(key.address)
+	folder, local := f.applyVia(key.address)
 	if !local {
 		return f.fetchCommit(ctx, key)
 	}
@@ -111,7 +111,7 @@ func (o gitObject) encoded() *plumbing.MemoryObject {
 	return encoded
 }
 
-// readCommit also returns the objects that it needed.
+// readCommit also returns the objects that it read, for the cache.
 func readCommit(objects storer.EncodedObjectStorer, hash plumbing.Hash) (*gitCommit, []gitObject, error) {
 	r := &commitReader{from: objects, data: map[plumbing.Hash][]byte{}}
 	data, err := r.read(plumbing.CommitObject, hash)
@@ -150,7 +150,8 @@ func (r *commitReader) read(kind plumbing.ObjectType, hash plumbing.Hash) ([]byt
 	if encoded.Hash() != hash {
 		return nil, fmt.Errorf("%s %s: %w", kind, hash, ErrMismatch)
 	}
-	if r.size += encoded.Size(); r.size > source.MaxBytes {
+	r.size += encoded.Size()
+	if r.size > source.MaxBytes {
 		return nil, errTooLarge
 	}
 	content, err := encoded.Reader()
@@ -159,7 +160,8 @@ func (r *commitReader) read(kind plumbing.ObjectType, hash plumbing.Hash) ([]byt
 	}
 	data := make([]byte, encoded.Size())
 	_, err = io.ReadFull(content, data)
-	r.data[hash], r.objects = data, append(r.objects, gitObject{kind, data})
+	r.data[hash] = data
+	r.objects = append(r.objects, gitObject{kind, data})
 	return data, errors.Join(err, content.Close())
 }
 
@@ -172,11 +174,13 @@ func (r *commitReader) walk(folder string, hash plumbing.Hash) error {
 	if err := tree.Decode(gitObject{plumbing.TreeObject, data}.encoded()); err != nil {
 		return err
 	}
-	if r.entries += len(tree.Entries); r.entries > source.MaxEntries {
+	r.entries += len(tree.Entries)
+	if r.entries > source.MaxEntries {
 		return errTooLarge
 	}
 	for _, entry := range tree.Entries {
-		if entry.Name == "." || strings.Contains(entry.Name, "/") || !fs.ValidPath(entry.Name) {
+		staysInFolder := fs.ValidPath(entry.Name) && entry.Name != "." && !strings.Contains(entry.Name, "/")
+		if !staysInFolder {
 			return fmt.Errorf("folder %q has an entry with the unusable name %q", folder, entry.Name)
 		}
 		file := gitFile{path: path.Join(folder, entry.Name), mode: entry.Mode, hash: entry.Hash}

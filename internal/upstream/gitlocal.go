@@ -43,15 +43,19 @@ func localRefs(folder string) (gitRefs, error) {
 			return err
 		}
 		found := gitRef{resolved.Hash(), resolved.Hash()}
-		for tag, err := repository.TagObject(found.commit); err == nil; tag, err = repository.TagObject(found.commit) {
+		for { // an annotated tag may lead to another
+			tag, err := repository.TagObject(found.commit)
+			if err != nil {
+				break
+			}
 			found.commit = tag.Target
 		}
 		refs[ref.Name().String()] = found
 		return nil
 	})
-	// A clone has the branches that were never checked out only as its origin's.
+	// In a clone, a branch that was never checked out exists only as origin/BRANCH.
 	const origin = "refs/remotes/origin/"
-	for _, branch := range refs.below(origin) {
+	for _, branch := range refs.withPrefix(origin) {
 		if _, ok := refs[branchPrefix+branch]; !ok && branch != "HEAD" {
 			refs[branchPrefix+branch] = refs[origin+branch]
 		}

@@ -25,10 +25,10 @@ import (
 // withSession talks to a Git server. It works below go-git's Clone, which takes
 // its HTTP client from a global and can't ask for one commit by its hash.
 func (f *Fetcher) withSession(ctx context.Context, address string, talk func(transport.UploadPackSession, *packp.AdvRefs) error) error {
-	address, _ = f.mirror(address)
+	address, _ = f.applyVia(address)
 	endpoint, err := transport.NewEndpoint(address)
 	if err != nil || !slices.Contains([]string{"http", "https", "ssh"}, endpoint.Protocol) {
-		return fmt.Errorf("%q is not an https://, http:// or ssh:// URL; to read a local clone, use --via URL=FOLDER", public(address))
+		return fmt.Errorf("%q is not an https://, http:// or ssh:// URL; to read a local clone, use --via URL=FOLDER", withoutCredentials(address))
 	}
 	var session transport.UploadPackSession
 	if endpoint.Protocol == "ssh" {
@@ -101,18 +101,23 @@ func advertisedRefs(advertised *packp.AdvRefs) gitRefs {
 // fetchCommit gets a commit's objects: alone where the server allows that, and
 // otherwise with the history of every branch and tag.
 func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.EncodedObjectStorer, error) {
-	objects, refused := memory.NewStorage(), false
+	objects := memory.NewStorage()
+	needsHistory := false
 	err := f.withSession(ctx, key.address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
 		for _, ref := range advertisedRefs(advertised) {
 			if ref.commit == key.hash {
 				return fetchPack(ctx, session, advertised, objects, true, ref.object)
 			}
 		}
-		offers := advertised.Capabilities.Supports
-		refused = !offers(capability.AllowReachableSHA1InWant) || fetchPack(ctx, session, advertised, objects, true, key.hash) != nil
+		if !advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
+			needsHistory = true
+			return nil
+		}
+		// A server may offer to send any commit, and still refuse this one.
+		needsHistory = fetchPack(ctx, session, advertised, objects, true, key.hash) != nil
 		return nil
 	})
-	if err != nil || !refused {
+	if err != nil || !needsHistory {
 		return objects, err
 	}
 	return objects, f.withSession(ctx, key.address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
@@ -150,7 +155,8 @@ func fetchPack(ctx context.Context, session transport.UploadPackSession, adverti
 		pack = sideband.NewDemuxer(sideband.Sideband, response)
 	}
 	limited := &io.LimitedReader{R: pack, N: source.MaxBytes}
-	if err = packfile.UpdateObjectStorage(into, limited); err != nil && limited.N == 0 {
+	err = packfile.UpdateObjectStorage(into, limited)
+	if err != nil && limited.N == 0 {
 		return fmt.Errorf("the server sends more than %d MiB; clone it yourself, and use --via URL=FOLDER", source.MaxBytes>>20)
 	}
 	return err

@@ -15,7 +15,7 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// maxSubmoduleDepth is Flux's.
+// maxSubmoduleDepth is how deep Flux follows submodules.
 const maxSubmoduleDepth = 10
 
 type snapshotKey struct {
@@ -49,7 +49,7 @@ func (f *Fetcher) snapshot(ctx context.Context, key snapshotKey) (*source.Snapsh
 }
 
 // checkOut lists a commit's files with those of its submodules, which need no
-// pins of their own: the commit names theirs.
+// pins of their own, since the commit names the commit of each.
 func (f *Fetcher) checkOut(ctx context.Context, key commitKey, depth int) ([]gitFile, error) {
 	commit, err := f.commit(ctx, key)
 	if err != nil {
@@ -71,13 +71,13 @@ func (f *Fetcher) checkOut(ctx context.Context, key commitKey, depth int) ([]git
 	links := slices.DeleteFunc(slices.Clone(commit.files), func(file gitFile) bool {
 		return file.mode != filemode.Submodule || addresses[file.path] == ""
 	})
-	found, faults := make([][]gitFile, len(links)), make([]error, len(links))
+	found, errs := make([][]gitFile, len(links)), make([]error, len(links))
 	var fetches sync.WaitGroup
 	for i, link := range links {
 		fetches.Go(func() {
 			files, err := f.checkOut(ctx, commitKey{addresses[link.path], link.hash}, depth-1)
 			if err != nil {
-				faults[i] = fmt.Errorf("submodule %s (%s): %w", link.path, public(addresses[link.path]), err)
+				errs[i] = fmt.Errorf("submodule %s (%s): %w", link.path, withoutCredentials(addresses[link.path]), err)
 			}
 			for _, file := range files {
 				file.path = path.Join(link.path, file.path)
@@ -90,7 +90,7 @@ func (f *Fetcher) checkOut(ctx context.Context, key commitKey, depth int) ([]git
 	if len(all) > source.MaxEntries {
 		return nil, errTooLarge
 	}
-	return all, errors.Join(faults...)
+	return all, errors.Join(errs...)
 }
 
 // submoduleURL resolves "./" and "../" against the parent's URL, before any --via.

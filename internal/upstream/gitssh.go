@@ -54,10 +54,10 @@ func connectSSH(endpoint *transport.Endpoint) (transport.UploadPackSession, erro
 	}
 	var keys []ssh.Signer
 	if agent, conn, err := sshagent.New(); err == nil {
-		if conn != nil { // Pageant has none
+		if conn != nil { // Pageant, on Windows, has no connection
 			defer conn.Close()
 		}
-		keys, _ = agent.Signers() // the key files may still do
+		keys, _ = agent.Signers() // if the agent fails, the key files may still be enough
 	}
 	config := &ssh.ClientConfig{
 		User:              cmp.Or(endpoint.User, gitssh.DefaultUsername),

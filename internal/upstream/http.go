@@ -28,7 +28,7 @@ const (
 // File reads one HTTP URL.
 func (f *Fetcher) File(ctx context.Context, address string) ([]byte, error) {
 	download := func() ([]byte, error) { return f.download(ctx, address, "") }
-	return pinned(ctx, f, "", lock.Request{Kind: lock.File, From: public(address)},
+	return fetchPinned(ctx, f, "", lock.Request{Kind: lock.File, From: withoutCredentials(address)},
 		func() (lock.Pin, error) {
 			data, err := download()
 			return lock.Pin{Digest: digest.FromBytes(data)}, err
@@ -36,11 +36,12 @@ func (f *Fetcher) File(ctx context.Context, address string) ([]byte, error) {
 		func(pin lock.Pin) ([]byte, error) { return f.blob(ctx, pin.From, pin.Digest, download) })
 }
 
-// mirror applies --via. It gives a URL, or the absolute path of a local file or
+// applyVia maps an address through --via. It gives a URL, or the absolute path of a local file or
 // folder. A login in the address is the upstream's, and does not go to a mirror.
-func (f *Fetcher) mirror(address string) (mapped string, local bool) {
+func (f *Fetcher) applyVia(address string) (mapped string, local bool) {
 	for _, spelling := range []string{userinfo.ReplaceAllString(address, "$1"), address} {
-		if mapped = f.client.MapURL(spelling); mapped != spelling {
+		mapped = f.client.MapURL(spelling)
+		if mapped != spelling {
 			return mapped, filepath.IsAbs(mapped)
 		}
 	}
@@ -54,7 +55,7 @@ func (f *Fetcher) download(ctx context.Context, address, repository string) ([]b
 
 // get reads a URL, on behalf of a Helm repository if one is given.
 func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, error) {
-	mapped, local := f.mirror(address)
+	mapped, local := f.applyVia(address)
 	if local {
 		return readLocal(mapped)
 	}
@@ -66,8 +67,8 @@ func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	repository, _ = f.mirror(repository)
-	home, _ := parseHTTP(repository) // nil where there is none, or it is a folder
+	repository, _ = f.applyVia(repository)
+	repositoryURL, _ := parseHTTP(repository) // nil where there is none, or it is a folder
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, withoutURL(err)
@@ -81,10 +82,11 @@ func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, 
 		}
 		req.Header.Del("Authorization")
 		req.Header.Del("Referer")
-		if len(earlier) > 0 && target.Scheme == "https" && req.URL.Scheme != "https" {
+		leftTLS := target.Scheme == "https" && req.URL.Scheme != "https"
+		if leftTLS {
 			return nil
 		}
-		login := logins.find(req.URL, home)
+		login := logins.find(req.URL, repositoryURL)
 		if target.User != nil && sameOrigin(req.URL, target) {
 			login = target.User
 		}
@@ -98,9 +100,9 @@ func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, 
 	if err := authorize(req, nil); err != nil {
 		return nil, err
 	}
-	data, err := transfer(ctx, f, func() ([]byte, error) { return send(&client, req) })
+	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(&client, req) })
 	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", public(mapped), err)
+		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
 	}
 	return data, nil
 }
@@ -135,19 +137,22 @@ func readLocal(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s leaves the folder that --via names", path)
 	}
 	data, err := os.ReadFile(path)
-	if unescaped, badEscape := url.PathUnescape(path); errors.Is(err, fs.ErrNotExist) && badEscape == nil && unescaped != path {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return data, err
+	}
+	// The path is the end of a URL, so it may be percent-encoded.
+	unescaped, err := url.PathUnescape(path)
+	if err == nil && unescaped != path {
 		return readLocal(unescaped)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
-	}
-	return data, err
+	return nil, fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
 }
 
 func parseHTTP(address string) (*url.URL, error) {
 	parsed, err := url.Parse(address) // its error would quote a password
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" {
-		return nil, fmt.Errorf("%q is not an http:// or https:// URL", public(address))
+	isHTTP := err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https")
+	if !isHTTP || parsed.Host == "" {
+		return nil, fmt.Errorf("%q is not an http:// or https:// URL", withoutCredentials(address))
 	}
 	return parsed, nil
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// guessPatience is how long a guessed host has to take a connection.
-const guessPatience = 10 * time.Second
+// guessConnectTimeout is how long a guessed host has to take a connection.
+const guessConnectTimeout = 10 * time.Second
 
 // Image pins an image. Its content stays in its registry, and is never cached.
 //
@@ -34,38 +34,38 @@ func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci
 func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, guess bool) (oci.Artifact, error) {
 	request := lock.Request{Kind: lock.Image, From: ref.String()}
 	skip := lock.Request{Kind: lock.Image, From: shown.String()}
-	pin, kept := f.kept("", request)
+	pin, kept := f.lockedPin("", request)
 	if guess && (!kept || pin.Skipped) {
-		pin, kept = f.kept("", skip)
+		pin, kept = f.lockedPin("", skip)
 	}
 	switch {
 	case kept && !pin.Skipped:
 		ref.Tag, ref.Digest = "", pin.Digest
 		artifact, err := f.resolve(ctx, ref)
 		if err != nil {
-			return artifact, fmt.Errorf("%s: %w", request, f.explain(pin, err))
+			return artifact, fmt.Errorf("%s: %w", request, f.withUpdateAdvice(pin, err))
 		}
-		f.use("", pin)
+		f.recordPin("", pin)
 		return artifact, nil
 	case kept && guess:
-		f.use("", pin)
+		f.recordPin("", pin)
 		return oci.Artifact{}, fmt.Errorf("%w: %s says so; `bundle lock --update %s` looks again", ErrSkipped, lock.FileName, shortName(pin))
 	case f.opts.Frozen:
 		return oci.Artifact{}, fmt.Errorf("%s: %w", request, errUnpinned)
 	}
 
 	outcome, err := f.images.GetContext(ctx, imageKey{ref, guess}, func() (lookup, error) {
-		return transfer(ctx, f, func() (lookup, error) { return f.lookUpImage(ctx, ref, guess) })
+		return withSlot(ctx, f, func() (lookup, error) { return f.lookUpImage(ctx, ref, guess) })
 	})
 	switch {
 	case err == nil:
 		f.roots.Store(request, outcome.artifact)
-		f.use("", lock.Pin{Request: request, Digest: outcome.artifact.Descriptor.Digest})
+		f.recordPin("", lock.Pin{Request: request, Digest: outcome.artifact.Descriptor.Digest})
 		return outcome.artifact, nil
 	case !guess:
-		return oci.Artifact{}, f.withTags(ctx, ref, registryError(err))
+		return oci.Artifact{}, f.withAvailableTags(ctx, ref, registryError(err))
 	case outcome.absent:
-		f.use("", lock.Pin{Request: skip, Skipped: true})
+		f.recordPin("", lock.Pin{Request: skip, Skipped: true})
 		return oci.Artifact{}, fmt.Errorf("%w: %w", ErrSkipped, err)
 	}
 	return oci.Artifact{}, fmt.Errorf("%w\nThis may be an image, and its registry did not say. Try again, or list it under `images.ignore`", err)
@@ -82,13 +82,16 @@ type lookup struct {
 	absent bool
 }
 
+// lookUpImage resolves an image, and on failure says whether the image is absent.
+// A guess may name a host that is no registry, so one that takes no connection
+// counts as absent, unless that host is a mirror from --via.
 func (f *Fetcher) lookUpImage(ctx context.Context, ref oci.Reference, guess bool) (lookup, error) {
 	attempt, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var connected, mirrored atomic.Bool
-	timer := time.AfterFunc(guessPatience, func() {
+	timer := time.AfterFunc(guessConnectTimeout, func() {
 		if guess && !connected.Load() {
-			cancel(fmt.Errorf("no connection after %s", guessPatience))
+			cancel(fmt.Errorf("no connection after %s", guessConnectTimeout))
 		}
 	})
 	defer timer.Stop()
@@ -106,7 +109,7 @@ func (f *Fetcher) lookUpImage(ctx context.Context, ref oci.Reference, guess bool
 		return lookup{artifact: artifact}, nil
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, oci.ErrDenied), errors.Is(err, oci.ErrInvalidReference):
 		return lookup{absent: true}, err
-	case ctx.Err() != nil, mirrored.Load(), isOurFault(err):
+	case ctx.Err() != nil, mirrored.Load(), isLocalFailure(err):
 		return lookup{}, err
 	}
 	return lookup{absent: errors.Is(err, oci.ErrUnsupported) || !connected.Load()}, err
@@ -124,8 +127,9 @@ func isOwnHost(registry, hostPort string) bool {
 	return proxy != nil && strings.HasPrefix(hostPort, proxy.Host)
 }
 
-// isOurFault recognises a proxy that is down and a CA that is not trusted. Neither says anything of the image.
-func isOurFault(err error) bool {
+// isLocalFailure recognises a proxy that is down and a CA that is not trusted.
+// Both lie in this machine's set-up, so neither shows that the image is absent.
+func isLocalFailure(err error) bool {
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "proxyconnect" {
 		return true
 	}

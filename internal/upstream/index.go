@@ -54,16 +54,16 @@ func (x *index) find(chart, versions string) (indexEntry, error) {
 	if err != nil {
 		return indexEntry{}, err
 	}
-	var offered []string
+	var available []string
 	for _, entry := range entries {
 		if entry.Version == versions {
 			return entry, nil
 		}
 		if entry.Version != "" {
-			offered = append(offered, entry.Version)
+			available = append(available, entry.Version)
 		}
 	}
-	best, err := highest(versions, offered)
+	best, err := highestInRange(versions, available)
 	if err != nil {
 		return indexEntry{}, err
 	}

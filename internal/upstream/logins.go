@@ -49,7 +49,8 @@ func readLogins() (logins, error) {
 	return found, nil
 }
 
-// readOptional takes a file that is absent or someone else's for empty, as under a container's borrowed HOME.
+// readOptional treats a file that is absent or unreadable as empty. In a container,
+// HOME often points at another user's folder.
 func readOptional(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
@@ -79,7 +80,7 @@ var (
 )
 
 // parseNetrc passes over the "default" entry, which would hand a password to
-// any host that a repository cares to name.
+// any host that a repository names.
 func parseNetrc(text string) map[string]*url.Userinfo {
 	byHost := map[string]*url.Userinfo{}
 	tokens := netrcToken.FindAllString(netrcNoise.ReplaceAllString(text, ""), -1)
@@ -134,8 +135,8 @@ var (
 	secretParameter = regexp.MustCompile(`(?i)([?&](?:[^=&]*(?:token|signature|secret|passw|credential|key|auth)[^=&]*|sig)=)[^&#]*`)
 )
 
-// public is a URL without its credentials, fit for a lock or a message.
-func public(address string) string {
+// withoutCredentials makes a URL fit for a lock or a message.
+func withoutCredentials(address string) string {
 	if strings.HasPrefix(address, "ssh://") {
 		return sshPassword.ReplaceAllString(address, "$1@") // the user, mostly "git", is no secret
 	}

@@ -23,12 +23,13 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// maxSideBlob is the most that is cached of a blob which no one has selected, such as a config.
-const maxSideBlob = 1 << 20
+// maxCachedExtraBlob is the size up to which an artifact's other blobs, such as
+// its config, are cached along with the selected layer.
+const maxCachedExtraBlob = 1 << 20
 
 // OCI takes the layer that an OCIRepository selects.
 func (f *Fetcher) OCI(ctx context.Context, name string, spec sourcev1.OCIRepositorySpec) (*source.Layer, error) {
-	repository, err := f.repository(public(spec.URL), spec.Insecure)
+	repository, err := f.repository(withoutCredentials(spec.URL), spec.Insecure)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (f *Fetcher) OCI(ctx context.Context, name string, spec sourcev1.OCIReposit
 			return lock.Pin{Digest: sum}, err
 		}
 	}
-	return pinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Layer, error) {
+	return fetchPinned(ctx, f, name, request, resolve, func(pin lock.Pin) (*source.Layer, error) {
 		layer, err := f.layer(ctx, repository, pin.Digest, mediaTypes...)
 		if err == nil {
 			layer.Pin = request
@@ -80,7 +81,8 @@ func (f *Fetcher) repository(address string, insecure bool) (oci.Reference, erro
 	if ref.Tag != "" || ref.Digest != "" {
 		return ref, fmt.Errorf("%w %q: the URL must not have a tag or digest; move it to `ref`", oci.ErrInvalidReference, address)
 	}
-	if (ref.Registry == "docker.io" || ref.Registry == "index.docker.io") && !strings.Contains(ref.Repository, "/") {
+	isDockerHub := ref.Registry == "docker.io" || ref.Registry == "index.docker.io"
+	if isDockerHub && !strings.Contains(ref.Repository, "/") {
 		ref.Repository = "library/" + ref.Repository
 	}
 	if insecure {
@@ -98,14 +100,14 @@ func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, re
 	if err != nil {
 		return lock.Pin{}, err
 	}
-	offered := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !filter.MatchString(tag) })
-	if len(offered) == 0 {
+	available := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !filter.MatchString(tag) })
+	if len(available) == 0 {
 		return lock.Pin{}, noMatch("tag that matches", ref.SemverFilter, tags)
 	}
 	if isChart {
-		offered = chartVersions(offered)
+		available = chartVersions(available)
 	}
-	best, err := highest(ref.SemVer, offered)
+	best, err := highestInRange(ref.SemVer, available)
 	if err != nil {
 		return lock.Pin{}, err
 	}
@@ -116,37 +118,38 @@ func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, re
 
 func (f *Fetcher) listTags(ctx context.Context, repository oci.Reference) ([]string, error) {
 	return f.tags.GetContext(ctx, repository.Name(), func() ([]string, error) {
-		tags, err := transfer(ctx, f, func() ([]string, error) { return f.client.Tags(ctx, repository) })
+		tags, err := withSlot(ctx, f, func() ([]string, error) { return f.client.Tags(ctx, repository) })
 		return tags, registryError(err)
 	})
 }
 
 func (f *Fetcher) resolve(ctx context.Context, ref oci.Reference) (oci.Artifact, error) {
 	return f.resolved.GetContext(ctx, ref, func() (oci.Artifact, error) {
-		artifact, err := transfer(ctx, f, func() (oci.Artifact, error) { return f.client.Resolve(ctx, ref) })
+		artifact, err := withSlot(ctx, f, func() (oci.Artifact, error) { return f.client.Resolve(ctx, ref) })
 		return artifact, registryError(err)
 	})
 }
 
-// resolveTag keeps the manifest that it gets, so that it is not fetched again by digest.
+// resolveTag gives the digest that a tag leads to.
 func (f *Fetcher) resolveTag(ctx context.Context, repository oci.Reference, tag string) (digest.Digest, error) {
 	artifact, err := f.resolve(ctx, repository.WithTag(tag))
 	if err != nil {
-		return "", f.withTags(ctx, repository.WithTag(tag), err)
+		return "", f.withAvailableTags(ctx, repository.WithTag(tag), err)
 	}
-	return artifact.Descriptor.Digest, f.keep(ctx, repository, artifact)
+	return artifact.Descriptor.Digest, f.cacheManifest(ctx, repository, artifact)
 }
 
-// withTags adds what a repository has to the news that it lacks a tag.
-func (f *Fetcher) withTags(ctx context.Context, ref oci.Reference, err error) error {
+// withAvailableTags adds the tags that a repository has to an error about one that it lacks.
+func (f *Fetcher) withAvailableTags(ctx context.Context, ref oci.Reference, err error) error {
 	if ref.Digest == "" && errors.Is(err, source.ErrNoMatch) {
 		if tags, listErr := f.listTags(ctx, ref.WithTag("")); listErr == nil {
-			return fmt.Errorf("%w; %s", err, nearest(ref.Tag, tags))
+			return fmt.Errorf("%w; %s", err, describeAvailable(ref.Tag, tags))
 		}
 	}
 	return err
 }
 
+// registryError adds this package's sentinel to an error of the registry client.
 func registryError(err error) error {
 	switch {
 	case errors.Is(err, oci.ErrNotFound):
@@ -159,7 +162,7 @@ func registryError(err error) error {
 
 // layer reads the first layer that has one of the media types, or with none given, the very first.
 func (f *Fetcher) layer(ctx context.Context, repository oci.Reference, sum digest.Digest, mediaTypes ...string) (*source.Layer, error) {
-	root, manifest, err := f.manifest(ctx, repository, sum)
+	root, manifest, err := f.imageManifest(ctx, repository, sum)
 	if err != nil {
 		return nil, err
 	}
@@ -167,21 +170,21 @@ func (f *Fetcher) layer(ctx context.Context, repository oci.Reference, sum diges
 		return len(mediaTypes) == 0 || slices.Contains(mediaTypes, layer.MediaType)
 	})
 	if at < 0 {
-		var offered []string
+		var available []string
 		for _, layer := range manifest.Layers {
-			offered = append(offered, layer.MediaType)
+			available = append(available, layer.MediaType)
 		}
-		return nil, noMatch("layer of type", cmp.Or(strings.Join(mediaTypes, " or "), "any"), offered)
+		return nil, noMatch("layer of type", cmp.Or(strings.Join(mediaTypes, " or "), "any"), available)
 	}
 	store := cachedStore{f, repository}
 	data, err := store.read(ctx, manifest.Layers[at])
 	if err != nil {
 		return nil, err
 	}
-	// The small rest is cached now, so that the artifact can later be packed offline.
+	// The artifact's other small blobs are cached now, so that the artifact can later be packed offline.
 	for _, desc := range append([]ocispec.Descriptor{manifest.Config}, manifest.Layers...) {
-		if desc.Size <= maxSideBlob {
-			_, _ = store.read(ctx, desc) // rendering does without it, and a copy will report the fault
+		if desc.Size <= maxCachedExtraBlob {
+			_, _ = store.read(ctx, desc) // rendering does not need it, and copying it will report the error
 		}
 	}
 	return &source.Layer{
@@ -190,8 +193,8 @@ func (f *Fetcher) layer(ctx context.Context, repository oci.Reference, sum diges
 	}, nil
 }
 
-// manifest reads a manifest by digest. Of an index it takes the entry for linux/amd64, as Flux does.
-func (f *Fetcher) manifest(ctx context.Context, repository oci.Reference, sum digest.Digest) (ocispec.Descriptor, *ocispec.Manifest, error) {
+// imageManifest reads a manifest by digest. Of an index it takes the entry for linux/amd64, as Flux does.
+func (f *Fetcher) imageManifest(ctx context.Context, repository oci.Reference, sum digest.Digest) (ocispec.Descriptor, *ocispec.Manifest, error) {
 	data, err := f.manifestData(ctx, repository, sum)
 	if err != nil {
 		return ocispec.Descriptor{}, nil, err
@@ -205,7 +208,7 @@ func (f *Fetcher) manifest(ctx context.Context, repository oci.Reference, sum di
 	}
 	for _, child := range document.Manifests {
 		if child.Platform == nil || child.Platform.OS == "linux" && child.Platform.Architecture == "amd64" {
-			return f.manifest(ctx, repository, child.Digest)
+			return f.imageManifest(ctx, repository, child.Digest)
 		}
 	}
 	root := ocispec.Descriptor{MediaType: cmp.Or(document.MediaType, ocispec.MediaTypeImageManifest), Digest: sum, Size: int64(len(data))}
@@ -232,14 +235,14 @@ type cachedStore struct {
 func (s cachedStore) read(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
 	f := s.fetcher
 	return f.blob(ctx, s.repository.Name(), desc.Digest, func() ([]byte, error) {
-		data, err := transfer(ctx, f, func() ([]byte, error) { return oci.ReadAll(ctx, f.client.Repository(s.repository), desc) })
+		data, err := withSlot(ctx, f, func() ([]byte, error) { return oci.ReadAll(ctx, f.client.Repository(s.repository), desc) })
 		return data, registryError(err)
 	})
 }
 
 // Fetch streams a large blob that the cache lacks, and does not keep it.
 func (s cachedStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	if desc.Size > maxSideBlob && desc.Digest.Validate() == nil {
+	if desc.Size > maxCachedExtraBlob && desc.Digest.Validate() == nil {
 		if data, ok := s.fetcher.cache.blob(desc.Digest); ok {
 			return io.NopCloser(bytes.NewReader(data)), nil
 		}

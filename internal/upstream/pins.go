@@ -16,13 +16,14 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// pinned answers a request in its two steps, and names it in any error.
-// resolve fills in the answer's fields, and runs only where the lock has none to keep.
-func pinned[V any](ctx context.Context, f *Fetcher, name string, request lock.Request,
+// fetchPinned runs the two steps of a request, and names the request in any
+// error. resolve asks the upstream for a pin, and runs only if the lock has none.
+// load reads the pinned content. name is the Flux object that asks.
+func fetchPinned[V any](ctx context.Context, f *Fetcher, name string, request lock.Request,
 	resolve func() (lock.Pin, error), load func(lock.Pin) (V, error),
 ) (value V, err error) {
 	pin, err := f.pins.GetContext(ctx, request, func() (lock.Pin, error) {
-		if pin, ok := f.kept(name, request); ok {
+		if pin, ok := f.lockedPin(name, request); ok {
 			return pin, nil
 		}
 		if f.opts.Frozen {
@@ -32,9 +33,9 @@ func pinned[V any](ctx context.Context, f *Fetcher, name string, request lock.Re
 	})
 	if err == nil {
 		pin.Request = request
-		f.use(name, pin)
+		f.recordPin(name, pin)
 		value, err = load(pin)
-		err = f.explain(pin, err)
+		err = f.withUpdateAdvice(pin, err)
 	}
 	if err != nil {
 		return value, fmt.Errorf("%s: %w", request, err)
@@ -44,37 +45,41 @@ func pinned[V any](ctx context.Context, f *Fetcher, name string, request lock.Re
 
 var errUnpinned = fmt.Errorf("%w: it has no pin for this; run `bundle lock`", ErrStale)
 
-// kept is the lock's pin for a request, unless an update moves it.
-func (f *Fetcher) kept(name string, request lock.Request) (lock.Pin, bool) {
+// lockedPin is the lock's pin for a request. It reports false if there is none,
+// or if --update asks for a new one.
+func (f *Fetcher) lockedPin(name string, request lock.Request) (lock.Pin, bool) {
 	pin, ok := f.locked[request]
 	if !ok || f.opts.UpdateAll {
 		return pin, false
 	}
 	pin.UsedBy = slices.Concat(pin.UsedBy, []string{name})
-	return pin, !slices.ContainsFunc(f.opts.Update, func(update string) bool { return answersTo(pin, update) })
+	return pin, !slices.ContainsFunc(f.opts.Update, func(update string) bool { return matchesName(pin, update) })
 }
 
-// explain adds the way out where the upstream no longer has what the lock pins.
-func (f *Fetcher) explain(pin lock.Pin, err error) error {
+// withUpdateAdvice says how to move a pin, where the upstream no longer has what the lock pins.
+func (f *Fetcher) withUpdateAdvice(pin lock.Pin, err error) error {
 	if !errors.Is(err, ErrMismatch) && !errors.Is(err, source.ErrNoMatch) {
 		return err
 	}
-	if locked, ok := f.locked[pin.Request]; !ok || locked.Answer() != pin.Answer() {
+	locked, ok := f.locked[pin.Request]
+	if !ok || locked.Answer() != pin.Answer() {
 		return err
 	}
 	return fmt.Errorf("%w\n%s pins %s. To take what the upstream has now, run `bundle lock --update %s`",
 		err, lock.FileName, pin.Answer(), shortName(pin))
 }
 
-func (f *Fetcher) use(name string, pin lock.Pin) {
+// recordPin notes that this run has used a pin, on behalf of the named Flux object.
+func (f *Fetcher) recordPin(name string, pin lock.Pin) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	earlier, ok := f.used[pin.Request]
 	if ok && pin.Skipped {
-		return // an image that was found stays so
+		return // another mention of this image has found it
 	}
 	pin.UsedBy = earlier.UsedBy
-	if at, listed := slices.BinarySearch(pin.UsedBy, name); !listed && name != "" {
+	at, listed := slices.BinarySearch(pin.UsedBy, name)
+	if !listed && name != "" {
 		pin.UsedBy = slices.Insert(slices.Clone(pin.UsedBy), at, name)
 	}
 	f.used[pin.Request] = pin
@@ -112,7 +117,7 @@ func (f *Fetcher) CheckUnused() error {
 func (f *Fetcher) CheckUpdate() error {
 	pins := slices.AppendSeq(f.Lock().Pins, maps.Values(f.locked))
 	unknown := slices.DeleteFunc(slices.Clone(f.opts.Update), func(name string) bool {
-		return slices.ContainsFunc(pins, func(pin lock.Pin) bool { return answersTo(pin, name) })
+		return slices.ContainsFunc(pins, func(pin lock.Pin) bool { return matchesName(pin, name) })
 	})
 	if len(unknown) == 0 {
 		return nil
@@ -129,8 +134,8 @@ func (f *Fetcher) CheckUpdate() error {
 		strings.Join(unknown, " or "), cmp.Or(strings.Join(slices.Compact(choices), ", "), "none"))
 }
 
-// answersTo reports whether a user may mean a pin by a name.
-func answersTo(pin lock.Pin, name string) bool {
+// matchesName reports whether a NAME of `bundle lock --update` means a pin.
+func matchesName(pin lock.Pin, name string) bool {
 	names := append([]string{pin.From, strings.TrimSuffix(pin.From, ".git"), shortName(pin)}, pin.UsedBy...)
 	if pin.Kind == lock.Chart {
 		names = append(names, pin.From+"/"+pin.Chart)
@@ -146,6 +151,7 @@ func answersTo(pin lock.Pin, name string) bool {
 	})
 }
 
+// shortName is the shortest name that [matchesName] a pin: that of its chart, image or repository.
 func shortName(pin lock.Pin) string {
 	name, _, _ := strings.Cut(cmp.Or(pin.Chart, pin.From), "?")
 	name = path.Base(name)

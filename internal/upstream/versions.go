@@ -11,8 +11,8 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// maxOffered bounds the alternatives that an error lists.
-const maxOffered = 8
+// maxListed bounds the alternatives that an error lists.
+const maxListed = 8
 
 // parseVersion is as strict as Flux: "v1.02.3" is a version, and "1.2" is none.
 func parseVersion(text string) (*semver.Version, bool) {
@@ -23,19 +23,19 @@ func parseVersion(text string) (*semver.Version, bool) {
 	return version, err == nil
 }
 
-// highest returns the versions at the top of a range, sorted by their text. There
+// highestInRange returns the versions at the top of a range, sorted by their text. There
 // are several where they differ only in spelling or build metadata. A prerelease
 // counts only if the range has one.
-func highest(versions string, offered []string) ([]string, error) {
+func highestInRange(versions string, available []string) ([]string, error) {
 	constraint, err := semver.NewConstraint(versions)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %q is not a semver range; %s", source.ErrNoMatch, versions, nearest(versions, offered))
+		return nil, fmt.Errorf("%w: %q is not a semver range; %s", source.ErrNoMatch, versions, describeAvailable(versions, available))
 	}
 	var (
 		top  *semver.Version
 		best []string
 	)
-	for _, text := range offered {
+	for _, text := range available {
 		version, ok := parseVersion(text)
 		switch {
 		case !ok || !constraint.Check(version):
@@ -46,20 +46,20 @@ func highest(versions string, offered []string) ([]string, error) {
 		}
 	}
 	if top == nil {
-		return nil, noMatch("version that matches", versions, offered)
+		return nil, noMatch("version that matches", versions, available)
 	}
 	slices.Sort(best)
 	return best, nil
 }
 
-func noMatch(what, wanted string, offered []string) error {
-	return fmt.Errorf("%w: there is no %s %q; %s", source.ErrNoMatch, what, wanted, nearest(wanted, offered))
+func noMatch(what, wanted string, available []string) error {
+	return fmt.Errorf("%w: there is no %s %q; %s", source.ErrNoMatch, what, wanted, describeAvailable(wanted, available))
 }
 
-// nearest lists what is on offer, starting with the names that begin most like
+// describeAvailable lists names for an error, starting with the names that begin most like
 // the wanted one, and among those with the latest versions.
-func nearest(wanted string, offered []string) string {
-	if len(offered) == 0 {
+func describeAvailable(wanted string, available []string) string {
+	if len(available) == 0 {
 		return "none is available"
 	}
 	wanted = strings.TrimLeft(wanted, "v=<>~^ ")
@@ -68,10 +68,11 @@ func nearest(wanted string, offered []string) string {
 		shared  int
 		version *semver.Version
 	}
-	candidates := make([]candidate, len(offered))
-	for i, name := range offered {
+	candidates := make([]candidate, len(available))
+	for i, name := range available {
 		c := candidate{name: name, version: semver.New(0, 0, 0, "", "")}
-		for bare := strings.TrimPrefix(name, "v"); c.shared < min(len(bare), len(wanted)) && bare[c.shared] == wanted[c.shared]; {
+		bare := strings.TrimPrefix(name, "v")
+		for c.shared < min(len(bare), len(wanted)) && bare[c.shared] == wanted[c.shared] {
 			c.shared++
 		}
 		if version, ok := parseVersion(name); ok {
@@ -83,7 +84,7 @@ func nearest(wanted string, offered []string) string {
 		return cmp.Or(cmp.Compare(b.shared, a.shared), b.version.Compare(a.version), cmp.Compare(a.name, b.name))
 	})
 	var names []string
-	for _, c := range candidates[:min(len(candidates), maxOffered)] {
+	for _, c := range candidates[:min(len(candidates), maxListed)] {
 		names = append(names, c.name)
 	}
 	if rest := len(candidates) - len(names); rest > 0 {

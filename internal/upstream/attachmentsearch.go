@@ -24,37 +24,41 @@ const (
 	maxDepth       = 8
 )
 
-// search asks all that it can at once, so its round trips are as many as the evidence is deep.
-type search struct {
+// attachmentSearch finds the attachments of one image or chart. Attachments can
+// have attachments, as a signed SBOM does. All requests of one depth run at once.
+type attachmentSearch struct {
 	*Fetcher
 	repository oci.Reference
 	survey     oci.Survey
 	group      *errgroup.Group
 	ctx        context.Context
 
-	guard   sync.Mutex
+	mu      sync.Mutex
 	visited map[digest.Digest]bool
 	all     []lock.Attachment
 }
 
-func (s *search) add(subject digest.Digest, suffix string, found digest.Digest) error {
-	s.guard.Lock()
-	defer s.guard.Unlock()
-	if s.all = append(s.all, lock.Attachment{Subject: subject, Suffix: suffix, Digest: found}); len(s.all) > maxAttachments {
+func (s *attachmentSearch) add(subject digest.Digest, suffix string, found digest.Digest) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = append(s.all, lock.Attachment{Subject: subject, Suffix: suffix, Digest: found})
+	if len(s.all) > maxAttachments {
 		return fmt.Errorf("it has more than %d attachments", maxAttachments)
 	}
 	return nil
 }
 
-func (s *search) visit(artifact oci.Artifact, depth int) error {
+func (s *attachmentSearch) visit(artifact oci.Artifact, depth int) error {
 	subject := artifact.Descriptor.Digest
-	s.guard.Lock()
+	s.mu.Lock()
 	again := s.visited[subject]
 	s.visited[subject] = true
-	s.guard.Unlock()
-	if again || subject.Validate() != nil || subject.Algorithm() != digest.SHA256 {
+	s.mu.Unlock()
+	isSHA256 := subject.Validate() == nil && subject.Algorithm() == digest.SHA256
+	if again || !isSHA256 {
 		return nil
-	} else if depth > maxDepth {
+	}
+	if depth > maxDepth {
 		return fmt.Errorf("its attachments are nested more than %d deep", maxDepth)
 	}
 	for _, suffix := range []string{release.SignatureSuffix, release.AttestationSuffix} {
@@ -86,27 +90,35 @@ func (s *search) visit(artifact oci.Artifact, depth int) error {
 	return err
 }
 
-func (s *search) sbom(subject digest.Digest, depth int) error {
+func (s *attachmentSearch) sbom(subject digest.Digest, depth int) error {
 	sbom, err := s.survey.Resolve(s.ctx, cosignTag(subject, release.SBOMSuffix))
 	if errors.Is(err, oci.ErrNotFound) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	return cmp.Or(s.keep(s.ctx, s.repository, sbom), s.add(subject, release.SBOMSuffix, sbom.Descriptor.Digest), s.visit(sbom, depth+1))
+	return cmp.Or(s.cacheManifest(s.ctx, s.repository, sbom), s.add(subject, release.SBOMSuffix, sbom.Descriptor.Digest), s.visit(sbom, depth+1))
 }
 
-// referrer believes the manifest, and not the list, which may be stale.
-func (s *search) referrer(subject, sum digest.Digest, depth int) error {
-	artifact, manifest, err := s.anyManifest(s.ctx, s.repository, sum)
-	if errors.Is(err, source.ErrNoMatch) || err == nil && (manifest.Subject == nil || manifest.Subject.Digest != subject) {
+// referrer adds an entry of a referrers list. The list may be stale, so an entry
+// counts only if its manifest exists and names the subject.
+func (s *attachmentSearch) referrer(subject, sum digest.Digest, depth int) error {
+	artifact, manifest, err := s.manifestOrIndex(s.ctx, s.repository, sum)
+	if errors.Is(err, source.ErrNoMatch) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	// No one signs a signature.
-	if err := s.add(subject, "", sum); err != nil || strings.HasPrefix(manifest.ArtifactType, "application/vnd.dev.sigstore.bundle") {
+	if manifest.Subject == nil || manifest.Subject.Digest != subject {
+		return nil
+	}
+	if err := s.add(subject, "", sum); err != nil {
 		return err
+	}
+	if strings.HasPrefix(manifest.ArtifactType, "application/vnd.dev.sigstore.bundle") {
+		return nil // a signature has no attachments of its own
 	}
 	return s.visit(artifact, depth+1)
 }
