@@ -40,6 +40,9 @@ func (c *call) follower(ctx context.Context, pullSecret []byte) ([]*unstructured
 	if promotion == nil {
 		c.out.Warnf("nothing is promoted to %s of %s yet, and the cluster will wait for that; --cluster must be the same here and in `bundle promote`", ch, ch.Layout.Name)
 	}
+	if setBack := promotion.SetBack(); setBack != "" {
+		c.out.Warnf("%s: run `bundle promote` again before a cluster follows it", setBack)
+	}
 	s := sited{site: promotion.Site(), client: client}
 	if err := c.overlay(ctx, &s, ref); err != nil {
 		return nil, err

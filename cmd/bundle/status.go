@@ -38,6 +38,9 @@ func runStatus(ctx context.Context, c *call) error {
 	if stop(); err != nil {
 		return err
 	}
+	for _, warning := range report.Warnings {
+		c.out.Warnf("%s", warning)
+	}
 	result := struct {
 		*status.Status
 		History []cluster.Attempt `json:"history,omitzero"`

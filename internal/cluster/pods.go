@@ -30,43 +30,62 @@ func (p PullFailure) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s can't pull %s: %s: %s", p.Address, p.Image, p.Reason, p.Message), ": ")
 }
 
+// pullReasons are the reasons for which a kubelet keeps a container waiting for its image.
 var pullReasons = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed"}
 
-// PullFailures looks in the namespaces where some nodes and those below them have
-// objects. It goes by namespace, as operators make Pods that no inventory has.
-func (s *Session) PullFailures(ctx context.Context, nodes []*kube.Node) ([]PullFailure, error) {
+// PullFailures finds the Pods that can't pull an image, in the namespaces where some
+// nodes and those below them have objects. It goes by namespace because operators
+// make Pods that are in no inventory. It also lists the namespaces whose Pods the
+// user may not list.
+func (s *Session) PullFailures(ctx context.Context, nodes []*kube.Node) (failures []PullFailure, forbidden []string, err error) {
+	failures = []PullFailure{}
+	for _, namespace := range namespacesOf(nodes) {
+		var pods corev1.PodList
+		err := s.Kube.List(ctx, &pods, client.InNamespace(namespace))
+		if apierrors.IsForbidden(err) {
+			forbidden = append(forbidden, namespace)
+		} else if err != nil {
+			return nil, nil, fmt.Errorf("list the Pods in %s: %w", namespace, err)
+		}
+		for i := range pods.Items {
+			failures = append(failures, pullFailuresOf(&pods.Items[i])...)
+		}
+	}
+	if len(failures) > 0 {
+		hide := s.Kube.Hider(ctx, nodes...)
+		for i := range failures {
+			failures[i].Image = hide(failures[i].Image)
+			failures[i].Message = hide(failures[i].Message)
+		}
+	}
+	return failures, forbidden, nil
+}
+
+func namespacesOf(nodes []*kube.Node) []string {
 	namespaces := map[string]bool{}
 	for n := range kube.Walk(nodes...) {
-		for _, ref := range kube.Inventory(n.Object) {
-			if namespaces[ref.Namespace] = true; ref.Kind == "Namespace" {
-				namespaces[ref.Name] = true
+		namespaces[n.Text("spec", "targetNamespace")] = true
+		for _, id := range kube.Inventory(n.Object) {
+			namespaces[id.Namespace] = true
+			if id.Kind == "Namespace" {
+				namespaces[id.Name] = true
 			}
 		}
-		namespaces[n.Text("spec", "targetNamespace")] = true
 	}
 	delete(namespaces, "")
-	failures := []PullFailure{}
-	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
-		var pods corev1.PodList
-		if err := s.Kube.List(ctx, &pods, client.InNamespace(namespace)); err != nil && !apierrors.IsForbidden(err) {
-			return failures, fmt.Errorf("list the Pods in %s: %w", namespace, err)
-		}
-		for _, pod := range pods.Items {
-			for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-				if waiting := container.State.Waiting; waiting != nil && slices.Contains(pullReasons, waiting.Reason) {
-					failures = append(failures, PullFailure{"Pod/" + namespace + "/" + pod.Name, container.Image, waiting.Reason, waiting.Message})
-				}
-			}
+	return slices.Sorted(maps.Keys(namespaces))
+}
+
+func pullFailuresOf(pod *corev1.Pod) []PullFailure {
+	var failures []PullFailure
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := container.State.Waiting
+		if waiting != nil && slices.Contains(pullReasons, waiting.Reason) {
+			address := object.NewID("Pod", pod.Namespace, pod.Name).String()
+			failures = append(failures, PullFailure{Address: address, Image: container.Image, Reason: waiting.Reason, Message: waiting.Message})
 		}
 	}
-	if len(failures) == 0 {
-		return failures, nil
-	}
-	hide := s.Kube.Hider(ctx, nodes...)
-	for i, failure := range failures {
-		failures[i].Image, failures[i].Message = hide(failure.Image), hide(failure.Message)
-	}
-	return failures, nil
+	return failures
 }
 
 // RunningImage is an image that a cluster runs.

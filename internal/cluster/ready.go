@@ -15,35 +15,20 @@ import (
 )
 
 const (
-	retryEvery = 4 * time.Second
-	// dependencyInterval is how often Flux, left alone, looks at a dependency.
+	// retryInterval is how often a wait asks Flux to retry a node that has failed.
+	retryInterval = 4 * time.Second
+	// dependencyInterval is how often Flux, if nobody asks, looks at a dependency.
 	dependencyInterval = 30 * time.Second
 )
 
-// trouble is what a wait remembers of a node at the root of the trouble.
-type trouble struct {
-	generation   int64
-	since, asked time.Time
-	// tried says that Flux has had a go since the node stopped waiting for others.
-	tried bool
-	// failing says that message, which is raw less its secrets, is that of a failure.
-	failing      bool
-	raw, message string
-}
-
-// readiness is one wait for nodes to be Ready.
-type readiness struct {
-	*Session
-	// nudge asks Flux to try again, where it would otherwise sit out an interval.
-	nudge    bool
-	ready    map[object.ID]bool
-	troubles map[object.ID]*trouble
-	causes   []*kube.Node
-}
-
-// AwaitReady waits for the nodes that pick finds in each reading of the tree.
-func (s *Session) AwaitReady(ctx context.Context, nudge bool, pick func() ([]*kube.Node, error)) error {
-	w := &readiness{Session: s, nudge: nudge, ready: map[object.ID]bool{}}
+// AwaitReady reads the tree again and again, until all the nodes that pick finds in
+// it are Ready. With askToRetry it has Flux retry a failed node every few seconds,
+// where Flux would otherwise sit out the node's interval; without, it writes nothing.
+//
+// It fails with [ErrNotReady] at the timeout, or earlier if waiting is of no more
+// use. The error then has Flux's message for each root cause.
+func (s *Session) AwaitReady(ctx context.Context, askToRetry bool, pick func() ([]*kube.Node, error)) error {
+	w := &readyWait{Session: s, askToRetry: askToRetry, reported: map[object.ID]bool{}}
 	err := s.Poll(ctx, func() (bool, error) {
 		if err := s.Refresh(ctx); err != nil {
 			return false, err
@@ -52,81 +37,150 @@ func (s *Session) AwaitReady(ctx context.Context, nudge bool, pick func() ([]*ku
 		if err != nil {
 			return false, err
 		}
-		return w.look(ctx, nodes)
+		return w.check(ctx, nodes)
 	})
 	if !errors.Is(err, ErrNotReady) {
 		return err
 	}
 	var lines strings.Builder
-	for _, n := range w.causes {
-		fmt.Fprintf(&lines, "\n  %s: %s", n.ID, strings.ReplaceAll(strings.TrimSpace(w.troubles[n.ID].message), "\n", "\n    "))
+	for _, cause := range w.causes {
+		message := strings.ReplaceAll(strings.TrimSpace(cause.message), "\n", "\n    ")
+		fmt.Fprintf(&lines, "\n  %s: %s", cause.node.ID, message)
 	}
-	pods, _ := s.PullFailures(ctx, s.Tree.Roots) // they only add to the error at hand
+	pods, _, _ := s.PullFailures(ctx, s.Tree.Roots) // they only add to the error at hand
 	for _, pod := range pods {
 		fmt.Fprintf(&lines, "\n  %s", pod)
 	}
 	return fmt.Errorf("%s is %w:%s", s.Blueprint, err, &lines)
 }
 
-func (w *readiness) look(ctx context.Context, nodes []*kube.Node) (done bool, err error) {
+// readyWait is the state of one call of [Session.AwaitReady].
+type readyWait struct {
+	*Session
+	askToRetry bool
+	// reported has the nodes that the user was told are Ready.
+	reported map[object.ID]bool
+	// causes are those of the latest reading.
+	causes []*rootCause
+}
+
+// rootCause is a node that is not Ready and is waiting for no other node, with what
+// the wait remembers of it from one reading to the next.
+type rootCause struct {
+	node *kube.Node
+	// failedAt is when the node was first seen to have failed, and askedAt when Flux was last asked to retry it.
+	failedAt, askedAt time.Time
+	// retried says that Flux has tried the node, or was asked to, since it became a
+	// root cause. An older failure may be due to a node that has since become Ready.
+	retried bool
+	// fluxMessage is Flux's own text, and message is that with secret values hidden.
+	fluxMessage, message string
+	// showsFailure says that the message describes a failure, and not mere progress.
+	showsFailure bool
+}
+
+// check looks at one reading. It is done once all nodes are Ready, or all root causes are hopeless.
+func (w *readyWait) check(ctx context.Context, nodes []*kube.Node) (done bool, err error) {
 	var unready []*kube.Node
 	for _, n := range nodes {
-		if !n.Health().Ready || n.SuspendedOrHeld() || w.nudge && n.HasPendingRequest() {
+		if !w.isReady(n) {
 			unready = append(unready, n)
-		} else if !w.ready[n.ID] {
-			w.ready[n.ID] = true
+		} else if !w.reported[n.ID] {
+			w.reported[n.ID] = true
 			w.Report(Ready, n.ID)
 		}
 	}
 	if len(unready) == 0 {
 		return true, nil
 	}
-	known, hopeless := w.troubles, true
-	w.causes, w.troubles = w.Tree.RootCauses(unready), map[object.ID]*trouble{}
-	for _, n := range w.causes {
-		t := known[n.ID]
-		if t == nil || t.generation != n.GetGeneration() {
-			t = &trouble{generation: n.GetGeneration(), tried: !w.nudge}
+
+	w.trackCauses(w.Tree.RootCauses(unready))
+	allHopeless := true
+	for _, cause := range w.causes {
+		w.updateMessage(ctx, cause)
+		if !w.giveUpOrRetry(ctx, cause) {
+			allHopeless = false
 		}
-		w.troubles[n.ID] = t
-		hopeless = w.follow(ctx, n, t) && hopeless
 	}
-	shown := w.causes[max(0, slices.IndexFunc(w.causes, func(n *kube.Node) bool { return n.Health().Failed }))]
-	w.Progress(Event{shown.ID.String(), Waiting, w.troubles[shown.ID].message, len(nodes) - len(unready), len(nodes)})
-	if hopeless {
+
+	firstFailed := slices.IndexFunc(w.causes, func(cause *rootCause) bool { return cause.node.Health().Failed })
+	shown := w.causes[max(0, firstFailed)]
+	w.Progress(Event{
+		Address: shown.node.ID.String(), Step: Waiting, Message: shown.message,
+		Done: len(nodes) - len(unready), Total: len(nodes),
+	})
+	if allHopeless {
 		return true, ErrNotReady
 	}
 	return false, nil
 }
 
-// follow reports whether there is no more use in waiting for a node.
-func (w *readiness) follow(ctx context.Context, n *kube.Node, t *trouble) bool {
-	health := n.Health()
-	switch {
-	case health.Ready:
-		t.raw, t.message = "", "Flux has yet to handle the request to reconcile it"
-	// A failure says more than the progress of its retry.
-	case health.Message != t.raw && (health.Failed || !t.failing || n.Applied()):
-		t.raw, t.message = health.Message, w.Kube.Explain(ctx, n)
-		t.failing = health.Failed && health.Reason != "" && health.Reason != fluxmeta.DependencyNotReadyReason
+// isReady does not trust the Ready of a node that Flux ignores, or that this command has asked it to run again.
+func (w *readyWait) isReady(n *kube.Node) bool {
+	awaitsOurRequest := w.askToRetry && n.HasPendingRequest()
+	return n.Health().Ready && !n.SuspendedOrHeld() && !awaitsOurRequest
+}
+
+// trackCauses replaces w.causes. What is remembered of a node lasts while its spec stays the same.
+func (w *readyWait) trackCauses(nodes []*kube.Node) {
+	earlier := map[object.ID]*rootCause{}
+	for _, cause := range w.causes {
+		earlier[cause.node.ID] = cause
 	}
-	if !health.Failed || n.HasPendingRequest() && health.Reason != "" {
-		t.tried = true
+	w.causes = nil
+	for _, n := range nodes {
+		cause := earlier[n.ID]
+		if cause == nil || cause.node.GetGeneration() != n.GetGeneration() {
+			cause = &rootCause{retried: !w.askToRetry}
+		}
+		cause.node = n
+		w.causes = append(w.causes, cause)
+	}
+}
+
+// updateMessage keeps the message of a failure while Flux retries, since that says more than the retry's progress.
+func (w *readyWait) updateMessage(ctx context.Context, cause *rootCause) {
+	health := cause.node.Health()
+	if health.Ready {
+		cause.fluxMessage = ""
+		cause.message = "Flux has yet to handle the request to reconcile it"
+		return
+	}
+	isRetryUnderWay := cause.showsFailure && !health.Failed && !cause.node.Applied()
+	if isRetryUnderWay || health.Message == cause.fluxMessage {
+		return
+	}
+	cause.fluxMessage = health.Message
+	cause.message = w.Kube.Explain(ctx, cause.node)
+	hasOwnReason := health.Reason != "" && health.Reason != fluxmeta.DependencyNotReadyReason
+	cause.showsFailure = health.Failed && hasOwnReason
+}
+
+// giveUpOrRetry reports whether waiting for a node is of no more use. If it is still
+// of use and the node has failed, Flux is asked to retry it from time to time.
+func (w *readyWait) giveUpOrRetry(ctx context.Context, cause *rootCause) (hopeless bool) {
+	health := cause.node.Health()
+	isRetryPending := cause.node.HasPendingRequest() && health.Reason != ""
+	if !health.Failed || isRetryPending {
+		cause.retried = true
 		return false
 	}
-	if t.since.IsZero() {
-		t.since = time.Now()
+	if cause.failedAt.IsZero() {
+		cause.failedAt = time.Now()
 	}
 	patience := grace
-	if !w.nudge && health.Reason == fluxmeta.DependencyNotReadyReason {
+	if !w.askToRetry && health.Reason == fluxmeta.DependencyNotReadyReason {
 		patience += dependencyInterval
 	}
-	if t.tried && (health.Final || w.Timeout == 0 && time.Since(t.since) > patience) {
+	// With --timeout the user has asked to wait through failures.
+	outOfPatience := w.Timeout == 0 && time.Since(cause.failedAt) > patience
+	if cause.retried && (health.Final || outOfPatience) {
 		return true
 	}
-	if w.nudge && time.Since(t.asked) > retryEvery {
-		t.asked, t.tried = time.Now(), true
-		_ = w.Kube.RequestReconcile(ctx, n.ID) // Flux tries again by itself, only later
+	if w.askToRetry && time.Since(cause.askedAt) > retryInterval {
+		cause.askedAt = time.Now()
+		cause.retried = true
+		_ = w.Kube.RequestReconcile(ctx, cause.node.ID) // if this fails, Flux still retries, only later
 	}
 	return false
 }

@@ -34,6 +34,8 @@ type Attempt struct {
 	Patches []string `json:"patches"`
 	// Outcome is ready, failed or unfinished.
 	Outcome string `json:"outcome"`
+	// Pending is set while the top-level Kustomizations may be of two releases.
+	Pending *PendingSwitch `json:"pending,omitempty"`
 }
 
 // SiteState is what apply leaves in a ConfigMap for later commands.

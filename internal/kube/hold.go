@@ -47,7 +47,9 @@ func (t *Tree) Decision(n *Node) Decision {
 }
 
 // Suspended reports whether anything but a hold has suspended the node.
-func (n *Node) SuspendedByUser() bool { return n.SuspendedOrHeld() && !heldBy(n.Object, "spec", "suspend") }
+func (n *Node) SuspendedByUser() bool {
+	return n.SuspendedOrHeld() && !heldBy(n.Object, "spec", "suspend")
+}
 
 // Paused reports whether Flux ignores the node, be it suspended or held.
 func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == true }

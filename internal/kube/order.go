@@ -30,7 +30,9 @@ func TeardownOrder(nodes []*Node) []*Node {
 	}
 	return TopologicalOrder(nodes, func(n *Node) (first []*Node) {
 		for _, other := range nodes {
-			needs := func(dependency *Node) bool { return dependency == n || dependency.IsAtOrAbove(n) && !dependency.IsAtOrAbove(other) }
+			needs := func(dependency *Node) bool {
+				return dependency == n || dependency.IsAtOrAbove(n) && !dependency.IsAtOrAbove(other)
+			}
 			if other.Parent == n || slices.ContainsFunc(dependencies[other], needs) {
 				first = append(first, other)
 			}

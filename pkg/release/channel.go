@@ -32,7 +32,9 @@ func followed(ctx context.Context, client *oci.Client, layout Layout) (map[diges
 	if err != nil {
 		return nil, err
 	}
-	isAside := func(tag string) bool { return isEvidenceTag(tag) || isKeepTag(tag) }
+	isAside := func(tag string) bool {
+		return isEvidenceTag(tag) || isKeepTag(tag) || strings.HasPrefix(tag, numberTagPrefix)
+	}
 	releases := map[digest.Digest]string{}
 	for _, channel := range slices.DeleteFunc(channels, isAside) {
 		tags, err := resolveTags(ctx, client, layout.Channel(channel), isAside)

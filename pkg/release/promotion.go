@@ -17,6 +17,8 @@ import (
 type Promotion struct {
 	// Digest is the manifest's. [Layout.Promote] ignores it.
 	Digest digest.Digest
+	// Number, unless it is 0, becomes a tag for [Layout.LatestPromotion]. [OpenPromotion] leaves it 0.
+	Number int64
 	// Releases are those that pruning must leave.
 	Releases []digest.Digest
 	// Config is JSON, and Layer the tar.gz that Flux applies.
@@ -80,7 +82,12 @@ func (l Layout) Promote(ctx context.Context, client *oci.Client, channel, tag st
 	case replaces != "" && current != replaces:
 		err = fmt.Errorf("%s has moved meanwhile, so it was left as it is: run this again", ref)
 	default:
-		err = p.put(ctx, ref, root)
+		if promotion.Number != 0 {
+			err = p.put(ctx, ref.WithTag(numberTag(promotion.Number, tag)), root)
+		}
+		if err == nil {
+			err = p.put(ctx, ref, root)
+		}
 	}
 	if errors.Is(err, oci.ErrImmutable) {
 		err = fmt.Errorf("%w\nA channel's tag has to move: allow that in the repository %s", err, ref.Name())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
@@ -58,34 +59,41 @@ type promoter struct {
 	next    *Promotion
 }
 
-// Promote publishes what [Emit] makes, signed with the site's key, and moves the
-// channel's tag to it last. Whatever it refuses, it refuses before it writes.
+// Promote publishes what emit would print for a release, signed with the site's
+// key, and moves the channel's tag to it last. A refusal comes before any write.
 func (c Channel) Promote(ctx context.Context, client *oci.Client, r *release.Release, site emit.Site, signer *sign.Signer, opts PromoteOptions) (*Promoted, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
 	if r.Record().Name != c.Layout.Name {
-		return nil, fmt.Errorf("%w: the channel is one of %s, and the release one of %s", blueprint.ErrInvalid, c.Layout.Name, r.Record().Name)
+		return nil, fmt.Errorf("%w: the channel belongs to %s, and the release to %s", blueprint.ErrInvalid, c.Layout.Name, r.Record().Name)
 	}
 	p := &promoter{Promoted: Promoted{Installed: cluster.InstalledAs(r, site)}, opts: opts, channel: c, client: client}
 	p.Channel = c.String()
 	var replaces digest.Digest
 	if opts.Previous != nil {
-		p.Previous, replaces = opts.Previous.record.Version, opts.Previous.underTag
+		p.Previous = opts.Previous.record.Version
+		replaces = opts.Previous.tagged
 	}
-	if err := cluster.CheckDowngrade(p.Installed, p.Previous, opts.AllowDowngrade); err != nil {
+
+	if err := p.checkDowngrade(); err != nil {
 		return nil, err
 	}
 	if err := p.compose(ctx, r, site); err != nil {
+		return nil, err
+	}
+	if err := p.stamp(ctx); err != nil {
 		return nil, err
 	}
 	artifact, err := p.next.artifact()
 	if err != nil {
 		return nil, err
 	}
-	if p.MovedTags, err = cluster.TagsToMove(ctx, r, client, c.Layout.Prefix, opts.MoveTags); err != nil {
+	p.MovedTags, err = cluster.TagsToMove(ctx, r, client, c.Layout.Prefix, opts.MoveTags)
+	if err != nil {
 		return nil, err
 	}
+
 	if err := cluster.MoveTags(ctx, r, client, c.Layout.Prefix, p.MovedTags); err != nil {
 		return nil, err
 	}
@@ -93,10 +101,59 @@ func (c Channel) Promote(ctx context.Context, client *oci.Client, r *release.Rel
 	if err != nil {
 		return nil, err
 	}
-	p.Ref, p.Changed = published.Ref, published.Changed || len(p.MovedTags) > 0
+	p.Ref = published.Ref
+	p.Changed = published.Changed || len(p.MovedTags) > 0
 	return &p.Promoted, nil
 }
 
+// checkDowngrade compares with the channel's latest promotion, even if its tag was set back.
+func (p *promoter) checkDowngrade() error {
+	err := cluster.CheckDowngrade(p.Installed, p.Previous, p.opts.AllowDowngrade)
+	setBack := p.opts.Previous.SetBack()
+	switch {
+	case setBack == "":
+	case err != nil:
+		return fmt.Errorf("%w\nMind that %s", err, setBack)
+	default:
+		p.warnf("%s. This promotion goes on from the latest. Unless a promote was interrupted, find out what changed the tag", setBack)
+	}
+	return err
+}
+
+// stamp numbers the new promotion. One that changes nothing keeps its
+// predecessor's stamp, so that promoting twice writes nothing.
+func (p *promoter) stamp(ctx context.Context) error {
+	next := stamp{Channel: p.channel.String(), Version: p.Version}
+	var replaced []stamp
+	if previous := p.opts.Previous; previous != nil {
+		last := previous.record.Stamp
+		isUnderTag := previous.tagged != "" && previous.setBackTo == nil
+		allowsNewDowngrade := p.opts.AllowDowngrade && (last.Number == 0 || last.LastDowngrade != last.Number)
+		if isUnderTag && !allowsNewDowngrade && p.next.sameContent(previous) {
+			p.next.record.Stamp, p.next.stamps = last, previous.stamps
+			return nil
+		}
+		next.Number, next.LastDowngrade = last.Number, last.LastDowngrade
+		replaced = append(replaced, last)
+		if previous.setBackTo != nil {
+			replaced = append(replaced, *previous.setBackTo)
+		}
+	}
+	_, latest, err := p.channel.Layout.LatestPromotion(ctx, p.client, p.channel.Name, p.channel.tag())
+	if err != nil {
+		return err
+	}
+	// The time keeps numbers growing when the registry has lost its latest promotions.
+	next.Number = max(next.Number+1, latest+1, time.Now().Unix())
+	if p.opts.AllowDowngrade {
+		next.LastDowngrade = next.Number
+	}
+	p.next.record.Stamp = next
+	p.next.stamps = stampObjects(p.Name, p.next.record.Site.NamespaceOrDefault(), next, replaced)
+	return nil
+}
+
+// compose makes the new promotion's content in p.next, and writes nothing.
 func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Site) (err error) {
 	if p.want, err = emit.Desire(ctx, r, site, nil); err != nil {
 		return err
@@ -137,19 +194,22 @@ func AsPromoted(objects []*unstructured.Unstructured) []*unstructured.Unstructur
 	return objects
 }
 
-func has(objects []*unstructured.Unstructured, o *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(objects, func(other *unstructured.Unstructured) bool { return object.IDOf(other) == object.IDOf(o) })
-}
-
 // retain keeps what the previous release runs on. The follower prunes at once,
 // and a child that has not switched yet would lose its source, or its account.
 func (p *promoter) retain() {
 	previous := p.opts.Previous
 	candidates := previous.objects
-	if previous.releases[0] == p.Digest { // only settings change
-		candidates, p.next.releases = slices.Concat(candidates, previous.retained), previous.releases
-	} else {
-		p.next.releases = append(p.next.releases, previous.releases[0])
+	needed := previous.releases[:1]
+	// If only settings change, the release before may still be in use. After a
+	// setback, clusters may run either of two releases.
+	if previous.releases[0] == p.Digest || previous.setBackTo != nil {
+		candidates = appendMissing(slices.Clone(candidates), previous.retained)
+		needed = previous.releases
+	}
+	for _, sum := range needed {
+		if sum != p.Digest {
+			p.next.releases = append(p.next.releases, sum)
+		}
 	}
 	for _, o := range candidates {
 		if o.GetKind() != object.Kustomization && !has(p.next.objects, o) {

@@ -14,9 +14,12 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// notifyWithin bounds the requests, and each may take a part of it, so that one
-// that hangs does not stop the rest.
-const notifyWithin, requestWithin = 10 * time.Second, 3 * time.Second
+const (
+	// notifyLimit is how long notify takes at most, unless it is to wait.
+	notifyLimit = 10 * time.Second
+	// requestLimit keeps one request that hangs from using up that time.
+	requestLimit = 3 * time.Second
+)
 
 // NotifyOptions adjust [Notify].
 type NotifyOptions struct {
@@ -37,102 +40,137 @@ type Request struct {
 	Error     string `json:"error,omitempty"`
 }
 
-// Notify asks Flux to reconcile now: a channel that the cluster follows, the sources,
-// the Kustomizations, then their HelmReleases. A request that fails is reported, and
-// the rest are still made.
+// Notify asks Flux to reconcile now: first a channel that the cluster follows, then
+// the sources, the Kustomizations and their HelmReleases. A request that fails is
+// reported in the result, and the rest are still made.
 func Notify(ctx context.Context, c *cluster.Cluster, blueprint string, opts NotifyOptions) ([]Request, error) {
-	asking, cancel := context.WithTimeout(ctx, notifyWithin)
-	defer cancel()
-	s, err := sessionWithin(asking, c, blueprint, opts.WaitOptions)
+	if !opts.Wait {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, notifyLimit)
+		defer cancel()
+	}
+	s, err := openSession(ctx, c, blueprint, opts)
 	if err != nil {
 		return nil, err
 	}
-	if opts.Wait {
-		asking = ctx
+	n := &notifier{Session: s, opts: opts}
+	for _, node := range channelNodes(s.Tree) {
+		n.ask(ctx, []*kube.Node{node}, hasResult)
 	}
-	var all []Request
-	ask := func(stage []*kube.Node, handled func(*kube.Node) bool) {
-		requests := make([]Request, len(stage))
-		_ = kube.Each(stage, func(i int, n *kube.Node) error {
-			requests[i] = s.request(asking, n, opts.Force)
-			return nil
-		})
-		var asked []*kube.Node
-		for i, request := range requests {
-			if !request.Suspended && request.Error == "" {
-				asked = append(asked, stage[i])
-				s.Report(cluster.Notified, stage[i].ID)
-			}
-		}
-		if all = append(all, requests...); opts.Wait {
-			err = errors.Join(err, s.AwaitEach(ctx, asked, "reconcile", handled))
-		}
+	// After waiting for the channel, the tree has what the channel brought.
+	selected, err := selectNodes(s, opts.Names)
+	if err != nil {
+		return n.requests, errors.Join(n.waitErr, err)
 	}
-	// The channel comes first, and the rest is then picked from what it has brought.
-	for _, n := range s.following() {
-		ask([]*kube.Node{n}, func(n *kube.Node) bool { return !n.HasPendingRequest() && (n.Health().Ready || n.Health().Failed) })
-	}
-	picked, unknown := s.pick(opts.Names)
-	if unknown != nil {
-		return all, errors.Join(err, unknown)
-	}
-	for _, stage := range s.stages(picked, len(opts.Names) == 0) {
-		ask(stage, func(n *kube.Node) bool { return !n.HasPendingRequest() })
-	}
-	return all, err
+	sources, kustomizations, releases := selected.toNotify()
+	n.ask(ctx, sources, isHandled)
+	n.ask(ctx, kustomizations, isHandled)
+	n.ask(ctx, releases, isHandled)
+	return n.requests, n.waitErr
 }
 
-// sessionWithin returns when ctx ends, which a request for API discovery won't.
-func sessionWithin(ctx context.Context, c *cluster.Cluster, blueprint string, opts cluster.WaitOptions) (*session, error) {
-	var s *session
+func isHandled(n *kube.Node) bool { return !n.HasPendingRequest() }
+
+func hasResult(n *kube.Node) bool {
+	health := n.Health()
+	return isHandled(n) && (health.Ready || health.Failed)
+}
+
+// waitsThroughOutages says that the user's timeout replaces notify's own limits.
+func (o NotifyOptions) waitsThroughOutages() bool { return o.Wait && o.Timeout != 0 }
+
+// openSession keeps to notifyLimit by leaving the reading behind, because a request
+// for API discovery does not end with its context.
+func openSession(ctx context.Context, c *cluster.Cluster, blueprint string, opts NotifyOptions) (*cluster.Session, error) {
+	if opts.waitsThroughOutages() {
+		return c.NewSession(ctx, blueprint, opts.WaitOptions)
+	}
+	var s *cluster.Session
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		s, err = newSession(ctx, c, blueprint, opts)
+		s, err = c.NewSession(ctx, blueprint, opts.WaitOptions)
 		done <- err
 	}()
 	select {
 	case err := <-done:
 		return s, err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("the cluster at %s did not answer: %w", c.Server(), ctx.Err())
+	case <-time.After(notifyLimit):
+		return nil, fmt.Errorf("the cluster at %s did not answer within %s: add --wait and --timeout to wait for it", c.Server(), notifyLimit)
 	}
 }
 
-// stages leaves out the children of a named Kustomization, but for its HelmReleases.
-func (s *session) stages(picked []*kube.Node, all bool) (stages [3][]*kube.Node) {
-	chosen := func(n *kube.Node) bool {
-		return all || slices.Contains(picked, n) || n.ID.Kind == object.HelmRelease && slices.Contains(picked, n.Parent)
+// toNotify sorts the selection by kind. Of a Kustomization that the user named,
+// it takes the source and the HelmReleases, and no other children.
+func (s selection) toNotify() (sources, kustomizations, releases []*kube.Node) {
+	if s.whole {
+		sources = slices.Clone(s.tree.Sources)
 	}
-	nodes := s.withSources(picked, all)
-	for _, n := range nodes {
-		switch {
-		case n.ID.IsSource():
-			if !n.Static() && (all || slices.ContainsFunc(nodes, func(reader *kube.Node) bool { return reader.Source == n && chosen(reader) })) {
-				stages[0] = append(stages[0], n)
-			}
-		case !chosen(n):
-		case n.ID.Kind == object.HelmRelease:
-			stages[2] = append(stages[2], n)
-		default:
-			stages[1] = append(stages[1], n)
+	for n := range kube.Walk(s.picked...) {
+		isRelease := n.ID.Kind == object.HelmRelease
+		isNamed := slices.Contains(s.picked, n) || isRelease && slices.Contains(s.picked, n.Parent)
+		if !s.whole && !isNamed {
+			continue
+		}
+		if n.Source != nil {
+			sources = append(sources, n.Source)
+		}
+		if isRelease {
+			releases = append(releases, n)
+		} else {
+			kustomizations = append(kustomizations, n)
 		}
 	}
-	return stages
+	sources = slices.DeleteFunc(sources, (*kube.Node).Static)
+	return unique(sources), unique(kustomizations), unique(releases)
 }
 
-func (s *session) request(ctx context.Context, n *kube.Node, force bool) Request {
-	request := Request{Address: n.ID.String(), Suspended: n.SuspendedOrHeld()}
+// notifier is one run of [Notify].
+type notifier struct {
+	*cluster.Session
+	opts     NotifyOptions
+	requests []Request
+	// waitErr gathers the waits that failed.
+	waitErr error
+}
+
+// ask makes the requests for some nodes side by side and, if notify is to wait,
+// waits until reached is true of each node that was asked.
+func (n *notifier) ask(ctx context.Context, nodes []*kube.Node, reached func(*kube.Node) bool) {
+	requests := make([]Request, len(nodes))
+	_ = kube.Each(nodes, func(i int, node *kube.Node) error {
+		requests[i] = n.request(ctx, node)
+		return nil
+	})
+	n.requests = append(n.requests, requests...)
+
+	var asked []*kube.Node
+	for i, request := range requests {
+		if !request.Suspended && request.Error == "" {
+			asked = append(asked, nodes[i])
+			n.Report(cluster.Notified, nodes[i].ID)
+		}
+	}
+	if n.opts.Wait {
+		n.waitErr = errors.Join(n.waitErr, n.AwaitEach(ctx, asked, "reconcile", reached))
+	}
+}
+
+func (n *notifier) request(ctx context.Context, node *kube.Node) Request {
+	request := Request{Address: node.ID.String(), Suspended: node.SuspendedOrHeld()}
 	if request.Suspended {
 		return request
 	}
-	var also []string
-	if force && n.ID.Kind == object.HelmRelease {
-		also = append(also, helmv2.ForceRequestAnnotation)
+	if !n.opts.waitsThroughOutages() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestLimit)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestWithin)
-	defer cancel()
-	if err := s.Kube.RequestReconcile(ctx, n.ID, also...); err != nil {
+	var moreAnnotations []string
+	if n.opts.Force && node.ID.Kind == object.HelmRelease {
+		moreAnnotations = append(moreAnnotations, helmv2.ForceRequestAnnotation)
+	}
+	if err := n.Kube.RequestReconcile(ctx, node.ID, moreAnnotations...); err != nil {
 		request.Error = err.Error()
 	}
 	return request
