@@ -1,5 +1,8 @@
-// Package kube reads and writes a cluster that runs Flux: single objects,
-// inventories, Helm's records, and the tree that an installed blueprint forms.
+// Package kube reads and writes a cluster that runs Flux. [Client] gets and changes
+// single objects, and holds a blueprint's Lease. [Tree] is one reading of the
+// cluster's Kustomizations, HelmReleases and sources, each a [Node] that is linked
+// to what applied it. The package decides nothing about a release: that is left to
+// the packages under internal/cluster.
 package kube
 
 import (
@@ -25,8 +28,8 @@ import (
 // ErrNoKubeconfig says that no cluster is configured at all.
 var ErrNoKubeconfig = errors.New("no kubeconfig names a cluster")
 
-// sideBySide is how many requests [Each] makes at a time.
-const sideBySide = 16
+// parallelRequests is how many requests [Each] makes at a time.
+const parallelRequests = 16
 
 // Client is a connection to an API server. It is safe for concurrent use.
 type Client struct {
@@ -39,18 +42,22 @@ type Client struct {
 // Connect finds the cluster as kubectl does. It makes no request.
 func Connect(kubeconfig, context string) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // they would copy files in the user's home
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		if file, _ := rules.Load(); file != nil && len(file.Contexts) > 0 {
+		file, _ := rules.Load() // it has just been loaded without an error
+		if file != nil && len(file.Contexts) > 0 {
 			return nil, errors.New("the kubeconfig has no current context: pick one with --context")
 		}
 		return nil, fmt.Errorf("%w: give --kubeconfig, or set KUBECONFIG", ErrNoKubeconfig)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	// The API server's own priority and fairness paces us.
-	config.QPS, config.UserAgent = -1, "bundle"
+	config.QPS = -1 // no limit here: the API server's priority and fairness sets the pace
+	config.UserAgent = "bundle"
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	return New(config)
 }
@@ -75,11 +82,11 @@ func New(config *rest.Config) (*Client, error) {
 	return c, err
 }
 
-// absent is true of an object that is not there, and of a kind that is not served.
+// absent reports whether an error says that an object is not there, or that its kind is not served.
 func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
-// blank is an empty object at a reference. A kind is read in its preferred
-// version, since the one in an inventory may be served no longer.
+// blank makes an object that has only a type and a name, for a request to fill. It has
+// the kind's preferred version, since the one in an inventory may be served no longer.
 func (c *Client) blank(ref object.ID) (*unstructured.Unstructured, error) {
 	mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind())
 	if err != nil {
@@ -94,7 +101,7 @@ func (c *Client) blank(ref object.ID) (*unstructured.Unstructured, error) {
 	return content, nil
 }
 
-// Serves reports whether the cluster knows a kind of Flux's in some version.
+// Serves reports whether the cluster has one of Flux's kinds, in one of the given versions or else in any.
 func (c *Client) Serves(kind string, versions ...string) (bool, error) {
 	_, err := c.RESTMapper().RESTMapping(object.NewID(kind, "", "").GroupKind(), versions...)
 	if err != nil && !absent(err) {
@@ -103,18 +110,19 @@ func (c *Client) Serves(kind string, versions ...string) (bool, error) {
 	return err == nil, nil
 }
 
-// Holders names the Namespace and the CRD whose deletion would delete an object.
+// Holders lists the Namespace and the CRD whose deletion would take an object with it.
 func (c *Client) Holders(ref object.ID) (holders []object.ID) {
 	if ref.Namespace != "" {
 		holders = append(holders, object.NamespaceID(ref.Namespace))
 	}
-	if mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind()); err == nil && ref.Group != "" {
+	mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind())
+	if err == nil && ref.Group != "" {
 		holders = append(holders, object.NewID(object.CRD, "", mapping.Resource.GroupResource().String()))
 	}
 	return holders
 }
 
-// Read gives an object, or nil if there is none.
+// Read returns an object, or nil if there is none.
 func (c *Client) Read(ctx context.Context, ref object.ID) (*object.Object, error) {
 	content, err := c.blank(ref)
 	if err == nil {
@@ -122,32 +130,36 @@ func (c *Client) Read(ctx context.Context, ref object.ID) (*object.Object, error
 	}
 	if absent(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read %s from the cluster: %w", ref, err)
 	}
 	return object.New(content), nil
 }
 
-// ReadAll is [Client.Read] for many objects, side by side.
+// ReadAll reads many objects in parallel. The result is in their order, with nil for each that is not there.
 func (c *Client) ReadAll(ctx context.Context, refs []object.ID) ([]*object.Object, error) {
 	found := make([]*object.Object, len(refs))
-	return found, Each(refs, func(i int, ref object.ID) (err error) {
+	err := Each(refs, func(i int, ref object.ID) (err error) {
 		found[i], err = c.Read(ctx, ref)
 		return err
 	})
+	return found, err
 }
 
-// Each makes requests side by side, all of them, and gives the first error.
+// Each calls do for every item, several at a time, and returns the first error.
+// An error does not stop the other calls.
 func Each[T any](items []T, do func(int, T) error) error {
 	var requests errgroup.Group
-	requests.SetLimit(sideBySide)
+	requests.SetLimit(parallelRequests)
 	for i, item := range items {
 		requests.Go(func() error { return do(i, item) })
 	}
 	return requests.Wait()
 }
 
-// Find lists the objects of a reference's kind, in its namespace or else in all.
+// Find lists the objects of an ID's kind in its namespace, or in all if it has none.
+// A kind that the cluster does not serve has no objects.
 func (c *Client) Find(ctx context.Context, kind object.ID, opts ...client.ListOption) (found []*object.Object, err error) {
 	var list unstructured.UnstructuredList
 	content, err := c.blank(kind)
@@ -164,7 +176,7 @@ func (c *Client) Find(ctx context.Context, kind object.ID, opts ...client.ListOp
 	return found, nil
 }
 
-// User is who the API server takes us for.
+// User returns the name under which the API server knows the user, or "unknown".
 func (c *Client) User(ctx context.Context) string {
 	var review authenticationv1.SelfSubjectReview
 	if c.Create(ctx, &review) != nil {

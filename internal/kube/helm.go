@@ -16,7 +16,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// HelmRecord is a part of what Helm keeps of one revision of a release.
+// HelmRecord is what Helm stores about one revision of a release, as far as it is needed here.
 type HelmRecord struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
@@ -35,32 +35,50 @@ type HelmRecord struct {
 	Config map[string]any `json:"config"`
 }
 
-// HelmRecord reads the latest revision of a live HelmRelease from Helm's
-// Secret. It gives nil if nothing is installed.
-func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmRecord, error) {
+// latestHelmRevision returns the first entry of a HelmRelease's status.history, or nil.
+func latestHelmRevision(release *object.Object) map[string]any {
 	history := entries(release, "status", "history")
-	if len(history) == 0 || history[0]["status"] == "uninstalled" {
+	if len(history) == 0 {
+		return nil
+	}
+	return history[0]
+}
+
+// HelmRecord reads the latest revision of a live HelmRelease from Helm's
+// Secret. It returns nil if nothing is installed.
+func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmRecord, error) {
+	latest := latestHelmRevision(release)
+	if latest == nil || latest["status"] == "uninstalled" {
 		return nil, nil
 	}
-	ref := object.ID{
-		Kind: object.Secret, Namespace: cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace()),
-		Name: fmt.Sprintf("sh.helm.release.v1.%v.v%v", history[0]["name"], history[0]["version"]),
-	}
-	secret, err := c.Read(ctx, ref)
+	namespace := cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace())
+	id := object.NewID(object.Secret, namespace, fmt.Sprintf("sh.helm.release.v1.%v.v%v", latest["name"], latest["version"]))
+	secret, err := c.Read(ctx, id)
 	if secret == nil {
 		return nil, err
 	}
-	// Helm encodes what the Secret then encodes again.
-	stream := base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, strings.NewReader(secret.Text("data", "release"))))
-	data, err := io.ReadAll(stream)
-	if unzipped, notZipped := gzip.NewReader(bytes.NewReader(data)); notZipped == nil {
-		data, err = io.ReadAll(unzipped)
-	}
-	record := &HelmRecord{}
-	if err != nil || json.Unmarshal(data, record) != nil {
-		return nil, fmt.Errorf("%s holds no record that Helm could read", ref)
+	record, err := decodeHelmRecord(secret.Text("data", "release"))
+	if err != nil { // the decoder's words may quote a value
+		return nil, fmt.Errorf("%s holds no record that Helm could read: look at it with `helm history -n %s %v`", id, namespace, latest["name"])
 	}
 	return record, nil
+}
+
+// decodeHelmRecord undoes the Secret's base64, Helm's own base64, and Helm's gzip, which old records lack.
+func decodeHelmRecord(encoded string) (*HelmRecord, error) {
+	secretData := base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))
+	data, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, secretData))
+	if err != nil {
+		return nil, err
+	}
+	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
+		data, err = io.ReadAll(unzipped)
+		if err != nil {
+			return nil, err
+		}
+	}
+	record := &HelmRecord{}
+	return record, json.Unmarshal(data, record)
 }
 
 // Manifest lists the objects that a live HelmRelease installed, each in its namespace.
@@ -79,8 +97,9 @@ func (c *Client) Manifest(ctx context.Context, release *object.Object) ([]*unstr
 	return objects, nil
 }
 
-// Place names an object as the cluster will: in a namespace, if its kind has
-// them and it names none. A kind that is not served is taken to have them.
+// Place returns the ID that an object will have in the cluster. An object of a
+// cluster-scoped kind loses its namespace, and any other that names none gets the
+// given one. A kind that the cluster does not serve counts as namespaced.
 func (c *Client) Place(o *unstructured.Unstructured, namespace string) object.ID {
 	ref := object.IDOf(o)
 	ref.Namespace = cmp.Or(ref.Namespace, namespace)

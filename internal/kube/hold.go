@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +13,11 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// A hold suspends a Flux object and shields it from its parent's pruning, while
-// what it applied changes hands. The object itself says for which blueprint and
-// to what end, so any later run can finish the job. Holds are applied server-side
-// under a manager of their own: lifting one leaves whatever others have set.
+// A hold suspends a Flux object and protects it from its parent's pruning, while the
+// objects that it applied change hands. A label on the held object names the blueprint,
+// and an annotation the [Decision], so any later run can finish the job. A hold is
+// applied server-side under its own field manager, so ending it leaves in place whatever
+// others have set, such as a user's own suspension.
 const (
 	heldLabel          = "bundle/held-for"
 	decisionAnnotation = "bundle/fate"
@@ -38,7 +38,7 @@ const (
 	Retire Decision = "retire"
 )
 
-// Decision is empty for a node that is not held for the blueprint.
+// Decision returns what a hold says will become of a node, or "" if it is not held for the blueprint.
 func (t *Tree) Decision(n *Node) Decision {
 	if n.GetLabels()[heldLabel] != t.Blueprint {
 		return ""
@@ -46,30 +46,34 @@ func (t *Tree) Decision(n *Node) Decision {
 	return Decision(n.GetAnnotations()[decisionAnnotation])
 }
 
-// Suspended reports whether anything but a hold has suspended the node.
+// SuspendedByUser reports whether anything but a hold has suspended the node.
 func (n *Node) SuspendedByUser() bool {
 	return n.SuspendedOrHeld() && !heldBy(n.Object, "spec", "suspend")
 }
 
-// Paused reports whether Flux ignores the node, be it suspended or held.
+// SuspendedOrHeld reports whether spec.suspend is set, by whomever. Flux ignores such a node.
 func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == true }
 
-// heldBy reports whether a hold alone has set a field.
-func heldBy(o *object.Object, path ...string) (held bool) {
-	path = slices.Clone(path)
-	for i := range path {
-		path[i] = "f:" + path[i]
+// heldBy reports whether a hold has set a field, and no other field manager has.
+func heldBy(o *object.Object, path ...string) bool {
+	managedPath := make([]string, len(path))
+	for i, name := range path {
+		managedPath[i] = "f:" + name
 	}
+	held := false
 	for _, entry := range o.GetManagedFields() {
 		var fields map[string]any
 		if entry.FieldsV1 == nil || utiljson.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
-		if _, owns, _ := unstructured.NestedFieldNoCopy(fields, path...); owns {
-			if held = entry.Manager == string(Manager) && entry.Operation == metav1.ManagedFieldsOperationApply; !held {
-				return false
-			}
+		if _, owns, _ := unstructured.NestedFieldNoCopy(fields, managedPath...); !owns {
+			continue
 		}
+		isHold := entry.Manager == string(Manager) && entry.Operation == metav1.ManagedFieldsOperationApply
+		if !isHold {
+			return false
+		}
+		held = true
 	}
 	return held
 }
@@ -82,21 +86,23 @@ func (c *Client) Hold(ctx context.Context, n *Node, blueprint string, decision D
 	return c.hold(ctx, n, blueprint, decision, map[string]any{"suspend": true})
 }
 
-// Wake lets a held node run, and keeps it shielded.
+// ResumeHeld lets a held node run again, and still protects it from its old parent's pruning.
 func (c *Client) ResumeHeld(ctx context.Context, n *Node, blueprint string) error {
 	return c.hold(ctx, n, blueprint, Resume, nil)
 }
 
-// Detach readies a held Kustomization to be deleted with what it owns, which Flux does
-// only if it is not suspended. It loses its source in the same
-// write, or it could take back the objects that have moved, and delete them.
+// Detach prepares a held Kustomization to be deleted with its objects. Flux deletes these
+// only for a Kustomization that is not suspended, so Detach resumes it. In the same write
+// it points it at a source that does not exist. Otherwise it could run once more, take
+// back the objects that have moved to a new owner, and then delete them too.
 func (c *Client) Detach(ctx context.Context, n *Node, blueprint string) error {
 	return c.hold(ctx, n, blueprint, Drop, map[string]any{"sourceRef": map[string]any{"name": noSource}})
 }
 
-// Lift ends a hold.
+// EndHold removes all that a hold has set on a node.
 func (c *Client) EndHold(ctx context.Context, n *Node) error { return c.hold(ctx, n, "", "", nil) }
 
+// hold applies the fields that the hold is to own from now on. The API server removes those that it owned before.
 func (c *Client) hold(ctx context.Context, n *Node, blueprint string, decision Decision, spec map[string]any) error {
 	held := &unstructured.Unstructured{Object: map[string]any{}}
 	if spec != nil {
@@ -109,7 +115,8 @@ func (c *Client) hold(ctx context.Context, n *Node, blueprint string, decision D
 	annotations := map[string]string{fluxmeta.ReconcileRequestAnnotation: newToken()}
 	if decision != "" {
 		held.SetLabels(map[string]string{heldLabel: blueprint})
-		annotations[decisionAnnotation], annotations[PruneKey] = string(decision), "disabled"
+		annotations[decisionAnnotation] = string(decision)
+		annotations[PruneKey] = "disabled"
 	}
 	held.SetAnnotations(annotations)
 	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(held), Manager, client.ForceOwnership); err != nil {

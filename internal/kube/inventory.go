@@ -9,15 +9,20 @@ import (
 // Inventory lists what a Kustomization or a ResourceSet applied last.
 func Inventory(o *object.Object) (refs []object.ID) {
 	for _, entry := range entries(o, "status", "inventory", "entries") {
-		id, _ := entry["id"].(string)
-		if parsed, err := cliobject.ParseObjMetadata(id); err == nil {
+		if parsed, err := cliobject.ParseObjMetadata(textIn(entry, "id")); err == nil {
 			refs = append(refs, object.ID{Group: parsed.GroupKind.Group, Kind: parsed.GroupKind.Kind, Namespace: parsed.Namespace, Name: parsed.Name})
 		}
 	}
 	return refs
 }
 
-// entries reads a list of maps.
+// textIn returns a map's value if it is a string, and otherwise "".
+func textIn(entry map[string]any, key string) string {
+	text, _ := entry[key].(string)
+	return text
+}
+
+// entries returns the maps in the list at a path of an object.
 func entries(o *object.Object, path ...string) (maps []map[string]any) {
 	list, _ := o.Field(path...).([]any)
 	for _, item := range list {

@@ -11,15 +11,15 @@ import (
 type Node struct {
 	*object.Object
 	ID object.ID
-	// Parent applied the object, and Children are the nodes that it applied,
-	// other than sources.
-	Parent   *Node
+	// Parent is the node that applied this one. A source and a top-level Kustomization have none.
+	Parent *Node
+	// Children are the nodes that this one applied, other than sources.
 	Children []*Node
 	// Source is nil if the node names none, or one that is not there.
 	Source *Node
 }
 
-// Called reports whether name is the node's name, or its namespace/name.
+// HasName reports whether name is the node's name, or its namespace/name.
 func (n *Node) HasName(name string) bool {
 	return name == n.ID.Name || name == n.ID.Namespace+"/"+n.ID.Name
 }
@@ -40,7 +40,7 @@ func Walk(nodes ...*Node) iter.Seq[*Node] {
 	}
 }
 
-// Root is the topmost node above this one, or itself.
+// Root returns the node's topmost ancestor, or the node itself if it has no parent.
 func (n *Node) Root() *Node {
 	for n.Parent != nil {
 		n = n.Parent
@@ -48,12 +48,12 @@ func (n *Node) Root() *Node {
 	return n
 }
 
-// Above reports whether the node is the other, or one of its ancestors.
+// IsAtOrAbove reports whether the node is the other, or one of its ancestors.
 func (n *Node) IsAtOrAbove(other *Node) bool {
 	return other != nil && (n == other || n.IsAtOrAbove(other.Parent))
 }
 
-// SourceID is what the node builds from, if anything.
+// SourceID returns the source that the node's spec names, or the zero ID.
 func (n *Node) SourceID() object.ID {
 	for _, path := range [][]string{{"spec", "chartRef"}, {"spec", "chart", "spec", "sourceRef"}, {"spec", "sourceRef"}} {
 		if ref, ok := n.Field(path...).(map[string]any); ok {
@@ -66,28 +66,36 @@ func (n *Node) SourceID() object.ID {
 // DependsOn lists the nodes of its own kind for which the node waits.
 func (n *Node) DependsOn() []object.ID { return n.References(n.ID.Kind, "dependsOn") }
 
-// References reads a list in the node's spec. An entry with no kind has the given one.
-func (n *Node) References(kind string, path ...string) (ids []object.ID) {
+// References reads a list of references, such as dependsOn, at a path below the node's spec.
+func (n *Node) References(defaultKind string, path ...string) (ids []object.ID) {
 	for _, entry := range entries(n.Object, append([]string{"spec"}, path...)...) {
-		ids = append(ids, n.idIn(entry, kind))
+		ids = append(ids, n.idIn(entry, defaultKind))
 	}
 	return ids
 }
 
-func (n *Node) idIn(ref map[string]any, kind string) object.ID {
-	text := func(key string) string { value, _ := ref[key].(string); return value }
-	return object.NewID(cmp.Or(text("kind"), kind), cmp.Or(text("namespace"), n.ID.Namespace), text("name"))
+// idIn reads one reference. Without a namespace, it means the node's own.
+func (n *Node) idIn(ref map[string]any, defaultKind string) object.ID {
+	kind := cmp.Or(textIn(ref, "kind"), defaultKind)
+	namespace := cmp.Or(textIn(ref, "namespace"), n.ID.Namespace)
+	return object.NewID(kind, namespace, textIn(ref, "name"))
 }
 
-// OwnerOf reads from an object's labels what applied it last, if Flux did.
+// ownerLabels has, for each kind that applies objects, the prefix of the labels in
+// which it leaves its name and namespace on them.
+var ownerLabels = []struct{ prefix, kind string }{
+	{object.KustomizeGroup, object.Kustomization},
+	{object.HelmGroup, object.HelmRelease},
+	{"resourceset." + object.OperatorGroup, object.ResourceSet},
+	{object.OperatorGroup, object.FluxInstance},
+}
+
+// OwnerOf returns the Flux object that applied an object last, or the zero ID.
 func OwnerOf(o *object.Object) object.ID {
 	labels := o.GetLabels()
-	for _, owner := range [][2]string{
-		{object.KustomizeGroup, object.Kustomization}, {object.HelmGroup, object.HelmRelease},
-		{"resourceset." + object.OperatorGroup, object.ResourceSet}, {object.OperatorGroup, object.FluxInstance},
-	} {
-		if name := labels[owner[0]+"/name"]; name != "" {
-			return object.NewID(owner[1], labels[owner[0]+"/namespace"], name)
+	for _, owner := range ownerLabels {
+		if name := labels[owner.prefix+"/name"]; name != "" {
+			return object.NewID(owner.kind, labels[owner.prefix+"/namespace"], name)
 		}
 	}
 	return object.ID{}

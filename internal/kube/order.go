@@ -2,8 +2,8 @@ package kube
 
 import "slices"
 
-// TopologicalOrder lists items, and all that they lead to, each after those that must
-// come before it. A cycle is cut where it closes.
+// TopologicalOrder lists items so that each comes after those that before returns for
+// it. These are added if items lacks them. In a cycle, the item reached first comes last.
 func TopologicalOrder[T comparable](items []T, before func(T) []T) (ordered []T) {
 	seen := map[T]bool{}
 	var visit func([]T)

@@ -11,24 +11,25 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Tree is a cluster's Flux objects at one moment, seen from one blueprint.
+// Tree is one reading of a cluster's Flux objects, seen from one blueprint.
 type Tree struct {
 	Blueprint string
 	// Roots are the blueprint's top-level Kustomizations.
 	Roots []*Node
-	// Sources are the blueprint's own.
+	// Sources are those that bear the blueprint's label.
 	Sources []*Node
-	// Follower applies the blueprint from a channel, if anything does.
+	// Follower is the Kustomization that applies the blueprint from a channel, or nil.
 	Follower *Node
-	// Nodes has the whole cluster's, by address, less the sources that are neither
-	// the blueprint's nor in use.
+	// Nodes has the Kustomizations and HelmReleases of the whole cluster, whoever
+	// owns them, and the sources that the blueprint has or reads.
 	Nodes []*Node
 	index map[object.ID]*Node
 }
 
-// ReadTree finds a blueprint by its label, so it matters not what applied it.
-// Kustomizations are read first and all at once: a child is never older than
-// what its parent's status says of it.
+// ReadTree finds a blueprint by its label, so it does not matter what applied it.
+//
+// Kustomizations are listed first, and in one request. So when a parent's status says
+// that it has applied a child, the child in the tree already has that spec.
 func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) {
 	t := &Tree{Blueprint: blueprint, index: map[object.ID]*Node{}}
 	for _, kind := range []string{object.Kustomization, object.HelmRelease} {
@@ -36,9 +37,7 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 			return nil, err
 		}
 	}
-	if slices.ContainsFunc(t.Nodes, func(n *Node) bool {
-		return slices.ContainsFunc(Inventory(n.Object), func(ref object.ID) bool { return ref.Kind == object.ResourceSet })
-	}) {
+	if slices.ContainsFunc(t.Nodes, appliesResourceSet) {
 		if err := t.list(ctx, c, object.ResourceSet); err != nil {
 			return nil, err
 		}
@@ -49,25 +48,38 @@ func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) 
 		}
 	}
 	t.link()
+	if err := t.readOtherSources(ctx, c); err != nil {
+		return nil, err
+	}
+	t.linkSources()
+	return t, nil
+}
+
+func appliesResourceSet(n *Node) bool {
+	return slices.ContainsFunc(Inventory(n.Object), func(id object.ID) bool { return id.Kind == object.ResourceSet })
+}
+
+// readOtherSources adds the sources that the blueprint reads and that lack its
+// label: the site's own, and a channel's.
+func (t *Tree) readOtherSources(ctx context.Context, c *Client) error {
 	readers := slices.Collect(t.All())
 	if t.Follower != nil {
 		readers = append(readers, t.Follower)
 	}
 	for _, n := range readers {
-		if id := n.SourceID(); id.Name != "" && t.index[id] == nil {
-			source, err := c.Read(ctx, id)
-			if err != nil {
-				return nil, err
-			}
-			if source != nil {
-				t.add(source)
-			}
+		id := n.SourceID()
+		if id.Name == "" || t.index[id] != nil {
+			continue
+		}
+		source, err := c.Read(ctx, id)
+		if err != nil {
+			return err
+		}
+		if source != nil {
+			t.add(source)
 		}
 	}
-	for _, n := range t.Nodes {
-		n.Source = t.index[n.SourceID()]
-	}
-	return t, nil
+	return nil
 }
 
 // NewTree links Flux objects that are already at hand, as [Client.ReadTree] links
@@ -78,9 +90,7 @@ func NewTree(blueprint string, objects []*object.Object) *Tree {
 		t.add(o)
 	}
 	t.link()
-	for _, n := range t.Nodes {
-		n.Source = t.index[n.SourceID()]
-	}
+	t.linkSources()
 	return t
 }
 
@@ -94,40 +104,19 @@ func (t *Tree) list(ctx context.Context, c *Client, kind string, opts ...client.
 
 func (t *Tree) add(o *object.Object) {
 	n := &Node{Object: o, ID: object.IDOf(o.Unstructured)}
-	t.Nodes, t.index[n.ID] = append(t.Nodes, n), n
+	t.Nodes = append(t.Nodes, n)
+	t.index[n.ID] = n
 }
 
-// link hangs each node under the one that applied it.
+// link sorts the nodes by address, puts each under the one that applied it, and
+// finds the blueprint's roots, sources and follower.
 func (t *Tree) link() {
 	slices.SortFunc(t.Nodes, func(a, b *Node) int { return a.ID.Compare(b.ID) })
-	adopt := func(parent, child *Node) {
-		if child != nil && !child.ID.IsSource() && !t.labelled(child) && !child.IsAtOrAbove(parent) {
-			child.Parent = parent
-		}
-	}
-	releases := map[[2]string]*Node{}
-	for _, n := range t.Nodes {
-		for _, ref := range Inventory(n.Object) {
-			// An object that has moved is in two inventories for a while.
-			if child := t.index[ref]; child != nil && ref == child.ID && (child.Parent == nil || OwnerOf(child.Object) == n.ID) {
-				adopt(n, child)
-			}
-		}
-		if history := entries(n.Object, "status", "history"); n.ID.Kind == object.HelmRelease && len(history) > 0 {
-			namespace, _ := history[0]["namespace"].(string)
-			name, _ := history[0]["name"].(string)
-			releases[[2]string{namespace, name}] = n
-		}
-	}
-	for _, n := range t.Nodes {
-		annotations := n.GetAnnotations()
-		if release := releases[[2]string{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}]; release != nil {
-			adopt(release, n)
-		}
-	}
+	t.findParentsInInventories()
+	t.findParentsInHelmReleases()
 	for _, n := range t.Nodes {
 		switch {
-		case n.ID.Kind == object.Kustomization && n.ID.Name == emit.FollowerName(t.Blueprint) && n.GetLabels()[emit.FollowsLabel] == t.Blueprint:
+		case t.isFollower(n):
 			t.Follower = n
 		case n.Parent != nil:
 			n.Parent.Children = append(n.Parent.Children, n)
@@ -139,7 +128,60 @@ func (t *Tree) link() {
 	}
 }
 
-// Find gives a node of the cluster, in the blueprint or not, or nil.
+func (t *Tree) findParentsInInventories() {
+	for _, parent := range t.Nodes {
+		for _, id := range Inventory(parent.Object) {
+			child := t.index[id]
+			if child == nil {
+				continue
+			}
+			// An object that has moved is in two inventories for a while. Its labels name the new owner.
+			if child.Parent == nil || OwnerOf(child.Object) == parent.ID {
+				t.setParent(child, parent)
+			}
+		}
+	}
+}
+
+// findParentsInHelmReleases finds the nodes that a chart made, by Helm's annotations on them.
+func (t *Tree) findParentsInHelmReleases() {
+	type helmName struct{ namespace, name string }
+	releases := map[helmName]*Node{}
+	for _, n := range t.Nodes {
+		if latest := latestHelmRevision(n.Object); latest != nil && n.ID.Kind == object.HelmRelease {
+			releases[helmName{textIn(latest, "namespace"), textIn(latest, "name")}] = n
+		}
+	}
+	for _, child := range t.Nodes {
+		annotations := child.GetAnnotations()
+		madeBy := helmName{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}
+		if parent := releases[madeBy]; parent != nil {
+			t.setParent(child, parent)
+		}
+	}
+}
+
+// setParent leaves sources and the blueprint's top-level Kustomizations without a
+// parent, and never closes a cycle, as a Kustomization that applies itself would.
+func (t *Tree) setParent(child, parent *Node) {
+	staysOnTop := child.ID.IsSource() || t.labelled(child)
+	if !staysOnTop && !child.IsAtOrAbove(parent) {
+		child.Parent = parent
+	}
+}
+
+func (t *Tree) isFollower(n *Node) bool {
+	hasFollowersName := n.ID.Kind == object.Kustomization && n.ID.Name == emit.FollowerName(t.Blueprint)
+	return hasFollowersName && n.GetLabels()[emit.FollowsLabel] == t.Blueprint
+}
+
+func (t *Tree) linkSources() {
+	for _, n := range t.Nodes {
+		n.Source = t.index[n.SourceID()]
+	}
+}
+
+// Find returns a node of the cluster, be it the blueprint's or not, or nil.
 func (t *Tree) Find(id object.ID) *Node { return t.index[id] }
 
 // Has reports whether a node bears the blueprint's label, or lies below one that does.
@@ -147,11 +189,11 @@ func (t *Tree) Has(n *Node) bool { return t.labelled(n.Root()) }
 
 func (t *Tree) labelled(n *Node) bool { return n.GetLabels()[emit.BlueprintLabel] == t.Blueprint }
 
-// All visits the blueprint's Kustomizations and all below them, parents first.
+// All visits the blueprint's top-level Kustomizations and all below them, parents first.
 func (t *Tree) All() iter.Seq[*Node] { return Walk(t.Roots...) }
 
-// Pick gives the blueprint's Kustomizations of some names, each a name or
-// namespace/name, and the names that none has. No names mean the top-level ones.
+// Pick returns the blueprint's Kustomizations that have one of the names, each a name or
+// namespace/name, and the names that match none. With no names it returns the top-level ones.
 func (t *Tree) Pick(names []string) (picked []*Node, unknown []string) {
 	if len(names) == 0 {
 		return t.Roots, nil
@@ -159,7 +201,8 @@ func (t *Tree) Pick(names []string) (picked []*Node, unknown []string) {
 	unknown = slices.Clone(names)
 	for n := range t.All() {
 		if n.ID.Kind == object.Kustomization && slices.ContainsFunc(names, n.HasName) {
-			picked, unknown = append(picked, n), slices.DeleteFunc(unknown, n.HasName)
+			picked = append(picked, n)
+			unknown = slices.DeleteFunc(unknown, n.HasName)
 		}
 	}
 	return picked, unknown

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -16,30 +17,37 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Manager owns the fields that are no part of a release: requests and holds.
+// Manager is the field manager for what is no part of a release: requests to reconcile, holds and Leases.
 const Manager = client.FieldOwner("bundle")
 
-// Owner applies a release's objects. Under any other name than Flux's own, old
-// fields would survive an adoption or a move to a channel.
+// Owner is the field manager for a release's objects. It has the name of Flux's own,
+// because under any other, old fields would survive an adoption or a move to a channel.
 var Owner = ssa.Owner{Field: "kustomize-controller", Group: object.KustomizeGroup}
 
-// Put applies an object server-side, and reports whether that changed it. It
-// takes over the fields of an earlier `kubectl apply`, and to adopt the object
-// also those that flux and kubectl set in any other way.
+// takenOver are the field managers whose fields [Client.Put] always takes over: those of
+// an earlier `emit | kubectl apply`. Those of their fields that the new object lacks are removed.
+var takenOver = []ssa.FieldManager{
+	{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationApply},
+	{Name: "flux", OperationType: metav1.ManagedFieldsOperationApply},
+	{Name: "kubectl-client-side-apply", OperationType: metav1.ManagedFieldsOperationUpdate},
+	{Name: "before-first-apply", OperationType: metav1.ManagedFieldsOperationUpdate},
+}
+
+// takenOverToAdopt are the managers of changes made by hand, such as `flux suspend`.
+// These changes last until the object is adopted.
+var takenOverToAdopt = []ssa.FieldManager{
+	{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationUpdate},
+	{Name: "flux", OperationType: metav1.ManagedFieldsOperationUpdate},
+}
+
+// Put applies an object server-side, as Flux would, and reports whether that changed
+// it. With adopt, it also undoes what kubectl and flux have changed in the object.
 func (c *Client) Put(ctx context.Context, o *unstructured.Unstructured, adopt bool) (bool, error) {
-	const applied, updated = metav1.ManagedFieldsOperationApply, metav1.ManagedFieldsOperationUpdate
 	opts := ssa.DefaultApplyOptions()
 	opts.IfNotPresentSelector = map[string]string{object.SSAKey: "IfNotPresent"}
-	opts.Cleanup = ssa.ApplyCleanupOptions{Annotations: []string{corev1.LastAppliedConfigAnnotation}}
-	for name, operations := range map[string][]metav1.ManagedFieldsOperationType{
-		"kubectl": {applied, updated}, "flux": {applied, updated}, "kubectl-client-side-apply": {updated}, "before-first-apply": {updated},
-	} {
-		if !adopt {
-			operations = operations[:1]
-		}
-		for _, operation := range operations {
-			opts.Cleanup.FieldManagers = append(opts.Cleanup.FieldManagers, ssa.FieldManager{Name: name, OperationType: operation})
-		}
+	opts.Cleanup = ssa.ApplyCleanupOptions{Annotations: []string{corev1.LastAppliedConfigAnnotation}, FieldManagers: takenOver}
+	if adopt {
+		opts.Cleanup.FieldManagers = slices.Concat(takenOver, takenOverToAdopt)
 	}
 	change, err := ssa.NewResourceManager(c, nil, Owner).Apply(ctx, o, opts)
 	if err != nil {
@@ -50,13 +58,14 @@ func (c *Client) Put(ctx context.Context, o *unstructured.Unstructured, adopt bo
 
 // Annotate sets annotations. A nil value removes one.
 func (c *Client) Annotate(ctx context.Context, ref object.ID, annotations map[string]any) error {
-	return c.mark(ctx, ref, "annotations", annotations)
+	return c.patchMetadata(ctx, ref, "annotations", annotations)
 }
 
-func (c *Client) mark(ctx context.Context, ref object.ID, field string, marks map[string]any) error {
+// patchMetadata merges values into an object's labels or annotations.
+func (c *Client) patchMetadata(ctx context.Context, ref object.ID, field string, values map[string]any) error {
 	content, err := c.blank(ref)
 	if err == nil {
-		patch := object.Key(map[string]any{"metadata": map[string]any{field: marks}})
+		patch := object.Key(map[string]any{"metadata": map[string]any{field: values}})
 		err = c.Patch(ctx, content, client.RawPatch(types.MergePatchType, []byte(patch)), Manager)
 	}
 	if err != nil {
@@ -65,27 +74,32 @@ func (c *Client) mark(ctx context.Context, ref object.ID, field string, marks ma
 	return nil
 }
 
-// Request asks Flux to reconcile an object now, and to set the other given
-// annotations, such as forceAt, to the same token.
-func (c *Client) RequestReconcile(ctx context.Context, ref object.ID, also ...string) error {
-	token, annotations := newToken(), map[string]any{}
-	for _, name := range append(also, fluxmeta.ReconcileRequestAnnotation) {
+// RequestReconcile asks Flux to reconcile an object now, as `flux reconcile` does. It
+// sets any further annotations, such as forceAt, to the same token, or Flux would ignore them.
+func (c *Client) RequestReconcile(ctx context.Context, ref object.ID, moreAnnotations ...string) error {
+	token := newToken()
+	annotations := map[string]any{fluxmeta.ReconcileRequestAnnotation: token}
+	for _, name := range moreAnnotations {
 		annotations[name] = token
 	}
 	return c.Annotate(ctx, ref, annotations)
 }
 
-// Suspend is `flux suspend`, and no hold. Flux has stopped once [Node.Stopped] is true.
+// Suspend does what `flux suspend` does: unlike a hold, it lasts until a user resumes
+// the node. Flux has stopped once [Node.Stopped] is true.
 func (c *Client) Suspend(ctx context.Context, n *Node) error {
-	if err := c.Patch(ctx, n.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`)), Manager); err != nil {
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))
+	if err := c.Patch(ctx, n.DeepCopy(), patch, Manager); err != nil {
 		return fmt.Errorf("suspend %s: %w", n.ID, err)
 	}
 	return c.RequestReconcile(ctx, n.ID)
 }
 
+// newToken makes a value for a request to reconcile. It only has to differ from the last one.
 func newToken() string { return time.Now().Format(time.RFC3339Nano) }
 
-// Remove deletes an object, unless it is gone or another has taken its name.
+// Remove deletes an object. It is no error if the object is gone. If another object
+// has taken its name since it was read, that one stays and Remove fails.
 func (c *Client) Remove(ctx context.Context, o *object.Object) error {
 	uid := o.GetUID()
 	err := c.Delete(ctx, o.DeepCopy(), client.Preconditions{UID: &uid}, client.PropagationPolicy(metav1.DeletePropagationBackground))
@@ -95,8 +109,8 @@ func (c *Client) Remove(ctx context.Context, o *object.Object) error {
 	return nil
 }
 
-// Disown takes a Kustomization's labels off an object, without which Flux won't
-// delete it.
+// Disown removes the labels that name an object's Kustomization. Flux deletes only
+// objects that have them, so the object then outlives that Kustomization.
 func (c *Client) Disown(ctx context.Context, ref object.ID) error {
-	return c.mark(ctx, ref, "labels", map[string]any{object.KustomizeGroup + "/name": nil, object.KustomizeGroup + "/namespace": nil})
+	return c.patchMetadata(ctx, ref, "labels", map[string]any{object.KustomizeGroup + "/name": nil, object.KustomizeGroup + "/namespace": nil})
 }
