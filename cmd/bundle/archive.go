@@ -35,59 +35,70 @@ func withArchiveFlags(own ...cli.Flag) []cli.Flag {
 	)...)
 }
 
-// archiveOptions comes before the slow work, so that a mistake shows at once.
-// client may be nil.
-func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (opts airgap.WriteOptions, err error) {
-	if c.String("output") == standardStream {
-		switch {
-		case c.has("split") || c.Bool("json"):
-			return opts, badInputf("-o - puts one archive on stdout and nothing else, so it goes with neither --split nor --json")
-		case ui.Width(os.Stdout) > 0:
-			return opts, badInputf("stdout is a terminal; pipe the archive somewhere, or give -o a file's name")
-		}
+// archiveOptions reads the flags of [withArchiveFlags], and checks that the
+// output may be written. Call it before any slow work, so that a mistake shows
+// at once. client may be nil.
+func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (airgap.WriteOptions, error) {
+	partSize, err := c.partSize()
+	if err != nil {
+		return airgap.WriteOptions{}, err
 	}
-	if text := c.String("split"); strings.EqualFold(text, "fat32") {
-		opts.Split = airgap.FAT32
-	} else if text != "" {
-		size, err := humanize.ParseBytes(text)
-		if err != nil || size == 0 || size > math.MaxInt64 {
-			return opts, badInputf("--split takes a size, such as 4GB, 700MiB or fat32, and not %q", text)
-		}
-		opts.Split = int64(size)
+	opts := airgap.WriteOptions{Split: partSize, Inputs: append(c.list("since"), c.arg(0))}
+	if err := c.checkArchiveOutput(opts); err != nil {
+		return airgap.WriteOptions{}, err
 	}
 	for _, base := range c.list("since") {
-		holdings, err := c.holdings(ctx, client, base)
+		atSite, err := c.readBase(ctx, client, base)
 		if err != nil {
-			return opts, fmt.Errorf("--since %s: %w", base, err)
+			return airgap.WriteOptions{}, fmt.Errorf("--since %s: %w", base, err)
 		}
-		opts.Since = append(opts.Since, holdings)
+		opts.Since = append(opts.Since, atSite)
 	}
 	return opts, nil
 }
 
-// holdings needs no key: a false base can only make a delta that the site refuses.
-func (c *call) holdings(ctx context.Context, client *oci.Client, base string) (release.RegistryContents, error) {
-	if file, err := os.Open(base); err == nil {
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-			return release.RegistryContents{}, badInputf("the file is empty; write it again with `bundle receipt`")
-		}
-		if holdings, err := airgap.ReadReceipt(file); !errors.Is(err, airgap.ErrNoReceipt) {
-			return holdings, err
-		}
+// partSize reads --split. It is zero without that flag.
+func (c *call) partSize() (int64, error) {
+	text := c.String("split")
+	if text == "" {
+		return 0, nil
 	}
-	var origin release.Origin
-	if ref, err := oci.ParseReference(base); err == nil && client != nil && isReference(base) {
-		origin = release.InRegistry(client, ref)
-	} else {
-		var done func()
-		if origin, done, err = c.origin(ctx, base); errors.Is(err, release.ErrInvalid) {
-			return release.RegistryContents{}, badInputf("it is neither a receipt nor an uncompressed archive")
-		} else if err != nil {
-			return release.RegistryContents{}, err
-		}
-		defer done()
+	if strings.EqualFold(text, "fat32") {
+		return airgap.FAT32, nil
 	}
+	size, err := humanize.ParseBytes(text)
+	inRange := size > 0 && size <= math.MaxInt64
+	if err != nil || !inRange {
+		return 0, badInputf("--split takes a size, such as 4GB, 700MiB or fat32, and not %q", text)
+	}
+	return int64(size), nil
+}
+
+func (c *call) checkArchiveOutput(opts airgap.WriteOptions) error {
+	switch {
+	case c.String("output") != standardStream:
+		return airgap.CheckOutput(c.String("output"), opts)
+	case c.has("split") || c.Bool("json"):
+		return badInputf("-o - puts one archive on stdout and nothing else, so it goes with neither --split nor --json")
+	case ui.Width(os.Stdout) > 0:
+		return badInputf("stdout is a terminal; pipe the archive somewhere, or give -o a file's name")
+	}
+	return nil
+}
+
+// readBase reads what one --since says the site has. base is a receipt, or the
+// FILE or REF of a release. No signature is checked, since the worst that a
+// false base can do is to make a delta that the site refuses.
+func (c *call) readBase(ctx context.Context, client *oci.Client, base string) (release.RegistryContents, error) {
+	atSite, err := readReceiptFile(base)
+	if !errors.Is(err, airgap.ErrNoReceipt) {
+		return atSite, err
+	}
+	origin, done, err := c.baseOrigin(ctx, client, base)
+	if err != nil {
+		return release.RegistryContents{}, err
+	}
+	defer done()
 	claims, err := origin.Inspect(ctx)
 	if err != nil {
 		return release.RegistryContents{}, err
@@ -95,15 +106,45 @@ func (c *call) holdings(ctx context.Context, client *oci.Client, base string) (r
 	return claims.RegistryContents(ctx)
 }
 
-// writeArchive writes a release where -o says, and says what it holds.
+// readReceiptFile returns [airgap.ErrNoReceipt] also if name can't be opened, since it may be a REF.
+func readReceiptFile(name string) (release.RegistryContents, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return release.RegistryContents{}, airgap.ErrNoReceipt
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	isEmpty := err == nil && info.Mode().IsRegular() && info.Size() == 0
+	if isEmpty {
+		return release.RegistryContents{}, badInputf("the file is empty; write it again with `bundle receipt`")
+	}
+	return airgap.ReadReceipt(file)
+}
+
+// baseOrigin is [call.origin], but reuses the command's client if it has one.
+func (c *call) baseOrigin(ctx context.Context, client *oci.Client, base string) (origin release.Origin, done func(), err error) {
+	if client != nil && isReference(base) {
+		ref, err := oci.ParseReference(base)
+		return release.InRegistry(client, ref), func() {}, err
+	}
+	origin, done, err = c.origin(ctx, base)
+	if errors.Is(err, airgap.ErrNotAnArchive) {
+		err = badInputf("it is neither a receipt nor an uncompressed archive")
+	}
+	return origin, done, err
+}
+
+// writeArchive writes a release to where -o says, and prints what it wrote.
+// built is nil unless this run made the release.
 func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack.Result, opts airgap.WriteOptions) (err error) {
-	file, progress := c.String("output"), c.out.Progress("Writing")
+	progress := c.out.Progress("Writing")
 	opts.Progress = progress
+	toStdout := c.String("output") == standardStream
 	var written airgap.Written
-	if file == standardStream {
+	if toStdout {
 		written, err = airgap.WriteStream(ctx, r, os.Stdout, opts)
 	} else {
-		written, err = airgap.Write(ctx, r, file, opts)
+		written, err = airgap.Write(ctx, r, c.String("output"), opts)
 	}
 	progress.Stop()
 	if err != nil {
@@ -115,20 +156,8 @@ func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack
 	if len(opts.Since) > 0 && written.Omitted == 0 {
 		c.out.Warnf("the site has none of this release's layers, going by --since, so the archive is whole")
 	}
-	where := "stdout"
-	if count := len(written.Files); count > 0 {
-		if file, where = written.Files[0], written.Files[0]; count > 1 {
-			where = fmt.Sprintf("%d parts, %s to %s", count, file, written.Files[count-1])
-		}
-	}
-	record := r.Record()
-	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", identify(r), where, contents(len(record.Images), len(record.Charts), len(record.Sources)), ui.Size(written.Size))
-	if written.Omitted > 0 {
-		text += fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(written.Omitted, "blob"), ui.Size(written.OmittedSize))
-	}
-	text += "Digest: " + r.Digest().String()
-	if len(written.Files) == 0 {
-		c.out.Notef("%s", text)
+	if toStdout {
+		c.out.Notef("%s", describeArchive(r, written))
 		return nil
 	}
 	result := struct {
@@ -136,10 +165,29 @@ func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack
 		File string `json:"file"`
 		airgap.Written
 		*pack.Result
-	}{identify(r), file, written, built}
-	if err := c.out.Result(result, text); err != nil {
+	}{identify(r), written.Files[0], written, built}
+	if err := c.out.Result(result, describeArchive(r, written)); err != nil {
 		return err
 	}
-	c.out.Next(append([]string{"import", file, "oci://HOST/PATH"}, c.trustWords()...)...)
+	c.out.Next(append([]string{"import", result.File, "oci://HOST/PATH"}, c.trustWords()...)...)
 	return nil
+}
+
+func describeArchive(r *release.Release, written airgap.Written) string {
+	var where string
+	switch files := written.Files; len(files) {
+	case 0:
+		where = "stdout"
+	case 1:
+		where = files[0]
+	default:
+		where = fmt.Sprintf("%d parts, %s to %s", len(files), files[0], files[len(files)-1])
+	}
+	record := r.Record()
+	carried := contents(len(record.Images), len(record.Charts), len(record.Sources))
+	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", identify(r), where, carried, ui.Size(written.Size))
+	if written.Omitted > 0 {
+		text += fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(written.Omitted, "blob"), ui.Size(written.OmittedSize))
+	}
+	return text + "Digest: " + r.Digest().String()
 }

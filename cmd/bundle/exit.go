@@ -9,6 +9,7 @@ import (
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/internal/serve"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/internal/upstream"
@@ -56,6 +57,7 @@ var exitCodes = []struct {
 	{release.ErrNoBase, exitBadInput},
 	{release.ErrOmitted, exitBadInput},
 	{release.ErrNoSuchRelease, exitBadInput},
+	{outfile.ErrRefused, exitBadInput},
 	{airgap.ErrInvalidSplit, exitBadInput},
 	{airgap.ErrInvalidReceipt, exitBadInput},
 	{serve.ErrInvalidOptions, exitBadInput},

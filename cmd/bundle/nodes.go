@@ -64,20 +64,22 @@ func runNodes(ctx context.Context, c *call) error {
 
 func (c *call) printSettings(settings *nodes.Settings) error {
 	var document []byte
-	for i, file := range settings.Files {
-		if !c.has("output") {
+	if c.has("output") {
+		paths, err := settings.Write(c.String("output"), append(c.list("ca"), c.String("auth")))
+		if err != nil {
+			return err
+		}
+		for i, path := range paths {
+			settings.Files[i] = nodes.File{Path: path, Secret: settings.Files[i].Secret}
+			c.out.Notef("wrote %s", path)
+		}
+	} else {
+		for _, file := range settings.Files {
 			document = []byte(file.Content)
 			if file.Secret {
 				c.out.Warnf("this holds the login; with -o, it is written for its owner's eyes alone")
 			}
-			continue
 		}
-		path, err := file.Write(c.String("output"))
-		if err != nil {
-			return err
-		}
-		settings.Files[i] = nodes.File{Path: path, Secret: file.Secret}
-		c.out.Notef("wrote %s", path)
 	}
 	if err := c.out.Document(settings, document); err != nil {
 		return err

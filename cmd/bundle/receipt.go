@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,6 +26,15 @@ func receiptCommand() command {
 	}
 }
 
+// receiptResult is what `receipt --json` prints.
+type receiptResult struct {
+	File     string       `json:"file"`
+	Releases []release.ID `json:"releases"`
+	Blobs    int          `json:"blobs"`
+	Bytes    int64        `json:"bytes"`
+	Gaps     []string     `json:"gaps"`
+}
+
 func runReceipt(ctx context.Context, c *call) error {
 	prefix, err := oci.ParsePrefix(c.arg(0))
 	if err != nil {
@@ -36,37 +44,44 @@ func runReceipt(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	holdings, err := release.ReadRegistryContents(ctx, client, prefix)
+	site, err := release.ReadRegistryContents(ctx, client, prefix)
 	if err != nil {
 		return err
 	}
 	c.out.WarnList(fmt.Sprintf("the registry could not serve %s. The receipt leaves those out, so the next archive carries them again:",
-		ui.Count(len(holdings.Gaps), "item")), holdings.Gaps)
-	if len(holdings.Releases) == 0 {
+		ui.Count(len(site.Gaps), "item")), site.Gaps)
+	if len(site.Releases) == 0 {
 		c.out.Warnf("no release is under %s; PREFIX is the one that import was given, without a blueprint's name", prefix)
 	}
-	result := struct {
-		File     string       `json:"file"`
-		Releases []release.ID `json:"releases"`
-		Blobs    int          `json:"blobs"`
-		Bytes    int64        `json:"bytes"`
-		Gaps     []string     `json:"gaps"`
-	}{File: c.String("output"), Releases: append([]release.ID{}, holdings.Releases...), Gaps: append([]string{}, holdings.Gaps...)}
-	for _, part := range holdings.Parts {
-		for _, desc := range part.Blobs {
-			result.Blobs, result.Bytes = result.Blobs+1, result.Bytes+desc.Size
-		}
-	}
+
+	result := summarizeReceipt(c.String("output"), site)
 	if result.File == standardStream {
-		return c.out.Document(result, airgap.FormatReceipt(holdings))
+		return c.out.Document(result, airgap.FormatReceipt(site))
 	}
-	if err := os.WriteFile(result.File, airgap.FormatReceipt(holdings), 0o666); err != nil {
+	if err := airgap.WriteReceipt(result.File, site); err != nil {
 		return err
 	}
-	text := fmt.Sprintf("Wrote %s: the site holds %s, with %s (%s).", result.File, ui.Count(len(holdings.Releases), "release"), ui.Count(result.Blobs, "blob"), ui.Size(result.Bytes))
+	text := fmt.Sprintf("Wrote %s: the site holds %s, with %s (%s).",
+		result.File, ui.Count(len(site.Releases), "release"), ui.Count(result.Blobs, "blob"), ui.Size(result.Bytes))
 	if err := c.out.Result(result, text); err != nil {
 		return err
 	}
 	c.out.Next("pack", "DIR", "--key", "KEY", "--since", result.File, "-o", "FILE")
 	return nil
+}
+
+func summarizeReceipt(file string, site release.RegistryContents) receiptResult {
+	// The lists are never nil, so that JSON shows an empty one as [] and not as null.
+	result := receiptResult{
+		File:     file,
+		Releases: append([]release.ID{}, site.Releases...),
+		Gaps:     append([]string{}, site.Gaps...),
+	}
+	for _, part := range site.Parts {
+		for _, desc := range part.Blobs {
+			result.Blobs++
+			result.Bytes += desc.Size
+		}
+	}
+	return result
 }

@@ -6,17 +6,16 @@ package lock
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	_ "crypto/sha256" // go-digest accepts only the hashes that are linked in
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
@@ -105,28 +104,8 @@ func (l *Lock) Write(path string) error {
 	text := bytes.NewBufferString(heading)
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(doc), encoder.Close())
-	if err == nil {
-		err = replaceFile(path, text.Bytes())
-	}
-	if err != nil {
+	if err := errors.Join(encoder.Encode(doc), encoder.Close()); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return nil
-}
-
-func replaceFile(path string, data []byte) error {
-	file, err := os.Create(path + "." + rand.Text())
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	err = cmp.Or(err, file.Sync(), file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
+	return outfile.Replace(path, text.Bytes(), 0o666)
 }

@@ -2,10 +2,7 @@ package nodes
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/BurntSushi/toml"
 	"sigs.k8s.io/yaml"
@@ -43,33 +40,4 @@ func (w *writer) addTOML(path string, secret bool, document any) error {
 	}
 	w.Files = append(w.Files, File{Path: path, Content: text.String(), Secret: secret})
 	return nil
-}
-
-// Write puts the file at output, or under it if the format is a folder, and
-// returns its path. A runtime never reads half of it, and only its owner ever
-// reads a login, whatever the mode of the file that it replaces.
-func (f File) Write(output string) (string, error) {
-	path := filepath.Join(output, filepath.FromSlash(f.Path))
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", invalidf("%s is not a file: give -o the name of one", path)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return "", invalidf("%s can't be written: %v", path, err)
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
-	if err != nil {
-		return "", fmt.Errorf("write %s: %w", path, err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(f.Content)
-	if !f.Secret {
-		err = cmp.Or(err, file.Chmod(0o644))
-	}
-	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return "", fmt.Errorf("write %s: %w", path, err)
-	}
-	return path, nil
 }

@@ -58,7 +58,7 @@ func TestOpenRefusesOtherFiles(t *testing.T) {
 func TestOnlyARegularFileIsReplaced(t *testing.T) {
 	dir := t.TempDir()
 	for path, want := range map[string]string{dir: "not a regular file", filepath.Join(dir, "absent", "shop.tar"): "shop.tar: "} {
-		if _, err := create(path, []int64{1}, false); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := createOutput(newDestination(path, WriteOptions{}), []int64{1}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
@@ -66,20 +66,20 @@ func TestOnlyARegularFileIsReplaced(t *testing.T) {
 
 func TestALayerPastTheLimitOfAPlainHeaderTakesOneBlock(t *testing.T) {
 	p, desc := &plan{placed: map[digest.Digest]bool{}}, ocispec.Descriptor{Digest: digest.FromString("large"), Size: 9<<30 + 1}
-	if err := p.addBlob(oci.Manifest{Descriptor: desc}); err != nil {
+	if err := p.addBlob(desc, nil); err != nil {
 		t.Fatal(err)
 	}
-	header, err := tar.NewReader(bytes.NewReader(p.pieces[0].data)).Next()
-	if err != nil || header.Size != desc.Size || p.pieces[0].blobOffset() != blockSize || p.size != desc.Size+blockSize {
-		t.Errorf("header %+v (%v), at %d of %d", header, err, p.pieces[0].blobOffset(), p.size)
+	header, err := tar.NewReader(bytes.NewReader(p.segments[0].data)).Next()
+	if err != nil || header.Size != desc.Size || p.segments[0].blobOffset() != blockSize || p.size != desc.Size+blockSize {
+		t.Errorf("header %+v (%v), at %d of %d", header, err, p.segments[0].blobOffset(), p.size)
 	}
 }
 
 func TestEntriesWrittenSideBySideKeepTheirNeighbours(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	sizes := []int{3, 2 * chunkSize, 509, 2*chunkSize + 3584, 3 * chunkSize, 0, 5*chunkSize - 1, chunkSize, 4096}
+	sizes := []int{3, 2 * directChunkSize, 509, 2*directChunkSize + 3584, 3 * directChunkSize, 0, 5*directChunkSize - 1, directChunkSize, 4096}
 	var want []byte
-	for range 16 * chunkSize / 4 {
+	for range 16 * directChunkSize / 4 {
 		want = binary.LittleEndian.AppendUint32(want, random.Uint32())
 	}
 	path := filepath.Join(t.TempDir(), "out")
@@ -87,14 +87,14 @@ func TestEntriesWrittenSideBySideKeepTheirNeighbours(t *testing.T) {
 	for _, size := range sizes {
 		total += int64(size)
 	}
-	out, err := create(path, []int64{total}, false)
+	out, err := createOutput(newDestination(path, WriteOptions{}), []int64{total})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var writers sync.WaitGroup
 	offset := 0
 	for _, size := range sizes {
-		to, data, step := out.at(int64(offset), int64(size)), want[offset:offset+size], 1+random.IntN(chunkSize*3/2)
+		to, data, step := out.files.writer(int64(offset), int64(size)), want[offset:offset+size], 1+random.IntN(directChunkSize*3/2)
 		offset += size
 		writers.Go(func() {
 			for piece := range slices.Chunk(data, step) {
@@ -105,9 +105,8 @@ func TestEntriesWrittenSideBySideKeepTheirNeighbours(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	if _, err := out.commit(); err != nil {
-		t.Fatal(err)
-	}
+	out.files.close()
+	path += partialSuffix
 	if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want[:offset]) {
 		t.Errorf("the file differs (%d of %d bytes, %v)", len(got), offset, err)
 	}
@@ -115,7 +114,7 @@ func TestEntriesWrittenSideBySideKeepTheirNeighbours(t *testing.T) {
 	// The last chunk ends short, at the file's end, and on no page's edge.
 	direct := openDirect(path, os.O_RDONLY)
 	defer direct.Close()
-	reader := io.NewSectionReader(&directAt{direct: direct, cached: bytes.NewReader(want[:offset])}, 512, int64(offset))
+	reader := io.NewSectionReader(&directReader{direct: direct, cached: bytes.NewReader(want[:offset])}, 512, int64(offset))
 	if got, err := io.ReadAll(reader); err != nil || !bytes.Equal(got, want[512:offset]) {
 		t.Errorf("a direct read differs (%d bytes, %v)", len(got), err)
 	}
@@ -140,9 +139,9 @@ func TestAStickIsWrittenFromFirstByteToLast(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer file.Close()
-		out := &output{volume: volume{{file: file, size: p.size}}, disk: disk{fillsGaps: fillsGaps}}
+		out := &output{files: fileSet{{file: file, size: p.size}}, disk: disk{fillsGaps: fillsGaps}}
 		watch := &gapWatch{file: file}
-		if err := out.write(t.Context(), graph, p.pieces, watch); err != nil || watch.gap.Load() == fillsGaps {
+		if err := out.write(t.Context(), graph, p.segments, watch); err != nil || watch.gap.Load() == fillsGaps {
 			t.Errorf("in order: %t; left a gap: %t (%v)", fillsGaps, watch.gap.Load(), err)
 		}
 		archives[i], _ = os.ReadFile(file.Name())

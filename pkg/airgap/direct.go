@@ -1,120 +1,125 @@
 package airgap
 
+// Large entries are read and written with direct I/O, which bypasses the page
+// cache. Each byte is used only once, so the cache gains nothing. Filling it
+// takes more processor time than hashing does, and leaves all the flushing for
+// the end.
+
 import (
 	"io"
 	"os"
 	"sync"
 )
 
-// Large entries go to and from the disk directly. Each byte is used once, so the
-// page cache gains nothing, while filling it takes more processor time than
-// hashing does, and leaves all the flushing for the end.
 const (
-	chunkSize  = 512 << 10 // a multiple of every page size
-	largeEntry = 2 * chunkSize
+	// directChunkSize is a multiple of every page size, as direct I/O requires.
+	directChunkSize = 512 << 10
+	minDirectSize   = 2 * directChunkSize
 )
 
-var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+var directChunks = sync.Pool{New: func() any { return new([directChunkSize]byte) }}
 
-// at returns the writer of an entry, which must get exactly size bytes.
-func (o *output) at(offset, size int64) io.Writer {
-	var all regions
-	for s := range o.volume.spans(offset, size) {
-		r := &region{out: s.part, offset: s.offset, end: s.offset + s.length}
-		if page := int64(os.Getpagesize()); s.direct != nil && s.length >= largeEntry {
-			r.directFrom, r.directTo = (r.offset+page-1)/page*page, r.end/page*page
-		}
-		all = append(all, r)
-	}
-	return &all
-}
+func (s span) usesDirectIO() bool { return s.direct != nil && s.length >= minDirectSize }
 
-// regions are what is left to write of an entry, in each part that it touches.
-type regions []*region
-
-func (rs *regions) Write(p []byte) (done int, err error) {
-	for done < len(p) {
-		if len(*rs) == 0 {
-			return done, io.ErrShortWrite
-		}
-		r := (*rs)[0]
-		n, err := r.step(p[done:])
-		if done += n; err != nil {
-			return done, r.out.failed(err)
-		}
-		if r.offset == r.end {
-			*rs = (*rs)[1:]
-		}
-	}
-	return done, nil
-}
-
-// region writes one entry in one part. Its ends share their pages with other entries, so
-// they always go through the cache.
-type region struct {
-	out                  *part
-	offset, end          int64
+// directWriter writes one span. The span's first and last page are shared with
+// other entries, so those go through the page cache, and only the whole pages
+// between them are written directly.
+type directWriter struct {
+	part   *part
+	offset int64
+	// directFrom and directTo are the borders of the whole pages.
 	directFrom, directTo int64
-	chunk                *[chunkSize]byte
-	filled               int
+	// chunk collects bytes until there are enough for a direct write.
+	chunk  *[directChunkSize]byte
+	filled int
 }
 
-func (r *region) step(p []byte) (n int, err error) {
-	upTo := func(end int64) []byte { return p[:min(int64(len(p)), end-r.offset)] }
-	defer func() { r.offset += int64(n) }()
-	switch {
-	case r.offset < r.directFrom:
-		return r.out.file.WriteAt(upTo(r.directFrom), r.offset)
-	case r.offset >= r.directTo:
-		return r.out.file.WriteAt(upTo(r.end), r.offset)
-	case r.chunk == nil:
-		r.chunk, _ = chunks.Get().(*[chunkSize]byte)
+func newDirectWriter(s span) *directWriter {
+	page := int64(os.Getpagesize())
+	return &directWriter{
+		part:       s.part,
+		offset:     s.offset,
+		directFrom: (s.offset + page - 1) / page * page,
+		directTo:   (s.offset + s.length) / page * page,
 	}
-	n = copy(r.chunk[r.filled:], upTo(r.directTo))
-	r.filled += n
-	if end := r.offset + int64(n); r.filled == chunkSize || end == r.directTo {
-		err = r.flush(end - int64(r.filled))
-	}
-	return n, err
 }
 
-func (r *region) flush(offset int64) error {
-	data := r.chunk[:r.filled]
-	_, err := r.out.direct.WriteAt(data, offset)
+func (w *directWriter) Write(data []byte) (done int, err error) {
+	for done < len(data) && err == nil {
+		var n int
+		n, err = w.writeSome(data[done:])
+		done += n
+		w.offset += int64(n)
+	}
+	return done, err
+}
+
+// writeSome takes bytes up to the next border or the end of the chunk.
+func (w *directWriter) writeSome(data []byte) (int, error) {
+	upTo := func(end int64) []byte { return data[:min(int64(len(data)), end-w.offset)] }
+	if w.offset < w.directFrom {
+		return w.part.file.WriteAt(upTo(w.directFrom), w.offset)
+	}
+	if w.offset >= w.directTo {
+		return w.part.file.WriteAt(data, w.offset)
+	}
+	if w.chunk == nil {
+		w.chunk, _ = directChunks.Get().(*[directChunkSize]byte)
+	}
+	n := copy(w.chunk[w.filled:], upTo(w.directTo))
+	w.filled += n
+	end := w.offset + int64(n)
+	if w.filled < directChunkSize && end < w.directTo {
+		return n, nil
+	}
+	return n, w.flush(end - int64(w.filled))
+}
+
+func (w *directWriter) flush(offset int64) error {
+	data := w.chunk[:w.filled]
+	_, err := w.part.direct.WriteAt(data, offset)
 	if err != nil {
 		// Some file systems want a coarser alignment. A real fault will show again.
-		_, err = r.out.file.WriteAt(data, offset)
+		_, err = w.part.file.WriteAt(data, offset)
 	}
-	chunks.Put(r.chunk)
-	r.chunk, r.filled = nil, 0
+	directChunks.Put(w.chunk)
+	w.chunk = nil
+	w.filled = 0
 	return err
 }
 
-// directAt reads whole chunks, and serves smaller reads from the last one. It
-// is for one reader at a time.
-type directAt struct {
-	direct io.ReaderAt
-	cached io.ReaderAt
-	chunk  *[chunkSize]byte
+// directReader reads whole chunks, and serves smaller reads from the latest.
+// It is not safe for concurrent use.
+type directReader struct {
+	direct, cached io.ReaderAt
+
+	chunk *[directChunkSize]byte
+	// start is the file offset of the chunk, and filled is its length.
 	start  int64
 	filled int
 }
 
-func (d *directAt) ReadAt(p []byte, offset int64) (int, error) {
-	for done := 0; done < len(p); {
+func (r *directReader) chunkHolds(offset int64) bool {
+	return r.start <= offset && offset < r.start+int64(r.filled)
+}
+
+func (r *directReader) ReadAt(data []byte, offset int64) (int, error) {
+	for done := 0; done < len(data); {
 		at := offset + int64(done)
-		if at < d.start || at >= d.start+int64(d.filled) {
-			if d.chunk == nil {
-				d.chunk = new([chunkSize]byte)
+		if !r.chunkHolds(at) {
+			if r.chunk == nil {
+				r.chunk = new([directChunkSize]byte)
 			}
-			d.start = at - at%int64(os.Getpagesize())
-			if d.filled, _ = d.direct.ReadAt(d.chunk[:], d.start); at >= d.start+int64(d.filled) {
-				// The ordinary way tells the file's end, a real fault and a refused alignment apart.
-				n, err := d.cached.ReadAt(p[done:], at)
-				return done + n, err
-			}
+			r.start = at - at%int64(os.Getpagesize())
+			r.filled, _ = r.direct.ReadAt(r.chunk[:], r.start)
 		}
-		done += copy(p[done:], d.chunk[at-d.start:d.filled])
+		if !r.chunkHolds(at) {
+			// The file ended, the disk failed, or the alignment was refused. An
+			// ordinary read gives the right result in each case.
+			n, err := r.cached.ReadAt(data[done:], at)
+			return done + n, err
+		}
+		done += copy(data[done:], r.chunk[at-r.start:r.filled])
 	}
-	return len(p), nil
+	return len(data), nil
 }

@@ -4,6 +4,6 @@ package airgap
 
 import "os"
 
-func reserve(file *os.File, size int64) error { return file.Truncate(size) }
+func allocate(file *os.File, size int64) error { return file.Truncate(size) }
 
 func openDirect(string, int) *os.File { return nil }

@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lock fails only if another has the file. A file system without locks is no reason to refuse.
-func lock(file *os.File) bool {
+// tryLock reports false only if another process has the lock. A file system
+// without locks is no reason to refuse a write.
+func tryLock(file *os.File) bool {
 	return !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
 

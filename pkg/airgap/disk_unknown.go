@@ -4,6 +4,6 @@ package airgap
 
 import "os"
 
-func lock(*os.File) bool { return true }
+func tryLock(*os.File) bool { return true }
 
 func diskOf(*os.File) disk { return disk{free: -1} }

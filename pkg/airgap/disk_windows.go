@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// lock takes a byte far past any archive's end, since Windows bars reads of what is locked.
-func lock(file *os.File) bool {
+// tryLock reports false only if another process has the lock. It locks a byte
+// far past the end of any archive, since Windows bars reads of what is locked.
+func tryLock(file *os.File) bool {
 	const exclusiveNow = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
 	err := windows.LockFileEx(windows.Handle(file.Fd()), exclusiveNow, 0, 1, 0, &windows.Overlapped{OffsetHigh: 1 << 30})
 	return !errors.Is(err, windows.ERROR_LOCK_VIOLATION)

@@ -6,36 +6,34 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-const partialSuffix = ".partial"
-
-// output is files that get their names when they are finished. The first is
-// always path.partial, whose lock so keeps out any other writer of path.
+// output is an archive that is being written. Its files have partial names
+// until commit gives them their final ones.
 type output struct {
-	volume volume
-	path   string
-	disk   disk
-	// leftover says that an earlier run wrote to these files.
-	leftover bool
+	destination
+	files fileSet
+	disk  disk
+	// resumable says that an interrupted run has written to these files.
+	resumable bool
 }
 
-// disk is what is known of the file system that takes an archive.
+// disk is what is known about the file system that takes an archive.
 type disk struct {
 	// free is negative where it is not known.
 	free int64
-	// fillsGaps says that a write past a file's end first writes zeros up to
-	// there, as does reserving space. That would take a stick twice the time.
+	// fillsGaps says that a write past the end of a file first writes zeros up
+	// to there, as does reserving space. Either would double the time on a stick.
 	fillsGaps bool
 	fat32     bool
 }
 
-// writeError is a fault of the disk, and not of the source.
+// writeError is a failure of the output's disk, as opposed to one of the source.
 type writeError struct {
 	name string
 	err  error
@@ -44,169 +42,186 @@ type writeError struct {
 func (e writeError) Error() string { return "write " + e.name + ": " + e.err.Error() }
 func (e writeError) Unwrap() error { return e.err }
 
-// failed names the file as the user knows it.
-func (p *part) failed(err error) error {
-	if err == nil {
-		return nil
-	}
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	return writeError{p.name, err}
-}
+// writeFailed names the file by its final name, which is the one that the user knows.
+func (p *part) writeFailed(err error) error { return writeError{name: p.name, err: outfile.Cause(err)} }
 
-// create opens a file of each size, and makes sure that the disk has room for them.
-func create(path string, sizes []int64, numbered bool) (*output, error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil && !numbered {
-		path = target
+// createOutput opens a partial file of each size, and makes sure that the disk has room for them.
+func createOutput(to destination, sizes []int64) (*output, error) {
+	existing, err := to.findExisting()
+	if err != nil {
+		return nil, err
 	}
-	o := &output{path: path}
-	var start, reserved int64
-	for i, size := range sizes {
-		p, partial := &part{name: path, start: start, size: size}, path+partialSuffix
-		if numbered {
-			p.name = partName(path, i)
-		}
-		if i > 0 {
-			partial = p.name + partialSuffix
-		}
-		had, err := p.openPartial(partial)
+	o := &output{destination: to}
+	var start, missing int64
+	for index, size := range sizes {
+		p := &part{name: to.finalName(index), start: start, size: size}
+		written, err := p.openPartial(to.partialName(index))
 		if err != nil {
-			return nil, o.abandon(p.failed(err))
+			return nil, o.abandon(p.writeFailed(err))
 		}
-		o.volume, o.leftover = append(o.volume, p), o.leftover || had > 0
-		start, reserved = start+size, reserved+min(had, size)
+		o.files = append(o.files, p)
+		o.resumable = o.resumable || written > 0
+		start += size
+		missing += size - min(written, size)
+		// The first file is locked now, so the interrupted run is surely over.
+		if index == 0 {
+			o.tidyInterruptedRun(existing, len(sizes))
+		}
 	}
-	o.removeStrays()
-	if err := o.reserve(start - reserved); err != nil {
+	if err := o.reserveSpace(missing); err != nil {
 		return nil, o.abandon(err)
 	}
 	return o, nil
 }
 
-// openPartial returns the size of what an earlier run left there.
-func (p *part) openPartial(partial string) (int64, error) {
-	// A rename would replace a device or a pipe, not write to it.
-	if info, err := os.Stat(p.name); p.name == "" || err == nil && !info.Mode().IsRegular() {
-		return 0, errors.New("it is not a regular file; name one, such as release.tar, or write to stdout with -o -")
+// tidyInterruptedRun gives the parts that such a run had already renamed their
+// partial names back, and removes those that this archive has no use for.
+func (o *output) tidyInterruptedRun(existing existingFiles, fileCount int) {
+	partials := existing.partials
+	for _, name := range existing.uncommitted {
+		if os.Rename(name, name+partialSuffix) == nil {
+			partials = append(partials, name+partialSuffix)
+		}
 	}
+	lastNeeded := partName(o.target, fileCount-1) + partialSuffix
+	for _, name := range partials {
+		if name > lastNeeded {
+			_ = os.Remove(name)
+		}
+	}
+}
+
+// openPartial opens and locks a partial file. It returns the size of what an
+// interrupted run left there.
+func (p *part) openPartial(name string) (written int64, err error) {
 	flag := os.O_RDWR | os.O_CREATE | os.O_EXCL
-	if info, err := os.Lstat(partial); err == nil && info.Mode().IsRegular() {
+	if info, err := os.Lstat(name); err == nil && info.Mode().IsRegular() {
 		flag = os.O_RDWR
-	} else if err == nil {
-		return 0, fmt.Errorf("%s is in the way, and is no regular file", partial)
 	}
-	file, err := os.OpenFile(partial, flag, 0o666)
+	file, err := os.OpenFile(name, flag, 0o666)
 	if err != nil {
 		return 0, err
 	}
-	locked := lock(file)
-	opened, err := file.Stat()
-	// Whoever held the lock may have finished since, and renamed the file.
-	if named, namedErr := os.Lstat(partial); err == nil && (!locked || namedErr != nil || !os.SameFile(opened, named)) {
-		err = errors.New("another command is writing it")
-	}
-	if err == nil && opened.Size() > p.size {
+	written, err = lockPartial(file)
+	if err == nil && written > p.size {
 		err = file.Truncate(p.size)
 	}
 	if err != nil {
 		_ = file.Close()
 		return 0, err
 	}
-	p.file, p.direct = file, openDirect(partial, os.O_RDWR)
+	p.file = file
+	p.direct = openDirect(name, os.O_RDWR)
+	return written, nil
+}
+
+// lockPartial makes this process the only writer of the file, and returns its size.
+func lockPartial(file *os.File) (size int64, err error) {
+	locked := tryLock(file)
+	opened, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	// Another command may have finished and renamed the file since it was opened here.
+	named, err := os.Lstat(file.Name())
+	stillPartial := err == nil && os.SameFile(opened, named)
+	if !locked || !stillPartial {
+		return 0, errors.New("another command is writing it; wait for that one, or give -o another name")
+	}
 	return opened.Size(), nil
 }
 
-var partialPart = regexp.MustCompile(`^\.\d{3}\` + partialSuffix + `$`)
-
-// removeStrays removes the leftovers of a run that had more parts.
-func (o *output) removeStrays() {
-	folder, base := filepath.Split(o.path)
-	entries, _ := os.ReadDir(filepath.Clean(folder))
-	for _, entry := range entries {
-		suffix, ok := strings.CutPrefix(entry.Name(), base)
-		if ok && partialPart.MatchString(suffix) && entry.Name() > partName(base, len(o.volume)-1)+partialSuffix {
-			_ = os.Remove(folder + entry.Name())
-		}
-	}
-}
-
-// reserve lets a full disk show before the first download.
-func (o *output) reserve(needed int64) error {
-	first := o.volume[0]
+// reserveSpace lets a full disk show before the first download.
+func (o *output) reserveSpace(missing int64) error {
+	first := o.files[0]
 	o.disk = diskOf(first.file)
 	if o.disk.fat32 && first.size >= 4<<30 {
-		return first.failed(errors.New("FAT32 takes no file of 4 GiB or more; add --split fat32"))
+		return first.writeFailed(errors.New("FAT32 takes no file of 4 GiB or more; add --split fat32"))
 	}
-	if o.disk.free >= 0 && needed > o.disk.free {
-		return first.failed(fmt.Errorf("no space: it needs %d MiB, and %d MiB are free; make room, or carry less with --since", (needed-1)>>20+1, o.disk.free>>20))
+	if o.disk.free >= 0 && missing > o.disk.free {
+		return first.writeFailed(fmt.Errorf("no space: it needs %d MiB, and %d MiB are free; make room, or carry less with --since",
+			mebibytes(missing), o.disk.free>>20))
 	}
-	for _, p := range o.volume {
-		if o.disk.fillsGaps {
-			break
-		}
-		if err := reserve(p.file, p.size); err != nil {
-			return fmt.Errorf("%w (the archive takes %d MiB)", p.failed(err), (o.volume.size()-1)>>20+1)
+	if o.disk.fillsGaps {
+		return nil
+	}
+	for _, p := range o.files {
+		if err := allocate(p.file, p.size); err != nil {
+			return fmt.Errorf("%w (the archive takes %d MiB)", p.writeFailed(err), mebibytes(o.files.size()))
 		}
 	}
 	return nil
 }
 
-// commit renames the first part last, so that its name stands for a whole archive.
+// mebibytes rounds up.
+func mebibytes(bytes int64) int64 { return (bytes + 1<<20 - 1) >> 20 }
+
+// commit gives the files their final names, and returns those. The first part
+// is renamed last, so that its name always stands for a whole archive.
 func (o *output) commit() (names []string, err error) {
-	for _, p := range o.volume {
+	for _, p := range o.files {
 		if err := p.file.Sync(); err != nil {
-			return nil, p.failed(err)
+			return nil, p.writeFailed(err)
 		}
 		names = append(names, p.name)
 	}
-	older := countParts(names[0])
-	for i := range o.volume {
-		p := o.volume[len(o.volume)-1-i]
-		if os.Rename(p.file.Name(), p.name) != nil {
-			// Windows renames no open file. Elsewhere the lock lasts until the name is gone.
-			volume{p}.close()
-			if err := os.Rename(p.file.Name(), p.name); err != nil {
-				return nil, p.failed(err)
-			}
+	if err := o.removeOlderArchive(names); err != nil {
+		return nil, err
+	}
+	for _, p := range slices.Backward(o.files) {
+		if err := p.rename(); err != nil {
+			return nil, fmt.Errorf("rename %s to %s: %w", p.file.Name(), p.name, outfile.Cause(err))
 		}
 	}
-	o.volume.close()
-	// The last parts of a longer archive would spoil `cat FILE.*`.
-	for i := len(names); i < older && names[0] != o.path; i++ {
-		_ = os.Remove(partName(o.path, i))
-	}
+	o.files.close()
 	// Not every system can sync a folder, and the content is safe either way.
-	if folder, err := os.Open(filepath.Dir(o.path)); err == nil {
+	if folder, err := os.Open(filepath.Dir(o.target)); err == nil {
 		_ = folder.Sync()
 		_ = folder.Close()
 	}
 	return names, nil
 }
 
-// countParts says how many parts the archive has that a file begins, if any.
-func countParts(name string) int {
-	if !strings.HasSuffix(name, firstPart) {
-		return 0
-	}
-	first, err := openPart(name)
+// removeOlderArchive removes the files of an older archive that no new file
+// replaces, so that none of them can be taken for the new archive. It goes from
+// the last part to the first, since only the first identifies the others.
+func (o *output) removeOlderArchive(newNames []string) error {
+	// Look again, since writing may have taken hours.
+	existing, err := o.findExisting()
 	if err != nil {
-		return 0
+		return err
 	}
-	t := &table{volume: volume{first}}
-	defer t.volume.close()
-	_ = t.scan()
-	list, _ := t.listedParts()
-	return len(list)
+	for _, name := range slices.Backward(existing.older) {
+		if slices.Contains(newNames, name) {
+			continue
+		}
+		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("remove %s, which is from an older archive: %w; move it away", name, outfile.Cause(err))
+		}
+	}
+	return nil
 }
 
-// abandon keeps the files for the next run, unless they fill the disk or that run would fail alike.
-func (o *output) abandon(err error) error {
-	o.volume.close()
-	if _, onDisk := errors.AsType[writeError](err); !onDisk && !errors.Is(err, oci.ErrCorrupt) && !errors.Is(err, release.ErrOmitted) {
-		return fmt.Errorf("%w\nThe same command goes on from %s", err, o.path+partialSuffix)
+// rename keeps the file open where it can, so that the lock lasts until the partial name is gone.
+func (p *part) rename() error {
+	if os.Rename(p.file.Name(), p.name) == nil {
+		return nil
 	}
-	for _, p := range o.volume {
+	p.close() // Windows renames no open file
+	return os.Rename(p.file.Name(), p.name)
+}
+
+// abandon ends a write that failed with err. It keeps the partial files for the
+// next run, unless they fill the disk or that run would fail in the same way.
+func (o *output) abandon(err error) error {
+	o.files.close()
+	_, diskFailed := errors.AsType[writeError](err)
+	sourceIsBad := errors.Is(err, oci.ErrCorrupt) || errors.Is(err, release.ErrOmitted)
+	if !diskFailed && !sourceIsBad {
+		return fmt.Errorf("%w\nThe same command goes on from %s", err, o.partialName(0))
+	}
+	// The first file goes last, since it marks the others as partial.
+	for _, p := range slices.Backward(o.files) {
 		_ = os.Remove(p.file.Name())
 	}
 	return err

@@ -1,8 +1,3 @@
-// Package airgap writes a release to an archive and reads it back in place.
-// An archive is an uncompressed tar that is also an OCI image layout. Every
-// size is known before the first byte, so each blob has its offset from the
-// start. It may come in parts, through a pipe, or as a delta that leaves out
-// what a site's receipt lists.
 package airgap
 
 import (
@@ -23,80 +18,96 @@ import (
 const (
 	blockSize   = 512
 	trailerSize = 2 * blockSize
-	// smallBlob takes in every signature.
-	smallBlob = 64 << 10
-	// sumRecord is the PAX record with the digest of an entry that nothing else
-	// covers. A comment is the one record that every tar ignores.
-	sumRecord = "comment"
+	// smallBlobSize is large enough for every signature.
+	smallBlobSize = 64 << 10
+	// checksumRecord is the PAX record that holds the digest of a JSON entry,
+	// which no manifest covers. "comment" is the one record that every tar ignores.
+	checksumRecord = "comment"
 	// maxArchiveSize keeps sums of sizes far from overflow.
 	maxArchiveSize = 1 << 50
 )
 
-// plan is every byte of an archive, in order.
+// plan lays out every byte of an archive before any blob is fetched.
 type plan struct {
-	pieces []piece
-	size   int64
+	segments []segment
+	size     int64
+	// partList is the segment that keeps room for parts.json, if the archive is split.
+	partList segment
+	// placed has the blobs and manifests that have an entry.
 	placed map[digest.Digest]bool
 }
 
-// piece is bytes in hand, which a blob may follow.
-type piece struct {
+// segment is one tar entry: some bytes that are known now, and then perhaps a
+// blob that has yet to be fetched.
+type segment struct {
 	offset int64
-	// data is the last entry's padding, a header, and any content that is known.
+	// data is the padding of the previous entry, this entry's header, and its
+	// content if that is in memory.
 	data []byte
-	// blob has no digest if there is none.
+	// blob is the zero value if data holds the content.
 	blob ocispec.Descriptor
 }
 
-func (p piece) blobOffset() int64 { return p.offset + int64(len(p.data)) }
+func (s segment) hasBlob() bool     { return s.blob.Digest != "" }
+func (s segment) blobOffset() int64 { return s.offset + int64(len(s.data)) }
 
-// partsPiece is the place of the list of parts among the pieces.
-const partsPiece = 1
-
-// newPlan puts metadata first, so that a reader can verify the release and
-// learn all that it names before the first layer. It keeps room for a list of
-// so many parts, if any.
+// newPlan puts metadata first, so that the reader of a stream can verify the
+// release and learn all that it names before the first layer. If parts is not
+// zero, it keeps room for a list of that many parts.
 func newPlan(c *contents, parts int) (*plan, error) {
 	p := &plan{placed: map[digest.Digest]bool{}}
-	version := fmt.Appendf(nil, `{"imageLayoutVersion":%q}`, ocispec.ImageLayoutVersion)
-	err := p.add(tar.Header{Name: ocispec.ImageLayoutFile, Size: int64(len(version))}, version, ocispec.Descriptor{})
-	if err == nil && parts > 0 {
-		err = p.addJSON(partsFile, nil, parts*partEntrySize)
-	}
-	if err == nil && len(c.delta.Omitted) > 0 {
-		err = p.addJSON(deltaFile, c.delta, 0)
-	}
-	if err == nil {
-		err = p.addJSON(ocispec.ImageIndexFile, c.index, 0)
-	}
-	if err != nil {
+	if err := p.addJSONFiles(c, parts); err != nil {
 		return nil, err
 	}
-	for _, manifest := range c.graph.Manifests() {
-		if err := p.addBlob(manifest); err != nil {
-			return nil, err
+	var metadata, layers []oci.Manifest
+	for _, desc := range c.graph.Blobs() {
+		if desc.Size <= smallBlobSize || desc.MediaType == release.ConfigMediaType {
+			metadata = append(metadata, oci.Manifest{Descriptor: desc})
+		} else {
+			layers = append(layers, oci.Manifest{Descriptor: desc})
 		}
 	}
-	for _, metadata := range []bool{true, false} {
-		for _, desc := range c.graph.Blobs() {
-			if metadata == (desc.Size <= smallBlob || desc.MediaType == release.ConfigMediaType) {
-				if err := p.addBlob(oci.Manifest{Descriptor: desc}); err != nil {
-					return nil, err
-				}
+	for _, group := range [][]oci.Manifest{c.graph.Manifests(), metadata, layers} {
+		for _, content := range group {
+			if err := p.addBlob(content.Descriptor, content.Data); err != nil {
+				return nil, err
 			}
 		}
 	}
-	p.append(make([]byte, trailerSize), ocispec.Descriptor{})
+	p.addSegment(make([]byte, trailerSize), ocispec.Descriptor{})
 	return p, nil
 }
 
-func blobPath(sum digest.Digest) string {
-	return path.Join(ocispec.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())
+func (p *plan) addJSONFiles(c *contents, parts int) error {
+	if err := p.addLayoutFile(); err != nil {
+		return err
+	}
+	if parts > 0 {
+		if err := p.addJSON(partsFile, nil, parts*partEntrySize); err != nil {
+			return err
+		}
+		p.partList = p.segments[len(p.segments)-1]
+	}
+	if len(c.delta.Omitted) > 0 {
+		if err := p.addJSON(deltaFile, c.delta, 0); err != nil {
+			return err
+		}
+	}
+	return p.addJSON(ocispec.ImageIndexFile, c.index, 0)
 }
 
-// addBlob takes a manifest with its data, or a blob with none.
-func (p *plan) addBlob(content oci.Manifest) error {
-	desc := content.Descriptor
+// addLayoutFile adds the first entry, which is the same in every archive.
+func (p *plan) addLayoutFile() error {
+	version := fmt.Appendf(nil, `{"imageLayoutVersion":%q}`, ocispec.ImageLayoutVersion)
+	return p.addEntry(tar.Header{Name: ocispec.ImageLayoutFile, Size: int64(len(version))}, version, ocispec.Descriptor{})
+}
+
+func blobPath(blob digest.Digest) string {
+	return path.Join(ocispec.ImageBlobsDir, blob.Algorithm().String(), blob.Encoded())
+}
+
+// addBlob adds an entry under blobs/. data is nil unless the content is in memory.
+func (p *plan) addBlob(desc ocispec.Descriptor, data []byte) error {
 	if p.placed[desc.Digest] {
 		return nil
 	}
@@ -104,25 +115,27 @@ func (p *plan) addBlob(content oci.Manifest) error {
 	// GNU's header holds sizes from 8 GiB up by itself. PAX needs an extra
 	// entry for them, which oras does not read.
 	header := tar.Header{Name: blobPath(desc.Digest), Size: desc.Size, Format: tar.FormatGNU}
-	if content.Data != nil {
-		desc = ocispec.Descriptor{}
+	if data != nil {
+		return p.addEntry(header, data, ocispec.Descriptor{})
 	}
-	return p.add(header, content.Data, desc)
+	return p.addEntry(header, nil, desc)
 }
 
-// addJSON adds an entry with its checksum, and fills it with spaces up to size.
-func (p *plan) addJSON(name string, value any, size int) error {
+// addJSON adds an entry with a checksum, and pads it with spaces up to minSize.
+func (p *plan) addJSON(name string, value any, minSize int) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", name, err)
 	}
-	data = append(data, bytes.Repeat([]byte(" "), max(0, size-len(data)))...)
-	sum := map[string]string{sumRecord: digest.FromBytes(data).String()}
-	return p.add(tar.Header{Name: name, Size: int64(len(data)), PAXRecords: sum}, data, ocispec.Descriptor{})
+	data = append(data, bytes.Repeat([]byte(" "), max(0, minSize-len(data)))...)
+	records := map[string]string{checksumRecord: digest.FromBytes(data).String()}
+	return p.addEntry(tar.Header{Name: name, Size: int64(len(data)), PAXRecords: records}, data, ocispec.Descriptor{})
 }
 
-func (p *plan) add(header tar.Header, data []byte, blob ocispec.Descriptor) error {
-	header.Typeflag, header.Mode, header.ModTime = tar.TypeReg, 0o644, time.Unix(0, 0)
+func (p *plan) addEntry(header tar.Header, data []byte, blob ocispec.Descriptor) error {
+	header.Typeflag = tar.TypeReg
+	header.Mode = 0o644
+	header.ModTime = time.Unix(0, 0)
 	var encoded bytes.Buffer
 	if err := tar.NewWriter(&encoded).WriteHeader(&header); err != nil {
 		return fmt.Errorf("encode the entry %s: %w", header.Name, err)
@@ -130,14 +143,18 @@ func (p *plan) add(header tar.Header, data []byte, blob ocispec.Descriptor) erro
 	if header.Size > maxArchiveSize-p.size {
 		return fmt.Errorf("%s claims %d bytes, more than any archive holds", header.Name, header.Size)
 	}
-	p.append(append(encoded.Bytes(), data...), blob)
+	p.addSegment(append(encoded.Bytes(), data...), blob)
 	return nil
 }
 
-// append writes out the padding too, since a file that is resumed may hold anything there.
-func (p *plan) append(data []byte, blob ocispec.Descriptor) {
-	next := piece{offset: p.size, data: append(make([]byte, padded(p.size)-p.size), data...), blob: blob}
-	p.pieces, p.size = append(p.pieces, next), next.blobOffset()+blob.Size
+// addSegment includes the zeros that pad the previous entry. They must be
+// written, since a file from an interrupted run may hold anything there.
+func (p *plan) addSegment(data []byte, blob ocispec.Descriptor) {
+	padding := make([]byte, padded(p.size)-p.size)
+	next := segment{offset: p.size, data: append(padding, data...), blob: blob}
+	p.segments = append(p.segments, next)
+	p.size = next.blobOffset() + blob.Size
 }
 
+// padded rounds a size up to whole tar blocks.
 func padded(size int64) int64 { return (size + blockSize - 1) / blockSize * blockSize }

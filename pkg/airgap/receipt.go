@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -36,13 +37,14 @@ const (
 `
 )
 
-// FormatReceipt writes holdings as text that a person can vet. The same holdings give the same text.
-func FormatReceipt(holdings release.RegistryContents) []byte {
+// FormatReceipt writes what a site holds as text that a person can vet. The
+// same contents always give the same text.
+func FormatReceipt(site release.RegistryContents) []byte {
 	text := bytes.NewBufferString(receiptTitle + strconv.Itoa(receiptFormat) + "\n" + receiptLegend + "\n")
-	for _, r := range holdings.Releases {
+	for _, r := range site.Releases {
 		fmt.Fprintf(text, "holds %s %s %s\n", r.Name, r.Version, r.Digest)
 	}
-	for _, part := range holdings.Parts {
+	for _, part := range site.Parts {
 		fmt.Fprintf(text, "\nfrom %s\n", part.Name)
 		for _, desc := range part.Blobs {
 			fmt.Fprintf(text, "  %s %d\n", desc.Digest, desc.Size)
@@ -51,52 +53,91 @@ func FormatReceipt(holdings release.RegistryContents) []byte {
 	return text.Bytes()
 }
 
-// ReadReceipt reads what [FormatReceipt] wrote, also after a Windows editor or shell has saved it.
-func ReadReceipt(from io.Reader) (holdings release.RegistryContents, err error) {
+// WriteReceipt writes a receipt to a file, whole or not at all. It replaces an
+// older receipt, and refuses to replace any other kind of file.
+func WriteReceipt(path string, site release.RegistryContents) error {
+	if err := outfile.Check(path, receiptKind); err != nil {
+		return err
+	}
+	return outfile.Replace(outfile.FollowLink(path), FormatReceipt(site), 0o666)
+}
+
+// receiptKind also matches a receipt that is damaged after its first words.
+var receiptKind = outfile.Kind{Name: "a receipt", Matches: func(content io.Reader) bool {
+	_, err := ReadReceipt(content)
+	return !errors.Is(err, ErrNoReceipt)
+}}
+
+// ReadReceipt reads what [FormatReceipt] wrote. It accepts the line ends and the
+// byte order mark, of UTF-8 or UTF-16, that a Windows editor or shell may have added.
+func ReadReceipt(from io.Reader) (release.RegistryContents, error) {
 	limited := &io.LimitedReader{R: from, N: maxReceiptSize}
 	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	lines.Scan()
-	format, ok := strings.CutPrefix(lines.Text(), receiptTitle)
-	if !ok {
-		return holdings, ErrNoReceipt
+	if err := checkReceiptTitle(lines.Text()); err != nil {
+		return release.RegistryContents{}, err
 	}
-	if version, err := strconv.Atoi(strings.TrimSpace(format)); err != nil || version < 1 {
-		return holdings, fmt.Errorf("%w at line 1: %.100q; write it again with `bundle receipt`", ErrInvalidReceipt, lines.Text())
-	} else if version > receiptFormat {
-		return holdings, fmt.Errorf("%w: it has format %d, and this build reads up to format %d: upgrade bundle", ErrInvalidReceipt, version, receiptFormat)
-	}
+	var site release.RegistryContents
 	for number := 2; lines.Scan(); number++ {
-		if !readReceiptLine(&holdings, strings.Fields(lines.Text())) {
-			return release.RegistryContents{}, fmt.Errorf("%w at line %d: %.100q; strike that line out, or write it again with `bundle receipt`", ErrInvalidReceipt, number, lines.Text())
+		if !readReceiptLine(&site, strings.Fields(lines.Text())) {
+			return release.RegistryContents{}, fmt.Errorf("%w at line %d: %.100q; strike that line out, or write it again with `bundle receipt`",
+				ErrInvalidReceipt, number, lines.Text())
 		}
 	}
-	if err = lines.Err(); limited.N == 0 {
-		err = fmt.Errorf("it is larger than %d MiB", maxReceiptSize>>20)
+	if limited.N == 0 {
+		return release.RegistryContents{}, fmt.Errorf("%w: it is larger than %d MiB; prune the site, and write it again with `bundle receipt`",
+			ErrInvalidReceipt, maxReceiptSize>>20)
 	}
-	if err != nil {
+	if err := lines.Err(); err != nil {
 		return release.RegistryContents{}, fmt.Errorf("%w: %w", ErrInvalidReceipt, err)
 	}
-	return holdings, nil
+	return site, nil
 }
 
-func readReceiptLine(into *release.RegistryContents, words []string) (ok bool) {
+func checkReceiptTitle(line string) error {
+	text, ok := strings.CutPrefix(line, receiptTitle)
+	if !ok {
+		return ErrNoReceipt
+	}
+	format, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || format < 1 {
+		return fmt.Errorf("%w at line 1: %.100q; write it again with `bundle receipt`", ErrInvalidReceipt, line)
+	}
+	if format > receiptFormat {
+		return fmt.Errorf("%w: it has format %d, and this build reads up to format %d: upgrade bundle", ErrInvalidReceipt, format, receiptFormat)
+	}
+	return nil
+}
+
+// readReceiptLine adds what one line says to site, and reports whether the line is valid.
+func readReceiptLine(site *release.RegistryContents, words []string) (valid bool) {
 	switch {
 	case len(words) == 0 || strings.HasPrefix(words[0], "#"):
 		return true
 	case words[0] == "holds" && len(words) == 4:
-		held := release.ID{Name: words[1], Version: words[2], Digest: digest.Digest(words[3])}
-		into.Releases = append(into.Releases, held)
-		return held.Digest.Validate() == nil
+		id := release.ID{Name: words[1], Version: words[2], Digest: digest.Digest(words[3])}
+		site.Releases = append(site.Releases, id)
+		return id.Digest.Validate() == nil
 	case words[0] == "from":
-		into.Parts = append(into.Parts, release.PartBlobs{Name: strings.Join(words[1:], " ")})
+		site.Parts = append(site.Parts, release.PartBlobs{Name: strings.Join(words[1:], " ")})
 		return true
-	case len(words) != 2:
-		return false
-	case len(into.Parts) == 0:
-		into.Parts = []release.PartBlobs{{}}
+	case len(words) == 2:
+		return readBlobLine(site, digest.Digest(words[0]), words[1])
 	}
-	size, err := strconv.ParseInt(words[1], 10, 64)
-	desc, part := ocispec.Descriptor{Digest: digest.Digest(words[0]), Size: size}, &into.Parts[len(into.Parts)-1]
-	part.Blobs = append(part.Blobs, desc)
-	return err == nil && size >= 0 && desc.Digest.Validate() == nil
+	return false
+}
+
+func readBlobLine(site *release.RegistryContents, blob digest.Digest, sizeText string) (valid bool) {
+	size, err := strconv.ParseInt(sizeText, 10, 64)
+	validSize := err == nil && size >= 0
+	if !validSize || blob.Validate() != nil {
+		return false
+	}
+	// The "from" line above the blob may have been struck out.
+	if len(site.Parts) == 0 {
+		site.Parts = []release.PartBlobs{{}}
+	}
+	part := &site.Parts[len(site.Parts)-1]
+	part.Blobs = append(part.Blobs, ocispec.Descriptor{Digest: blob, Size: size})
+	return true
 }

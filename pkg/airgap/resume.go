@@ -7,110 +7,128 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// fill writes what the output lacks, and counts the bytes that it found in
-// place. There is no journal to go stale: a blob is there if it hashes right.
+// examineStep is the precision with which the end of a half-written blob is found.
+const examineStep = 512 << 10
+
+// fill writes what the output lacks, and returns how many bytes of blobs an
+// interrupted run had left. No journal says which those are, so none can go
+// stale: a blob counts as written if its bytes have the right digest.
 func (o *output) fill(ctx context.Context, c *contents, p *plan, progress oci.Progress) (resumed int64, err error) {
-	if !o.leftover {
-		return 0, o.write(ctx, c.graph, p.pieces, progress)
+	if !o.resumable {
+		return 0, o.write(ctx, c.graph, p.segments, progress)
 	}
-	round := func(useHeads bool) error {
-		pieces, found := slices.Clone(p.pieces), o.examineAll(ctx, p.pieces)
-		clear(c.heads)
-		resumed = 0
-		for i, piece := range pieces {
-			switch {
-			case found[i].whole:
-				resumed, pieces[i].blob = resumed+piece.blob.Size, ocispec.Descriptor{}
-			case found[i].begun > 0 && useHeads:
-				resumed += found[i].begun
-				c.heads[piece.blob.Digest] = io.NewSectionReader(o.volume, piece.blobOffset(), found[i].begun)
-			}
-		}
-		return o.write(ctx, c.graph, pieces, progress)
-	}
-	// A blob's head is only a guess until the whole of it has been hashed.
-	if err = round(true); err != nil && len(c.heads) > 0 && (errors.Is(err, oci.ErrCorrupt) || errors.Is(err, oci.ErrNotFound)) {
-		err = round(false)
+	resumed, err = o.resume(ctx, c, p, progress, true)
+	// The start of a half-written blob proves wrong only when the whole is hashed.
+	mayBeBadStart := errors.Is(err, oci.ErrCorrupt) || errors.Is(err, oci.ErrNotFound)
+	if mayBeBadStart && len(c.begun) > 0 {
+		return o.resume(ctx, c, p, progress, false)
 	}
 	return resumed, err
 }
 
-// remains is what a leftover has of one blob.
-type remains struct {
-	whole bool
-	// begun is how many of its first bytes seem to have been written.
-	begun int64
-}
-
-func (o *output) examineAll(ctx context.Context, pieces []piece) []remains {
-	found, next := make([]remains, len(pieces)), make(chan int)
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), 8) {
-		workers.Go(func() {
-			buffer, zeros := make([]byte, chunkSize), make([]byte, chunkSize)
-			for i := range next {
-				found[i] = o.examine(ctx, pieces[i], buffer, zeros)
-			}
-		})
-	}
-	for i, p := range pieces {
-		if p.blob.Digest != "" {
-			next <- i
+// resume skips the blobs that are whole. With continueBlobs, it also fetches
+// only the rest of each blob that is half written.
+func (o *output) resume(ctx context.Context, c *contents, p *plan, progress oci.Progress, continueBlobs bool) (resumed int64, err error) {
+	clear(c.begun)
+	segments := slices.Clone(p.segments)
+	for i, found := range o.examineAll(ctx, segments) {
+		blob := segments[i].blob
+		switch {
+		case found.whole:
+			resumed += blob.Size
+			segments[i].blob = ocispec.Descriptor{}
+		case found.written > 0 && continueBlobs:
+			resumed += found.written
+			c.begun[blob.Digest] = io.NewSectionReader(o.files, segments[i].blobOffset(), found.written)
 		}
 	}
-	close(next)
-	workers.Wait()
+	return resumed, o.write(ctx, c.graph, segments, progress)
+}
+
+// partialBlob is what an interrupted run left of one blob.
+type partialBlob struct {
+	whole bool
+	// written is how many of its first bytes seem to be there.
+	written int64
+}
+
+// examineAll returns a result for each segment.
+func (o *output) examineAll(ctx context.Context, segments []segment) []partialBlob {
+	found := make([]partialBlob, len(segments))
+	var workers errgroup.Group
+	workers.SetLimit(min(runtime.GOMAXPROCS(0), 8))
+	for i, s := range segments {
+		if s.hasBlob() {
+			workers.Go(func() error {
+				found[i] = o.examine(ctx, s)
+				return nil
+			})
+		}
+	}
+	_ = workers.Wait()
 	return found
 }
 
-// examine takes whatever it can't read for absent.
-func (o *output) examine(ctx context.Context, p piece, buffer, zeros []byte) (found remains) {
-	// Another header means that the leftover is of another archive, or that it ends before this blob.
-	header := buffer[:len(p.data)]
-	if _, err := o.volume.ReadAt(header, p.offset); err != nil || !bytes.Equal(header, p.data) {
-		return found
+// examine hashes one blob in the partial files. What can't be read counts as not written.
+func (o *output) examine(ctx context.Context, s segment) partialBlob {
+	// Another header means that the files are of another archive, or end before this blob.
+	header := make([]byte, len(s.data))
+	_, err := o.files.ReadAt(header, s.offset)
+	if err != nil || !bytes.Equal(header, s.data) {
+		return partialBlob{}
 	}
-	verifier, content := p.blob.Digest.Verifier(), o.volume.reader(p.blobOffset(), p.blob.Size)
-	for offset := int64(0); offset < p.blob.Size && ctx.Err() == nil; offset += chunkSize {
+	var found partialBlob
+	verifier := s.blob.Digest.Verifier()
+	content := o.files.reader(s.blobOffset(), s.blob.Size)
+	buffer := make([]byte, min(s.blob.Size, examineStep))
+	for offset := int64(0); offset < s.blob.Size && ctx.Err() == nil; offset += examineStep {
 		n, _ := io.ReadFull(content, buffer)
-		if !bytes.Equal(buffer[:n], zeros[:n]) {
-			found.begun = offset // the last chunk that has data may have been written in part
-		} else if n == 0 || offset == 0 && p.blob.Size > chunkSize {
-			return found // space that is only reserved needs no hashing
+		step := buffer[:n]
+		hasData := bytes.Count(step, []byte{0}) < n
+		// A large blob that starts with zeros is only reserved space, and not worth hashing.
+		neverBegun := !hasData && offset == 0 && s.blob.Size > examineStep
+		if n == 0 || neverBegun {
+			return found
 		}
-		_, _ = verifier.Write(buffer[:n])
+		if hasData {
+			found.written = offset // this step itself may be only half written
+		}
+		_, _ = verifier.Write(step)
 	}
 	found.whole = verifier.Verified()
 	return found
 }
 
-type heads map[digest.Digest]*io.SectionReader
+// begunBlobs has the first bytes of each blob that an interrupted run left half written.
+type begunBlobs map[digest.Digest]*io.SectionReader
 
-// resuming is a store that takes a blob's head from the leftover, and fetches only the rest.
-type resuming struct {
-	oci.Store
-	heads heads
+// resumingStore reads the start of a begun blob from the partial files, and
+// fetches only the rest. The copy then verifies the blob as a whole.
+type resumingStore struct {
+	store oci.Store
+	begun begunBlobs
 }
 
-func (r resuming) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	head := r.heads[desc.Digest]
-	if head == nil {
-		return r.Store.Fetch(ctx, desc)
+func (s resumingStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	start := s.begun[desc.Digest]
+	if start == nil {
+		return s.store.Fetch(ctx, desc)
 	}
-	rest, err := oci.FetchFrom(ctx, r.Store, desc, head.Size())
+	rest, err := oci.FetchFrom(ctx, s.store, desc, start.Size())
 	if err != nil {
 		return nil, err
 	}
+	whole := io.MultiReader(io.NewSectionReader(start, 0, start.Size()), rest)
 	return struct {
 		io.Reader
 		io.Closer
-	}{io.MultiReader(io.NewSectionReader(head, 0, head.Size()), rest), rest}, nil
+	}{whole, rest}, nil
 }

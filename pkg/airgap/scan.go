@@ -2,8 +2,6 @@ package airgap
 
 import (
 	"archive/tar"
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,134 +10,118 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-
-	"github.com/bundle/bundle/pkg/oci"
 )
 
 // Limits far above a release of thousands of images.
 const (
 	maxEntries  = 500_000
 	maxNameSize = 255
-	maxJSONSize = 32 << 20
 )
-
-// scanner is the one reader of tar headers, for files and for streams. Names
-// are only ever looked up, so no entry can reach the file system; one that
-// tries is refused all the same, since others unpack archives with tar.
-type scanner struct {
-	tar     *tar.Reader
-	from    *tracked
-	entries map[string]entry
-	count   int
-	// end is where the next header is due.
-	end int64
-}
-
-func newScanner(from io.Reader) scanner {
-	s := scanner{from: &tracked{from: from}, entries: map[string]entry{}}
-	s.tar = tar.NewReader(s.from)
-	return s
-}
-
-// tracked knows how far it has been read, and whether it was asked for more than it has.
-type tracked struct {
-	from   io.Reader
-	offset int64
-	ranOut bool
-}
-
-func (t *tracked) Read(data []byte) (int, error) {
-	n, err := t.from.Read(data)
-	t.offset, t.ranOut = t.offset+int64(n), n == 0 && err != nil
-	return n, err
-}
-
-// Seek lets package tar hop over a file's entries. Where it fails, they are read.
-func (t *tracked) Seek(offset int64, whence int) (_ int64, err error) {
-	file, ok := t.from.(io.Seeker)
-	if !ok {
-		return 0, errors.ErrUnsupported
-	}
-	t.offset, err = file.Seek(offset, whence)
-	return t.offset, err
-}
-
-type entry struct {
-	offset, size int64
-	// sum is empty where the entry has no checksum.
-	sum digest.Digest
-}
 
 var errCutShort = errors.New("it is cut short")
 
-// next gives the name of the next file, and [io.EOF] after the tar's trailer.
+// entry is where the content of one file in the tar is.
+type entry struct {
+	offset, size int64
+	// checksum is empty if the entry has none.
+	checksum digest.Digest
+}
+
+// scanner reads and checks tar headers, both in files and in streams.
+//
+// This package only ever looks names up, so no entry can reach the file system.
+// The scanner still refuses links and names that lead out of the archive,
+// because people also unpack archives with tar.
+type scanner struct {
+	tar     *tar.Reader
+	input   *countingReader
+	entries map[string]entry
+	// count includes the folders, which are not in entries.
+	count int
+	// nextHeader is the offset at which the next header should be.
+	nextHeader int64
+}
+
+func newScanner(archive io.Reader) *scanner {
+	input := &countingReader{reader: archive}
+	return &scanner{tar: tar.NewReader(input), input: input, entries: map[string]entry{}}
+}
+
+// next moves to the next file, and returns its name. After the tar's trailer it returns [io.EOF].
 func (s *scanner) next() (string, error) {
-	for ; s.count < maxEntries; s.count++ {
+	for s.count < maxEntries {
+		s.count++
 		header, err := s.tar.Next()
-		offset := s.from.offset
 		switch {
-		// Package tar also takes a cut between two entries for the end.
-		case errors.Is(err, io.EOF) && !s.from.ranOut:
+		// Package tar also returns EOF if the input ends between two entries,
+		// without a trailer.
+		case errors.Is(err, io.EOF) && !s.input.exhausted:
 			return "", io.EOF
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return "", errCutShort
 		case err != nil:
 			return "", err
 		}
+		// The clone lets go of the header's buffer, which may be much larger.
 		name := strings.Clone(path.Clean(header.Name))
-		_, twice := s.entries[name]
-		switch {
-		case len(name) > maxNameSize || header.Size > maxArchiveSize:
-			return "", fmt.Errorf("the entry %.80q has a name or a size past all limits", name)
-		case !fs.ValidPath(name) || strings.ContainsAny(name, `\:`):
-			return "", fmt.Errorf("the entry %q leads out of the archive", name)
-		case header.Typeflag == tar.TypeDir:
-			s.end = offset
+		if err := s.checkHeader(name, header); err != nil {
+			return "", err
+		}
+		if header.Typeflag == tar.TypeDir {
+			s.nextHeader = s.input.offset
 			continue
-		case header.Typeflag != tar.TypeReg:
-			return "", fmt.Errorf("the entry %q is no plain file", name)
-		case twice:
-			return "", fmt.Errorf("it has two entries named %q", name)
 		}
-		found := entry{offset: offset, size: header.Size}
-		// An archive that was unpacked and packed again has no checksums, and is as good.
-		if sum, err := digest.Parse(header.PAXRecords[sumRecord]); err == nil {
-			found.sum = digest.Digest(strings.Clone(sum.String()))
+		found := entry{offset: s.input.offset, size: header.Size}
+		// An archive that was unpacked and packed again has no checksums, and is still valid.
+		if checksum, err := digest.Parse(header.PAXRecords[checksumRecord]); err == nil {
+			found.checksum = digest.Digest(strings.Clone(checksum.String()))
 		}
-		s.entries[name], s.end, s.count = found, offset+padded(header.Size), s.count+1
+		s.entries[name] = found
+		s.nextHeader = found.offset + padded(found.size)
 		return name, nil
 	}
 	return "", fmt.Errorf("it has more than %d entries", maxEntries)
 }
 
-// files is an archive's entries by name.
-type files interface {
-	// open gives a nil reader if there is no such entry.
-	open(name string) (entry, io.Reader)
-}
-
-// readJSON leaves into as it is if there is no such entry.
-func readJSON(from files, name string, into any) error {
-	found, content := from.open(name)
-	if content == nil {
+func (s *scanner) checkHeader(name string, header *tar.Header) error {
+	_, duplicate := s.entries[name]
+	switch {
+	case len(name) > maxNameSize || header.Size > maxArchiveSize:
+		return fmt.Errorf("the entry %.80q has a name or a size past all limits", name)
+	case !fs.ValidPath(name) || strings.ContainsAny(name, `\:`):
+		return fmt.Errorf("the entry %q leads out of the archive", name)
+	case header.Typeflag == tar.TypeDir:
 		return nil
-	}
-	if found.size > maxJSONSize {
-		return fmt.Errorf("%s: %w: it is larger than %d MiB", name, oci.ErrCorrupt, maxJSONSize>>20)
-	}
-	data, err := io.ReadAll(content)
-	if err != nil {
-		return err
-	}
-	if found.sum != "" && found.sum != found.sum.Algorithm().FromBytes(data) {
-		return fmt.Errorf("%s: %w: it does not match its checksum; copy the archive again", name, oci.ErrCorrupt)
-	}
-	// An empty object decodes to fifty times its size.
-	if bytes.Count(data, []byte("{")) > maxEntries {
-		return fmt.Errorf("%s: %w: it has more than %d entries", name, oci.ErrCorrupt, maxEntries)
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("%s: %w: %w", name, oci.ErrCorrupt, err)
+	case header.Typeflag != tar.TypeReg:
+		return fmt.Errorf("the entry %q is no plain file", name)
+	case duplicate:
+		return fmt.Errorf("it has two entries named %q", name)
 	}
 	return nil
+}
+
+// countingReader knows the offset that it has reached.
+type countingReader struct {
+	reader io.Reader
+	offset int64
+	// exhausted says that the latest read got no byte, and an error.
+	exhausted bool
+}
+
+func (r *countingReader) Read(data []byte) (int, error) {
+	n, err := r.reader.Read(data)
+	r.offset += int64(n)
+	r.exhausted = n == 0 && err != nil
+	return n, err
+}
+
+// Seek lets package tar skip an entry's content. If it fails, tar reads the content instead.
+func (r *countingReader) Seek(offset int64, whence int) (int64, error) {
+	file, ok := r.reader.(io.Seeker)
+	if !ok {
+		return 0, errors.ErrUnsupported
+	}
+	reached, err := file.Seek(offset, whence)
+	r.offset = reached
+	return reached, err
 }

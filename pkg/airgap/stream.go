@@ -17,104 +17,131 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// maxStreamHead bounds what is held in memory until the last signature and
-// manifest have passed. It leaves room for the largest record.
-const maxStreamHead = 96 << 20
+// maxBuffered bounds how much of a stream is kept in memory until the last
+// signature and manifest have passed. It leaves room for the largest record.
+const maxBuffered = 96 << 20
 
-// OpenStream reads an archive that passes only once. Its release is verified
-// from the metadata, which comes first, and is good for one [release.Publish].
+// OpenStream reads an archive that passes only once, such as one on stdin. The
+// release is verified from its metadata, which comes first. Its layers can be
+// read only once, so it is good for one [release.Publish].
 func OpenStream(from io.Reader, name string) (release.Origin, error) {
-	s := &stream{name: name, scanner: newScanner(bufio.NewReaderSize(from, smallBlob)), held: map[string][]byte{}}
-	if s.readUpTo(ocispec.ImageIndexFile); s.held[ocispec.ImageIndexFile] == nil {
-		if _, started := s.entries[ocispec.ImageLayoutFile]; started && !errors.Is(s.err, io.EOF) {
-			return release.Origin{}, unverified(s.err)
-		} else if s.from.offset == 0 {
-			return release.Origin{}, fmt.Errorf("%s: %w: it is empty", name, release.ErrInvalid)
-		}
-		return release.Origin{}, notAnArchive(name)
+	s := &streamReader{
+		name:     name,
+		scanner:  newScanner(bufio.NewReaderSize(from, smallBlobSize)),
+		buffered: map[string][]byte{},
 	}
-	layout, err := readLayout(name, s, s)
+	s.bufferUpTo(ocispec.ImageIndexFile)
+	if s.buffered[ocispec.ImageIndexFile] == nil {
+		return release.Origin{}, s.explainMissingIndex()
+	}
+	layout, err := readImageLayout(name, s)
 	layout.Gaps.Next = s.nextBlob
-	return release.InImageLayout(layout), unverified(err)
+	return release.InImageLayout(layout), markUnverified(err)
 }
 
-type stream struct {
+// streamReader reads an archive in two phases. While the release is being
+// verified, Fetch keeps every entry that passes in memory. After that, nextBlob
+// hands out the remaining blobs as they come, and keeps none.
+type streamReader struct {
 	name string
 
-	mu sync.Mutex
-	scanner
-	held     map[string][]byte
-	heldSize int64
-	// err is why no further entry comes, which is [io.EOF] at a good end.
+	mu           sync.Mutex
+	scanner      *scanner
+	buffered     map[string][]byte
+	bufferedSize int64
+	// err is why no further entry comes. After a complete archive it is [io.EOF].
 	err error
 }
 
-func (s *stream) fail(err error) error {
+func (s *streamReader) explainMissingIndex() error {
+	_, startedAsArchive := s.scanner.entries[ocispec.ImageLayoutFile]
+	if startedAsArchive && !errors.Is(s.err, io.EOF) {
+		return markUnverified(s.err)
+	}
+	if s.scanner.input.offset == 0 {
+		return fmt.Errorf("%s: %w: it is empty; check the command that writes to it", s.name, release.ErrInvalid)
+	}
+	return notAnArchive(s.name)
+}
+
+// asDamage turns a read error into an [oci.ErrCorrupt] with the offset. It keeps nil and [io.EOF].
+func (s *streamReader) asDamage(err error) error {
+	offset := s.scanner.input.offset
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errCutShort):
-		err = fmt.Errorf("%s is %w: %w after %d bytes; send it again", s.name, oci.ErrCorrupt, errCutShort, s.from.offset)
+		return fmt.Errorf("%s is %w: %w after %d bytes; send it again", s.name, oci.ErrCorrupt, errCutShort, offset)
 	case err != nil && !errors.Is(err, io.EOF):
-		err = fmt.Errorf("%s is %w: at byte %d: %w", s.name, oci.ErrCorrupt, s.from.offset, err)
+		return fmt.Errorf("%s is %w: at byte %d: %w", s.name, oci.ErrCorrupt, offset, err)
 	}
 	return err
 }
 
-// readUpTo keeps all entries up to the named one.
-func (s *stream) readUpTo(wanted string) {
-	for s.held[wanted] == nil && s.err == nil {
-		name, err := s.next()
-		if s.heldSize += s.entries[name].size + blockSize; err == nil && s.heldSize > maxStreamHead {
-			err = fmt.Errorf("%s is not within its first %d MiB, as in an archive that `bundle` wrote", wanted, maxStreamHead>>20)
-		}
-		if err == nil {
-			data := make([]byte, s.entries[name].size)
-			if _, err = io.ReadFull(s.tar, data); err == nil {
-				s.held[name] = data
-			}
-		}
-		s.err = s.fail(err)
+// bufferUpTo reads entries into memory until the wanted one is there, or the stream ends.
+func (s *streamReader) bufferUpTo(wanted string) {
+	for s.buffered[wanted] == nil && s.err == nil {
+		s.err = s.asDamage(s.bufferNext(wanted))
 	}
 }
 
-func (s *stream) open(name string) (entry, io.Reader) {
-	if s.held[name] == nil {
+func (s *streamReader) bufferNext(wanted string) error {
+	name, err := s.scanner.next()
+	if err != nil {
+		return err
+	}
+	size := s.scanner.entries[name].size
+	s.bufferedSize += blockSize + size
+	if s.bufferedSize > maxBuffered {
+		return fmt.Errorf("%s is not within its first %d MiB, as in an archive that `bundle` wrote", wanted, maxBuffered>>20)
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(s.scanner.tar, data); err != nil {
+		return err
+	}
+	s.buffered[name] = data
+	return nil
+}
+
+func (s *streamReader) openEntry(name string) (entry, io.Reader) {
+	if s.buffered[name] == nil {
 		return entry{}, nil
 	}
-	return s.entries[name], bytes.NewReader(s.held[name])
+	return s.scanner.entries[name], bytes.NewReader(s.buffered[name])
 }
 
 // Fetch implements [oci.Store].
-func (s *stream) Fetch(_ context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+func (s *streamReader) Fetch(_ context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if desc.Digest.Validate() == nil {
-		s.readUpTo(blobPath(desc.Digest))
+		s.bufferUpTo(blobPath(desc.Digest))
 	}
 	_, content, err := openBlob(s, desc)
 	if errors.Is(err, oci.ErrNotFound) && !errors.Is(s.err, io.EOF) {
-		err = s.err
+		err = s.err // the stream broke before the blob could come
 	}
 	return io.NopCloser(content), err
 }
 
-func (s *stream) nextBlob() (digest.Digest, io.Reader, error) {
+// nextBlob moves to the next blob of the stream. The reader of the one before it becomes invalid.
+func (s *streamReader) nextBlob() (digest.Digest, io.Reader, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.err == nil {
-		name, err := s.next()
-		s.err = s.fail(err)
-		if sum, ok := strings.CutPrefix(name, ocispec.ImageBlobsDir+"/"); ok {
-			return digest.Digest(strings.Replace(sum, "/", ":", 1)), streamedBlob{s}, nil
+		name, err := s.scanner.next()
+		s.err = s.asDamage(err)
+		if algorithmAndHex, ok := strings.CutPrefix(name, ocispec.ImageBlobsDir+"/"); ok {
+			return digest.Digest(strings.Replace(algorithmAndHex, "/", ":", 1)), streamedBlob{s}, nil
 		}
 	}
 	return "", nil, s.err
 }
 
-type streamedBlob struct{ stream *stream }
+// streamedBlob reads the entry at which the stream stands.
+type streamedBlob struct{ stream *streamReader }
 
 func (b streamedBlob) Read(data []byte) (int, error) {
 	b.stream.mu.Lock()
 	defer b.stream.mu.Unlock()
-	n, err := b.stream.tar.Read(data)
-	return n, b.stream.fail(err)
+	n, err := b.stream.scanner.tar.Read(data)
+	return n, b.stream.asDamage(err)
 }
