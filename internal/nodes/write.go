@@ -46,9 +46,6 @@ func (s *Settings) Write(output string, inputs []string) ([]string, error) {
 
 // checkPlace fails if writing the file to path would lose anything but older settings.
 func (f File) checkPlace(path string, inputs []string) error {
-	if info, err := os.Stat(filepath.Dir(path)); err == nil && !info.IsDir() {
-		return invalidf("%s can't be written, because %s is not a folder; give -o another name", path, filepath.Dir(path))
-	}
 	// A file with the same content loses nothing, even if it is the one that --ca names.
 	unchanged := kindOf("", func(old []byte) bool { return string(old) == f.Content })
 	if outfile.Check(path, unchanged) == nil {

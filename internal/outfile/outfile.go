@@ -35,7 +35,7 @@ func Check(path string, kind Kind) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
-		return fmt.Errorf("write %s: %w", path, Cause(err))
+		return fmt.Errorf("%w %s: %w; give -o another name", ErrRefused, path, Cause(err))
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%w %s: it is not a regular file; give -o the name of one", ErrRefused, path)
 	case info.Size() == 0:

@@ -154,10 +154,11 @@ func TestAnyFlippedBitIsCaughtOrHarmless(t *testing.T) {
 
 func TestAFailedWriteLeavesTheOlderFile(t *testing.T) {
 	w := newWorld(t)
-	path := writeFile(t, []byte("older"))
+	older := string(must(os.ReadFile(w.pack()))[:2048]) + "older"
+	path := writeFile(t, []byte(older))
 	write := func(ctx context.Context) error {
 		_, err := airgap.Write(ctx, w.seal(), path, airgap.WriteOptions{})
-		if files := lab.ReadFiles(t, filepath.Dir(path)); len(files) != 1 || files["file"] != "older" {
+		if files := lab.ReadFiles(t, filepath.Dir(path)); len(files) != 1 || files["file"] != older {
 			t.Errorf("the folder has %d files, or the older one changed", len(files))
 		}
 		return err
