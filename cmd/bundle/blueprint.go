@@ -80,7 +80,7 @@ func (c *call) remark(report pack.Report) {
 		c.out.Notef("%s", note)
 	}
 	if len(report.Skipped) > 0 {
-		text := "Skipped " + ui.Count(len(report.Skipped), "name") + " that looked like an image, and that no registry gave us:"
+		text := "Skipped " + ui.Count(len(report.Skipped), "name") + " that only looked like an image:"
 		for _, image := range report.Skipped {
 			text += "\n  " + image.Ref.String() + " (" + image.Why[0] + ")"
 		}

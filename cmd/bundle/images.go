@@ -34,7 +34,7 @@ func runImages(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	images, report, err := pack.Images(ctx, bp, pack.ImagesOptions{Options: opts, Cluster: c.String("cluster")})
+	images, report, err := pack.Images(ctx, bp, pack.ImagesOptions{Options: opts, Cluster: c.String("cluster"), Unmasked: c.Bool("compare-cluster")})
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func renderCommand() command {
 		usage:   "DIR|FILE|REF [NAME...]",
 		summary: "print the objects that the Kustomizations would apply",
 		about: "A DIR is shown as the repository has it; a release as a site gets it, with its redirects. " +
-			"NAME picks Kustomizations at any depth. Secrets are printed as they are.",
+			"NAME picks Kustomizations at any depth. A committed Secret is printed as it is, and *** stands for what came from any other.",
 		example: "bundle render . --cluster production\nbundle render shop.tar apps --helm",
 		flags: withRegistryFlags(clusterFlag(), lockedFlag(), publicKeyFlag(),
 			&cli.BoolFlag{Name: "helm", Usage: "also print what each HelmRelease and ResourceSet makes"}),

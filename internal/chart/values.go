@@ -67,6 +67,8 @@ func mergeValues(files []string, ignoreMissing bool, read func(name string) (map
 			merged = loader.MergeMaps(merged, values)
 		case !errors.Is(err, fs.ErrNotExist):
 			faults = append(faults, fmt.Errorf("values file %q: %w", name, err))
+		case !ignoreMissing && errors.As(err, new(source.AbsentError)): // it says why the file is not there
+			faults = append(faults, fmt.Errorf("values file %w; correct valuesFiles, or set ignoreMissingValuesFiles", err))
 		case !ignoreMissing:
 			faults = append(faults, fmt.Errorf("values file %q: %w; correct valuesFiles, or set ignoreMissingValuesFiles", name, fs.ErrNotExist))
 		}

@@ -12,7 +12,7 @@ import (
 // Keyring holds the PGP keys that may sign a chart.
 type Keyring struct{ signatory *provenance.Signatory }
 
-// ReadKeyring takes the files that Helm takes.
+// ReadKeyring reads a PGP keyring, in the form that `helm verify --keyring` takes.
 func ReadKeyring(file string) (Keyring, error) {
 	signatory, err := provenance.NewFromKeyring(file, "")
 	if err != nil {
@@ -21,29 +21,30 @@ func ReadKeyring(file string) (Keyring, error) {
 	return Keyring{signatory}, nil
 }
 
-// Provenance checks a chart's archive as `helm verify` does.
-func (k Keyring) Provenance(signed, archive []byte, name, version string) (signer string, err error) {
+// VerifyProvenance checks a chart's archive as `helm verify` does.
+func (k Keyring) VerifyProvenance(signed, archive []byte, name, version string) (signer string, err error) {
 	verified, err := k.signatory.Verify(archive, signed, name+"-"+version+".tgz")
 	if err != nil {
-		return "", failedf("its provenance does not hold: %v", err)
+		return "", unverifiedf("its provenance does not hold: %v", err)
 	}
 	return fingerprint(verified.SignedBy), nil
 }
 
-// Git checks a commit's or a tag's signature. verify is the object's own method.
-func Git(keyrings []string, signature string, verify func(armoredKeyring string) (*openpgp.Entity, error)) (signer string, err error) {
+// VerifyGit checks the PGP signature of a commit or a tag against each keyring in
+// turn. For verify, pass the Verify method of go-git's commit or tag.
+func VerifyGit(keyrings []string, signature string, verify func(armoredKeyring string) (*openpgp.Entity, error)) (signer string, err error) {
 	switch {
 	case signature == "":
-		return "", failedf("it is not signed")
+		return "", unverifiedf("it is not signed")
 	case strings.HasPrefix(signature, "-----BEGIN SSH"):
-		return "", errors.New("its signature can't be checked: it is by an SSH key, and only PGP's are")
+		return "", errors.New("its signature can't be checked: it was made with an SSH key, and only PGP signatures are checked")
 	}
 	for _, keyring := range keyrings {
 		if entity, err := verify(keyring); err == nil {
 			return fingerprint(entity), nil
 		}
 	}
-	return "", failedf("it is signed, but by no PGP key in the Secret")
+	return "", unverifiedf("it is signed, but by none of the PGP keys in the Secret")
 }
 
 func fingerprint(entity *openpgp.Entity) string {

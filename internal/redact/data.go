@@ -40,6 +40,18 @@ func HoldsCiphertext(secret *unstructured.Unstructured) bool {
 	return false
 }
 
+// WithoutData returns a copy of a Secret in which every value is hidden.
+func WithoutData(secret *unstructured.Unstructured) *unstructured.Unstructured {
+	hidden := secret.DeepCopy()
+	for _, field := range dataFields {
+		entries, _ := hidden.Object[field].(map[string]any)
+		for key := range entries {
+			entries[key] = Hidden
+		}
+	}
+	return hidden
+}
+
 // dataFields are the fields of a Secret that hold its values.
 var dataFields = []string{"data", "stringData"}
 

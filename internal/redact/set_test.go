@@ -19,6 +19,7 @@ func TestHideInMessage(t *testing.T) {
 		{"a digit", "1", "chart db 1.0.1 (a.yaml:1) containers[1]: the PIN 1 is not 12", "chart db 1.0.1 (a.yaml:1) containers[1]: the PIN *** is not 12"},
 		{"a YAML alias", "*Xk29hQ7vLp", "unknown anchor 'Xk29hQ7vLp' referenced", "unknown anchor '***' referenced"},
 		{"a YAML alias that ends early", "*ab!cdefgh", "can't parse: unknown anchor 'ab' referenced", "can't parse: unknown anchor '***' referenced"},
+		{"a YAML alias in a Secret that could not be read", "", "unknown anchor 'Xk29hQ' and unknown anchor 'defaults'", "unknown anchor '***' and unknown anchor 'defaults'"},
 		{"YAML's first characters", "correcthorse", "cannot unmarshal !!str `correct...` into int", "cannot unmarshal !!str `***...` into int"},
 		{"a template's function", "a{{horse}}b", `function "horse" not defined`, `function "***" not defined`},
 		{"a value that was cut", "correct-horse-9", "refused correct-hor.", "refused ***."},

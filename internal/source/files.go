@@ -23,7 +23,7 @@ const (
 
 var errNotRegular = errors.New("not a regular file")
 
-// Files is a tree in memory. No method follows a link. Once it is filled, it
+// Files is a file system in memory. No method follows a link. Once it is filled, it
 // is safe for concurrent use.
 type Files struct{ root *node }
 
@@ -47,6 +47,7 @@ func (f *Files) put(name string, n *node) {
 	f.folder(path.Dir(name)).children[n.name] = n
 }
 
+// folder gives the folder of a name. It makes it, and those above it, where need be.
 func (f *Files) folder(name string) *node {
 	at := f.root
 	for part := range strings.SplitSeq(path.Clean(name), "/") {
@@ -72,7 +73,8 @@ func (f *Files) find(op, name string) (*node, error) {
 		return at, nil
 	}
 	for part := range strings.SplitSeq(name, "/") {
-		if at = at.children[part]; at == nil {
+		at = at.children[part]
+		if at == nil {
 			return nil, &fs.PathError{Op: op, Path: name, Err: fs.ErrNotExist}
 		}
 	}
@@ -112,7 +114,7 @@ func (f *Files) ReadDir(name string) ([]fs.DirEntry, error) {
 	return n.entries(), nil
 }
 
-// Stat is Lstat.
+// Stat is the same as Lstat, since no method follows a link.
 func (f *Files) Stat(name string) (fs.FileInfo, error) { return f.Lstat(name) }
 
 // Lstat describes a file, a folder or a link.
@@ -136,6 +138,7 @@ func (f *Files) ReadLink(name string) (string, error) {
 	return string(n.data), nil
 }
 
+// node is a file, a folder or a link. It is its own [fs.FileInfo].
 type node struct {
 	name     string
 	mode     fs.FileMode
@@ -197,7 +200,8 @@ func Untar(tgz []byte) (*Files, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a gzipped tar: %w", err)
 	}
-	files, archive := NewFiles(), tar.NewReader(unzipped)
+	files := NewFiles()
+	archive := tar.NewReader(unzipped)
 	var size int64
 	for count := 0; ; count++ {
 		header, err := archive.Next()
@@ -221,7 +225,7 @@ func (f *Files) extract(header *tar.Header, content io.Reader) error {
 	name := path.Clean(header.Name)
 	switch {
 	case header.Typeflag == tar.TypeXGlobalHeader:
-	case !fs.ValidPath(name) || name == "." && header.Typeflag != tar.TypeDir:
+	case !fs.ValidPath(name), name == "." && header.Typeflag != tar.TypeDir:
 		return errors.New("its path leaves the tree")
 	case header.Typeflag == tar.TypeDir:
 		f.AddDir(name)

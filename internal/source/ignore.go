@@ -16,25 +16,28 @@ var (
 	fluxDefaults   = sourceignore.NewMatcher(sourceignore.DefaultPatterns(nil))
 )
 
-// excluded gives the reason why no build may read a name, or "".
-func (t *Tree) excluded(name, target string, isDir bool) string {
+// reasonToExclude says why no build may read a name, or gives "". target is the name
+// with its links resolved.
+func (t *Tree) reasonToExclude(name, target string, isDir bool) string {
 	for _, spelling := range []string{name, target} {
 		if reason, ok := t.opts.Withheld[spelling]; ok {
 			return reason
 		}
-		if !t.opts.Verbatim && versionControl.Match(strings.Split(spelling, "/"), isDir) {
+		// In a submodule or an added work tree, .git is a file.
+		isGits := path.Base(spelling) == ".git" || versionControl.Match(strings.Split(spelling, "/"), isDir)
+		if isGits && !t.opts.Verbatim {
 			return "is Git's own, and is never packed"
 		}
 	}
-	if !t.checkedOut(name) {
+	if !t.inSparseCheckout(name) {
 		return "is outside the source's sparseCheckout"
 	}
-	if !t.ignored(name, isDir) {
+	if !t.isIgnored(name, isDir) {
 		return ""
 	}
-	// Flux judges each file by itself, so a rule can bring one back from an
-	// ignored folder.
-	if isDir && t.mayReturn(name) {
+	// Unlike Git, Flux judges each file by itself, so a rule can bring one back from
+	// an ignored folder. A link is not looked into, since it may be a loop.
+	if isDir && t.isRealFolder(name) {
 		if entries, _ := t.list(name, t.files, target); len(entries) > 0 {
 			return ""
 		}
@@ -42,7 +45,7 @@ func (t *Tree) excluded(name, target string, isDir bool) string {
 	return "is left out by .sourceignore or the source's ignore"
 }
 
-func (t *Tree) checkedOut(name string) bool {
+func (t *Tree) inSparseCheckout(name string) bool {
 	return len(t.opts.Only) == 0 || slices.ContainsFunc(t.opts.Only, func(folder string) bool {
 		_, inside := Below(folder, name)
 		_, above := Below(name, folder)
@@ -50,34 +53,40 @@ func (t *Tree) checkedOut(name string) bool {
 	})
 }
 
-// unlisted reports whether Flux's default rules drop a name. It stays readable:
-// a picture that a generator names should arrive.
-func (t *Tree) unlisted(name string, isDir bool) bool {
-	return !t.opts.Verbatim && len(t.rules(path.Dir(name))) == 0 && fluxDefaults.Match(strings.Split(name, "/"), isDir)
+// isUnlisted reports whether Flux's default rules drop a name, such as a .png. They
+// apply only where the user has written none. Such a file is left out of its
+// folder's listing but stays readable, so a picture that a generator names arrives.
+func (t *Tree) isUnlisted(name string, isDir bool) bool {
+	defaultsApply := !t.opts.Verbatim && len(t.rules(path.Dir(name))) == 0
+	return defaultsApply && fluxDefaults.Match(strings.Split(name, "/"), isDir)
 }
 
-func (t *Tree) ignored(name string, isDir bool) bool {
-	return name != "." && !t.opts.Verbatim && sourceignore.NewMatcher(t.rules(path.Dir(name))).Match(strings.Split(name, "/"), isDir)
+// isIgnored reports whether a .sourceignore file or the source's `ignore` drops a name.
+func (t *Tree) isIgnored(name string, isDir bool) bool {
+	if name == "." || t.opts.Verbatim {
+		return false
+	}
+	return sourceignore.NewMatcher(t.rules(path.Dir(name))).Match(strings.Split(name, "/"), isDir)
 }
 
-// mayReturn spares a walk through an ignored folder that is a link, and so may
-// be a loop.
-func (t *Tree) mayReturn(folder string) bool {
+func (t *Tree) isRealFolder(folder string) bool {
 	info, err := t.files.Lstat(folder)
 	return err == nil && info.IsDir()
 }
 
-// rules are the user's, as they apply in a folder.
+// rules are the user's ignore rules that apply in a folder, weakest first.
 func (t *Tree) rules(folder string) []gitignore.Pattern {
 	return slices.Concat(t.fileRules(folder), t.specRules)
 }
 
+// fileRules are those of the .sourceignore files in a folder and above it.
 func (t *Tree) fileRules(folder string) []gitignore.Pattern {
 	patterns, _ := t.patterns.Get(folder, func() ([]gitignore.Pattern, error) {
 		var inherited []gitignore.Pattern
 		var domain []string
 		if folder != "." {
-			inherited, domain = t.fileRules(path.Dir(folder)), strings.Split(folder, "/")
+			inherited = t.fileRules(path.Dir(folder))
+			domain = strings.Split(folder, "/")
 		}
 		var data []byte
 		if target, _, err := t.resolve(path.Join(folder, sourceignore.IgnoreFile)); err == nil {

@@ -13,7 +13,7 @@ import (
 // Selection is the part of a tree that builds read.
 type Selection struct {
 	Files map[string][]byte
-	// Folders must exist even if they are empty.
+	// Folders are kept even if they are empty, since a Kustomization's path must exist.
 	Folders []string
 }
 
@@ -26,7 +26,8 @@ func (s *Selection) Add(other Selection) {
 	s.Folders = append(s.Folders, other.Folders...)
 }
 
-// Layer is the selection as a gzipped tar that depends on names and content alone.
+// Layer is the selection as a gzipped tar. It has no times, owners or modes from the
+// disk, so equal files give equal bytes on any machine.
 func (s Selection) Layer() ([]byte, error) {
 	headers := map[string]*tar.Header{}
 	addFolder := func(name string) {

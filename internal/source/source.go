@@ -1,5 +1,8 @@
-// Package source is what rendering reads: trees of files and Helm charts, and
-// the interface through which it asks for them.
+// Package source holds what a render reads. A [Tree] is the files of a Flux source,
+// with the source's ignore rules and includes applied. A [Chart] is a packaged Helm
+// chart. A [Fetcher] is how the renderer asks for either, so that it needs no
+// network of its own. A [Selection] is the files that builds have read, which are
+// the only ones that a release carries.
 package source
 
 import (
@@ -43,7 +46,7 @@ type Layer struct {
 	oci.Blob
 	// Artifact is the upstream manifest, unchanged.
 	Artifact oci.Artifact
-	// Pin is the request that it answers, if it comes straight from a fetcher.
+	// Pin is the request that fetched the layer. It is zero for a layer that was made here.
 	Pin lock.Request
 }
 

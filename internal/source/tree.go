@@ -18,26 +18,29 @@ import (
 // maxLinks is Linux's limit on the links that one path may pass through.
 const maxLinks = 40
 
-// Tree is a source's files as a build sees them: links resolved, ignore rules
-// applied, and nothing outside reachable. It is safe for concurrent use.
+// Tree is a source's files as Flux's artifact would have them. Links are resolved,
+// Flux's ignore rules are applied, and nothing outside the tree can be reached. It
+// is an [fs.FS], and is safe for concurrent use.
 type Tree struct {
-	files     fs.ReadLinkFS
-	opts      TreeOptions
+	files fs.ReadLinkFS
+	opts  TreeOptions
+	// specRules come from the source's `ignore`, and patterns has those of the
+	// .sourceignore files that apply in each folder.
 	specRules []gitignore.Pattern
 	patterns  memo.Map[string, []gitignore.Pattern]
 }
 
 // TreeOptions are the parts of a source's spec that shape its artifact.
 type TreeOptions struct {
-	// Verbatim turns ignore rules off, as a layer that Flux copies has none.
+	// Verbatim turns all ignore rules off. Flux applies none to a layer that it copies.
 	Verbatim bool
 	// Ignore holds rules that follow those of the .sourceignore files.
 	Ignore string
 	// Only, if set, lists the folders of a sparse checkout.
 	Only []string
-	// Withheld maps files that no build may read to the reason.
+	// Withheld has the files that no build may read, each with the reason for an [AbsentError].
 	Withheld map[string]string
-	// Includes lays other trees into this one, by folder.
+	// Includes has other trees that appear inside this one, by the folder where they appear.
 	Includes map[string]fs.FS
 }
 
@@ -46,7 +49,7 @@ func NewTree(files fs.ReadLinkFS, opts TreeOptions) *Tree {
 	return &Tree{files: files, opts: opts, specRules: sourceignore.ReadPatterns(strings.NewReader(opts.Ignore), nil)}
 }
 
-// With is a tree of the same files, with the same ones withheld, under other options.
+// With gives a tree of the same files under other options. What is withheld stays so.
 func (t *Tree) With(opts TreeOptions) *Tree {
 	opts.Withheld = t.opts.Withheld
 	return NewTree(t.files, opts)
@@ -71,7 +74,7 @@ func (t *Tree) Stat(name string) (fs.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return named{info, path.Base(name)}, nil
+	return renamedInfo{info, path.Base(name)}, nil
 }
 
 // ReadDir lists a folder as Flux's artifact would have it. A link that leaves
@@ -102,42 +105,48 @@ func (t *Tree) list(name string, files fs.FS, target string) ([]fs.DirEntry, err
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return nil, err
-		case (info.IsDir() || info.Mode().IsRegular()) && !t.unlisted(child, info.IsDir()):
+		case !info.IsDir() && !info.Mode().IsRegular(): // a pipe or a device
+		case !t.isUnlisted(child, info.IsDir()):
 			entries = append(entries, fs.FileInfoToDirEntry(info))
 		}
 	}
 	return entries, nil
 }
 
-// locate gives the file system and the link-free path that hold a name.
+// locate finds a name. It gives the file system that holds it, which may be that of
+// an include, and its path there without links.
 func (t *Tree) locate(name string) (fs.FS, string, error) {
 	if !fs.ValidPath(name) {
 		return nil, "", fmt.Errorf("%s leaves the tree", name)
 	}
-	for _, folder := range slices.Backward(slices.Sorted(maps.Keys(t.opts.Includes))) {
+	for _, folder := range slices.Backward(slices.Sorted(maps.Keys(t.opts.Includes))) { // innermost first
 		if rest, inside := Below(folder, name); inside {
 			if _, err := fs.Stat(t.opts.Includes[folder], rest); !errors.Is(err, fs.ErrNotExist) {
 				return t.opts.Includes[folder], rest, err
 			}
 		}
 	}
+	if reason, ok := t.opts.Withheld[name]; ok {
+		return nil, "", AbsentError{name, reason}
+	}
 	target, info, err := t.resolve(name)
 	if err != nil && len(t.includesBelow(name)) > 0 {
-		return NewFiles(), ".", nil
+		return NewFiles(), ".", nil // an empty folder, on the way to an include
 	}
 	if err != nil {
-		if t.ignored(name, false) {
-			return nil, "", absent{name, "is left out by an ignore rule"}
+		if t.isIgnored(name, false) {
+			return nil, "", AbsentError{name, "is left out by an ignore rule"}
 		}
 		return nil, "", err
 	}
-	if reason := t.excluded(name, target, info.IsDir()); reason != "" {
-		return nil, "", absent{name, reason}
+	if reason := t.reasonToExclude(name, target, info.IsDir()); reason != "" {
+		return nil, "", AbsentError{name, reason}
 	}
 	return t.files, target, nil
 }
 
-// includesBelow lists the entries of a folder that lead to an include.
+// includesBelow lists the entries that includes add to a folder: the next step toward
+// an include further down, or the content of an include that the folder lies in.
 func (t *Tree) includesBelow(name string) (entries []string) {
 	for folder, files := range t.opts.Includes {
 		if rest, inside := Below(name, folder); inside && rest != "." {
@@ -153,41 +162,56 @@ func (t *Tree) includesBelow(name string) (entries []string) {
 	return entries
 }
 
+// resolve follows the links in a name one part at a time, so that none can lead
+// out of the tree. It gives the name without links, and what stands there.
 func (t *Tree) resolve(name string) (string, fs.FileInfo, error) {
-	resolved, pending, links, last := ".", strings.Split(name, "/"), 0, ""
+	resolved := "."
+	pending := strings.Split(name, "/")
+	links, lastLink := 0, ""
 	var info fs.FileInfo
 	for len(pending) > 0 {
 		next := path.Join(resolved, pending[0])
 		pending = pending[1:]
 		if !fs.ValidPath(next) {
-			return "", nil, leaves(last)
+			return "", nil, leavesTree(lastLink)
 		}
 		var err error
-		if info, err = t.files.Lstat(next); errors.Is(err, fs.ErrPermission) {
-			return "", nil, err
-		} else if err != nil {
-			return "", nil, absent{name, "does not exist"}
+		info, err = t.files.Lstat(next)
+		if err != nil {
+			return "", nil, explainLstat(name, err)
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			resolved = next
 			continue
 		}
-		if links, last = links+1, next; links > maxLinks {
+		links++
+		lastLink = next
+		if links > maxLinks {
 			return "", nil, fmt.Errorf("the link %s leads round in a circle: remove it", next)
 		}
 		target, err := t.files.ReadLink(next)
 		if err != nil {
 			return "", nil, err
 		}
-		if target = strings.ReplaceAll(target, `\`, "/"); path.IsAbs(target) || strings.Contains(target, ":/") {
-			return "", nil, leaves(next)
+		target = strings.ReplaceAll(target, `\`, "/")
+		if path.IsAbs(target) || strings.Contains(target, ":/") { // as in C:/
+			return "", nil, leavesTree(next)
 		}
 		pending = append(strings.Split(target, "/"), pending...)
 	}
 	return resolved, info, nil
 }
 
-func leaves(link string) error {
+// explainLstat keeps an error that says more than "there is no such file".
+func explainLstat(name string, err error) error {
+	hasReason := errors.As(err, new(AbsentError)) || errors.As(err, new(UnreadableError))
+	if hasReason || errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return AbsentError{name, "does not exist"}
+}
+
+func leavesTree(link string) error {
 	return fmt.Errorf("the link %s leaves the tree: copy its target in, or list the link in .sourceignore", link)
 }
 
@@ -212,16 +236,29 @@ func Clean(specPath string) (string, error) {
 	return name, nil
 }
 
-// absent is fs.ErrNotExist with a reason.
-type absent struct{ name, reason string }
+// AbsentError says why a build does not get a file. It is an [fs.ErrNotExist], so
+// the listing of a folder passes over the file, and a build that names it fails.
+type AbsentError struct {
+	Name string
+	// Reason completes a sentence that starts with the name.
+	Reason string
+}
 
-func (a absent) Error() string        { return a.name + " " + a.reason }
-func (a absent) Is(target error) bool { return target == fs.ErrNotExist }
+func (e AbsentError) Error() string { return e.Name + " " + e.Reason }
 
-// named gives a link's target the link's name.
-type named struct {
+// Is implements the matching of [errors.Is].
+func (e AbsentError) Is(target error) bool { return target == fs.ErrNotExist }
+
+// UnreadableError is how the files under a [Tree] say that they can't tell whether a
+// build may have a file. A build that comes across that file fails.
+type UnreadableError struct{ Err error }
+
+func (e UnreadableError) Error() string { return e.Err.Error() }
+
+// renamedInfo describes a link's target under the link's name.
+type renamedInfo struct {
 	fs.FileInfo
 	name string
 }
 
-func (n named) Name() string { return n.name }
+func (n renamedInfo) Name() string { return n.name }

@@ -26,18 +26,8 @@ const guessConnectTimeout = 10 * time.Second
 // A guess fails with [ErrSkipped], and is pinned so, where the registry lacks it or
 // refuses us, or its host is no registry. A busy or failing registry is an error.
 func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci.Artifact, error) {
-	return f.ImageShownAs(ctx, ref, ref, guess)
-}
-
-// ImageShownAs is [Fetcher.Image] for a name that may hold a secret. A guess that
-// turns out to be no image is pinned under the shown name.
-func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, guess bool) (oci.Artifact, error) {
 	request := lock.Request{Kind: lock.Image, From: ref.String()}
-	skip := lock.Request{Kind: lock.Image, From: shown.String()}
 	pin, kept := f.lockedPin("", request)
-	if guess && (!kept || pin.Skipped) {
-		pin, kept = f.lockedPin("", skip)
-	}
 	switch {
 	case kept && !pin.Skipped:
 		ref.Tag, ref.Digest = "", pin.Digest
@@ -65,7 +55,7 @@ func (f *Fetcher) ImageShownAs(ctx context.Context, ref, shown oci.Reference, gu
 	case !guess:
 		return oci.Artifact{}, f.withAvailableTags(ctx, ref, registryError(err))
 	case outcome.absent:
-		f.recordPin("", lock.Pin{Request: skip, Skipped: true})
+		f.recordPin("", lock.Pin{Request: request, Skipped: true})
 		return oci.Artifact{}, fmt.Errorf("%w: %w", ErrSkipped, err)
 	}
 	return oci.Artifact{}, fmt.Errorf("%w\nThis may be an image, and its registry did not say. Try again, or list it under `images.ignore`", err)

@@ -14,140 +14,196 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
+// The headings of the warnings that list objects.
 const (
-	outsideHeading    = "these objects travel unchanged, and need something that a disconnected site may lack"
-	oldAPIHeading     = "current Flux no longer serves these API versions; `flux migrate` updates them"
-	unsuffixedHeading = "these HelmReleases name a HelmChart, which is not pinned by digest, because the suffix that Flux puts on the version of a chart from an OCIRepository"
-	frozenHeading     = "Flux never updates these, because of their kustomize.toolkit.fluxcd.io/ssa, so after an upgrade each may still name a source that is gone; take that off, or delete the object at each upgrade"
-	trespassHeading   = "Flux will refuse these objects of tenants, which lie outside their namespaces, unless their accounts are given more rights"
+	outsideHeading = "these objects travel unchanged, and need something that a disconnected site may lack; " +
+		"make sure that the site has it, or leave them out"
+	oldAPIHeading     = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
+	unsuffixedHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
+		"because their charts break on the suffix that Flux adds to the version of a chart from an OCIRepository"
+	neverUpdatedHeading = "Flux never updates these objects, so after an upgrade each may name a source that is gone; " +
+		"remove their kustomize.toolkit.fluxcd.io/ssa, or delete them at each upgrade"
+	outsideTenantHeading = "Flux will refuse these objects, which lie outside their tenant's namespaces; " +
+		"add the namespace to the tenant, or give its account more rights at the site"
+	missingDependencyHeading = "these objects depend on one that is not in the release, and will wait until the site has it; " +
+		"add it, or make sure that another release brings it"
 )
 
-// check finds what renders well and still can't work, or may not, at the site.
-func (j *job) check(c *cluster) {
-	for n := range c.All() {
-		if err := errors.Join(j.checkNode(c, n), j.checkDependencies(c, n), checkStranded(c, n)); err != nil {
-			j.faults.add(c, c.Fault(n.Where(), err))
-		}
-		for _, o := range n.Objects {
-			j.checkObject(c, o)
-		}
-	}
-	j.checkLockdown(c)
-	for i, root := range c.Roots {
-		j.checkTenant(c, root, c.Kustomizations[i].Tenant)
-	}
+// checker looks through a render for what renders well and still can't work at a
+// disconnected site. What is sure to fail is a fault, and what may fail is a warning.
+type checker struct {
+	*packer
+	// seen has the objects that were checked for an earlier cluster.
+	seen map[*object.Object]bool
 }
 
-// checkTenant only warns, since the site may grant a tenant more.
-func (j *job) checkTenant(c *cluster, root *render.Node, name string) {
-	i := slices.IndexFunc(j.bp.Tenants, func(tenant blueprint.Tenant) bool { return tenant.Name == name })
-	if i < 0 {
-		return
-	}
-	for n := range root.All() {
+func newChecker(p *packer) checker { return checker{packer: p, seen: map[*object.Object]bool{}} }
+
+func (k checker) checkCluster(c *cluster) {
+	for n := range c.All() {
+		k.warnAboutNode(c, n)
+		err := errors.Join(k.checkNode(c, n), k.checkDependencies(c, n), checkReferencesSurvive(c, n))
+		if err != nil {
+			k.faults.atNode(c, n)(err)
+		}
 		for _, o := range n.Objects {
-			if namespace := o.GetNamespace(); namespace != "" && n.Undecided("", namespace) == nil && !slices.Contains(j.bp.Tenants[i].Namespaces, namespace) {
-				j.report.list(trespassHeading, c.Redact(n.WhereIs(o)))
+			if !k.seen[o] {
+				k.seen[o] = true
+				k.warnAboutObject(c, o)
 			}
 		}
 	}
+	k.checkCrossNamespaceRefsAllowed(c)
+	for i, root := range c.Roots {
+		k.warnOutsideTenant(c, root, c.Kustomizations[i].Tenant)
+	}
 }
 
-func (j *job) checkNode(c *cluster, n *render.Node) error {
-	switch {
-	case n.External && !n.ID.IsSource():
-		j.report.notef("%s: the site serves its source, so neither its objects nor its images are known; list any images under images.include", c.Redact(n.Chain()))
-	case n.ID.Kind == object.Bucket && !n.External && !usedInVain(c, n.ID):
+// checkNode gives the reason why a Flux object can't go into a release, or nil.
+func (k checker) checkNode(c *cluster, n *render.Node) error {
+	carriesBucket := n.ID.Kind == object.Bucket && !n.External
+	if carriesBucket && !hasFailedConsumer(c, n.ID) { // a consumer would have said this already
 		return render.BucketError(n.ID)
-	case n.Unsuffixed != "":
-		j.report.list(unsuffixedHeading, c.Redact(n.ID.String()+": "+n.Unsuffixed))
-	case n.Distribution != nil && len(n.Distribution.Images) == 0 && n.Err == nil && !j.includesFrom(n.Object.Text("spec", "distribution", "registry")):
-		return errors.New("it names no manifests, so the images of its Flux can't be told.\nSet spec.distribution.artifact, or list the controllers' images under images.include")
 	}
-	if n.Parent != nil && n.Parent.ID.Kind == object.Kustomization && n.CopyOf == nil && !n.External && n.Source.Name != "" && !n.ID.IsSource() && render.LeftToSite(n.Object) {
-		j.report.list(frozenHeading, c.Redact(n.ID.String()))
+	fluxImagesUnknown := n.Distribution != nil && len(n.Distribution.Images) == 0 && n.Err == nil
+	if fluxImagesUnknown && !k.includesImageFrom(n.Object.Text("spec", "distribution", "registry")) {
+		return errors.New("it names no manifests, so the images of its Flux are unknown.\n" +
+			"Set spec.distribution.artifact, or list the controllers' images under images.include")
 	}
-	if n.CopyOf != nil && n.Parent.ID.Kind == object.HelmRelease && c.HoldsStandIn(n) {
-		return errors.New("the release's root takes its spec, which would carry a stand-in's value into the release.\nHave it read that value with postBuild.substituteFrom")
+	// Where a chart makes a copy of a top-level Kustomization, the copy's spec goes into the release.
+	rootMadeByChart := n.CopyOf != nil && n.Parent.ID.Kind == object.HelmRelease
+	if rootMadeByChart && c.HoldsStandIn(n) {
+		return errors.New("the release's root takes its spec, which would carry a stand-in's value into the release.\n" +
+			"Have it read that value with postBuild.substituteFrom")
 	}
-	if j.bp.MultiTenant && n.Parent != nil && n.CopyOf == nil && n.Source.Name != "" && n.Source.Namespace != n.ID.Namespace {
+	if k.blueprint.MultiTenant && isNestedConsumer(n) && n.Source.Namespace != n.ID.Namespace {
 		return fmt.Errorf("it reaches across namespaces to %s, which Flux refuses under `multiTenant`: define the source in %s", n.Source, n.ID.Namespace)
 	}
 	return nil
 }
 
-// usedInVain reports whether a consumer has already failed on a source.
-func usedInVain(c *cluster, id object.ID) bool {
+// isNestedConsumer reports whether a node builds from a source, and is neither a
+// top-level Kustomization nor the tree's copy of one.
+func isNestedConsumer(n *render.Node) bool {
+	return n.Parent != nil && n.CopyOf == nil && n.Source.Name != ""
+}
+
+func hasFailedConsumer(c *cluster, source object.ID) bool {
 	for n := range c.All() {
-		if n.Source == id && n.Err != nil {
+		if n.Source == source && n.Err != nil {
 			return true
 		}
 	}
 	return false
 }
 
-func (j *job) includesFrom(registry string) bool {
-	return slices.ContainsFunc(j.bp.Images.Include, func(ref oci.Reference) bool { return strings.HasPrefix(ref.Name(), registry) })
+func (k checker) includesImageFrom(registry string) bool {
+	return slices.ContainsFunc(k.blueprint.Images.Include, func(ref oci.Reference) bool { return strings.HasPrefix(ref.Name(), registry) })
 }
 
-// checkDependencies takes a name that nothing has for a slip where the
-// blueprint wrote it. Elsewhere, or with a namespace, it may be another release's.
-func (j *job) checkDependencies(c *cluster, n *render.Node) error {
+func (k checker) warnAboutNode(c *cluster, n *render.Node) {
+	hide := c.Secrets().Hide
+	if n.External && !n.ID.IsSource() {
+		k.report.noteAbout(hide(n.Chain()), "the site serves its source, so neither its objects nor its images are known; list any images under images.include")
+		return
+	}
+	if n.Unsuffixed != "" {
+		k.report.warnInList(unsuffixedHeading, hide(n.ID.String())+": "+c.Redact(n.Unsuffixed))
+	}
+	isRedirected := isNestedConsumer(n) && !n.ID.IsSource() && n.Parent.ID.Kind == object.Kustomization
+	if isRedirected && render.LeftToSite(n.Object) {
+		k.report.warnInList(neverUpdatedHeading, hide(n.ID.String()))
+	}
+}
+
+// checkDependencies looks for a dependsOn that names nothing in the release. A bare
+// name in the blueprint is taken for a typing error. Anywhere else the dependency
+// may belong to another release, and gets a warning.
+func (k checker) checkDependencies(c *cluster, n *render.Node) error {
 	entries, _ := n.Object.Field("spec", "dependsOn").([]any)
 	for i, id := range n.DependsOn() {
 		if c.Find(id) != nil {
 			continue
 		}
-		if entry, _ := entries[i].(map[string]any); n.Parent == nil && entry["namespace"] == nil {
+		entry, _ := entries[i].(map[string]any)
+		if n.Parent == nil && entry["namespace"] == nil {
 			return fmt.Errorf("dependsOn names %s, which neither the blueprint nor the tree has: correct it, or write its namespace too if the site has it already", id.Name)
 		}
-		j.report.warnf("%s depends on %s, which is not in the release: it will wait until the site has that", c.Redact(n.Chain()), c.Redact(id.String()))
+		k.report.warnInList(missingDependencyHeading, c.Secrets().Hide(n.Chain()+" depends on "+id.String()))
 	}
 	return nil
 }
 
-var oldVersions = []string{"v1beta1", "v1beta2", "v2beta1", "v2beta2"}
+// warnOutsideTenant only warns, since the site may grant a tenant more rights.
+func (k checker) warnOutsideTenant(c *cluster, root *render.Node, tenantName string) {
+	i := slices.IndexFunc(k.blueprint.Tenants, func(tenant blueprint.Tenant) bool { return tenant.Name == tenantName })
+	if i < 0 {
+		return
+	}
+	allowed := k.blueprint.Tenants[i].Namespaces
+	for n := range root.All() {
+		for _, o := range n.Objects {
+			namespace := o.GetNamespace()
+			isKnown := namespace != "" && n.Undecided("", namespace) == nil
+			if isKnown && !slices.Contains(allowed, namespace) {
+				k.report.warnInList(outsideTenantHeading, c.Secrets().Hide(n.WhereIs(o)))
+			}
+		}
+	}
+}
 
-func (j *job) checkObject(c *cluster, o *object.Object) {
-	if j.checked[o] {
-		return
-	}
-	j.checked[o] = true
+var retiredFluxVersions = []string{"v1beta1", "v1beta2", "v2beta1", "v2beta2"}
+
+func (k checker) warnAboutObject(c *cluster, o *object.Object) {
+	hide := c.Secrets().Hide
 	kind := o.GroupVersionKind()
-	if strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") && slices.Contains(oldVersions, kind.Version) {
-		j.report.list(oldAPIHeading, fmt.Sprintf("%s (%s)", c.Redact(o.Address()), kind.Version))
+	if strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") && slices.Contains(retiredFluxVersions, kind.Version) {
+		k.report.warnInList(oldAPIHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), kind.Version))
 	}
-	if _, followed := o.ID(""); followed {
-		return
+	if _, knownToRenderer := o.ID(""); knownToRenderer {
+		return // what it needs is carried
 	}
+	if needs := outsideNeeds(c, o); len(needs) > 0 {
+		k.report.warnInList(outsideHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), c.Redact(abbreviate(needs))))
+	}
+}
+
+// outsideNeeds lists what an object will try to reach that the release does not bring.
+func outsideNeeds(c *cluster, o *object.Object) []string {
 	var needs []string
 	for _, address := range images.OutsideURLs(o.Unstructured) {
 		needs = append(needs, address.Field+": "+address.URL)
 	}
-	source := object.NewID(o.Text("spec", "sourceRef", "kind"), cmp.Or(o.Text("spec", "sourceRef", "namespace"), o.GetNamespace()), o.Text("spec", "sourceRef", "name"))
+	sourceNamespace := cmp.Or(o.Text("spec", "sourceRef", "namespace"), o.GetNamespace())
+	source := object.NewID(o.Text("spec", "sourceRef", "kind"), sourceNamespace, o.Text("spec", "sourceRef", "name"))
+	kind := o.GroupVersionKind()
+	talksToOutside := kind.Group == "notification.toolkit.fluxcd.io" && kind.Kind != "Alert"
 	switch {
 	case source.IsSource() && !c.External(source):
 		needs = append(needs, source.String()+", which the release replaces")
 	case kind.Group == "image.toolkit.fluxcd.io":
 		needs = append(needs, "image automation")
-	case kind.Group == "notification.toolkit.fluxcd.io" && kind.Kind != "Alert" && len(needs) == 0:
+	case talksToOutside && len(needs) == 0:
 		needs = append(needs, "notifications")
 	}
-	if len(needs) > 0 {
-		j.report.list(outsideHeading, c.Redact(fmt.Sprintf("%s (%s)", o.Address(), few(needs))))
-	}
+	return needs
 }
 
-// hasFlux reports whether every cluster gets Flux from the release.
-func hasFlux(clusters []*cluster) bool {
-	return !slices.ContainsFunc(clusters, func(c *cluster) bool {
-		for n := range c.All() {
-			if n.Distribution != nil || slices.ContainsFunc(n.Objects, func(o *object.Object) bool {
-				return o.GetKind() == "Deployment" && strings.HasSuffix(o.GetName(), "kustomize-controller")
-			}) {
-				return false
-			}
+// everyClusterGetsFlux reports whether the release installs Flux in each of its clusters.
+func everyClusterGetsFlux(clusters []*cluster) bool {
+	return !slices.ContainsFunc(clusters, func(c *cluster) bool { return !installsFlux(c) })
+}
+
+func installsFlux(c *cluster) bool {
+	isKustomizeController := func(o *object.Object) bool { return isDeploymentOf(o, "kustomize-controller") }
+	for n := range c.All() {
+		if n.Distribution != nil || slices.ContainsFunc(n.Objects, isKustomizeController) {
+			return true
 		}
-		return true
-	})
+	}
+	return false
+}
+
+func isDeploymentOf(o *object.Object, controller string) bool {
+	return o.GetKind() == "Deployment" && strings.HasSuffix(o.GetName(), controller)
 }

@@ -16,175 +16,237 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// subject is an image, a chart or a source as its upstream has it, with the evidence about it.
+// This file carries upstream evidence: the signatures, attestations and SBOMs that
+// publishers attach to their images and charts. policy.go says which signatures
+// must be there, and signatures.go checks them.
+
+// subject is an image, a chart or a source as its upstream has it. It is what the
+// evidence is about.
 type subject struct {
 	upstream *upstream.Fetcher
 	request  lock.Request
-	// carried is the upstream's artifact as the release may hold it. A Git commit has none.
+	// carried is the artifact that the release holds for it. A source has none,
+	// since its files are packed anew.
 	carried oci.Artifact
-	// chart is nil unless it is one.
-	chart   *source.Layer
-	blame   func(error)
-	demands []*demand
+	// chart is nil unless the subject is a chart.
+	chart       *source.Layer
+	reportFault faultReporter
+	// verifiedBy lists the Flux objects that fetch it and have a `verify` of their own.
+	verifiedBy   []fluxVerify
+	requirements []*requirement
 
+	// attachments and err are the outcome of the search for evidence.
 	attachments []attachment
 	err         error
 }
 
+// fluxVerify is a Flux object's `verify`, with the node that fetched under it.
+type fluxVerify struct {
+	render.Fetched
+	cluster *cluster
+	node    *render.Node
+}
+
+// attachment is one piece of evidence.
 type attachment struct {
 	release.Attachment
 	content oci.Artifact
-	// travels is false where the release lacks its subject: a platform that was left out, or the index that listed it.
+	// travels is false where the release lacks the manifest that the attachment is
+	// about, because `platforms` left it out or changed it.
 	travels bool
 }
 
-func imageRequest(ref oci.Reference) lock.Request {
-	return lock.Request{Kind: lock.Image, From: ref.String()}
-}
-
-// expectEvidence starts the search beside the pinning of the images. A guess waits, since its host may be no registry.
-func (j *job) expectEvidence(ctx context.Context, found gathered, images []*foundImage) {
-	for _, s := range j.subjects(found, nil) {
-		j.upstream.Expect(ctx, s.request)
+// startEvidenceSearch lets the search run while the images are being pinned. A
+// guess waits until it is pinned, since its host may be no registry.
+func (p *packer) startEvidenceSearch(ctx context.Context, found resolved, images []*foundImage) {
+	for _, s := range p.subjectsOf(found) {
+		p.upstream.Expect(ctx, s.request)
 	}
 	for _, image := range images {
-		if !image.Guess {
-			j.upstream.Expect(ctx, imageRequest(image.Ref))
+		if !image.guess {
+			p.upstream.Expect(ctx, imageRequest(image.ref))
 		}
 	}
 }
 
-// subjects lists each once, and tells own of each mention by a Flux object.
-func (j *job) subjects(found gathered, own func(*subject, *cluster, *render.Node, render.Fetched)) (all []*subject) {
+// subjectsOf lists each source, chart and image once.
+func (p *packer) subjectsOf(found resolved) []*subject {
+	var all []*subject
 	byRequest := map[lock.Request]*subject{}
-	add := func(request lock.Request, blame func(error)) *subject {
+	subjectFor := func(request lock.Request, reportFault faultReporter) *subject {
 		if byRequest[request] == nil {
-			byRequest[request] = &subject{upstream: j.upstream, request: request, blame: blame}
+			byRequest[request] = &subject{upstream: p.upstream, request: request, reportFault: reportFault}
 			all = append(all, byRequest[request])
 		}
 		return byRequest[request]
 	}
 	for _, c := range found.clusters {
 		for n := range c.All() {
-			fetched := n.Fetched
-			if verify := n.Object.Field("spec", "verify"); verify != nil && slices.Contains(c.input.Self, n.ID) && !n.External {
-				fetched = []render.Fetched{{By: n.ID, Verify: verify}}
-			}
-			for _, f := range fetched {
-				s := add(f.Pin, func(err error) { j.faults.add(c, c.Fault(n.Where(), err)) })
-				if f.Pin.Kind == lock.Chart || n.Chart != nil && f.By == n.Source && f.Layer != nil {
-					s.chart, s.carried = f.Layer, f.Layer.Artifact
+			for _, fetched := range fetchedBy(c, n) {
+				s := subjectFor(fetched.Pin, p.faults.atNode(c, n))
+				isChartFromOCIRepository := n.Chart != nil && fetched.By == n.Source && fetched.Layer != nil
+				if fetched.Pin.Kind == lock.Chart || isChartFromOCIRepository {
+					s.chart, s.carried = fetched.Layer, fetched.Layer.Artifact
 				}
-				if own != nil && f.Verify != nil {
-					own(s, c, n, f)
+				if fetched.Verify != nil {
+					s.verifiedBy = append(s.verifiedBy, fluxVerify{fetched, c, n})
 				}
 			}
 		}
 	}
-	for i, chart := range found.charts {
+	for i, chart := range found.extraCharts {
 		if chart != nil {
-			s := add(chart.Pin, j.blameBlueprint(fmt.Sprintf("%s: charts[%d]", j.bp.File, i)))
+			s := subjectFor(chart.Pin, p.faults.inBlueprint(p.extraChartField(i)))
 			s.chart, s.carried = &chart.Layer, chart.Artifact
 		}
 	}
 	for _, image := range found.images {
-		add(imageRequest(image.ref), image.blame).carried = image.Artifact
+		subjectFor(imageRequest(image.ref), image.reportFault).carried = image.artifact
 	}
 	return all
 }
 
-func (j *job) blameBlueprint(where string) func(error) {
-	return func(err error) { j.faults.add(nil, render.Fault{Where: where, Text: err.Error(), Cause: err}) }
+// fetchedBy is what a node took from upstreams. A source that stands for the
+// blueprint's own folder is not fetched, but its `verify` must still be answered.
+func fetchedBy(c *cluster, n *render.Node) []render.Fetched {
+	verify := n.Object.Field("spec", "verify")
+	isOwnFolder := slices.Contains(c.input.Self, n.ID) && !n.External
+	if isOwnFolder && verify != nil {
+		return []render.Fetched{{By: n.ID, Verify: verify}}
+	}
+	return n.Fetched
 }
 
-// pinEvidence checks nothing, so that a lock can be made without the keys.
-func (j *job) pinEvidence(ctx context.Context, found gathered) error {
-	subjects := j.subjects(found, nil)
-	each(subjects, func(i int) { _, subjects[i].err = marked(j.upstream.Attachments(ctx, subjects[i].request)) })
-	for _, s := range subjects {
-		if s.err != nil {
-			s.blame(s.err)
+// pinEvidence finds the attachments, for the lock. It checks no signature, so a
+// lock can be made without the keys.
+func (p *packer) pinEvidence(ctx context.Context, found resolved) error {
+	subjects := p.subjectsOf(found)
+	errs := make([]error, len(subjects))
+	inParallel(subjects, func(i int) { _, errs[i] = p.upstream.Attachments(ctx, subjects[i].request) })
+	for i, s := range subjects {
+		if errs[i] != nil {
+			s.reportFault(classify(errs[i]))
 		}
 	}
-	return j.faults.err(ctx)
+	return p.faults.err(ctx)
 }
 
-// examine finds the evidence and runs the checks. It changes nothing but the subject.
-func (s *subject) examine(ctx context.Context) {
-	if s.attachments, s.err = marked(s.load(ctx)); s.err == nil {
-		for _, d := range s.demands {
-			d.run(ctx, s)
+// checkSubjects downloads the evidence and checks the required signatures. It
+// leaves each outcome on its subject and changes nothing else, so it can run beside
+// other work. [packer.addEvidence] then reads the outcomes.
+func checkSubjects(ctx context.Context, subjects []*subject) {
+	inParallel(subjects, func(i int) {
+		s := subjects[i]
+		attachments, err := s.loadAttachments(ctx)
+		if err != nil {
+			s.err = classify(err)
+			return
 		}
-	}
+		s.attachments = attachments
+		for _, required := range s.requirements {
+			required.check(ctx, s)
+		}
+	})
 }
 
-// load reads the attachments that travel, and those that a check needs.
-func (s *subject) load(ctx context.Context) ([]attachment, error) {
+// loadAttachments reads the attachments that travel, and those that a check needs.
+func (s *subject) loadAttachments(ctx context.Context) ([]attachment, error) {
 	pins, err := s.upstream.Attachments(ctx, s.request)
 	if err != nil || len(pins) == 0 {
 		return nil, err
 	}
-	held := map[digest.Digest]bool{}
-	if s.carried.Store != nil {
-		if err := manifestsOf(ctx, s.carried, held); err != nil {
-			return nil, err
+	inRelease, err := s.manifestsInRelease(ctx, pins)
+	if err != nil {
+		return nil, err
+	}
+	upstreamDigest := s.upstream.Pin(s.request).Digest
+	var wanted []lock.Attachment
+	for _, pin := range pins {
+		neededForCheck := pin.Subject == upstreamDigest && len(s.requirements) > 0
+		if inRelease[pin.Subject] || neededForCheck {
+			wanted = append(wanted, pin)
 		}
 	}
-	for count := 0; count != len(held); {
-		count = len(held)
-		for _, pin := range pins {
-			if held[pin.Subject] {
-				held[pin.Digest] = true
-			}
+	loaded := make([]attachment, len(wanted))
+	errs := make([]error, len(wanted))
+	inParallel(wanted, func(i int) {
+		pin := wanted[i]
+		content, err := s.upstream.Attachment(ctx, s.request, pin)
+		errs[i] = err
+		loaded[i] = attachment{
+			Attachment: release.Attachment{Manifest: manifestOf(content), Subject: pin.Subject, Suffix: pin.Suffix},
+			content:    content, travels: inRelease[pin.Subject],
 		}
-	}
-	root := s.upstream.Pin(s.request).Digest
-	pins = slices.DeleteFunc(slices.Clone(pins), func(pin lock.Attachment) bool {
-		return !held[pin.Subject] && (pin.Subject != root || len(s.demands) == 0)
-	})
-	loaded, errs := make([]attachment, len(pins)), make([]error, len(pins))
-	each(pins, func(i int) {
-		a := &loaded[i]
-		a.content, errs[i] = s.upstream.Attachment(ctx, s.request, pins[i])
-		a.Manifest, a.Subject, a.Suffix, a.travels = manifestOf(a.content), pins[i].Subject, pins[i].Suffix, held[pins[i].Subject]
 	})
 	return loaded, cmp.Or(errs...)
 }
 
-// manifestsOf adds an artifact and all in its index to found.
-func manifestsOf(ctx context.Context, artifact oci.Artifact, found map[digest.Digest]bool) error {
-	found[artifact.Descriptor.Digest] = true
-	children, err := artifact.Children(ctx)
-	for _, child := range children {
-		if err == nil && !found[child.Digest] {
-			err = manifestsOf(ctx, oci.Artifact{Descriptor: child, Store: artifact.Store}, found)
+// manifestsInRelease gives the digests of the subject's manifests that the release
+// holds, and of the attachments that travel with them.
+func (s *subject) manifestsInRelease(ctx context.Context, pins []lock.Attachment) (map[digest.Digest]bool, error) {
+	found := map[digest.Digest]bool{}
+	if s.carried.Store != nil {
+		if err := addManifests(ctx, s.carried, found); err != nil {
+			return nil, err
 		}
 	}
-	return err
+	// An attachment may be about another, as a signature on an SBOM is. So this
+	// repeats until a round adds nothing.
+	for grew := true; grew; {
+		grew = false
+		for _, pin := range pins {
+			if found[pin.Subject] && !found[pin.Digest] {
+				found[pin.Digest] = true
+				grew = true
+			}
+		}
+	}
+	return found, nil
 }
 
-// addEvidence follows [subject.examine].
-func (j *job) addEvidence(ctx context.Context, draft *release.Draft, subjects []*subject) error {
+// addManifests adds an artifact to found, and every manifest below it if it is an index.
+func addManifests(ctx context.Context, artifact oci.Artifact, found map[digest.Digest]bool) error {
+	found[artifact.Descriptor.Digest] = true
+	children, err := artifact.Children(ctx)
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		if found[child.Digest] {
+			continue
+		}
+		if err := addManifests(ctx, oci.Artifact{Descriptor: child, Store: artifact.Store}, found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const waivedHeading = "the blueprint waives the check of these signatures; remove an entry from `verify` once its reason is gone"
+
+// addEvidence puts the outcome of [checkSubjects] into the draft: the attachments,
+// and the list of checks that passed or were waived. A failed check is a fault.
+func (p *packer) addEvidence(ctx context.Context, draft *release.Draft, subjects []*subject) error {
 	record := &draft.Record
 	for _, s := range subjects {
 		if s.err != nil {
-			s.blame(s.err)
+			s.reportFault(s.err)
 			continue
 		}
-		for _, d := range s.demands {
-			if d.err != nil {
-				d.blame(d.err)
+		for _, required := range s.requirements {
+			if required.err != nil {
+				required.reportFault(required.err)
 			}
-			record.Checks = append(record.Checks, d.passed...)
+			record.Checks = append(record.Checks, required.passed...)
 		}
 		for i, image := range record.Images {
 			if imageRequest(image.Ref) == s.request {
-				record.Images[i].Attachments = s.attach(draft, nil)
+				record.Images[i].Attachments = s.addAttachments(draft, nil)
 			}
 		}
 		for i, chart := range record.Charts {
 			if s.chart != nil && chart.Digest == s.carried.Descriptor.Digest {
-				record.Charts[i].Attachments = s.attach(draft, chart.Attachments)
+				record.Charts[i].Attachments = s.addAttachments(draft, chart.Attachments)
 			}
 		}
 	}
@@ -192,16 +254,18 @@ func (j *job) addEvidence(ctx context.Context, draft *release.Draft, subjects []
 	record.Checks = slices.Compact(record.Checks)
 	for _, check := range record.Checks {
 		if check.Waived != "" {
-			j.report.list("the blueprint waives the check of these signatures", check.Subject+": "+check.Waived)
+			p.report.warnInList(waivedHeading, check.Subject+": "+check.Waived)
 		}
 	}
-	return j.faults.err(ctx)
+	return p.faults.err(ctx)
 }
 
-func (s *subject) attach(draft *release.Draft, listed []release.Attachment) []release.Attachment {
+// addAttachments adds those that travel to the draft's content, and returns listed with them appended.
+func (s *subject) addAttachments(draft *release.Draft, listed []release.Attachment) []release.Attachment {
 	for _, a := range s.attachments {
 		if a.travels && !slices.Contains(listed, a.Attachment) {
-			listed, draft.Content[a.Digest] = append(listed, a.Attachment), a.content
+			listed = append(listed, a.Attachment)
+			draft.Content[a.Digest] = a.content
 		}
 	}
 	return listed

@@ -1,45 +1,43 @@
-// Package pack turns a blueprint into a release. It renders the repository as
-// Flux would, pins and carries all that the render names, and proves on a second
-// render that the release runs the same objects from its own content alone.
+// Package pack turns a blueprint into a release.
+//
+// A blueprint names a Flux repository's top-level Kustomizations. [Build] renders
+// that repository as Flux would, and collects every file, chart and image that the
+// render calls for. It then plans the redirects: the patches that make each Flux
+// object read from the release, and no longer from Git or a Helm repository. Last
+// it proves the result, by rendering the release from its own content alone and
+// comparing the two renders.
+//
+// The result is a draft. Signing it is the job of [release.Seal], and writing it
+// that of packages airgap and release. Only then are image layers downloaded.
+//
+// [Render], [Images] and [Lock] run the first steps alone, and show or store what
+// those found.
 package pack
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// Options say how to reach the upstreams. The zero value works.
+// Options say how to reach the upstreams: the Git servers, Helm repositories and
+// registries that the repository names. The zero value works.
 type Options struct {
 	Client *oci.Client
 	// CacheDir defaults to $BUNDLE_CACHE, or else to the user's cache folder.
 	CacheDir string
-	// Locked fails without a lock. A lock that exists is always obeyed.
+	// Locked makes it an error to have no blueprint.lock. A lock that exists is
+	// obeyed in any case.
 	Locked bool
 	// TrustedRoot is the content of Sigstore's trusted_root.json, for keyless checks.
 	TrustedRoot []byte
 }
 
-// Report is what a user should know of a run that succeeded.
-type Report struct {
-	// Warnings are about what may not work at the site. Notes only inform.
-	Warnings []string `json:"warnings,omitempty"`
-	Notes    []string `json:"notes,omitempty"`
-	// Skipped lists the guesses that turned out to be no image.
-	Skipped []Image `json:"skipped,omitempty"`
-}
-
-// Result is a release that only lacks its signature.
+// Result is a release that lacks only its signature.
 type Result struct {
 	Report
 	Draft release.Draft `json:"-"`
@@ -47,102 +45,65 @@ type Result struct {
 	HasFlux bool `json:"hasFlux"`
 }
 
-// Build makes the draft of a release, for [release.Seal]. It reads no image
-// layer but an OLM catalog's. The error lists every independent fault, and wraps
-// [blueprint.ErrInvalid] unless an upstream failed to answer. Where an upstream's
-// signature fails a check, it wraps [release.ErrUnverified].
+// Build makes the draft of a release, for [release.Seal]. It reads no image layer,
+// except those of an OLM catalog.
+//
+// The error lists every independent fault. It wraps [blueprint.ErrInvalid], unless
+// an upstream failed to answer. Where an upstream's signature fails a check, it
+// wraps [release.ErrUnverified].
 func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result, error) {
-	j, err := newJob(bp, opts, upstream.Options{Frozen: true})
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p, err := newPacker(bp, opts, upstream.Options{Frozen: true})
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	policy, err := j.policy(opts.TrustedRoot)
+	// The policy's keys are read first, so that a wrong path is found before any download.
+	policy, err := p.readSignaturePolicy(opts.TrustedRoot)
 	if err != nil {
 		return nil, err
 	}
-	found, err := j.gather(ctx)
+
+	// 1. Render every cluster, and pin each chart, source and image to a digest.
+	found, err := p.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if j.lock != nil {
-		if err := j.upstream.CheckUnused(); err != nil {
-			return nil, invalid{err}
-		}
-	}
-	// The proof needs the CPU, and the evidence the network.
-	subjects := policy.subjects(ctx, found)
-	var looking sync.WaitGroup
-	looking.Go(func() { each(subjects, func(i int) { subjects[i].examine(ctx) }) })
-	preloaded := make([]oci.Artifact, len(found.images))
-	looking.Go(func() { each(preloaded, func(i int) { preloaded[i] = found.images[i].Preloaded(ctx) }) })
-	draft, err := j.draft(ctx, found)
-	if err != nil {
-		stop()
-	}
-	if looking.Wait(); err != nil {
+	if err := p.checkNoPinIsUnused(); err != nil {
 		return nil, err
 	}
-	for _, image := range preloaded {
+
+	// 2. In the background, check the upstreams' signatures and read the images'
+	// manifests. That waits on the network, while step 3 keeps the CPU busy.
+	subjects := policy.subjectsWithRequirements(ctx, found)
+	var imageManifests []oci.Artifact
+	var background sync.WaitGroup
+	background.Go(func() { checkSubjects(ctx, subjects) })
+	background.Go(func() { imageManifests = preloadManifests(ctx, found.images) })
+
+	// 3. Collect the files, plan the redirects, and prove the result.
+	draft, err := p.provenDraft(ctx, found)
+	if err != nil {
+		cancel()
+		background.Wait()
+		return nil, err
+	}
+
+	// 4. Add what step 2 found.
+	background.Wait()
+	for _, image := range imageManifests {
 		draft.Content[image.Descriptor.Digest] = image
 	}
-	if err := j.addEvidence(ctx, &draft, subjects); err != nil {
+	if err := p.addEvidence(ctx, &draft, subjects); err != nil {
 		return nil, err
 	}
-	draft.Revision = j.revision()
-	return &Result{Report: j.report.done(), Draft: draft, HasFlux: hasFlux(found.clusters)}, nil
+	return &Result{Report: p.report.finish(), Draft: draft, HasFlux: everyClusterGetsFlux(found.clusters)}, nil
 }
 
-// gathered is all that a blueprint names, pinned.
-type gathered struct {
-	clusters []*cluster
-	images   []pinnedImage
-	charts   []*source.Chart
-}
-
-// gather goes on past a fault, so that one run reports them all.
-func (j *job) gather(ctx context.Context) (found gathered, err error) {
-	if found.clusters, err = j.render(ctx, j.bp.Clusters, render.AsCarried); err != nil {
-		return found, err
-	}
-	found.charts = j.extraCharts(ctx)
-	for _, c := range found.clusters {
-		j.faults.add(c, c.Faults()...)
-		j.check(c)
-	}
-	images := j.findImages(ctx, found.clusters)
-	j.expectEvidence(ctx, found, images)
-	found.images = j.pinImages(ctx, images)
-	return found, j.faults.err(ctx)
-}
-
-func (j *job) extraCharts(ctx context.Context) []*source.Chart {
-	charts := make([]*source.Chart, len(j.bp.Charts))
-	each(charts, func(i int) {
-		wanted := j.bp.Charts[i]
-		url, name := wanted.URL, wanted.Name
-		if name == "" {
-			cut := strings.LastIndex(url, "/")
-			url, name = url[:cut], url[cut+1:]
-		}
-		var err error
-		if charts[i], err = j.fetcher.Chart(ctx, name, render.RepositoryAt(url), name, wanted.Version); err != nil {
-			j.faults.add(nil, render.Fault{Where: fmt.Sprintf("%s: charts[%d]", j.bp.File, i), Text: err.Error(), Cause: err})
-		}
-	})
-	return charts
-}
-
-// sideBySide is how many requests for small things are under way at once.
-const sideBySide = 32
-
-// each calls do for every index of items, side by side.
-func each[T any](items []T, do func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for i := range items {
-		group.Go(func() error { do(i); return nil })
-	}
-	_ = group.Wait() // no call fails
+// preloadManifests reads the manifests below each image's index into memory, which
+// saves a round trip when the release is written.
+func preloadManifests(ctx context.Context, images []pinnedImage) []oci.Artifact {
+	preloaded := make([]oci.Artifact, len(images))
+	inParallel(images, func(i int) { preloaded[i] = images[i].artifact.Preloaded(ctx) })
+	return preloaded
 }

@@ -13,48 +13,61 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// anySite stands for a site's registry where only names are needed.
-var anySite = oci.Prefix{Registry: "site.invalid"}
+// placeholderRegistry stands for a site's registry in a render that contacts none.
+var placeholderRegistry = oci.Prefix{Registry: "site.invalid"}
 
-// A top-level Kustomization holds the redirects of all below it, and kubectl's
-// client-side apply copies an object into an annotation.
-const (
-	maxAnnotations = 256 << 10
-	largeHeading   = "these top-level Kustomizations are too large for `kubectl apply` without --server-side, and etcd stores none above 1536 KiB"
-)
+// maxAnnotations is Kubernetes' limit on an object's annotations. A top-level
+// Kustomization holds the redirects of all below it, and kubectl's client-side
+// apply copies the whole object into an annotation.
+const maxAnnotations = 256 << 10
 
-// prove renders the objects that a site would apply, from the draft's own bytes
-// alone, and compares that with the render of the repository.
-func (j *job) prove(ctx context.Context, clusters []*cluster, record release.Record, layers map[digest.Digest][]byte) error {
-	tree := digest.FromBytes(layers[""])
-	// The manifest's digest is not known yet, and any will do.
-	carried := emit.Release{Record: record, Digest: tree, Tree: tree, Layer: func(_ context.Context, artifact digest.Digest) ([]byte, error) {
-		return layers[artifact], nil
-	}}
-	renderer := j.renderer.From(emit.NewFetcher(carried, anySite))
-	faults, errs := make([][]render.Fault, len(clusters)), make([]error, len(clusters))
-	large := make([][]string, len(clusters))
-	each(clusters, func(i int) {
-		in := emit.New(carried, record.Clusters[i], emit.Site{Registry: anySite}, nil).Input()
-		in.Site, in.StandIns = clusters[i].input.Site, true
-		var redirected *render.Result
-		if redirected, errs[i] = renderer.Render(ctx, in); errs[i] == nil {
-			faults[i] = redirect.Prove(clusters[i].Result, redirected)
-			for _, root := range redirected.Roots {
-				if size := len(root.Object.JSON()); size > maxAnnotations {
-					large[i] = append(large[i], fmt.Sprintf("%s (%d KiB)", root.ID.Name, size>>10))
-				}
+const tooLargeHeading = "these top-level Kustomizations are too large for `kubectl apply` without --server-side, " +
+	"and etcd stores none above 1536 KiB; split each into several in the blueprint"
+
+// prove shows that the site will run what the repository would have run. A redirect
+// is a patch, and a patch that misses its target does so silently. So prove renders
+// the objects that a site would apply, with nothing but the release to fetch from,
+// and compares the result with the render of the repository.
+func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.Record, content *contents) error {
+	// The release's own digest is known only once it is sealed. Any digest will do here.
+	anyDigest := digest.FromBytes(content.ownLayer)
+	draft := emit.Release{
+		Record: record, Digest: anyDigest, Tree: anyDigest,
+		Layer: func(_ context.Context, artifact digest.Digest) ([]byte, error) {
+			if artifact == "" {
+				return content.ownLayer, nil
 			}
+			return content.layers[artifact], nil
+		},
+	}
+	// This renderer shares the first one's work, so a chart's random values are the same in both.
+	renderer := p.renderer.From(emit.NewFetcher(draft, placeholderRegistry))
+
+	atSite := make([]*render.Result, len(clusters))
+	faults := make([][]render.Fault, len(clusters))
+	errs := make([]error, len(clusters))
+	inParallel(clusters, func(i int) {
+		input := emit.New(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
+		input.Site, input.StandIns = clusters[i].input.Site, true
+		atSite[i], errs[i] = renderer.Render(ctx, input)
+		if errs[i] == nil {
+			faults[i] = redirect.Prove(clusters[i].Result, atSite[i])
 		}
 	})
 	for i, c := range clusters {
 		if errs[i] != nil {
 			return errs[i]
 		}
-		j.faults.add(c, faults[i]...)
-		for _, item := range large[i] {
-			j.report.list(largeHeading, item)
+		p.faults.add(c, faults[i]...)
+		p.warnIfTooLarge(atSite[i].Roots)
+	}
+	return p.faults.err(ctx)
+}
+
+func (p *packer) warnIfTooLarge(roots []*render.Node) {
+	for _, root := range roots {
+		if size := len(root.Object.JSON()); size > maxAnnotations {
+			p.report.warnInList(tooLargeHeading, fmt.Sprintf("%s (%d KiB)", root.ID.Name, size>>10))
 		}
 	}
-	return j.faults.err(ctx)
 }

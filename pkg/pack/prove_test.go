@@ -37,9 +37,9 @@ func TestTheProofCatchesABrokenRedirect(t *testing.T) {
 		"a file differs in the layer": {changeLayer(t, "{a: b}", "{a: c}"), "ConfigMap/flux-system/keep (root/all.yaml:13): the release would not be faithful: its data.a changes"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			j := must(newJob(bp, o.options, upstream.Options{}))
-			found := must(j.gather(t.Context()))
-			draft := must(j.draft(t.Context(), found))
+			p := must(newPacker(bp, o.options, upstream.Options{}))
+			found := must(p.resolve(t.Context()))
+			draft := must(p.provenDraft(t.Context(), found))
 			sealed := must(release.Seal(t.Context(), draft, testSigner()))
 			layers := map[digest.Digest][]byte{"": draft.Tree}
 			for _, chart := range draft.Record.Charts {
@@ -48,7 +48,7 @@ func TestTheProofCatchesABrokenRedirect(t *testing.T) {
 			for _, redirects := range draft.Record.Redirects {
 				c.sabotage(&redirects[0], layers)
 			}
-			err := j.prove(t.Context(), found.clusters, draft.Record, layers)
+			err := p.prove(t.Context(), found.clusters, draft.Record, &contents{ownLayer: layers[""], layers: layers})
 			if (err == nil) != (c.want == "") {
 				t.Fatalf("the proof gave %v", err)
 			}

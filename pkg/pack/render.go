@@ -10,6 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
@@ -28,7 +29,7 @@ type RenderOptions struct {
 	Helm bool
 }
 
-func (o RenderOptions) charts() render.ChartMode {
+func (o RenderOptions) chartMode() render.ChartMode {
 	if o.Helm {
 		return render.AsWritten
 	}
@@ -43,77 +44,82 @@ type Rendered struct {
 }
 
 // Render builds a blueprint's Kustomizations and those that they make, parents
-// first, as the repository has them: with no redirects.
+// first, as the repository has them: with no redirects. A Secret that the
+// repository has committed is given as it is. Whatever came from a stand-in's
+// Secret, or from one that is not committed, is replaced by ***.
 func Render(ctx context.Context, bp *blueprint.Blueprint, opts RenderOptions) ([]Rendered, Report, error) {
 	wanted, err := bp.Cluster(opts.Cluster)
 	if err != nil {
 		return nil, Report{}, err
 	}
-	j, err := newJob(bp, opts.Options, upstream.Options{Frozen: opts.Locked})
+	p, err := newPacker(bp, opts.Options, upstream.Options{Frozen: opts.Locked})
 	if err != nil {
 		return nil, Report{}, err
 	}
-	clusters, err := j.render(ctx, []blueprint.Cluster{wanted}, opts.charts())
+	clusters, err := p.renderClusters(ctx, []blueprint.Cluster{wanted}, opts.chartMode())
 	if err != nil {
 		return nil, Report{}, err
 	}
-	rendered, err := pick(ctx, clusters[0].Result, opts)
-	return rendered, j.report.done(), err
+	c := clusters[0]
+	nodes, err := selectKustomizations(ctx, c.Result, opts)
+	if err != nil {
+		return nil, p.report.finish(), err
+	}
+	mask, err := p.newRenderMask(ctx, c)
+	if err != nil {
+		return nil, p.report.finish(), err
+	}
+	rendered := listObjects(nodes, opts.Helm, mask)
+	if mask.hidSomething {
+		p.report.notef("%s stands for what came from a Secret that is a stand-in, or is not committed", redact.Hidden)
+	}
+	return rendered, p.report.finish(), nil
 }
 
 // RenderRelease builds a release as a site would, with its redirects, from its
 // own content alone. A variable that only the site can fill stays as it is.
 func RenderRelease(ctx context.Context, r release.Unverified, opts RenderOptions) ([]Rendered, Report, error) {
-	result, err := renderRelease(ctx, r, opts.Cluster, opts.charts())
+	wanted, err := emit.ClusterOf(r.Record, opts.Cluster)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	input := emit.New(emit.Of(r), wanted, emit.Site{Registry: placeholderRegistry}, nil).Input()
+	input.Charts = opts.chartMode()
+	fetcher := newRecordingFetcher(emit.NewFetcher(emit.Of(r), placeholderRegistry))
+	result, err := render.New(fetcher).Render(ctx, input)
 	if err != nil {
 		return nil, Report{}, err
 	}
 	var report reporter
-	report.nodes(result)
-	rendered, err := pick(ctx, result, opts)
-	return rendered, report.done(), err
-}
-
-func renderRelease(ctx context.Context, r release.Unverified, cluster string, charts render.ChartMode) (*render.Result, error) {
-	wanted, err := emit.ClusterOf(r.Record, cluster)
+	report.addRemarksOf(result)
+	nodes, err := selectKustomizations(ctx, result, opts)
 	if err != nil {
-		return nil, err
+		return nil, report.finish(), err
 	}
-	in := emit.New(emit.Of(r), wanted, emit.Site{Registry: anySite}, nil).Input()
-	in.Charts = charts
-	return render.New(marking{emit.NewFetcher(emit.Of(r), anySite)}).Render(ctx, in)
+	return listObjects(nodes, opts.Helm, &renderMask{}), report.finish(), nil
 }
 
-// pick fails only for faults in what was asked for.
-func pick(ctx context.Context, result *render.Result, opts RenderOptions) ([]Rendered, error) {
+// selectKustomizations gives those that opts names, or all. If it names some, a
+// fault in another is no error.
+func selectKustomizations(ctx context.Context, result *render.Result, opts RenderOptions) ([]*render.Node, error) {
 	var faults faultList
-	rendered := []Rendered{}
-	unmatched := slices.Clone(opts.Names)
+	var selected []*render.Node
 	var choices []string
+	unmatched := slices.Clone(opts.Names)
 	for n := range result.All() {
 		if n.ID.Kind != object.Kustomization || n.CopyOf != nil {
 			continue
 		}
-		choices = append(choices, n.ID.Name)
-		isNamed := func(name string) bool { return name == n.ID.Name || name == n.ID.Namespace+"/"+n.ID.Name }
-		if len(opts.Names) > 0 && !slices.ContainsFunc(opts.Names, isNamed) {
+		choices = append(choices, result.Secrets().Hide(n.ID.Name))
+		matches := func(name string) bool { return name == n.ID.Name || name == n.ID.Namespace+"/"+n.ID.Name }
+		if len(opts.Names) > 0 && !slices.ContainsFunc(opts.Names, matches) {
 			continue
 		}
-		unmatched = slices.DeleteFunc(unmatched, isNamed)
-		entry := Rendered{Kustomization: n.ID.Name, Namespace: n.ID.Namespace, Resources: []*unstructured.Unstructured{}}
-		var add func(n *render.Node)
-		add = func(n *render.Node) {
-			faults.add(nil, result.FaultsOf(n)...)
-			for _, o := range n.Objects {
-				entry.Resources = append(entry.Resources, o.Unstructured)
-				if i := slices.IndexFunc(n.Children, func(child *render.Node) bool { return child.Object == o }); opts.Helm && i >= 0 && n.Children[i].ID.Kind != object.Kustomization {
-					add(n.Children[i])
-				}
-			}
-		}
-		add(n)
-		rendered = append(rendered, entry)
+		unmatched = slices.DeleteFunc(unmatched, matches)
+		selected = append(selected, n)
+		walkPrinted(n, opts.Helm, func(printed *render.Node) { faults.add(nil, result.FaultsOf(printed)...) }, nil)
 	}
+	// A name may be unmatched because the Kustomization that would make it has failed.
 	if len(opts.Names) == 0 || len(unmatched) > 0 {
 		faults.add(nil, result.Faults()...)
 	}
@@ -122,7 +128,40 @@ func pick(ctx context.Context, result *render.Result, opts RenderOptions) ([]Ren
 	}
 	if len(unmatched) > 0 {
 		slices.Sort(choices)
-		return nil, invalid{fmt.Errorf("no Kustomization is named %s; there are: %s", strings.Join(unmatched, " or "), strings.Join(slices.Compact(choices), ", "))}
+		return nil, inputError{fmt.Errorf("no Kustomization is named %s; there are: %s", strings.Join(unmatched, " or "), strings.Join(slices.Compact(choices), ", "))}
 	}
-	return rendered, nil
+	return selected, nil
+}
+
+// walkPrinted visits a Kustomization and its objects in the order of printing. With
+// helm, each HelmRelease and ResourceSet is followed by what it makes. Either
+// visitor may be nil.
+func walkPrinted(n *render.Node, helm bool, visitNode func(*render.Node), visitObject func(*object.Object)) {
+	if visitNode != nil {
+		visitNode(n)
+	}
+	expanded := map[*object.Object]*render.Node{}
+	for _, child := range n.Children {
+		if helm && child.ID.Kind != object.Kustomization {
+			expanded[child.Object] = child
+		}
+	}
+	for _, o := range n.Objects {
+		if visitObject != nil {
+			visitObject(o)
+		}
+		if child := expanded[o]; child != nil {
+			walkPrinted(child, helm, visitNode, visitObject)
+		}
+	}
+}
+
+func listObjects(kustomizations []*render.Node, helm bool, mask *renderMask) []Rendered {
+	rendered := []Rendered{}
+	for _, n := range kustomizations {
+		entry := Rendered{Kustomization: mask.name(n.ID.Name), Namespace: mask.name(n.ID.Namespace), Resources: []*unstructured.Unstructured{}}
+		walkPrinted(n, helm, nil, func(o *object.Object) { entry.Resources = append(entry.Resources, mask.object(o)) })
+		rendered = append(rendered, entry)
+	}
+	return rendered
 }

@@ -8,61 +8,111 @@ import (
 	"github.com/bundle/bundle/internal/render"
 )
 
-// reporter builds a [Report], saying each thing once for all clusters.
-type reporter struct {
-	Report
-	said map[string]bool
-	// lists holds the items of each warning that names many objects.
-	headings []string
-	lists    map[string][]string
+// Report is what a user should know about a run that succeeded.
+type Report struct {
+	// Warnings are about what may not work at the site, or may be unsafe. One that
+	// is about several objects has its advice and their count on the first line,
+	// and then one object a line. Notes only inform.
+	Warnings []string `json:"warnings,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+	// Skipped lists the names that looked like an image and are not carried.
+	Skipped []Image `json:"skipped,omitempty"`
 }
 
-func (r *reporter) isNew(text string) bool {
-	if r.said == nil {
-		r.said, r.lists = map[string]bool{}, map[string][]string{}
+// reporter builds a [Report]. It says each thing once, however many clusters have it.
+type reporter struct {
+	Report
+	warnings, notes remarks
+}
+
+// remarks groups what was said by its text. Each text has the items that it is about.
+type remarks struct {
+	order []remark
+	items map[remark]map[string]bool
+}
+
+type remark struct {
+	text string
+	// isHeading says that the text introduces a list of its items. Otherwise it is
+	// a sentence about each item, or about nothing in particular.
+	isHeading bool
+}
+
+func (r *remarks) add(said remark, item string) {
+	if r.items == nil {
+		r.items = map[remark]map[string]bool{}
 	}
-	defer func() { r.said[text] = true }()
-	return !r.said[text]
+	if r.items[said] == nil {
+		r.order = append(r.order, said)
+		r.items[said] = map[string]bool{}
+	}
+	r.items[said][item] = true
+}
+
+// maxRepeats is how often one sentence is told for different items before they become a list.
+const maxRepeats = 3
+
+func (r *remarks) texts() []string {
+	var texts []string
+	for _, said := range r.order {
+		var items []string
+		for item := range r.items[said] {
+			items = append(items, item)
+		}
+		slices.Sort(items)
+		list := "\n  " + strings.Join(items, "\n  ")
+		switch {
+		case said.isHeading:
+			texts = append(texts, fmt.Sprintf("%s (%d):%s", said.text, len(items), list))
+		case len(items) > maxRepeats:
+			texts = append(texts, fmt.Sprintf("for each of %d objects: %s%s", len(items), said.text, list))
+		default:
+			for _, item := range items {
+				texts = append(texts, strings.TrimPrefix(item+": "+said.text, ": "))
+			}
+		}
+	}
+	return texts
 }
 
 func (r *reporter) notef(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); r.isNew(text) {
-		r.Notes = append(r.Notes, text)
-	}
+	r.notes.add(remark{text: fmt.Sprintf(format, args...)}, "")
 }
 
-func (r *reporter) warnf(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); r.isNew(text) {
-		r.Warnings = append(r.Warnings, text)
-	}
+// noteAbout and warnAbout say a sentence about one item, as "ITEM: TEXT".
+func (r *reporter) noteAbout(item, text string) { r.notes.add(remark{text: text}, item) }
+func (r *reporter) warnAbout(item, text string) { r.warnings.add(remark{text: text}, item) }
+
+// warnInList adds an item to the one warning that has this heading.
+func (r *reporter) warnInList(heading, item string) {
+	r.warnings.add(remark{text: heading, isHeading: true}, item)
 }
 
-// list adds an item to the one warning under a heading.
-func (r *reporter) list(heading, item string) {
-	if r.isNew(heading) {
-		r.headings = append(r.headings, heading)
-	}
-	if r.isNew(heading + item) {
-		r.lists[heading] = append(r.lists[heading], item)
-	}
-}
-
-func (r *reporter) nodes(result *render.Result) {
+// addRemarksOf takes over what the renderer said about each Flux object.
+func (r *reporter) addRemarksOf(result *render.Result) {
 	for n := range result.All() {
 		for _, text := range n.Warnings {
-			r.warnf("%s", result.Redact(n.Chain()+": "+text))
+			r.warnAbout(result.Secrets().Hide(n.Chain()), result.Redact(text))
 		}
 		for _, text := range n.Notes {
-			r.notef("%s", result.Redact(n.Chain()+": "+text))
+			r.noteAbout(result.Secrets().Hide(n.Chain()), result.Redact(text))
 		}
 	}
 }
 
-func (r *reporter) done() Report {
-	for _, heading := range r.headings {
-		items := slices.Sorted(slices.Values(r.lists[heading]))
-		r.Warnings = append(r.Warnings, heading+":\n  "+strings.Join(items, "\n  "))
+func (r *reporter) finish() Report {
+	return Report{
+		Warnings: slices.Concat(r.Warnings, r.warnings.texts()),
+		Notes:    slices.Concat(r.Notes, r.notes.texts()),
+		Skipped:  r.Skipped,
 	}
-	r.headings = nil
-	return r.Report
+}
+
+// abbreviate spells the start of a list, as in "a, b, c and 5 more".
+func abbreviate(items []string) string {
+	const shown = 3
+	if len(items) <= shown+1 {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"os"
 	"testing"
 
 	"github.com/bundle/bundle/internal/object"
@@ -157,25 +156,6 @@ func TestAResourceSetsRedirectsHoldNoStandIn(t *testing.T) {
 	})
 	mentions(t, p.said(), "depends on")
 	omits(t, object.Key(p.Draft.Record, p.said()), "violet")
-}
-
-func TestAGuessThatIsNoImageKeepsItsSecret(t *testing.T) {
-	t.Parallel()
-	const image = "registry.example.test/shop/app:real-tag"
-	o := newOutside(t, image)
-	bp := load(t, files{
-		"blueprint.yaml": fromSite + "standIns: [site.yaml]\n", "site.yaml": secret("site", "{X: hunter22, TAG: real-tag}"),
-		"root/a.yaml": configMap("a", "{image: 'registry.example.test/shop/app:${X}', otherImage: 'registry.example.test/shop/app:${TAG}'}"),
-	})
-	locked := must(Lock(t.Context(), bp, LockOptions{Options: o.options}))
-	p := o.packBlueprint(t, bp)
-	p.carries(t, image)
-	mentions(t, object.Key(p.Skipped), "registry.example.test/shop/app:***")
-	listed, _, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
-	if err != nil || len(listed) != 1 {
-		t.Errorf("got %v and %v, want %s alone", listed, err, image)
-	}
-	omits(t, object.Key(locked, p.Report, p.Draft.Record, string(must(os.ReadFile(locked.File)))), "hunter22")
 }
 
 func TestARootThatAChartMakesHoldsNoStandIn(t *testing.T) {

@@ -4,27 +4,90 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/yamlfile"
+	"github.com/bundle/bundle/pkg/blueprint"
 )
+
+// standIns are local copies of the ConfigMaps and Secrets that exist only at the
+// site. They give the render its values, and are never shipped.
+type standIns struct {
+	files map[string]standInFile
+	// secrets has the values of the Secrets in all the files.
+	secrets redact.Set
+}
+
+type standInFile struct {
+	objects []*object.Object
+	// err is reported only if a cluster that lists the file is rendered.
+	err error
+}
+
+func readStandIns(bp *blueprint.Blueprint) *standIns {
+	all := &standIns{files: map[string]standInFile{}}
+	for _, c := range bp.Clusters {
+		for _, name := range c.StandIns {
+			if _, done := all.files[name]; done {
+				continue
+			}
+			objects, err := readStandInFile(bp.Dir, name)
+			all.files[name] = standInFile{objects, err}
+			for _, o := range objects {
+				all.secrets.AddSecret(o.Unstructured, false)
+			}
+		}
+	}
+	return all
+}
 
 var lineInError = regexp.MustCompile(`line \d+`)
 
-// site answers for the site from stand-ins. A later file wins, and a stand-in
-// with no namespace serves any.
-func (j *job) site(files []string) (func(context.Context, object.ID) (*object.Object, error), error) {
-	byID := map[object.ID]*object.Object{}
-	for _, file := range files {
-		objects, err := j.standIns.Get(file, func() ([]*object.Object, error) { return readStandIns(j.bp.Dir, file) })
-		if err != nil {
-			return nil, invalid{fmt.Errorf("standIns: %w", err)}
+func readStandInFile(dir, name string) ([]*object.Object, error) {
+	data, err := yamlfile.ReadFile(filepath.Join(dir, filepath.FromSlash(name)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist: create it, or take it out of the blueprint", name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	contents, err := object.Parse(bytes.NewReader(data))
+	if yamlfile.SafeToShow(err) {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if err != nil {
+		// The parser's message may quote a secret value, so only its line number is shown.
+		place := cmp.Or(lineInError.FindString(err.Error()), "the start")
+		return nil, fmt.Errorf("%s is not a list of YAML manifests: correct %s of the faulty one, and put its values in quotes", name, place)
+	}
+	var objects []*object.Object
+	for _, content := range contents {
+		o := object.New(content)
+		if id, _ := o.ID(""); id.Kind != object.ConfigMap && id.Kind != object.Secret {
+			return nil, fmt.Errorf("%s holds %s, but only a v1 ConfigMap or Secret can stand in for the site's: take it out", name, o.Address())
 		}
-		for _, o := range objects {
+		objects = append(objects, o)
+	}
+	return objects, nil
+}
+
+// lookup gives the function by which the renderer asks for one of the site's
+// objects. Of the named files a later one wins, and a stand-in with no namespace
+// serves every namespace.
+func (s *standIns) lookup(names []string) (func(context.Context, object.ID) (*object.Object, error), error) {
+	byID := map[object.ID]*object.Object{}
+	for _, name := range names {
+		file := s.files[name]
+		if file.err != nil {
+			return nil, inputError{fmt.Errorf("standIns: %w", file.err)}
+		}
+		for _, o := range file.objects {
 			id, _ := o.ID("")
 			byID[id] = o
 		}
@@ -32,30 +95,4 @@ func (j *job) site(files []string) (func(context.Context, object.ID) (*object.Ob
 	return func(_ context.Context, id object.ID) (*object.Object, error) {
 		return cmp.Or(byID[id], byID[object.NewID(id.Kind, "", id.Name)]), nil
 	}, nil
-}
-
-func readStandIns(dir, file string) ([]*object.Object, error) {
-	data, err := yamlfile.ReadFile(filepath.Join(dir, filepath.FromSlash(file)))
-	if os.IsNotExist(err) {
-		return nil, fmt.Errorf("%s does not exist: create it, or take it out of the blueprint", file)
-	} else if err != nil {
-		return nil, err
-	}
-	contents, err := object.Parse(bytes.NewReader(data))
-	if yamlfile.SafeToShow(err) {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	if err != nil {
-		// The parser's words may quote a value.
-		return nil, fmt.Errorf("%s is not a list of YAML manifests: see %s of the faulty one", file, cmp.Or(lineInError.FindString(err.Error()), "the start"))
-	}
-	var objects []*object.Object
-	for _, content := range contents {
-		o := object.New(content)
-		if id, _ := o.ID(""); id.Kind != object.ConfigMap && id.Kind != object.Secret {
-			return nil, fmt.Errorf("%s holds %s: only a v1 ConfigMap or Secret can stand in for the site's", file, o.Address())
-		}
-		objects = append(objects, o)
-	}
-	return objects, nil
 }

@@ -24,7 +24,7 @@ func TestAHostThatIsDownIsSaidOnce(t *testing.T) {
 	if err == nil {
 		t.Fatal("packed without a registry")
 	}
-	mentions(t, err.Error(), "Pod/flux-system/a", "The same stops 2 more")
+	mentions(t, err.Error(), "Pod/flux-system/a", "The same network failure stops 2 more")
 	omits(t, err.Error(), "Pod/flux-system/b")
 }
 

@@ -244,7 +244,7 @@ func TestGitSignaturesAreChecked(t *testing.T) {
 	}
 	o.checks(t, tree(vendor, "semver: 1.x", "TagAndHEAD"), source+", git commit, "+vendor.String(), source+", git tag, "+vendor.String())
 	o.fails(t, tree(vendor, "branch: master", "HEAD"), "it is not signed")
-	o.fails(t, tree(newAuthor(), "branch: signed", "head"), "by no PGP key")
+	o.fails(t, tree(newAuthor(), "branch: signed", "head"), "by none of the PGP keys")
 	o.fails(t, tree(vendor, "tag: bare", "Tag"), "tag bare", "it is not signed")
 	o.fails(t, tree(vendor, "branch: signed", "Tag"), "its ref names none")
 	o.cannotCheck(t, tree(vendor, "branch: ssh", "HEAD"), "SSH")

@@ -1,0 +1,153 @@
+package checkout
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+	"github.com/go-git/go-git/v5/plumbing/format/index"
+	"github.com/go-git/go-git/v5/plumbing/object"
+)
+
+// repository is a Git repository with a work tree. Its index and its last commit
+// are read only if something asks for them.
+type repository struct {
+	// root is the top of the work tree.
+	root string
+	// gitDir holds the index. commonDir holds the configuration, and is another
+	// directory only for a work tree from `git worktree add`.
+	gitDir, commonDir string
+
+	// tracked has each file in the index, and each directory above one.
+	tracked func() (map[string]bool, error)
+	head    func() (*object.Commit, error)
+}
+
+// repositoryAt gives nil unless dir is the top of a work tree.
+func repositoryAt(dir string) *repository {
+	gitDir := filepath.Join(dir, ".git")
+	// In a submodule or an added work tree, .git is a file that names the directory.
+	if pointer, err := os.ReadFile(gitDir); err == nil {
+		gitDir = resolvePath(dir, strings.TrimPrefix(string(pointer), "gitdir:"))
+	}
+	if _, err := os.Stat(filepath.Join(gitDir, "HEAD")); err != nil {
+		return nil
+	}
+	r := &repository{root: dir, gitDir: gitDir, commonDir: gitDir}
+	if pointer, err := os.ReadFile(filepath.Join(gitDir, "commondir")); err == nil {
+		r.commonDir = resolvePath(gitDir, string(pointer))
+	}
+	r.tracked = sync.OnceValues(r.readIndex)
+	r.head = sync.OnceValues(r.readHead)
+	return r
+}
+
+// resolvePath reads a path as Git's own files write it: absolute, relative to dir, or below ~.
+func resolvePath(dir, written string) string {
+	written = strings.TrimSpace(written)
+	if rest, inHome := strings.CutPrefix(written, "~/"); inHome {
+		dir, _ = os.UserHomeDir()
+		written = rest
+	}
+	if filepath.IsAbs(written) {
+		return filepath.Clean(written)
+	}
+	return filepath.Join(dir, written)
+}
+
+// excludeRules are the ignore rules from outside the work tree: those of the
+// user's excludes file, and then those of .git/info/exclude.
+func (r *repository) excludeRules() []ignoreRule {
+	home, _ := os.UserHomeDir()
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	userConfigs := []string{filepath.Join(configHome, "git", "config"), filepath.Join(home, ".gitconfig")}
+	if named := os.Getenv("GIT_CONFIG_GLOBAL"); named != "" {
+		userConfigs = []string{named}
+	}
+	systemConfig := cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
+
+	excludesFile := filepath.Join(configHome, "git", "ignore")
+	for _, file := range slices.Concat([]string{systemConfig}, userConfigs, []string{filepath.Join(r.commonDir, "config")}) {
+		if named := excludesFileIn(file, 0); named != "" {
+			excludesFile = resolvePath(r.root, named)
+		}
+	}
+	return slices.Concat(readIgnoreRules(excludesFile, r.root), readIgnoreRules(filepath.Join(r.commonDir, "info", "exclude"), r.root))
+}
+
+// maxIncludeDepth is Git's own limit on configuration files that include others.
+const maxIncludeDepth = 10
+
+// excludesFileIn gives core.excludesFile from a configuration file, or else from
+// one that it includes. It gives "" if none sets it.
+func excludesFileIn(file string, depth int) string {
+	data, err := os.ReadFile(file)
+	if err != nil || depth > maxIncludeDepth {
+		return ""
+	}
+	settings := config.New()
+	_ = config.NewDecoder(bytes.NewReader(data)).Decode(settings) // what stands before a fault still counts
+	found := ""
+	for _, included := range settings.Section("include").Options.GetAll("path") {
+		found = cmp.Or(excludesFileIn(resolvePath(filepath.Dir(file), included), depth+1), found)
+	}
+	return cmp.Or(settings.Section("core").Options.Get("excludesfile"), found)
+}
+
+// tracks reports whether the index has a file, or any file below a directory.
+func (r *repository) tracks(file string) (bool, error) {
+	tracked, err := r.tracked()
+	if err != nil {
+		return false, fmt.Errorf("can't tell whether Git tracks or ignores %s: %w; pack from a fresh `git clone`", file, err)
+	}
+	return tracked[relativeTo(r.root, file)], nil
+}
+
+func (r *repository) readIndex() (map[string]bool, error) {
+	tracked := map[string]bool{}
+	// With core.splitIndex, most entries are in a shared file.
+	shared, _ := fs.Glob(os.DirFS(r.gitDir), "sharedindex.*") // the pattern is valid
+	for _, name := range append(shared, "index") {
+		data, err := os.ReadFile(filepath.Join(r.gitDir, name))
+		if errors.Is(err, fs.ErrNotExist) { // nothing was added yet
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		var decoded index.Index
+		err = index.NewDecoder(bytes.NewReader(data)).Decode(&decoded)
+		// Extensions follow the entries, and index.skipHash leaves the checksum out.
+		if err != nil && !errors.Is(err, index.ErrUnknownExtension) && !errors.Is(err, index.ErrInvalidChecksum) {
+			return nil, fmt.Errorf("read its index: %w", err)
+		}
+		for _, entry := range decoded.Entries {
+			for name := path.Clean(entry.Name); name != "." && !tracked[name]; name = path.Dir(name) {
+				tracked[name] = true
+			}
+		}
+	}
+	return tracked, nil
+}
+
+func (r *repository) readHead() (*object.Commit, error) {
+	opened, err := git.PlainOpenWithOptions(r.root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+	if err != nil {
+		return nil, err
+	}
+	head, err := opened.Head()
+	if err != nil {
+		return nil, err
+	}
+	return opened.CommitObject(head.Hash())
+}

@@ -1,0 +1,218 @@
+package pack
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/lock"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
+	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// placedObject is a rendered object, with the node that applies it and that node's cluster.
+type placedObject struct {
+	*object.Object
+	node    *render.Node
+	cluster *cluster
+}
+
+// objectsOf lists what a node applies, in an install or in an upgrade.
+func objectsOf(n *render.Node) []*object.Object { return slices.Concat(n.Objects, n.OnUpgrade) }
+
+// foundImage is an image name, with what all of its mentions add up to.
+type foundImage struct {
+	ref oci.Reference
+	// guess says that no mention is certain to be an image.
+	guess bool
+	why   []string
+	// reportFault points at the first certain mention, or else at the first one.
+	reportFault faultReporter
+	// fromSecret says that a Secret supplied part of the name in every mention.
+	// maskedRef is then the name with that part hidden.
+	fromSecret bool
+	maskedRef  oci.Reference
+}
+
+func (i *foundImage) forDisplay() Image {
+	if i.fromSecret {
+		return Image{Ref: i.maskedRef, Guess: i.guess, Why: i.why}
+	}
+	return Image{Ref: i.ref, Guess: i.guess, Why: i.why}
+}
+
+// imageFinder merges the mentions of images in all clusters.
+type imageFinder struct {
+	*packer
+	byRef map[oci.Reference]*foundImage
+	// mentionsIn spares a second search of an object that several clusters share.
+	mentionsIn map[*object.Object][]images.Mention
+	// seenWhy has each pair of an image and an entry of its why.
+	seenWhy map[[2]string]bool
+}
+
+// findImages lists, by name, the images to look up: those that the blueprint
+// includes, that the rendered objects name, and that Flux or OLM would install.
+func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundImage {
+	f := imageFinder{
+		packer: p, byRef: map[oci.Reference]*foundImage{},
+		mentionsIn: map[*object.Object][]images.Mention{}, seenWhy: map[[2]string]bool{},
+	}
+	for _, ref := range p.blueprint.Images.Include {
+		f.addFromBlueprint(ref, p.blueprint.File+": images.include")
+	}
+	for _, c := range clusters {
+		for n := range c.All() {
+			f.addImagesOf(ctx, c, n)
+		}
+		f.addOperatorImages(ctx, c)
+	}
+	all := slices.SortedFunc(maps.Values(f.byRef), func(a, b *foundImage) int { return strings.Compare(a.ref.String(), b.ref.String()) })
+	return p.screenSecretNames(all)
+}
+
+func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node) {
+	for _, o := range objectsOf(n) {
+		mentions, searched := f.mentionsIn[o]
+		if !searched {
+			mentions = images.Find(o.Unstructured)
+			f.mentionsIn[o] = mentions
+		}
+		for _, mention := range mentions {
+			f.addMention(ctx, placedObject{o, n, c}, mention)
+		}
+	}
+	if n.Distribution != nil { // a FluxInstance, which installs Flux's controllers
+		for _, name := range n.Distribution.Images {
+			f.addMention(ctx, placedObject{n.Object, n.Parent, c}, images.Mention{Text: name, Field: "spec.distribution"})
+		}
+	}
+}
+
+// addMention records one place that names an image, or the fault that its text is no image name.
+func (f imageFinder) addMention(ctx context.Context, at placedObject, mention images.Mention) {
+	if f.blueprint.Images.Ignores(mention.Text) {
+		return
+	}
+	reportFault := f.faults.atObject(at)
+	if err := at.node.Undecided("image", mention.Text); err != nil {
+		reportFault(err)
+		return
+	}
+	ref, err := oci.ParseImage(mention.Text)
+	if err != nil || mention.Text == "auto" { // Istio's placeholder would parse as a name
+		if !mention.Guess {
+			reportFault(notAnImageError(mention))
+		}
+		return
+	}
+	secrets := at.cluster.Secrets()
+	found := foundImage{ref: ref, guess: mention.Guess, reportFault: reportFault}
+	knownPublic := f.byRef[ref] != nil && !f.byRef[ref].fromSecret
+	if !knownPublic && f.namedBySecret(ctx, at, mention) {
+		found.fromSecret = true
+		found.maskedRef = maskImage(ref, secrets)
+	}
+	f.merge(found, secrets.Hide(at.node.Chain()+" → "+at.Address()+" "+mention.Field))
+}
+
+func notAnImageError(mention images.Mention) error {
+	if object.IsCiphertext(mention.Text) {
+		return fmt.Errorf("%s is encrypted, so its image is unknown.\nList the image under images.include, and \"ENC*\" under images.ignore", mention.Field)
+	}
+	return fmt.Errorf("%s is %q, which names no image.\n"+
+		"Correct it; or, if something fills it in at run time, list it under images.ignore and the real image under images.include", mention.Field, mention.Text)
+}
+
+func (f imageFinder) addFromBlueprint(ref oci.Reference, field string) {
+	f.merge(foundImage{ref: ref, reportFault: f.faults.inBlueprint(field)}, field)
+}
+
+// merge adds one mention to what is known of its image. One certain mention makes
+// the image certain, and one that no Secret shaped makes its name public.
+func (f imageFinder) merge(mention foundImage, why string) {
+	image := f.byRef[mention.ref]
+	if image == nil {
+		image = &mention
+		f.byRef[mention.ref] = image
+	}
+	if image.guess && !mention.guess {
+		image.guess = false
+		image.reportFault = mention.reportFault
+	}
+	image.fromSecret = image.fromSecret && mention.fromSecret
+	if key := [2]string{image.ref.String(), why}; !f.seenWhy[key] {
+		f.seenWhy[key] = true
+		image.why = append(image.why, why)
+	}
+}
+
+// maskImage hides the secret part of a name, or all of it if that part can't be made out.
+func maskImage(ref oci.Reference, secrets *redact.Set) oci.Reference {
+	masked := secrets.HideInMessage(ref.String())
+	registry, rest, found := strings.Cut(masked, "/")
+	if masked == ref.String() || !found {
+		return oci.Reference{Registry: redact.Hidden, Repository: redact.Hidden}
+	}
+	return oci.Reference{Registry: registry, Repository: rest}
+}
+
+const (
+	secretGuessHeading = "these look like images but hold a Secret's value, so no registry was asked and they are not carried; " +
+		"list any that is an image under images.include"
+	secretImageHeading = "a Secret supplies part of the names of these images, and a release names every image that it carries; " +
+		"if that part is not secret, move it to a ConfigMap or list the image under images.include"
+)
+
+// screenSecretNames drops the guesses that hold a secret value. Such a text may as
+// well be a login, like db.example.com/shop/user:password, and looking it up would
+// send the password to a registry. A certain image stays, as the site will pull it.
+func (p *packer) screenSecretNames(all []*foundImage) []*foundImage {
+	var kept []*foundImage
+	for _, image := range all {
+		pin, locked := p.lockedImage(image.ref)
+		switch {
+		case image.guess && locked && (p.frozen || !pin.Skipped):
+			// The committed lock spells the name out, and has the answer for it.
+			image.fromSecret = image.fromSecret && pin.Skipped
+		case image.guess && image.fromSecret:
+			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
+			p.report.warnInList(secretGuessHeading, image.maskedRef.String()+" ("+image.why[0]+")")
+			continue
+		case image.guess && !locked && p.hasMaskedSkip(image.ref):
+			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
+			continue
+		case image.fromSecret:
+			p.report.warnInList(secretImageHeading, image.maskedRef.String()+" ("+image.why[0]+")")
+		}
+		kept = append(kept, image)
+	}
+	return kept
+}
+
+// lockedImage finds the pin that spells out an image's name.
+func (p *packer) lockedImage(ref oci.Reference) (lock.Pin, bool) {
+	if p.lock == nil {
+		return lock.Pin{}, false
+	}
+	request := imageRequest(ref)
+	i := slices.IndexFunc(p.lock.Pins, func(pin lock.Pin) bool { return pin.Request == request })
+	if i < 0 {
+		return lock.Pin{}, false
+	}
+	return p.lock.Pins[i], true
+}
+
+// hasMaskedSkip reports whether a pin for which [isMaskedSkip] holds covers a name.
+// A run that may add pins asks the registry instead.
+func (p *packer) hasMaskedSkip(ref oci.Reference) bool {
+	return p.frozen && slices.ContainsFunc(p.lock.Pins, func(pin lock.Pin) bool {
+		return isMaskedSkip(pin) && blueprint.Images{Ignore: []string{pin.From}}.Ignores(ref.String())
+	})
+}

@@ -1,0 +1,75 @@
+package pack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bundle/bundle/internal/lock"
+	"github.com/bundle/bundle/internal/upstream"
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// pinnedImage is an image that the release will carry.
+type pinnedImage struct {
+	*foundImage
+	// artifact is the image's top manifest. Its layers are still in the upstream registry.
+	artifact oci.Artifact
+	// narrowed says that the blueprint's `platforms` took entries out of the image's index.
+	narrowed bool
+}
+
+func imageRequest(ref oci.Reference) lock.Request {
+	return lock.Request{Kind: lock.Image, From: ref.String()}
+}
+
+// pinImages asks the registries side by side, and then reports in order. A guess
+// that turns out to be no image is skipped, and any other failure is a fault.
+func (p *packer) pinImages(ctx context.Context, found []*foundImage) []pinnedImage {
+	results := make([]pinnedImage, len(found))
+	errs := make([]error, len(found))
+	inParallel(found, func(i int) { results[i], errs[i] = p.pinImage(ctx, found[i]) })
+
+	var pinned []pinnedImage
+	var narrowed []string
+	for i, image := range found {
+		switch err := errs[i]; {
+		case errors.Is(err, upstream.ErrSkipped):
+			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
+		case errors.Is(err, oci.ErrNotFound):
+			image.reportFault(fmt.Errorf("%w.\nCorrect the name, or list it under images.ignore if the site gets it another way", withImageName(image.ref, err)))
+		case err != nil:
+			image.reportFault(withImageName(image.ref, err))
+		default:
+			pinned = append(pinned, results[i])
+			if results[i].narrowed {
+				narrowed = append(narrowed, image.forDisplay().Ref.String())
+			}
+		}
+	}
+	if len(narrowed) > 0 {
+		p.report.notef("`platforms` changed the digest of %s, so an upstream's signature no longer covers the index", abbreviate(narrowed))
+	}
+	return pinned
+}
+
+func (p *packer) pinImage(ctx context.Context, image *foundImage) (pinnedImage, error) {
+	whole, err := p.upstream.Image(ctx, image.ref, image.guess)
+	if err != nil {
+		return pinnedImage{}, classify(err)
+	}
+	if image.ref.Digest != "" { // a Pod will ask for this very digest, so the index must stay whole
+		return pinnedImage{foundImage: image, artifact: whole}, nil
+	}
+	carried, err := oci.Narrow(ctx, whole, p.blueprint.Platforms)
+	return pinnedImage{foundImage: image, artifact: carried, narrowed: carried.Descriptor.Digest != whole.Descriptor.Digest}, err
+}
+
+// withImageName makes sure that an error says which image it is about.
+func withImageName(ref oci.Reference, err error) error {
+	if strings.Contains(err.Error(), ref.String()) {
+		return err
+	}
+	return fmt.Errorf("image %s: %w", ref, err)
+}

@@ -1,0 +1,183 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/bundle/bundle/internal/checkout"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/lock"
+	"github.com/bundle/bundle/internal/memo"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/olm"
+	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/upstream"
+	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
+)
+
+// packer is the state of one run of [Build], [Lock], [Images] or [Render].
+//
+// Its steps don't stop at a fault in the repository. They add it to faults and go
+// on, so that the user sees all faults in one run.
+type packer struct {
+	blueprint *blueprint.Blueprint
+	// lock is blueprint.lock as it is on disk, or nil if there is none.
+	lock *lock.Lock
+	// frozen says that whatever the lock does not pin is an error.
+	frozen bool
+
+	// folder is the blueprint's folder on disk, and tree is the view of it that builds get.
+	folder   *checkout.Folder
+	tree     *source.Tree
+	standIns *standIns
+
+	// upstream downloads and pins. fetcher is the same, wrapped for the renderer.
+	upstream *upstream.Fetcher
+	fetcher  *recordingFetcher
+	renderer *render.Renderer
+	catalogs memo.Map[catalogKey, olm.Catalog]
+
+	faults faultList
+	report reporter
+}
+
+// cluster is one of the blueprint's clusters, rendered. A blueprint that lists no
+// clusters has one, with no name.
+type cluster struct {
+	blueprint.Cluster
+	// Result is a tree of nodes. Each node is a Flux object with the objects that it applies.
+	*render.Result
+	input render.Input
+	// scrambled is the same render with every Secret scrambled. It is nil until it is needed.
+	scrambled *render.Result
+}
+
+// newPacker reads the stand-ins and the lock. pinning says how the lock is used.
+func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) (*packer, error) {
+	p := &packer{blueprint: bp, standIns: readStandIns(bp)}
+	p.faults.clusterCount = len(bp.Clusters)
+	p.report.Notes = slices.Clone(bp.Notes)
+
+	var err error
+	p.lock, err = readLock(bp, opts.Locked)
+	if err != nil {
+		return nil, err
+	}
+	if p.lock != nil {
+		p.frozen = pinning.Frozen
+		pinning.Lock = p.usablePins()
+	}
+	pinning.Frozen = p.frozen
+	pinning.CacheDir = opts.CacheDir
+
+	if opts.Client == nil {
+		opts.Client, err = oci.NewClient(oci.ClientOptions{})
+		if err != nil {
+			return nil, err
+		}
+	}
+	p.upstream = upstream.New(opts.Client, pinning)
+	p.fetcher = newRecordingFetcher(p.upstream)
+	p.renderer = render.New(p.fetcher)
+	p.folder = checkout.Open(bp.Dir)
+	p.tree = source.NewTree(p.folder, source.TreeOptions{Withheld: filesNotForFlux(bp)})
+	return p, nil
+}
+
+// filesNotForFlux lists the files in the folder that only bundle reads, each with
+// the reason that a build gets if it names the file.
+func filesNotForFlux(bp *blueprint.Blueprint) map[string]string {
+	reasons := map[string]string{}
+	for _, name := range blueprintAndLock(bp) {
+		reasons[name] = "is bundle's own, and is never shipped"
+	}
+	for _, c := range bp.Clusters {
+		for _, name := range c.StandIns {
+			reasons[name] = "is listed under `standIns`, and is never shipped"
+		}
+	}
+	return reasons
+}
+
+// blueprintAndLock gives the paths of those two files from the blueprint's folder.
+func blueprintAndLock(bp *blueprint.Blueprint) []string {
+	var names []string
+	for _, file := range []string{bp.File, lockPath(bp)} {
+		absolute, err := filepath.Abs(file)
+		if err != nil {
+			continue
+		}
+		if name, err := filepath.Rel(bp.Dir, absolute); err == nil {
+			names = append(names, filepath.ToSlash(name))
+		}
+	}
+	return names
+}
+
+// renderClusters renders clusters side by side. A fault in one object is no error
+// here: it stays on that object's node in the result.
+func (p *packer) renderClusters(ctx context.Context, wanted []blueprint.Cluster, charts render.ChartMode) ([]*cluster, error) {
+	clusters := make([]*cluster, len(wanted))
+	errs := make([]error, len(wanted))
+	inParallel(wanted, func(i int) { clusters[i], errs[i] = p.renderCluster(ctx, wanted[i], charts) })
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	for _, c := range clusters {
+		p.report.addRemarksOf(c.Result)
+	}
+	if withheld := p.folder.Withheld(); len(withheld) > 0 {
+		p.report.notef("left out, as a signing key or because Git ignores it: %s", abbreviate(withheld))
+	}
+	return clusters, nil
+}
+
+func (p *packer) renderCluster(ctx context.Context, wanted blueprint.Cluster, charts render.ChartMode) (*cluster, error) {
+	input, err := p.renderInput(wanted, charts)
+	if err != nil {
+		return nil, err
+	}
+	result, err := p.renderer.Render(ctx, input)
+	if errors.Is(err, render.ErrFault) {
+		return nil, inputError{err}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &cluster{Cluster: wanted, Result: result, input: input}, nil
+}
+
+// renderInput describes a cluster to the renderer.
+func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (render.Input, error) {
+	site, err := p.standIns.lookup(c.StandIns)
+	if err != nil {
+		return render.Input{}, err
+	}
+	input := render.Input{
+		Tree: p.tree, Self: p.blueprint.Self, External: p.blueprint.External,
+		KubeVersion: c.KubeVersion, APIVersions: c.APIVersions, Charts: charts,
+		Site: site, StandIns: true,
+	}
+	// The site chooses the namespace of the top-level Kustomizations. They are
+	// rendered as they would stand in the default one.
+	var topLevel []release.Kustomization
+	for _, k := range c.Kustomizations {
+		topLevel = append(topLevel, release.Kustomization{Name: k.Name, Namespace: k.Namespace, Spec: k.Spec})
+	}
+	for i, k := range c.Kustomizations {
+		input.Roots = append(input.Roots, render.Root{
+			Namespace: cmp.Or(k.Namespace, emit.DefaultNamespace), Name: k.Name,
+			Spec: emit.PlacedSpec(topLevel[i], topLevel, emit.DefaultNamespace), Over: k.Over,
+		})
+	}
+	for _, implied := range c.Objects {
+		input.Given = append(input.Given, object.New(implied))
+	}
+	return input, nil
+}

@@ -1,0 +1,69 @@
+package pack
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/source"
+)
+
+// resolved is all that a blueprint calls for, with every range, branch and tag
+// pinned to a digest or a commit.
+type resolved struct {
+	// clusters hold, on their nodes, the sources and charts that the render fetched.
+	clusters []*cluster
+	images   []pinnedImage
+	// extraCharts are those that the blueprint lists under `charts`. One that could
+	// not be fetched is nil.
+	extraCharts []*source.Chart
+}
+
+// resolve renders every cluster, checks the result, and pins the images in it.
+func (p *packer) resolve(ctx context.Context) (resolved, error) {
+	clusters, err := p.renderClusters(ctx, p.blueprint.Clusters, render.AsCarried)
+	if err != nil {
+		return resolved{}, err
+	}
+	found := resolved{clusters: clusters, extraCharts: p.fetchExtraCharts(ctx)}
+	checks := newChecker(p)
+	for _, c := range clusters {
+		p.faults.add(c, c.Faults()...)
+		checks.checkCluster(c)
+	}
+	images := p.findImages(ctx, clusters)
+	p.startEvidenceSearch(ctx, found, images)
+	found.images = p.pinImages(ctx, images)
+	return found, p.faults.err(ctx)
+}
+
+func (p *packer) fetchExtraCharts(ctx context.Context) []*source.Chart {
+	charts := make([]*source.Chart, len(p.blueprint.Charts))
+	inParallel(charts, func(i int) {
+		wanted := p.blueprint.Charts[i]
+		url, name := wanted.URL, wanted.Name
+		if name == "" { // an oci:// URL ends in the chart's name
+			lastSlash := strings.LastIndex(url, "/")
+			url, name = url[:lastSlash], url[lastSlash+1:]
+		}
+		chart, err := p.fetcher.Chart(ctx, name, render.RepositoryAt(url), name, wanted.Version)
+		if err != nil {
+			p.faults.inBlueprint(p.extraChartField(i))(err)
+			return
+		}
+		charts[i] = chart
+	})
+	return charts
+}
+
+func (p *packer) extraChartField(i int) string {
+	return fmt.Sprintf("%s: charts[%d]", p.blueprint.File, i)
+}
+
+// holdsPrivate reports whether text has a value of a Secret or a stand-in in it,
+// and so must stay out of the release.
+func (r resolved) holdsPrivate(text string) bool {
+	return slices.ContainsFunc(r.clusters, func(c *cluster) bool { return c.HoldsPrivate(text) })
+}

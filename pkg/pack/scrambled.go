@@ -1,0 +1,77 @@
+package pack
+
+import (
+	"context"
+	"slices"
+
+	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
+)
+
+// renderScrambled renders a cluster again with its secret values changed. Whatever
+// then differs came from a Secret. It uses no network, and repeats only the builds
+// and charts that a Secret feeds.
+func (p *packer) renderScrambled(ctx context.Context, c *cluster, mode render.ScrambleMode) *render.Result {
+	input := c.input
+	input.Scramble = mode
+	scrambled, err := p.renderer.From(p.fetcher.replay()).Render(ctx, input)
+	if err != nil {
+		return &render.Result{} // an empty render shows nothing to be public
+	}
+	return scrambled
+}
+
+// withAllScrambled is [packer.renderScrambled] for every Secret, done at most once.
+func (p *packer) withAllScrambled(ctx context.Context, c *cluster) *render.Result {
+	if c.scrambled == nil {
+		c.scrambled = p.renderScrambled(ctx, c, render.ScrambleAll)
+	}
+	return c.scrambled
+}
+
+// namedBySecret reports whether a Secret supplied some of an image's name.
+//
+// That the name has a Secret's value in it does not settle this: a Secret may hold
+// "postgres" as a user name, or "1" as a count. So such a name is looked up in
+// the scrambled render, to see whether it changes with the Secret.
+func (p *packer) namedBySecret(ctx context.Context, at placedObject, mention images.Mention) bool {
+	secrets := at.cluster.Secrets()
+	if secrets.Empty() {
+		return false
+	}
+	holdsValue := secrets.HideExceptShortNumbers(mention.Text) != mention.Text
+	// A guess may really be a login, so there any resemblance is followed up.
+	if !holdsValue && (!mention.Guess || !secrets.Resembles(mention.Text)) {
+		return false
+	}
+	twin := twinOf(at, p.withAllScrambled(ctx, at.cluster))
+	if twin == nil {
+		return holdsValue
+	}
+	if twin.Equal(at.Object) {
+		return false
+	}
+	inTwin := slices.DeleteFunc(images.Find(twin.Unstructured), func(other images.Mention) bool { return other.Field != mention.Field })
+	if len(inTwin) == 0 {
+		return holdsValue
+	}
+	return !slices.Contains(inTwin, mention)
+}
+
+// twinOf finds an object in another render of its cluster, or gives nil.
+func twinOf(at placedObject, other *render.Result) *object.Object {
+	node := other.Find(at.node.ID)
+	if node == nil {
+		return nil
+	}
+	own, theirs := objectsOf(at.node), objectsOf(node)
+	// The position comes first, since a Secret may have given the name too.
+	if i := slices.Index(own, at.Object); i >= 0 && len(own) == len(theirs) && theirs[i].GetKind() == at.GetKind() {
+		return theirs[i]
+	}
+	if i := slices.IndexFunc(theirs, func(o *object.Object) bool { return o.Address() == at.Address() }); i >= 0 {
+		return theirs[i]
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package pack
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bundle/bundle/internal/checkout"
+	"github.com/bundle/bundle/internal/object"
+)
+
+var errUncommittedSecret = errors.New("it gives a Secret a plain value that is not committed, and only committed Secrets are shipped.\n" +
+	"Encrypt it with SOPS; or list the file under `standIns`, to render with it and not ship it; or commit it")
+
+// refuseDecryptedFiles makes a fault of each file that is committed under SOPS, and
+// is plain in the working copy.
+func (p *packer) refuseDecryptedFiles(changes []checkout.Change) {
+	for _, change := range changes {
+		if isDecrypted(change) {
+			p.faults.inBlueprint(change.Name)(fmt.Errorf("it is encrypted in Git, and decrypted in this working copy.\n"+
+				"Encrypt it again, or run `git restore %s`. To render with the plain values, list a copy under `standIns`", change.Name))
+		}
+	}
+}
+
+func isDecrypted(change checkout.Change) bool {
+	return object.IsCiphertext(string(change.Committed)) && !object.IsCiphertext(string(change.Content))
+}
+
+// uncommittedValues gives, by the name of each changed file, the plain values that
+// the change brings into Secrets. It passes over decrypted files, which are refused whole.
+func uncommittedValues(changes []checkout.Change, secrets []plainSecret, content *contents) map[string][]string {
+	if len(changes) == 0 {
+		return nil
+	}
+	committed := committedFiles(content, changes)
+	found := map[string][]string{}
+	for _, change := range changes {
+		if isDecrypted(change) {
+			continue
+		}
+		// The file may be a Secret's manifest.
+		before := secretValuesIn(change.Committed)
+		for value := range secretValuesIn(change.Content) {
+			if before[value] == "" {
+				found[change.Name] = append(found[change.Name], value)
+			}
+		}
+		// Or a generator, a patch or a template may take a value from it.
+		for _, secret := range secrets {
+			for key, value := range secret.data {
+				if supplies(change, key, value, committed) {
+					found[change.Name] = append(found[change.Name], value)
+				}
+			}
+		}
+	}
+	return found
+}
+
+// committedFiles is the content of the shipped files, as Git has them.
+func committedFiles(content *contents, changes []checkout.Change) [][]byte {
+	own := filesByName{}
+	maps.Copy(own, content.ownFiles.Files)
+	for _, change := range changes {
+		own[change.Name] = change.Committed
+	}
+	files := slices.Collect(maps.Values(own))
+	for _, tree := range content.otherTrees {
+		files = slices.AppendSeq(files, maps.Values(tree.Files))
+	}
+	return files
+}
+
+// supplies reports whether a change is where a Secret's entry comes from. Kustomize
+// does not say which file gave a value, so this goes by the text that the change adds.
+func supplies(change checkout.Change, key, value string, committed [][]byte) bool {
+	adds := func(text string) bool {
+		return bytes.Contains(change.Content, []byte(text)) && !bytes.Contains(change.Committed, []byte(text))
+	}
+	isCommitted := func(text string) bool {
+		return slices.ContainsFunc(committed, func(file []byte) bool { return bytes.Contains(file, []byte(text)) })
+	}
+	// These are the two ways in which a secretGenerator reads a file.
+	if value == string(change.Content) || adds(key+"="+value) {
+		return true
+	}
+	// YAML indents a value of many lines, so each line is looked for by itself.
+	for line := range strings.Lines(inBase64(value) + "\n" + value) {
+		line = strings.TrimSpace(line)
+		if adds(line) && !isCommitted(line) {
+			return !isCommitted(inBase64(value))
+		}
+	}
+	return false
+}
