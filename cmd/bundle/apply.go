@@ -8,6 +8,7 @@ import (
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/pkg/release"
 )
 
 func applyCommand() command {
@@ -25,6 +26,7 @@ func applyCommand() command {
 			&cli.StringFlag{Name: "pull-secret", TakesFile: true, Usage: "test the registry login in the Docker config `FILE`, and give it to Flux"},
 			&cli.BoolFlag{Name: "bootstrap", Usage: "on a cluster with no Flux, first install the Flux that the release has"},
 			&cli.BoolFlag{Name: "adopt", Usage: "take over objects that something else owns, such as a sync from Git"},
+			&cli.BoolFlag{Name: "allow-unchecked", Usage: "go on though a part of the release can't be rendered here, and so can't be checked for other owners"},
 			&cli.BoolFlag{Name: "allow-downgrade", Usage: "allow a lower version than the installed one, as in a rollback"},
 			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images"},
 			timeoutFlag()),
@@ -33,7 +35,7 @@ func applyCommand() command {
 }
 
 func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Usage: "wait up to `DURATION`, such as 10m, through failures too; without it, up to 30m while Flux makes progress"}
+	return &cli.DurationFlag{Name: "timeout", Usage: "wait up to `DURATION`, such as 10m, through failures and an API server that is away; without it, up to 30m while Flux makes progress"}
 }
 
 // waiting reads [timeoutFlag]. Call stop before printing a result.
@@ -47,18 +49,28 @@ func runApply(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.atSite(ctx, target)
+	ref, err := c.siteReference()
 	if err != nil {
 		return err
 	}
-	opts := apply.Options{Client: s.client, Prefix: s.prefix, Adopt: c.Bool("adopt"), Bootstrap: c.Bool("bootstrap"), AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags")}
+	opts := apply.Options{
+		Adopt: c.Bool("adopt"), AllowUnchecked: c.Bool("allow-unchecked"), Bootstrap: c.Bool("bootstrap"),
+		AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"),
+	}
 	if opts.PullSecret, err = c.pullSecret(); err != nil {
 		return err
 	}
-	c.out.Notef("Applying %s to the cluster at %s.", identify(s.release), target.Server())
+	open := func(ctx context.Context) (apply.Target, error) {
+		s, err := c.atSite(ctx, target)
+		if err != nil {
+			return apply.Target{}, err
+		}
+		c.out.Notef("Applying %s to the cluster at %s.", identify(s.release), target.Server())
+		return apply.Target{Release: s.release, Site: s.site, Client: s.client, Prefix: s.prefix}, nil
+	}
 	var stop func()
 	opts.WaitOptions, stop = c.waiting()
-	outcome, err := apply.Run(ctx, target, s.release, s.site, opts)
+	outcome, err := apply.Run(ctx, target, release.LayoutOf(ref).Name, open, opts)
 	if stop(); outcome != nil {
 		c.out.Remarks(outcome)
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,8 @@ type Client struct {
 	Config    *rest.Config
 	Discovery discovery.DiscoveryInterface
 	transport *transport
+	// isAdmin is nil until [Client.IsAdministrator] has asked.
+	isAdmin atomic.Pointer[bool]
 }
 
 // Connect finds the cluster as kubectl does. It makes no request.

@@ -33,11 +33,22 @@ func RightsTo(id object.ID, verbs ...string) []Right {
 	return rights
 }
 
+// IsAdministrator reports whether the user may do everything. Only the first call makes a request.
+func (c *Client) IsAdministrator(ctx context.Context) (bool, error) {
+	if known := c.isAdmin.Load(); known != nil {
+		return *known, nil
+	}
+	isAdmin, err := c.allows(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"})
+	if err == nil {
+		c.isAdmin.Store(&isAdmin)
+	}
+	return isAdmin, err
+}
+
 // CheckRights asks the API server whether the user has some rights, and writes
 // nothing. It fails with [ErrMissingRights] and a list of all that are missing.
 func (c *Client) CheckRights(ctx context.Context, rights []Right) error {
-	// One question settles it for an administrator.
-	isAdmin, err := c.allows(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"})
+	isAdmin, err := c.IsAdministrator(ctx)
 	if err != nil || isAdmin {
 		return err
 	}

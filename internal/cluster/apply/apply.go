@@ -12,6 +12,8 @@ import (
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -28,6 +30,8 @@ type Options struct {
 	AllowDowngrade bool
 	// Adopt takes over objects that something else owns.
 	Adopt bool
+	// AllowUnchecked goes on though a part of the release can't be checked for such objects.
+	AllowUnchecked bool
 	// Bootstrap first applies the Flux that the release has, as far as no Flux manages it.
 	Bootstrap bool
 	// PullSecret is a Docker config, whose login for the site's registry is tested
@@ -70,41 +74,91 @@ type rollout struct {
 // removes what the previous version left. Whatever it refuses, it refuses before
 // it writes. If it is interrupted, the same call finishes the job. The outcome
 // is not nil once anything was written.
-func Run(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit.Site, opts Options) (*Result, error) {
-	s, err := c.NewSession(ctx, r.Record().Name, opts.WaitOptions)
+func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFunc, opts Options) (result *Result, err error) {
+	err = c.Exclusively(ctx, blueprint, func(ctx context.Context, s *cluster.Session) error {
+		ro, err := newRollout(ctx, s, open, opts)
+		if err != nil {
+			return err
+		}
+		result, err = ro.carryOut(ctx)
+		return err
+	}, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
+		ro, err := newRollout(ctx, s, open, opts)
+		if err != nil {
+			return nil, err
+		}
+		return ro.neededRights(ctx)
+	}})
+	return result, err
+}
+
+// Target is a verified release in the site's registry, with the settings to apply it with.
+type Target struct {
+	Release *release.Release
+	Site    emit.Site
+	// Client and Prefix are how this program reaches the registry.
+	Client *oci.Client
+	Prefix oci.Prefix
+}
+
+// OpenFunc reads the settings that the cluster keeps, and opens the release with them.
+type OpenFunc func(context.Context) (Target, error)
+
+func newRollout(ctx context.Context, s *cluster.Session, open OpenFunc, opts Options) (*rollout, error) {
+	target, err := open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ro := &rollout{Session: s, opts: opts, release: r, site: site}
-	if err := ro.prepare(ctx); err != nil {
+	opts.Client, opts.Prefix = target.Client, target.Prefix
+	ro := &rollout{Session: s, opts: opts, release: target.Release, site: target.Site}
+	return ro, ro.prepare(ctx)
+}
+
+func (ro *rollout) pendingSwitch() *cluster.PendingSwitch {
+	pending := &cluster.PendingSwitch{Version: ro.Version, To: ro.Digest, From: cluster.InstalledIn(ro.Tree).Digest}
+	for _, root := range ro.roots {
+		pending.Roots = append(pending.Roots, object.IDOf(root).String())
+	}
+	return pending
+}
+
+func hasID(id object.ID) func(*unstructured.Unstructured) bool {
+	return func(o *unstructured.Unstructured) bool { return object.IDOf(o) == id }
+}
+
+func (ro *rollout) carryOut(ctx context.Context) (*Result, error) {
+	if err := ro.checkRights(ctx); err != nil {
 		return nil, err
 	}
 	if err := ro.bootstrap(ctx); err != nil {
 		return &ro.Result, err
 	}
-	k, err := c.ReadState(ctx, s.Blueprint)
+	k, err := ro.ReadState(ctx, ro.Blueprint)
 	if err != nil {
 		return nil, err
 	}
-	k.History = append(k.History, ro.attempt(ctx))
-	if err := c.WriteState(ctx, k); err != nil {
+	k.History = append(k.History, ro.attempt(ctx, k.History))
+	if err := ro.WriteState(ctx, k); err != nil {
 		return nil, err
 	}
 	err = ro.run(ctx, k)
 	if ctx.Err() != nil {
 		return &ro.Result, errors.Join(err, ctx.Err())
 	}
-	k.History[len(k.History)-1].Outcome = "ready"
+	k.History[len(k.History)-1].Outcome = cluster.OutcomeReady
 	if err != nil {
-		k.History[len(k.History)-1].Outcome = "failed"
+		k.History[len(k.History)-1].Outcome = cluster.OutcomeFailed
 	}
-	return &ro.Result, errors.Join(err, c.WriteState(ctx, k))
+	return &ro.Result, errors.Join(err, ro.WriteState(ctx, k))
 }
 
-func (ro *rollout) attempt(ctx context.Context) cluster.Attempt {
+func (ro *rollout) attempt(ctx context.Context, earlier []cluster.Attempt) cluster.Attempt {
 	attempt := cluster.Attempt{
 		Time: time.Now().UTC().Truncate(time.Second), User: ro.Kube.User(ctx),
-		Version: ro.Version, Digest: ro.Digest, Patches: ro.Patches, Outcome: "unfinished",
+		Version: ro.Version, Digest: ro.Digest, Patches: ro.Patches, Outcome: cluster.OutcomeUnfinished,
+	}
+	if len(earlier) > 0 {
+		attempt.Pending = earlier[len(earlier)-1].Pending
 	}
 	for _, key := range ro.release.Signers(ctx) {
 		attempt.Keys = append(attempt.Keys, key.Fingerprint())
@@ -124,6 +178,7 @@ func (ro *rollout) run(ctx context.Context, k *cluster.SiteState) error {
 	if k.Site = ro.site; k.Site.Registry == ro.opts.Prefix {
 		k.Site.Registry = oci.Prefix{} // it follows the next reference
 	}
+	k.History[len(k.History)-1].Pending = ro.pendingSwitch()
 	if err := ro.WriteState(ctx, k); err != nil {
 		return err
 	}
@@ -134,6 +189,10 @@ func (ro *rollout) run(ctx context.Context, k *cluster.SiteState) error {
 		return err
 	}
 	if err := ro.switchRoots(ctx); err != nil {
+		return err
+	}
+	k.History[len(k.History)-1].Pending = nil
+	if err := ro.WriteState(ctx, k); err != nil {
 		return err
 	}
 	if err := ro.notifyAndWait(ctx, ro.roots); err != nil {

@@ -82,6 +82,9 @@ func (ro *rollout) checkOwners(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := ro.checkRender(result); err != nil {
+		return err
+	}
 	if err := ro.checkFlux(result); err != nil {
 		return err
 	}
@@ -91,9 +94,7 @@ func (ro *rollout) checkOwners(ctx context.Context) error {
 	}
 	needsHelm := false
 	for n := range result.All() {
-		if needsHelm = needsHelm || n.ID.Kind == object.HelmRelease; n.Err != nil {
-			ro.Warnings = append(ro.Warnings, fmt.Sprintf("%s could not be rendered here, so its objects were not checked for other owners; `bundle plan` says why", n.ID))
-		}
+		needsHelm = needsHelm || n.ID.Kind == object.HelmRelease
 	}
 	bringsHelm := ro.wants(object.NewID(object.CRD, "", "helmreleases."+object.HelmGroup))
 	if needsHelm && !bringsHelm && len(ro.seed) == 0 {

@@ -80,11 +80,16 @@ func (ro *rollout) notifyAndWait(ctx context.Context, objects []*unstructured.Un
 	// Flux does not notice values that change in place, so their readers are asked too.
 	unasked := map[object.ID]int64{}
 	for n := range ro.Tree.All() {
-		if n.Parent != nil && len(n.References("", "valuesFrom"))+len(n.References("", "postBuild", "substituteFrom")) > 0 {
+		if readsValues(n) {
 			unasked[n.ID] = n.GetGeneration()
 		}
 	}
 	return ro.AwaitReady(ctx, true, func() ([]*kube.Node, error) { return ro.awaited(ctx, objects, unasked) })
+}
+
+// readsValues reports whether a node below the top level takes values from a ConfigMap or Secret.
+func readsValues(n *kube.Node) bool {
+	return n.Parent != nil && len(n.References("", "valuesFrom"))+len(n.References("", "postBuild", "substituteFrom")) > 0
 }
 
 // ask requests a run, and leaves the node as it is after that.
