@@ -1,0 +1,125 @@
+package registrylock
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+const (
+	// goalAnnotation holds [Request.Goal] as REPOSITORY:TAG@DIGEST. It leaves out
+	// the prefix, which other machines may reach under another name.
+	goalAnnotation = "bundle/goal"
+	// nonceAnnotation gives a request without a goal a manifest of its own, so
+	// that deleting an older request's manifest does not take its tags along.
+	nonceAnnotation = "bundle/nonce"
+	// configMediaType is Flux's, which every registry that holds a release accepts.
+	configMediaType = "application/vnd.cncf.flux.config.v1+json"
+	// endTimeout bounds the write that ends a request, which an interrupt does not cancel.
+	endTimeout = 5 * time.Second
+)
+
+// lease is this command's own request, which it renews until it is stopped.
+type lease struct {
+	locker   *Locker
+	id       requestID
+	manifest oci.Artifact
+	// ctx ends with errLost if a renewal is overdue, well before another command would end the request.
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	renewing sync.WaitGroup
+}
+
+// writeRequest asks for the lock, and starts renewing the request.
+func (l *Locker) writeRequest(ctx context.Context, request Request) (*lease, error) {
+	nonce := fmt.Sprintf("%016x", rand.Uint64())
+	own := &lease{locker: l, id: requestID{command: request.Command, group: nonce, nonce: nonce}}
+	if request.Group != "" {
+		own.id.group = fmt.Sprintf("%.16s", request.Group.Encoded())
+	}
+	annotations := map[string]string{nonceAnnotation: nonce}
+	if request.Goal != (oci.Reference{}) {
+		annotations = map[string]string{goalAnnotation: strings.TrimPrefix(request.Goal.String(), l.prefix.String()+"/")}
+	}
+	var err error
+	if own.manifest, err = newManifest(annotations); err != nil {
+		return nil, err
+	}
+
+	var marking sync.WaitGroup
+	marking.Go(func() { l.markReachedGoals(ctx) })
+	defer marking.Wait()
+	began := time.Now()
+	if err := own.write(ctx, own.id.tag()); err != nil {
+		return nil, err
+	}
+	own.ctx, own.cancel = context.WithCancelCause(ctx)
+	own.renewing.Go(func() { own.renew(began) })
+	return own, nil
+}
+
+// renew writes a numbered tag six times for each [Options.Expiry], until own.ctx ends.
+func (own *lease) renew(requestedAt time.Time) {
+	expiry := optionsOf(own.ctx).Expiry
+	// The last third is left for writes that are still on their way when the lease is lost.
+	validFor := expiry * 2 / 3
+	overdue := time.AfterFunc(validFor-time.Since(requestedAt), func() { own.cancel(errLost) })
+	defer overdue.Stop()
+	ticker := time.NewTicker(expiry / 6)
+	defer ticker.Stop()
+	for n := 1; ; {
+		select {
+		case <-own.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		began := time.Now()
+		if own.write(own.ctx, own.id.renewalTag(n)) == nil {
+			overdue.Reset(validFor - time.Since(began))
+			n++
+		}
+	}
+}
+
+func (own *lease) stopRenewing() {
+	own.cancel(context.Canceled)
+	own.renewing.Wait()
+}
+
+// end writes the request's ".done" tag. If that fails, the request expires by itself.
+func (own *lease) end(ctx context.Context) {
+	own.stopRenewing()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+	defer cancel()
+	_ = own.write(ctx, own.id.doneTag())
+}
+
+func (own *lease) write(ctx context.Context, tag string) error {
+	return own.locker.writeTag(ctx, tag, own.manifest)
+}
+
+// newManifest makes a manifest for a request's tags. Its only blob is "{}".
+func newManifest(annotations map[string]string) (oci.Artifact, error) {
+	empty := oci.Blob{MediaType: configMediaType, Data: []byte("{}")}
+	return oci.NewArtifact(empty, []oci.Blob{empty}, annotations)
+}
+
+// writeTag takes one request where the repository has the manifest's blob, as
+// it does after any import. Otherwise it uploads the blob too.
+func (l *Locker) writeTag(ctx context.Context, tag string, manifest oci.Artifact) error {
+	ref := l.repository.WithTag(tag)
+	if l.client.Put(ctx, ref, manifest) == nil {
+		return nil
+	}
+	graph, err := oci.Walk(ctx, []oci.Item{{Artifact: manifest, Name: "tag " + tag, To: ref}})
+	if err != nil {
+		return err
+	}
+	_, err = l.client.Push(ctx, graph, oci.PushOptions{})
+	return err
+}
