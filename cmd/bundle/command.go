@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/registrylock"
 	"github.com/bundle/bundle/internal/ui"
 )
 
@@ -111,6 +112,12 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 			parsed = true
 			out.JSON = c.Bool("json")
 			out.Verbose = c.Bool("verbose")
+			if err := c.checkKubeconfig(); err != nil {
+				return err
+			}
+			ctx = registrylock.WithOptions(ctx, registrylock.Options{OnWait: func(command string) {
+				out.Notef("Waiting for another `bundle %s` on this registry. If it was killed, this takes 30 seconds.", command)
+			}})
 			return cmd.run(ctx, c)
 		},
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime/debug"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -27,7 +28,11 @@ func inspectCommand() command {
 	}
 }
 
+// inspectMemory makes the garbage collector work harder before inspect, whose input may be anyone's, reaches 512 MiB.
+const inspectMemory = 320 << 20
+
 func runInspect(ctx context.Context, c *call) error {
+	debug.SetMemoryLimit(inspectMemory)
 	if c.Bool("sbom") && c.Bool("graph") {
 		return badInputf("--sbom and --graph print different documents; give one of them")
 	}

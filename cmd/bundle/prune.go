@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/prune"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -25,13 +23,15 @@ func pruneCommand() command {
 		group:   atTheSite,
 		usage:   "PREFIX/NAME --keep N",
 		summary: "delete a blueprint's old releases, and what only they use",
-		about: "Besides the N highest versions, it keeps whatever a channel points at, the current cluster runs or --protect names, " +
-			"and whatever has a tag that bundle did not write. Don't run it during an import into the same PREFIX.",
+		about: "It keeps the N highest versions. It also keeps a release that a channel points at, that --protect names, or that has a tag which bundle did not write. " +
+			"It asks the current cluster, and keeps what Flux or any Pod there uses; if that cluster does not answer, nothing is deleted. It is safe to run beside an import.",
 		example: "bundle prune oci://registry.internal/site/shop --keep 3 --dry-run\n" +
 			"bundle prune oci://registry.internal/site/shop --keep 3 --protect 1.2.0 --yes",
 		flags: withRegistryFlags(withKubeFlags(
 			&cli.StringFlag{Name: "keep", Usage: "keep the `N` highest versions"},
 			&cli.StringSliceFlag{Name: "protect", Usage: "also keep `RELEASE`, a version, a digest or a REF"},
+			&cli.BoolFlag{Name: "drop-unfinished", Usage: "also delete what an unfinished import of a high version has uploaded"},
+			&cli.BoolFlag{Name: "ignore-cluster-errors", Usage: "go on if the cluster does not answer, or does not let you list what it runs"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be deleted, and delete nothing"},
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "delete without asking; needed where there is no terminal"},
 		)...),
@@ -40,102 +40,119 @@ func pruneCommand() command {
 }
 
 func runPrune(ctx context.Context, c *call) error {
-	ref, err := oci.ParseReference(c.arg(0))
+	blueprint, opts, err := c.pruneOptions()
 	if err != nil {
 		return err
-	}
-	if ref.Tag != "" || ref.Digest != "" {
-		return badInputf("prune takes a blueprint, such as oci://%s, and not one release", ref.Name())
-	}
-	var opts release.PruneOptions
-	if opts.Keep, err = strconv.Atoi(c.String("keep")); err != nil || opts.Keep < 0 {
-		return badInputf("--keep takes a number of releases, and not %q", c.String("keep"))
-	}
-	for _, name := range c.list("protect") {
-		if protected, err := oci.ParseReference(name); err == nil && protected.Name() == ref.Name() {
-			name = cmp.Or(protected.Digest.String(), protected.Tag)
-		}
-		opts.Protect = append(opts.Protect, name)
 	}
 	dryRun := c.Bool("dry-run")
-	if !dryRun && !c.Bool("yes") && !canPrompt() {
+	mustAsk := !dryRun && !c.Bool("yes")
+	if mustAsk && !canPrompt() {
 		return badInputf("prune deletes releases, and there is no terminal to ask; look with --dry-run, then add --yes")
 	}
-	client, err := c.client(ctx, ref.Registry)
+	client, err := c.client(ctx, blueprint.Registry)
 	if err != nil {
 		return err
 	}
-	name, unasked := release.LayoutOf(ref).Name, ""
-	plan := func() (*release.Pruning, error) {
-		if opts.Running, unasked, err = c.running(ctx, name); err != nil {
-			return nil, err
-		}
-		return release.PlanPrune(ctx, client, ref, opts)
-	}
-	pruning, err := plan()
+	plan, err := prune.MakePlan(ctx, client, blueprint, opts)
 	if err != nil {
 		return err
 	}
-	if unasked != "" && len(pruning.Manifests) > 0 {
-		c.out.Warnf("%s, so what a cluster runs is unknown; name one with --kubeconfig, or keep its release with --protect", unasked)
+	for _, warning := range plan.Warnings {
+		c.out.Warnf("%s", warning)
 	}
-	table, extent := describePruning(pruning)
-	if len(pruning.Manifests) > 0 && !dryRun && !c.Bool("yes") {
-		c.out.Notef("%s", table)
-		if err := c.confirm(ctx, name, extent); err != nil {
+
+	var shownTable string
+	if mustAsk && len(plan.Manifests) > 0 {
+		shownTable = pruneTable(plan)
+		c.out.Notef("%s", shownTable)
+		if err := c.confirm(ctx, release.LayoutOf(blueprint).Name, pruneExtent(plan)); err != nil {
 			return err
 		}
-		// A question can stand for hours.
-		if now, err := plan(); err != nil || !slices.Equal(now.Manifests, pruning.Manifests) {
-			return cmp.Or(err, errors.New("the site changed meanwhile, so nothing was deleted; run the command again"))
-		}
-		table = ""
-	}
-	outcome := "Deleted " + extent + ".\nThe space comes back when the registry collects its garbage, which `bundle serve` does by itself."
-	switch {
-	case len(pruning.Manifests) == 0:
-		outcome = "There is nothing to delete."
-	case dryRun:
-		outcome = "This would delete " + extent + "."
-	default:
-		if err := pruning.Run(ctx); err != nil {
+		if err := plan.CheckCurrent(ctx); err != nil {
 			return err
 		}
+	}
+	if !dryRun {
+		if err := plan.Run(ctx); err != nil {
+			return err
+		}
+	}
+
+	text := pruneOutcome(plan, dryRun)
+	if table := pruneTable(plan); table != shownTable {
+		text = table + text
 	}
 	return c.out.Result(struct {
 		DryRun bool `json:"dryRun"`
-		*release.Pruning
-	}{dryRun, pruning}, table+outcome)
+		*release.PrunePlan
+	}{dryRun, plan.PrunePlan}, text)
 }
 
-func describePruning(pruning *release.Pruning) (table, extent string) {
-	rows, deleted := [][]string{{"VERSION", "DIGEST", "ACTION"}}, 0
-	for _, r := range pruning.Releases {
+// pruneOptions reads the argument and the flags.
+func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err error) {
+	blueprint, err = oci.ParseReference(c.arg(0))
+	if err != nil {
+		return blueprint, opts, err
+	}
+	if blueprint.Tag != "" || blueprint.Digest != "" {
+		return blueprint, opts, badInputf("prune takes a blueprint, such as oci://%s, and not one release", blueprint.Name())
+	}
+	opts.Keep, err = strconv.Atoi(c.String("keep"))
+	if err != nil || opts.Keep < 0 {
+		return blueprint, opts, badInputf("--keep takes a number of releases, and not %q", c.String("keep"))
+	}
+	for _, name := range c.list("protect") {
+		ref, err := oci.ParseReference(name)
+		if err == nil && ref.Name() == blueprint.Name() {
+			name = cmp.Or(ref.Digest.String(), ref.Tag)
+		}
+		opts.Protect = append(opts.Protect, name)
+	}
+	opts.DropUnfinished = c.Bool("drop-unfinished")
+	opts.IgnoreClusterErrors = c.Bool("ignore-cluster-errors")
+
+	opts.Cluster, err = c.connect()
+	namesCluster := c.has("kubeconfig") || c.has("context")
+	if errors.Is(err, cluster.ErrNoKubeconfig) && !namesCluster {
+		return blueprint, opts, nil
+	}
+	return blueprint, opts, err
+}
+
+// pruneTable has a row for each release, and then a line for each part that stays for another reason.
+func pruneTable(plan *prune.Plan) string {
+	rows := [][]string{{"VERSION", "DIGEST", "ACTION"}}
+	for _, r := range plan.Releases {
 		action := "keep: " + r.Reason
 		if r.Delete {
-			action, deleted = "delete", deleted+1
+			action = "delete"
 		}
 		rows = append(rows, []string{r.Version, fmt.Sprintf("%.19s", r.Digest), action})
 	}
-	table = strings.TrimRight(ui.Table(rows), "\n") + "\n"
-	for _, left := range pruning.Left {
+	table := strings.TrimRight(ui.Table(rows), "\n") + "\n"
+	for _, left := range plan.Left {
 		table += "The " + left + ".\n"
 	}
-	return table, ui.Count(deleted, "release") + " (" + ui.Count(len(pruning.Manifests), "manifest") + ")"
+	return table
 }
 
-// running does without a cluster only if none was named and none answers, and then says why.
-func (c *call) running(ctx context.Context, blueprint string) (running []digest.Digest, unasked string, err error) {
-	named := c.has("kubeconfig") || c.has("context")
-	target, err := c.connect()
-	if errors.Is(err, cluster.ErrNoKubeconfig) && !named {
-		return nil, "no cluster is configured", nil
-	} else if err != nil {
-		return nil, "", err
+// pruneExtent is "2 releases (14 manifests)".
+func pruneExtent(plan *prune.Plan) string {
+	deleted := 0
+	for _, r := range plan.Releases {
+		if r.Delete {
+			deleted++
+		}
 	}
-	running, err = target.Running(ctx, blueprint)
-	if _, unreachable := errors.AsType[*net.OpError](err); (unreachable || errors.Is(err, context.DeadlineExceeded)) && !named {
-		return nil, "the cluster at " + target.Server() + " can't be reached", nil
+	return fmt.Sprintf("%s (%s)", ui.Count(deleted, "release"), ui.Count(len(plan.Manifests), "manifest"))
+}
+
+func pruneOutcome(plan *prune.Plan, dryRun bool) string {
+	switch {
+	case len(plan.Manifests) == 0:
+		return "There is nothing to delete."
+	case dryRun:
+		return "This would delete " + pruneExtent(plan) + "."
 	}
-	return running, "", err
+	return "Deleted " + pruneExtent(plan) + ".\nThe space comes back when the registry collects its garbage, which `bundle serve` does by itself."
 }

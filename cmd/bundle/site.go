@@ -26,6 +26,17 @@ func withKubeFlags(own ...cli.Flag) []cli.Flag {
 	)
 }
 
+// checkKubeconfig fails if --kubeconfig was given and names no file, even where the command would not read it.
+func (c *call) checkKubeconfig() error {
+	if !c.IsSet("kubeconfig") {
+		return nil
+	}
+	if _, err := os.Stat(c.String("kubeconfig")); err != nil {
+		return badInputf("--kubeconfig %q names no file: %w", c.String("kubeconfig"), errors.Unwrap(err))
+	}
+	return nil
+}
+
 // connect fails with [cluster.ErrNoKubeconfig] if no cluster is configured.
 func (c *call) connect() (*cluster.Cluster, error) {
 	target, err := cluster.Connect(cluster.ConnectOptions{Kubeconfig: c.String("kubeconfig"), Context: c.String("context")})
@@ -106,6 +117,9 @@ func (c *call) openAt(ctx context.Context, ref oci.Reference, s sited) (_ sited,
 		return s, err
 	}
 	if s.release, err = c.open(ctx, release.InRegistry(s.client, ref)); err != nil {
+		return s, err
+	}
+	if err := s.release.CheckFluxVerifies(ctx); err != nil {
 		return s, err
 	}
 	if clusters := s.release.Record().Clusters; !c.has("cluster") && len(clusters) == 1 && clusters[0].Name == "" {

@@ -29,13 +29,17 @@ func TestFluxRunsAServedArchiveAndPruneKeepsWhatItRuns(t *testing.T) {
 	mentions(t, operator.run(t, append(prune, "--kubeconfig", c.Kubeconfig)...), "keep: the cluster runs it", "Deleted 1 release")
 	operator.run(t, "verify", site.Host+"/site/shop:1.0.0", "--key", v.pub)
 
-	// A cluster that was named must answer. The default one need not.
+	// What can't be checked counts as in use, whether the cluster was named or is the default one.
 	stopped := lab.NewServer(t, nil, lab.ServerOptions{})
 	stopped.Stop()
 	config := strings.ReplaceAll(string(sure(os.ReadFile(c.Kubeconfig))), c.Config.Host, "https://"+stopped.Host)
 	unreachable := filepath.Join(lab.WriteFiles(t, map[string]string{"config": config}), "config")
 	operator.exits(t, 1, append(prune, "--kubeconfig", unreachable)...)
 	operator.env = append(operator.env, "KUBECONFIG="+unreachable)
-	stdout, stderr := operator.exits(t, 0, prune...)
-	mentions(t, stdout+stderr, "can't be reached", "Deleted 1 release")
+	_, stderr := operator.exits(t, 1, prune...)
+	mentions(t, stderr, "nothing was deleted", "--ignore-cluster-errors")
+	_, stderr = operator.exits(t, 2, append(prune, "--kubeconfig", unreachable+".missing", "--ignore-cluster-errors")...)
+	mentions(t, stderr, "names no file")
+	stdout, stderr := operator.exits(t, 0, append(prune, "--ignore-cluster-errors")...)
+	mentions(t, stdout+stderr, "did not say all that it runs", "Deleted 1 release")
 }

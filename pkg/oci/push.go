@@ -27,6 +27,9 @@ type PushOptions struct {
 	// Repair downloads and hashes all that the registry claims to have, and
 	// replaces what is lost or damaged. Without it, only sizes are compared.
 	Repair bool
+	// BeforeManifests, if set, must return nil before any manifest is written.
+	// It is called once for each item, from many goroutines, while blobs go on uploading.
+	BeforeManifests func() error
 }
 
 // Push puts each item of the graph in its To repository, and writes only what
@@ -59,7 +62,14 @@ func (c *Client) Push(ctx context.Context, graph *Graph, opts PushOptions) (Push
 	}
 	for _, item := range graph.items {
 		levels := p.planManifests(ctx, item)
-		tasks.Go(func() error { return p.writeManifests(ctx, item, levels) })
+		tasks.Go(func() error {
+			if opts.BeforeManifests != nil {
+				if err := opts.BeforeManifests(); err != nil {
+					return err
+				}
+			}
+			return p.writeManifests(ctx, item, levels)
+		})
 	}
 	tasks.Go(func() error { return p.pushBlobs(ctx, graph) })
 	err := tasks.Wait()

@@ -13,7 +13,7 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// releasesAnnotation, on a channel's manifest, lists the digests of the releases that it needs, between commas.
+// releasesAnnotation, on a channel's manifest, lists the digests of the releases that it needs, separated by commas.
 const releasesAnnotation = "bundle/releases"
 
 // Channel is a channel's repository, which has a tag for each cluster.
@@ -21,46 +21,63 @@ func (l Layout) Channel(channel string) oci.Reference {
 	return l.repository(l.Name, "channels", channel)
 }
 
-// channelMarker lists a channel, so that it is found without the registry's catalog.
+// channelMarker is the tag that lists a channel, so that it is found without the registry's catalog.
 func (l Layout) channelMarker(channel string) oci.Reference {
 	return l.repository(l.Name, "channels").WithTag(channel)
 }
 
-// followed gives each release that a channel points at, with one such channel.
-func followed(ctx context.Context, client *oci.Client, layout Layout) (map[digest.Digest]string, error) {
+// readChannels returns the releases that a blueprint's channels need, each with the "channel:cluster" of one that does.
+func readChannels(ctx context.Context, client *oci.Client, layout Layout) (map[digest.Digest]string, error) {
 	channels, err := listTags(ctx, client, layout.channelMarker(""))
 	if err != nil {
 		return nil, err
 	}
-	isAside := func(tag string) bool {
-		return isEvidenceTag(tag) || isKeepTag(tag) || strings.HasPrefix(tag, numberTagPrefix)
-	}
-	releases := map[digest.Digest]string{}
-	for _, channel := range slices.DeleteFunc(channels, isAside) {
-		tags, err := resolveTags(ctx, client, layout.Channel(channel), isAside)
-		if err == nil && len(tags) == 0 {
-			err = errors.New("it has no tag")
+	neededBy := map[digest.Digest]string{}
+	for _, channel := range channels {
+		if !isChosenTag(channel) {
+			continue
 		}
-		for _, cluster := range slices.Sorted(maps.Keys(tags)) {
-			needed, readErr := neededBy(ctx, tags[cluster])
-			err = errors.Join(err, readErr)
-			for _, sum := range needed {
-				releases[sum] = channel + ":" + cluster
-			}
-		}
-		if err != nil {
+		if err := readChannel(ctx, client, layout, channel, neededBy); err != nil {
 			return nil, fmt.Errorf("the channel %s can't be read, and may need any release: %w; promote to it again, or delete its marker %s",
 				channel, err, layout.channelMarker(channel))
 		}
 	}
-	return releases, nil
+	return neededBy, nil
 }
 
-func neededBy(ctx context.Context, channel oci.Artifact) (releases []digest.Digest, err error) {
-	manifest, err := readManifest(ctx, channel)
+// readChannel adds one channel's releases to neededBy.
+func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel string, neededBy map[digest.Digest]string) error {
+	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isChosenTag)
+	if err != nil {
+		return err
+	}
+	if len(promotions) == 0 {
+		return errors.New("it has no tag")
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(promotions)) {
+		releases, err := releasesOf(ctx, promotions[cluster])
+		if err != nil {
+			return err
+		}
+		for _, release := range releases {
+			neededBy[release] = channel + ":" + cluster
+		}
+	}
+	return nil
+}
+
+// isChosenTag is true of a channel's or a cluster's name, and false of the tags that bundle adds beside them.
+func isChosenTag(tag string) bool {
+	return !isCosignTag(tag) && !isKeepTag(tag) && !strings.HasPrefix(tag, numberTagPrefix)
+}
+
+// releasesOf returns the releases that a channel's artifact needs.
+func releasesOf(ctx context.Context, promotion oci.Artifact) ([]digest.Digest, error) {
+	manifest, err := promotion.ReadManifest(ctx)
 	if err != nil {
 		return nil, err
 	}
+	var releases []digest.Digest
 	for text := range strings.SplitSeq(manifest.Annotations[releasesAnnotation], ",") {
 		sum, err := digest.Parse(strings.TrimSpace(text))
 		if err != nil {

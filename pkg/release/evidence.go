@@ -2,13 +2,11 @@ package release
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/sigset"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -54,16 +52,17 @@ type Check struct {
 	Waived string `json:"waived,omitempty"`
 }
 
-// Members splits the set under a ".sig" or ".att" tag. A member's digest depends on its layer alone.
+// Members splits the manifest under a ".sig" or ".att" tag into one artifact for
+// each layer. A member's digest depends on its layer alone.
 func Members(ctx context.Context, set oci.Artifact) ([]oci.Artifact, error) {
-	manifest, err := readManifest(ctx, set)
+	manifest, err := set.ReadManifest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	members := make([]oci.Artifact, len(manifest.Layers))
 	for i, layer := range manifest.Layers {
 		layer = ocispec.Descriptor{MediaType: layer.MediaType, Digest: layer.Digest, Size: layer.Size, Annotations: layer.Annotations}
-		member, err := assembleSet([]ocispec.Descriptor{layer}, nil)
+		member, err := sigset.BuildTagged([]ocispec.Descriptor{layer}, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -72,62 +71,42 @@ func Members(ctx context.Context, set oci.Artifact) ([]oci.Artifact, error) {
 	return members, nil
 }
 
-func (a Attachment) isMember() bool {
-	return a.Suffix == SignatureSuffix || a.Suffix == AttestationSuffix
-}
+func (a Attachment) isReferrer() bool { return a.Suffix == "" }
 
-// tag is the one under which clients look for it. For a referrer, that is where
-// a registry without the referrers API lists it.
+// tag is where cosign looks for the attachment. For a referrer, it is where a
+// registry without the referrers API lists it.
 func (a Attachment) tag() string {
-	tag := a.Subject.Algorithm().String() + "-" + a.Subject.Encoded()
-	if a.Suffix != "" {
-		tag += "." + a.Suffix
+	if a.isReferrer() {
+		return sigset.ReferrersTag(a.Subject)
 	}
-	return tag
+	return sigset.ReferrersTag(a.Subject) + "." + a.Suffix
 }
 
-// addAttachments follows the other parts. Each lies in its owner's repository.
+// addAttachments appends a part for each attachment of the charts and images,
+// whose own parts must be there already. An attachment is kept in its owner's repository.
 func (r *Release) addAttachments() {
 	type key struct {
 		repository oci.Reference
-		Attachment
+		attachment Attachment
 	}
 	added := map[key]bool{}
 	add := func(owner *part, attachments []Attachment) {
 		for _, a := range attachments {
-			if k := (key{owner.place(Layout{}).WithTag(""), a}); !added[k] {
-				added[k] = true
-				r.parts = append(r.parts, &part{
-					Artifact: oci.Artifact{Descriptor: a.Descriptor()}, name: "evidence for " + owner.name, attachment: &a,
-					place: func(l Layout) oci.Reference { return withDigest(owner.place(l), a.Digest) },
-				})
+			k := key{repository: owner.repository(Layout{}), attachment: a}
+			if added[k] {
+				continue
 			}
+			added[k] = true
+			r.parts = append(r.parts, &part{
+				Artifact: oci.Artifact{Descriptor: a.Descriptor()}, name: "evidence for " + owner.name,
+				repository: owner.repository, attachment: &a,
+			})
 		}
 	}
 	for i, chart := range r.record.Charts {
-		add(r.parts[1+i], chart.Attachments)
+		add(r.chartPart(i), chart.Attachments)
 	}
 	for i, image := range r.record.Images {
-		add(r.parts[len(r.signed())+i], image.Attachments)
+		add(r.imagePart(i), image.Attachments)
 	}
-}
-
-func withDigest(ref oci.Reference, sum digest.Digest) oci.Reference {
-	ref.Tag, ref.Digest = "", sum
-	return ref
-}
-
-// maxChartAttachments leaves room for the release's own signatures, which share the sets.
-const maxChartAttachments = maxSignatures - 20
-
-func checkAttachments(at oci.Reference, attachments []Attachment) error {
-	for _, a := range attachments {
-		if a.Subject.Validate() != nil || a.Subject.Algorithm() != digest.SHA256 || !slices.Contains([]string{"", SignatureSuffix, AttestationSuffix, SBOMSuffix}, a.Suffix) {
-			return errors.New("an attachment needs a SHA-256 digest as its subject, and a suffix of cosign's or none")
-		}
-		if err := checkPart(withDigest(at, a.Digest), a.Manifest); err != nil {
-			return fmt.Errorf("an attachment: %w", err)
-		}
-	}
-	return nil
 }

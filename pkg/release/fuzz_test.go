@@ -26,7 +26,7 @@ func FuzzRecord(f *testing.F) {
 		for _, layout := range []Layout{{}, {Flat: true}} {
 			layout.Prefix, layout.Name = oci.Prefix{Registry: "site.test", Path: "p"}, record.Name
 			for _, p := range r.parts {
-				if at := p.place(layout); at.Registry != "site.test" || !strings.HasPrefix(at.Repository, "p/") || strings.Contains(at.Repository, "..") {
+				if at := p.ref(layout); at.Registry != "site.test" || !strings.HasPrefix(at.Repository, "p/") || strings.Contains(at.Repository, "..") {
 					t.Errorf("%s goes to %s", p.name, at)
 				}
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/sigset"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/sign"
 )
@@ -17,45 +18,47 @@ import (
 // imageNameAnnotation is how containerd names an image that it imports from a layout.
 const imageNameAnnotation = "io.containerd.image.name"
 
-// Contents is the release as an OCI image layout: the index, whose first entry
-// is the release, and the artifacts that it lists.
+// Contents returns the release as an OCI image layout: the index, whose first
+// entry is the release, and the artifacts that the index lists.
 func (r *Release) Contents() (ocispec.Index, []oci.Item, error) {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	var items []oci.Item
-	list := func(desc ocispec.Descriptor, tag string) map[string]string {
-		desc.Annotations = map[string]string{ocispec.AnnotationRefName: tag}
-		index.Manifests = append(index.Manifests, desc)
-		return desc.Annotations
-	}
 	listed := map[digest.Digest]bool{}
-	for i, p := range r.parts {
+	for _, p := range r.parts {
 		items = append(items, oci.Item{Artifact: p.Artifact, Name: p.name})
 		sum := p.Descriptor.Digest
-		switch {
-		case listed[sum]:
+		if listed[sum] {
 			continue
-		case i == 0:
-			list(p.Descriptor, versionTag(r.record.Version))
-		case p.image != nil:
-			list(p.Descriptor, keepTag(sum))[imageNameAnnotation] = p.image.Ref.String()
-		default:
-			list(p.Descriptor, keepTag(sum))
 		}
 		listed[sum] = true
-		set, err := layOut(p.Descriptor, p.signatures, nil)
+
+		entry := indexEntry(p.Descriptor, keepTag(sum))
+		if p == r.root() {
+			entry = indexEntry(p.Descriptor, versionTag(r.record.Version))
+		} else if p.image != nil {
+			entry.Annotations[imageNameAnnotation] = p.image.Ref.String()
+		}
+		index.Manifests = append(index.Manifests, entry)
+
+		signatures, err := sigset.Build(p.Descriptor, p.signatures, nil)
 		if err != nil {
 			return ocispec.Index{}, nil, err
 		}
-		items = append(items, set.items(p, oci.Reference{})...)
-		if set.tagged != nil {
-			list(set.tagged.Descriptor, signatureTag(sum))
+		items = append(items, signatures.Items(p.name, oci.Reference{})...)
+		if signatures.Tagged != nil {
+			index.Manifests = append(index.Manifests, indexEntry(signatures.Tagged.Descriptor, sigset.Tag(sum)))
 		}
-		for _, referrer := range set.referrers {
+		for _, referrer := range signatures.Referrers {
 			referrer.Descriptor.ArtifactType = sign.BundleMediaType
 			index.Manifests = append(index.Manifests, referrer.Descriptor)
 		}
 	}
 	return index, items, nil
+}
+
+func indexEntry(desc ocispec.Descriptor, tag string) ocispec.Descriptor {
+	desc.Annotations = map[string]string{ocispec.AnnotationRefName: tag}
+	return desc
 }
 
 // ImageLayout is a release as [Release.Contents] gave it, read back and not yet trusted.
@@ -69,59 +72,72 @@ type ImageLayout struct {
 	Gaps   Gaps
 }
 
-type layoutShelf struct {
-	ImageLayout
-	mu        sync.Mutex
-	bySubject map[digest.Digest][]ocispec.Descriptor
+// imageLayoutStore is the [artifactStore] of an archive. It is also the one
+// [sigset.Repository] that holds all the parts.
+type imageLayoutStore struct {
+	layout ImageLayout
+
+	mu sync.Mutex
+	// bundlesOf lists the index's bundles by their subject. It is filled on first use.
+	bundlesOf map[digest.Digest][]ocispec.Descriptor
 }
 
-func (s *layoutShelf) String() string        { return s.Name }
-func (s *layoutShelf) expects(Record) error  { return nil }
-func (s *layoutShelf) store(*part) oci.Store { return promised{s.Store} }
+func (s *imageLayoutStore) String() string                             { return s.layout.Name }
+func (s *imageLayoutStore) checkIdentity(Record) error                 { return nil }
+func (s *imageLayoutStore) repository(*part, Layout) sigset.Repository { return s }
+func (s *imageLayoutStore) Store() oci.Store                           { return oci.Required(s.layout.Store) }
 
-func (s *layoutShelf) root(context.Context) (oci.Artifact, error) {
-	if len(s.Index.Manifests) == 0 {
-		return oci.Artifact{}, fmt.Errorf("%s: %w: its index is empty", s, ErrInvalid)
+func (s *imageLayoutStore) find(context.Context) (oci.Artifact, Layout, error) {
+	if len(s.layout.Index.Manifests) == 0 {
+		return oci.Artifact{}, Layout{}, fmt.Errorf("%s: %w: its index is empty", s, ErrInvalid)
 	}
-	entry := s.Index.Manifests[0]
+	entry := s.layout.Index.Manifests[0]
 	if err := entry.Digest.Validate(); err != nil {
-		return oci.Artifact{}, fmt.Errorf("%s: %w: its index starts with no digest: %w", s, oci.ErrCorrupt, err)
+		return oci.Artifact{}, Layout{}, fmt.Errorf("%s: %w: its index starts with no digest: %w", s, oci.ErrCorrupt, err)
 	}
-	return oci.Artifact{Descriptor: Manifest{MediaType: entry.MediaType, Digest: entry.Digest, Size: entry.Size}.Descriptor(), Store: s.store(nil)}, nil
+	desc := ocispec.Descriptor{MediaType: entry.MediaType, Digest: entry.Digest, Size: entry.Size}
+	return oci.Artifact{Descriptor: desc, Store: s.Store()}, Layout{}, nil
 }
 
-func (s *layoutShelf) tagged(_ context.Context, p *part, tag string) (oci.Artifact, error) {
-	for _, entry := range s.Index.Manifests {
+func (s *imageLayoutStore) Resolve(_ context.Context, tag string) (oci.Artifact, error) {
+	for _, entry := range s.layout.Index.Manifests {
 		if entry.Annotations[ocispec.AnnotationRefName] == tag {
-			return oci.Artifact{Descriptor: entry, Store: s.store(p)}, nil
+			return oci.Artifact{Descriptor: entry, Store: s.Store()}, nil
 		}
 	}
 	return oci.Artifact{}, oci.ErrNotFound
 }
 
-// referrers also returns the entries that can't be read for the first part
-// that asks, which is the release itself, so that their damage is reported once.
-func (s *layoutShelf) referrers(ctx context.Context, p *part) ([]ocispec.Descriptor, error) {
+func (s *imageLayoutStore) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.bySubject == nil {
-		s.bySubject = map[digest.Digest][]ocispec.Descriptor{}
-		// Each is read once, or a small index could ask for hours of hashing.
-		subjects := map[digest.Digest]digest.Digest{}
-		for _, entry := range s.Index.Manifests {
-			if entry.ArtifactType != sign.BundleMediaType {
-				continue
-			}
-			subject, known := subjects[entry.Digest]
-			if !known {
-				subject = p.Descriptor.Digest
-				if manifest, err := readManifest(ctx, oci.Artifact{Descriptor: entry, Store: s.Store}); err == nil && manifest.Subject != nil {
-					subject = manifest.Subject.Digest
-				}
-				subjects[entry.Digest] = subject
-			}
-			s.bySubject[subject] = append(s.bySubject[subject], entry)
-		}
+	if s.bundlesOf == nil {
+		s.bundlesOf = s.groupBundles(ctx)
 	}
-	return slices.Clone(s.bySubject[p.Descriptor.Digest]), nil
+	return slices.Clone(s.bundlesOf[subject]), nil
+}
+
+// groupBundles reads each bundle's manifest to learn its subject. One that can't be
+// read is listed under the release itself, so that its damage is reported once.
+func (s *imageLayoutStore) groupBundles(ctx context.Context) map[digest.Digest][]ocispec.Descriptor {
+	entries := s.layout.Index.Manifests
+	bundlesOf := map[digest.Digest][]ocispec.Descriptor{}
+	// A manifest is read once however often it is listed, or a small index could ask for hours of hashing.
+	subjectOf := map[digest.Digest]digest.Digest{}
+	for _, entry := range entries {
+		if entry.ArtifactType != sign.BundleMediaType {
+			continue
+		}
+		subject, known := subjectOf[entry.Digest]
+		if !known {
+			subject = entries[0].Digest
+			manifest, err := oci.Artifact{Descriptor: entry, Store: s.layout.Store}.ReadManifest(ctx)
+			if err == nil && manifest.Subject != nil {
+				subject = manifest.Subject.Digest
+			}
+			subjectOf[entry.Digest] = subject
+		}
+		bundlesOf[subject] = append(bundlesOf[subject], entry)
+	}
+	return bundlesOf
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// markers is the repository with one tag for each blueprint under a prefix.
-const markers = "bundles"
+// markerRepository has one tag for each blueprint under a prefix. It also holds
+// the prefix's lock and the import notes, whose tags start with an underscore.
+const markerRepository = "bundles"
 
 // Layout says where a blueprint's releases and their content are in a registry.
 // Get one from [FindLayout] or [Release.Layout], which know whether it is flat.
@@ -27,20 +28,21 @@ type Layout struct {
 // flatSeparator stands for a slash in a flat layout.
 const flatSeparator = "__"
 
-// repository turns a nested path into a flat one.
+// repository is the repository at a path below the prefix. A flat layout joins the path into one segment.
 func (l Layout) repository(segments ...string) oci.Reference {
 	nested := strings.Join(segments, "/")
 	if !l.Flat {
 		return l.Prefix.Repository(nested)
 	}
 	flat := strings.ReplaceAll(nested, "/", flatSeparator)
-	if strings.Contains(nested, flatSeparator) { // or a/b__c would meet a/b/c
+	if strings.Contains(nested, flatSeparator) { // otherwise a/b__c and a/b/c would get the same name
 		flat += "--" + digest.FromString(nested).Encoded()[:8]
 	}
 	return l.Prefix.Repository(flat)
 }
 
-// chart is flattened with dots, since Flux takes no underscore in the name of a HelmChart's chart.
+// chart is a chart's repository. A flat layout joins its path with dots, because
+// Flux takes no underscore in the chart name of a HelmChart.
 func (l Layout) chart(name string) oci.Reference {
 	if l.Flat {
 		return l.Prefix.Repository(l.Name + ".charts." + name)
@@ -60,8 +62,8 @@ func (l Layout) Release(version string) oci.Reference {
 	return l.Prefix.Repository(l.Name).WithTag(versionTag(version))
 }
 
-// Charts is what stands before the last segment of every chart's repository,
-// and so serves as a Helm repository.
+// Charts is the path that all the charts' repositories are directly under. It
+// serves as the URL of an OCI Helm repository.
 func (l Layout) Charts() oci.Prefix {
 	return LayoutOf(l.chart("any")).Prefix
 }
@@ -69,7 +71,8 @@ func (l Layout) Charts() oci.Prefix {
 // Chart is the chart's repository, with its version tag and its digest.
 func (l Layout) Chart(chart Chart) oci.Reference {
 	ref := l.chart(strings.ToLower(chart.Name))
-	ref.Tag, ref.Digest = versionTag(chart.Version), chart.Digest
+	ref.Tag = versionTag(chart.Version)
+	ref.Digest = chart.Digest
 	return ref
 }
 
@@ -83,15 +86,17 @@ func (l Layout) Source(source Source) oci.Reference {
 // Image is the image's repository, with its tag if it has one, and its digest.
 func (l Layout) Image(image Image) oci.Reference {
 	ref := l.repository(oci.Prefix{}.Mirror(image.Ref).Repository)
-	ref.Tag, ref.Digest = image.Ref.Tag, image.Digest
+	ref.Tag = image.Ref.Tag
+	ref.Digest = image.Digest
 	return ref
 }
 
-func (l Layout) marker() oci.Reference { return l.Prefix.Repository(markers).WithTag(l.Name) }
+// marker is the tag that lists the blueprint under its prefix.
+func (l Layout) marker() oci.Reference { return l.Prefix.Repository(markerRepository).WithTag(l.Name) }
 
-// ExactVersion is a version that only this content has, and that no range picks
-// for a stable one. It is a prerelease because source-controller can't verify a
-// HelmChart whose version has build metadata.
+// ExactVersion is a version that only this content of the chart has, such as
+// "1.2.3-bundle-0a1b2c3d". It is a prerelease, so no version range picks it by accident.
+// Build metadata would not do: source-controller can't verify a HelmChart that has any.
 func (c Chart) ExactVersion() string {
 	core := "0.0.0"
 	if version, err := semver.NewVersion(c.Version); err == nil {
@@ -101,6 +106,7 @@ func (c Chart) ExactVersion() string {
 	return fmt.Sprintf("%s-bundle-%.8s", core, hex)
 }
 
+// versionTag writes a version as Helm does in a tag, which can't hold a "+".
 func versionTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
 
 // tagVersion is the reverse of versionTag.
@@ -108,12 +114,14 @@ func tagVersion(tag string) (*semver.Version, error) {
 	return semver.StrictNewVersion(strings.ReplaceAll(tag, "_", "+"))
 }
 
-// keepTag shields content from moved tags and from a registry's clean-up.
+// keepTag is the tag that every part gets. With it, the part stays tagged when its
+// other tags move, so that a registry's clean-up does not take it.
 func keepTag(sum digest.Digest) string { return "bundle-" + sum.Encoded() }
 
-func signatureTag(subject digest.Digest) string {
-	return subject.Algorithm().String() + "-" + subject.Encoded() + ".sig"
+func isKeepTag(tag string) bool {
+	hex, ok := strings.CutPrefix(tag, "bundle-")
+	return ok && digest.SHA256.Validate(hex) == nil
 }
 
-// claimPrefix begins the tags that hold one writer's signatures of a subject.
-func claimPrefix(subject digest.Digest) string { return signatureTag(subject) + "-" }
+// isCosignTag is true of the tags under which signatures, attestations and referrers are kept.
+func isCosignTag(tag string) bool { return strings.HasPrefix(tag, "sha256-") }

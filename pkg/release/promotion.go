@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,17 +10,19 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/registrylock"
+	"github.com/bundle/bundle/internal/sigset"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/sign"
 )
 
-// Promotion is the artifact under a channel's tag, which a site signs for itself.
+// Promotion is the artifact under a channel's tag, which a site signs with its own key.
 type Promotion struct {
 	// Digest is the manifest's. [Layout.Promote] ignores it.
 	Digest digest.Digest
 	// Number, unless it is 0, becomes a tag for [Layout.LatestPromotion]. [OpenPromotion] leaves it 0.
 	Number int64
-	// Releases are those that pruning must leave.
+	// Releases are those that the promotion needs, and that prune must therefore keep.
 	Releases []digest.Digest
 	// Config is JSON, and Layer the tar.gz that Flux applies.
 	Config, Layer []byte
@@ -28,104 +31,192 @@ type Promotion struct {
 // OpenPromotion reads the promotion at ref, if one of the keys signed it. It
 // fails with [oci.ErrNotFound] where there is none.
 func OpenPromotion(ctx context.Context, client *oci.Client, ref oci.Reference, keys sign.PublicKeys) (*Promotion, error) {
-	site := registryShelf{client: client, ref: ref}
-	root, err := site.root(ctx)
+	root, err := registryStore{client: client, ref: ref}.resolve(ctx)
 	if err != nil {
-		return nil, unverified(err)
+		return nil, markUnverified(err)
 	}
-	var checked opened
-	if checked.verify(ctx, site, keys, []*part{promotionPart(root, ref)}); len(checked.unsigned) > 0 {
-		if isWrong(checked.unsigned[0]) {
-			return nil, fmt.Errorf("%w: the channel %s points at %.19s, which the site's key did not sign", ErrUnverified, ref, root.Descriptor.Digest)
-		}
-		return nil, checked.unsigned[0]
+	sum := root.Descriptor.Digest
+	existing, err := sigset.Find(ctx, sigset.InRegistry(client, ref), sum, nil)
+	if err != nil {
+		return nil, fmt.Errorf("channel %s: %w", ref, err)
 	}
-	p := &Promotion{Digest: root.Descriptor.Digest}
-	if p.Releases, err = neededBy(ctx, root); err != nil {
+	if !sigset.AnyVerified(ctx, existing.Signatures, keys, sum) {
+		return nil, fmt.Errorf("%w: the channel %s points at %.19s, which the site's key did not sign", ErrUnverified, ref, sum)
+	}
+	p := &Promotion{Digest: sum}
+	if p.Releases, err = releasesOf(ctx, root); err != nil {
 		return nil, fmt.Errorf("%w: %s is no promotion: %w", ErrUnverified, ref, err)
 	}
-	if p.Config, _, err = readRoot(ctx, root); err == nil {
+	p.Config, _, err = readRoot(ctx, root)
+	if err == nil {
 		p.Layer, err = readLayer(ctx, root, LayerMediaType)
 	}
 	if err != nil {
-		return nil, unverified(fmt.Errorf("%s: %w", ref, err))
+		return nil, markUnverified(fmt.Errorf("%s: %w", ref, err))
 	}
 	return p, nil
 }
 
-func promotionPart(root oci.Artifact, ref oci.Reference) *part {
-	place := ref.WithTag("")
-	place.Digest = root.Descriptor.Digest
-	return &part{Artifact: root, name: "channel " + ref.String(), place: func(Layout) oci.Reference { return place }}
+// Promote signs a promotion in both of cosign's formats, and then moves a
+// channel's tag to it, under the prefix's lock. It fails if the tag no longer
+// points at replaces, or if a release that the promotion needs has been pruned.
+// An empty replaces stands for whatever the tag points at when Promote starts.
+func (l Layout) Promote(ctx context.Context, client *oci.Client, channel, tag string, promotion Promotion, replaces digest.Digest, signer *sign.Signer) (Published, error) {
+	p, err := newPromoter(client.ForWriting(), l, channel, tag, promotion, signer)
+	if err != nil {
+		return Published{}, err
+	}
+	goal := p.tag
+	goal.Digest = p.artifact.Descriptor.Digest
+	current, err := digestAt(ctx, p.client, p.tag)
+	if err != nil {
+		return Published{}, err
+	}
+	if current == goal.Digest {
+		// The channel protects its releases already. This only restores what may have been lost.
+		err = p.upload(ctx)
+	} else {
+		request := registrylock.Request{Command: promoteCommand, Group: goal.Digest, Goal: goal}
+		err = newLocker(client, l.Prefix).Do(ctx, request, func(ctx context.Context, _ registrylock.Snapshot) error {
+			return p.replace(ctx, cmp.Or(replaces, current))
+		})
+	}
+	return Published{Ref: goal, Changed: p.changed}, err
 }
 
-// Promote signs a promotion in both of cosign's formats, and then moves a
-// channel's tag to it. Unless replaces is empty, the tag must still be at that.
-func (l Layout) Promote(ctx context.Context, client *oci.Client, channel, tag string, promotion Promotion, replaces digest.Digest, signer *sign.Signer) (Published, error) {
+// promoter is one run of [Layout.Promote].
+type promoter struct {
+	client    *oci.Client
+	layout    Layout
+	channel   string
+	tag       oci.Reference
+	promotion Promotion
+	// artifact is the promotion, with its signatures.
+	artifact *part
+	keys     sign.PublicKeys
+	changed  bool
+}
+
+func newPromoter(client *oci.Client, layout Layout, channel, tag string, promotion Promotion, signer *sign.Signer) (*promoter, error) {
 	var releases []string
 	for _, sum := range promotion.Releases {
 		releases = append(releases, sum.String())
 	}
-	root, err := oci.NewArtifact(oci.Blob{MediaType: ConfigMediaType, Data: promotion.Config}, []oci.Blob{{MediaType: LayerMediaType, Data: promotion.Layer}},
+	root, err := oci.NewArtifact(
+		oci.Blob{MediaType: ConfigMediaType, Data: promotion.Config},
+		[]oci.Blob{{MediaType: LayerMediaType, Data: promotion.Layer}},
 		map[string]string{releasesAnnotation: strings.Join(releases, ",")})
 	if err != nil {
-		return Published{}, err
+		return nil, err
 	}
-	ref, sum := l.Channel(channel).WithTag(tag), root.Descriptor.Digest
-	p := &publisher{Release: &Release{keys: sign.PublicKeys{signer.Public()}}, client: client.ForWriting(), layout: l}
-	if err := p.stage(ctx, promotionPart(root, ref), channel, signer); err != nil {
-		return Published{}, err
+	signatures, err := sigset.Sign(signer, root.Descriptor.Digest)
+	if err != nil {
+		return nil, err
 	}
-	current, err := tagged(ctx, p.client, ref)
-	switch {
-	case err != nil, current == sum:
-	case replaces != "" && current != replaces:
-		err = fmt.Errorf("%s has moved meanwhile, so it was left as it is: run this again", ref)
-	default:
-		if promotion.Number != 0 {
-			err = p.put(ctx, ref.WithTag(numberTag(promotion.Number, tag)), root)
-		}
-		if err == nil {
-			err = p.put(ctx, ref, root)
-		}
+	ref := layout.Channel(channel).WithTag(tag)
+	artifact := &part{
+		Artifact: root, name: "channel " + ref.String(), signatures: signatures,
+		repository: func(l Layout) oci.Reference { return l.Channel(channel) },
 	}
-	if errors.Is(err, oci.ErrImmutable) {
-		err = fmt.Errorf("%w\nA channel's tag has to move: allow that in the repository %s", err, ref.Name())
-	}
-	ref.Digest = sum
-	return Published{Ref: ref, Changed: p.changed.Load()}, err
+	return &promoter{
+		client: client, layout: layout, channel: channel, tag: ref,
+		promotion: promotion, artifact: artifact, keys: sign.PublicKeys{signer.Public()},
+	}, nil
 }
 
-// stage writes all of a promotion but its tag.
-func (p *publisher) stage(ctx context.Context, promotion *part, channel string, signer *sign.Signer) (err error) {
-	subject := promotion.place(p.layout)
-	if promotion.signatures, err = signBoth(signer, subject.Digest); err != nil {
+// replace moves the channel's tag from expected to the promotion. It needs the lock.
+func (p *promoter) replace(ctx context.Context, expected digest.Digest) error {
+	current, err := p.client.Resolve(ctx, p.tag)
+	if err != nil && !errors.Is(err, oci.ErrNotFound) {
 		return err
 	}
-	set, err := layOut(promotion.Descriptor, promotion.signatures, nil)
+	if current.Descriptor.Digest == p.artifact.Descriptor.Digest { // the same promotion ran beside this one
+		return nil
+	}
+	if current.Descriptor.Digest != expected {
+		return p.errMoved()
+	}
+	protected, _ := releasesOf(ctx, current) // a tag that is missing or unreadable protects nothing
+	for _, release := range p.promotion.Releases {
+		if slices.Contains(protected, release) {
+			continue
+		}
+		if err := p.checkNotPruned(ctx, release); err != nil {
+			return err
+		}
+	}
+	if err := p.upload(ctx); err != nil {
+		return err
+	}
+	// Other programs take no lock, so look once more just before the write.
+	latest, err := digestAt(ctx, p.client, p.tag)
 	if err != nil {
 		return err
 	}
+	if latest != expected && latest != p.artifact.Descriptor.Digest {
+		return p.errMoved()
+	}
+	return p.moveTag(ctx)
+}
+
+func (p *promoter) errMoved() error {
+	return fmt.Errorf("%s has moved meanwhile, so it was left as it is: run this again", p.tag)
+}
+
+// checkNotPruned looks for a release's signatures, which are the first thing that prune deletes.
+func (p *promoter) checkNotPruned(ctx context.Context, release digest.Digest) error {
+	existing, err := sigset.Find(ctx, sigset.InRegistry(p.client, p.layout.Release("")), release, nil)
+	if err != nil {
+		return fmt.Errorf("release %s: %w", release, err)
+	}
+	if len(existing.Signatures) == 0 {
+		return fmt.Errorf("%w: %.19s of %s has been pruned, so %s was left as it is; import that release again", ErrNoSuchRelease, release, p.layout.Name, p.tag)
+	}
+	return nil
+}
+
+// upload writes all but the channel's tag: the artifact, its signatures, and the marker that lists the channel.
+func (p *promoter) upload(ctx context.Context) error {
 	marker, err := p.layout.newMarker()
 	if err != nil {
 		return err
 	}
-	listed := &tag{at: p.layout.channelMarker(channel), part: &part{Artifact: marker}, rule: ifFree}
-	if err := p.pushBlobs(ctx, slices.Concat(set.items(promotion, subject.WithTag("")), []oci.Item{
-		{Artifact: promotion.Artifact, Name: promotion.name, To: subject.WithTag(keepTag(subject.Digest))},
-		{Artifact: marker, Name: promotion.name, To: listed.at.WithTag("")},
-	})); err != nil {
+	markerTag := p.layout.channelMarker(p.channel)
+	err = push(ctx, p.client, []oci.Item{
+		{Artifact: p.artifact.Artifact, Name: p.artifact.name, To: p.tag.WithTag(keepTag(p.artifact.Descriptor.Digest))},
+		{Artifact: marker, Name: p.artifact.name, To: markerTag.WithTag("")},
+	}, oci.PushOptions{})
+	if err != nil {
 		return err
 	}
-	signatures := &merge{publisher: p, part: promotion, subject: subject}
-	if err := signatures.look(ctx); err != nil {
-		return promotion.fault(err)
-	}
-	if err := signatures.run(ctx); err != nil {
-		return promotion.fault(err)
-	}
-	if listed.found, err = tagged(ctx, p.client, listed.at); err != nil {
+	signed, err := p.artifact.publishSignatures(ctx, p.client, p.layout, p.keys)
+	if err != nil {
 		return err
 	}
-	return p.writeTag(ctx, listed)
+	p.changed = p.changed || signed
+
+	listed, err := digestAt(ctx, p.client, markerTag)
+	if err != nil || listed != "" {
+		return err
+	}
+	p.changed = true
+	return p.client.Put(ctx, markerTag, marker)
+}
+
+func (p *promoter) moveTag(ctx context.Context) error {
+	tags := []oci.Reference{p.tag}
+	if p.promotion.Number != 0 {
+		tags = []oci.Reference{p.tag.WithTag(numberTag(p.promotion.Number, p.tag.Tag)), p.tag}
+	}
+	for _, tag := range tags {
+		err := p.client.Put(ctx, tag, p.artifact.Artifact)
+		if errors.Is(err, oci.ErrImmutable) {
+			return fmt.Errorf("%w\nA channel's tag has to move: allow that in the repository %s", err, p.tag.Name())
+		}
+		if err != nil {
+			return err
+		}
+		p.changed = true
+	}
+	return nil
 }

@@ -4,203 +4,162 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/registrylock"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// ErrNoSuchRelease marks a name, a version or a digest of which a registry has no release.
-var ErrNoSuchRelease = errors.New("no such release")
+// Pruning deletes a blueprint's old releases from a registry, with the images,
+// charts and sources that no other release uses. It has two steps.
+//
+// [PlanPrune] only reads, and returns the plan as data. It
+//
+//  1. reads every release under the prefix, since blueprints share images (this file);
+//  2. decides which of the blueprint's releases stay (prune_keep.go);
+//  3. lists the manifests that only the others need (prune_deletions.go).
+//
+// [PrunePlan.Run] takes the prefix's lock and deletes those manifests (prune_run.go).
 
 // PruneOptions say which releases stay, besides those that a channel points at.
 type PruneOptions struct {
 	// Keep is how many of the highest versions stay.
 	Keep int
-	// Protect holds versions and digests.
+	// Protect names further releases that stay, by version or by digest.
 	Protect []string
-	// Running holds the digests of the releases, charts and sources that clusters run.
+	// Running holds the digests of the releases, charts and sources that Flux uses in a cluster.
 	Running []digest.Digest
+	// RunningImages are the images that a cluster's Pods and workloads use.
+	RunningImages []RunningImage
+	// DropUnfinished deletes unfinished imports even if their versions are among the highest.
+	DropUnfinished bool
 }
 
-// Pruning is what [PlanPrune] found. Nothing is deleted before [Pruning.Run].
-type Pruning struct {
-	// Releases are all of the blueprint's, the newest first.
-	Releases []Verdict `json:"releases"`
-	// Manifests are those to delete.
+// RunningImage is an image that something in a cluster uses.
+type RunningImage struct {
+	// Ref is the image's upstream name or its name in the site's registry.
+	// If it has a digest, then only the digest counts.
+	Ref oci.Reference
+	// User names the Pod or the workload, for messages.
+	User string
+}
+
+// PrunePlan is what [PlanPrune] has decided. Nothing is deleted before [PrunePlan.Run].
+type PrunePlan struct {
+	// Releases are all of the blueprint's releases, the highest version first.
+	Releases []PruneDecision `json:"releases"`
+	// Manifests are the manifests to delete.
 	Manifests []oci.Reference `json:"manifests"`
-	// Left says what only deleted releases name, and why it stays all the same.
+	// Left describes the parts that no finished release will need, and why each stays all the same.
 	Left []string `json:"left"`
 
-	client *oci.Client
-	// stages run one after the other. A release loses its signatures first, so
-	// that no one installs what is half gone, and its record last, so that an
-	// interrupted run can be finished.
-	stages [3][]removal
+	deletions deletions
+	// obsoleteNotes are the tags of import notes that are of no more use.
+	obsoleteNotes []string
+
+	// Run needs the rest to tell whether the plan is out of date, and to make it again.
+	client    *oci.Client
+	blueprint oci.Reference
+	opts      PruneOptions
+	locker    *registrylock.Locker
+	locks     registrylock.Snapshot
 }
 
-// Verdict is the fate of one release.
-type Verdict struct {
+// PruneDecision says whether one release is deleted.
+type PruneDecision struct {
 	ID
 	Delete bool `json:"delete"`
-	// Reason says why it stays.
+	// Reason says why the release stays. It is empty if Delete is set.
 	Reason string `json:"reason,omitempty"`
 }
 
-// PlanPrune works out what to delete of the blueprint at PREFIX/name: its old
-// releases, and what no other release under the prefix uses.
-func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts PruneOptions) (*Pruning, error) {
-	client = client.ForWriting()
-	named := LayoutOf(blueprint)
-	found, err := survey(ctx, client, named.Prefix, named.Name)
+// PlanPrune works out what to delete of the blueprint at PREFIX/name. It writes nothing.
+func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts PruneOptions) (*PrunePlan, error) {
+	plan := &PrunePlan{client: client.ForWriting(), blueprint: blueprint, opts: opts, locker: newLocker(client, LayoutOf(blueprint).Prefix)}
+	locks, err := readLocks(ctx, plan.locker)
 	if err != nil {
 		return nil, err
 	}
-	if len(found.damaged) > 0 {
-		return nil, fmt.Errorf("%w\nNothing is deleted while it is unknown what a release uses; `bundle import --repair` mends one", errors.Join(found.damaged...))
+	if plan.locks, err = plan.locker.CheckGoals(ctx, locks); err != nil {
+		return nil, err
 	}
-	p := &pruner{Pruning: Pruning{client: client, Left: []string{}}, used: map[oci.Reference]*part{}, wanted: map[oci.Reference]tagRule{}}
-	var own []*shelved
-	for _, r := range found.releases {
-		if r.record.Name == named.Name {
-			own = append(own, r)
-		} else {
-			p.keep(r)
-		}
+	found, err := readForPrune(ctx, plan.client, blueprint)
+	if err != nil {
+		return nil, err
 	}
-	if len(own) == 0 {
+	if len(found.own) == 0 {
 		return nil, fmt.Errorf("%w at %s; name a blueprint as PREFIX/NAME", ErrNoSuchRelease, blueprint)
 	}
-	old, err := p.judge(ctx, own, opts)
-	if err == nil {
-		err = p.sweep(ctx, old)
+	if err := checkProtected(found.own, opts.Protect); err != nil {
+		return nil, err
 	}
-	return &p.Pruning, err
+	if err := plan.decide(ctx, found, keepByRule(found, opts)); err != nil {
+		return nil, err
+	}
+	return plan, nil
 }
 
-type pruner struct {
-	Pruning
-	// used has the parts of the releases that stay, and wanted their tags.
-	used   map[oci.Reference]*part
-	wanted map[oci.Reference]tagRule
-	// tags has what each tag points at, for each repository that may lose something.
-	tags map[oci.Reference]map[string]oci.Artifact
-}
-
-func (p *pruner) keep(r *shelved) {
-	for _, part := range r.parts {
-		p.used[part.pinned(r.layout)] = part
-	}
-	for _, t := range r.tags(r.layout) {
-		p.wanted[t.at] = max(p.wanted[t.at], t.rule)
-	}
-}
-
-// judge returns the releases to delete.
-func (p *pruner) judge(ctx context.Context, own []*shelved, opts PruneOptions) (old []*shelved, err error) {
-	channels, err := followed(ctx, p.client, own[0].layout)
+// decide fills in the plan. kept starts with the releases that stay whatever their parts are used for.
+func (plan *PrunePlan) decide(ctx context.Context, found prefixState, kept *keepSet) error {
+	manifests, err := readManifestIndex(ctx, plan.client, kept.without(found.own), found.all())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, name := range opts.Protect {
-		if !slices.ContainsFunc(own, func(r *shelved) bool { return r.isCalled(name) }) {
-			return nil, fmt.Errorf("%w of %s to protect: %s", ErrNoSuchRelease, own[0].record.Name, name)
-		}
+	kept.addStillPulled(found.own, manifests, plan.opts)
+
+	plan.Releases = []PruneDecision{}
+	for _, r := range found.own {
+		plan.Releases = append(plan.Releases, PruneDecision{ID: r.id(), Delete: !kept.has(r), Reason: kept.reasons[r]})
 	}
-	reasons, repositories, newer := make([]string, len(own)), map[oci.Reference]bool{}, 0
-	for i, r := range own {
-		foreign := slices.IndexFunc(r.names, func(tag string) bool { return tag != versionTag(r.record.Version) && tag != keepTag(r.Digest()) })
-		replaced := slices.ContainsFunc(own, func(other *shelved) bool { return other.hasVersionTag() && other.record.Version == r.record.Version })
-		switch {
-		case newer < opts.Keep && r.hasVersionTag():
-			newer, reasons[i] = newer+1, fmt.Sprintf("among the newest %d", opts.Keep)
-		case newer < opts.Keep && !replaced:
-			reasons[i] = "its import has not ended"
-		case slices.ContainsFunc(opts.Protect, r.isCalled):
-			reasons[i] = "protected"
-		case channels[r.Digest()] != "":
-			reasons[i] = "the channel " + channels[r.Digest()] + " points at it"
-		case slices.Contains(opts.Running, r.Digest()):
-			reasons[i] = "the cluster runs it"
-		case foreign >= 0:
-			reasons[i] = "someone tagged it " + r.names[foreign]
-		default:
-			for _, part := range r.parts {
-				repositories[part.place(r.layout).WithTag("")] = true
-			}
-			continue
-		}
-		p.keep(r)
-	}
-	if err := p.readTags(ctx, slices.Collect(maps.Keys(repositories))); err != nil {
-		return nil, err
-	}
-	// A release that stays has tags of its own, which may keep one that was judged before it.
-	for again := true; again; {
-		again = false
-		for i, r := range own {
-			if reasons[i] != "" {
-				continue
-			}
-			if reasons[i] = p.stillPulled(r, opts.Running); reasons[i] != "" {
-				p.keep(r)
-				again = true
-			}
-		}
-	}
-	for i, r := range own {
-		if reasons[i] == "" {
-			old = append(old, r)
-		}
-		p.Releases = append(p.Releases, Verdict{ID: r.held(), Delete: reasons[i] == "", Reason: reasons[i]})
-	}
-	return old, nil
+	plan.deletions, plan.Left = listDeletions(kept.without(found.own), kept, manifests)
+	plan.Left = append(plan.Left, describeUnfinished(found, kept)...)
+	plan.Manifests = plan.deletions.manifests()
+	plan.obsoleteNotes = found.obsoleteNotes
+	return nil
 }
 
-func (s *shelved) isCalled(name string) bool {
-	return name == s.Digest().String() || versionTag(strings.TrimPrefix(name, "v")) == versionTag(strings.TrimPrefix(s.record.Version, "v"))
+// prefixState is what prune has read of a prefix. Unfinished imports count as releases.
+type prefixState struct {
+	// own are the releases of the blueprint that is pruned, the highest version first.
+	own []*storedRelease
+	// others are the releases of all other blueprints.
+	others []*storedRelease
+	// channels gives, for each release that one of the blueprint's channels needs, that channel's name.
+	channels      map[digest.Digest]string
+	obsoleteNotes []string
 }
 
-func (p *pruner) readTags(ctx context.Context, repositories []oci.Reference) error {
-	tags, err := gather(ctx, repositories, func(ctx context.Context, repository oci.Reference) (map[string]oci.Artifact, error) {
-		return resolveTags(ctx, p.client, repository, func(string) bool { return false })
-	})
-	p.tags = map[oci.Reference]map[string]oci.Artifact{}
-	for i, repository := range repositories {
-		p.tags[repository] = tags[i]
-	}
-	return err
+func (s prefixState) all() []*storedRelease {
+	return append(append([]*storedRelease{}, s.own...), s.others...)
 }
 
-// stillPulled says why a release must stay for a part that no other holds, if it must.
-func (p *pruner) stillPulled(r *shelved, running []digest.Digest) string {
-	for _, part := range r.parts {
-		at := part.pinned(r.layout)
-		if p.used[at] != nil {
-			continue
-		}
-		if slices.Contains(running, at.Digest) {
-			return "the cluster runs its " + part.name
-		}
-		for _, tag := range p.tagsOf(at) {
-			if p.wanted[at.WithTag(tag)] == pulledByTag {
-				return fmt.Sprintf("nodes still get its %s under the tag %s, until --move-tags", part.name, tag)
-			}
-		}
+func readForPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference) (prefixState, error) {
+	named := LayoutOf(blueprint)
+	found, err := readPrefix(ctx, client, named.Prefix, named.Name)
+	if err != nil {
+		return prefixState{}, err
 	}
-	return ""
-}
+	if len(found.damaged) > 0 {
+		return prefixState{}, fmt.Errorf("%w\nNothing is deleted while it is unknown what a release uses; `bundle import --repair` mends one", errors.Join(found.damaged...))
+	}
+	unfinished, obsoleteNotes, err := readUnfinishedImports(ctx, client, named.Prefix, found.releases)
+	if err != nil {
+		return prefixState{}, err
+	}
+	found.add(storedReleases{releases: unfinished})
+	found.sort()
 
-// tagsOf lists the tags that point at a manifest.
-func (p *pruner) tagsOf(at oci.Reference) (tags []string) {
-	for tag, artifact := range p.tags[at.WithTag("")] {
-		if artifact.Descriptor.Digest == at.Digest {
-			tags = append(tags, tag)
+	state := prefixState{obsoleteNotes: obsoleteNotes}
+	for _, r := range found.releases {
+		if r.record.Name == named.Name {
+			state.own = append(state.own, r)
+		} else {
+			state.others = append(state.others, r)
 		}
 	}
-	slices.Sort(tags)
-	return tags
+	if len(state.own) > 0 {
+		state.channels, err = readChannels(ctx, client, state.own[0].layout)
+	}
+	return state, err
 }

@@ -40,12 +40,12 @@ func newHistory(t *testing.T, newSite func(testing.TB, lab.RegistryOptions) *lab
 	return h
 }
 
-func (h *history) plan(opts release.PruneOptions) (*release.Pruning, error) {
+func (h *history) plan(opts release.PruneOptions) (*release.PrunePlan, error) {
 	return release.PlanPrune(h.t.Context(), h.client, prefixOf(h.site).Repository("shop"), opts)
 }
 
 // prune checks that exactly these versions go, and that all others stay whole.
-func (h *history) prune(opts release.PruneOptions, gone ...string) *release.Pruning {
+func (h *history) prune(opts release.PruneOptions, gone ...string) *release.PrunePlan {
 	h.t.Helper()
 	h.site.ResetRequests()
 	pruning := must(h.plan(opts))

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bundle/bundle/internal/registrylock"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -19,9 +20,9 @@ import (
 type PublishOptions struct {
 	// Overwrite replaces other content under the release's version.
 	Overwrite bool
-	// MoveTags points image tags that have other content at this release's.
+	// MoveTags points image tags that have other content at this release's images.
 	MoveTags bool
-	// Flat asks for a flat [Layout]. Later releases of the blueprint follow it unasked.
+	// Flat asks for a flat [Layout]. Later releases of the blueprint get it without asking.
 	Flat bool
 	// Repair reads all that the registry claims to have, and replaces what is lost or damaged.
 	Repair   bool
@@ -36,117 +37,118 @@ type Published struct {
 	Changed bool `json:"changed"`
 	// Uploaded is the size of the blobs that the registry lacked.
 	Uploaded int64 `json:"uploaded"`
-	// TagConflicts were left as they are.
+	// TagConflicts are the image tags that lead to other content, and were left as they are.
 	TagConflicts []TagConflict `json:"tagConflicts"`
-	// MovedTags are the conflicts that MoveTags settled.
+	// MovedTags are the image tags that led to other content, and that MoveTags has moved.
 	MovedTags []TagConflict `json:"movedTags"`
-	// PartlySigned names what lacks a signature in one of the two formats,
+	// PartlySigned names the parts that lack a signature in one of the two formats,
 	// because the registry's tags are immutable. Flux finds a trusted one all the same.
 	PartlySigned []string `json:"partlySigned,omitempty"`
-	// Unlisted names the upstream evidence that has arrived, and that clients
-	// won't find, because an immutable tag holds an earlier set.
+	// Unlisted names the upstream evidence that was uploaded but that cosign won't
+	// find, because an immutable tag holds an earlier list.
 	Unlisted []string `json:"unlisted,omitempty"`
 }
 
-// Publish puts the release in the registry layout under prefix: first the
-// content, then signatures and tags, and the version last. It writes only what
-// is missing, so it also finishes a run that was interrupted.
+// Publish puts the release in a registry, under prefix. It writes only what is
+// missing, so it also finishes a run that was interrupted. It has two phases:
+//
+//  1. Upload the content. This may take hours, and holds no lock.
+//  2. Under the prefix's lock, write the signatures and tags, and the version's tag last.
+//
+// A prune that runs during the first phase may delete content that was found in
+// place. The lock's tags show whether one has run, and if so the second phase
+// starts by checking the content again.
 func Publish(ctx context.Context, r *Release, client *oci.Client, prefix oci.Prefix, opts PublishOptions) (Published, error) {
-	p := &publisher{Release: r, client: client.ForWriting(), layout: Layout{Prefix: prefix, Name: r.record.Name}, opts: opts}
-	published, err := p.publish(ctx)
-	return published, unverified(err)
+	p := &publisher{
+		Release: r, opts: opts,
+		client: client.ForWriting(), locker: newLocker(client, prefix),
+		layout: Layout{Prefix: prefix, Name: r.record.Name},
+	}
+	if err := p.publish(ctx); err != nil {
+		return Published{}, markUnverified(err)
+	}
+	return p.result(), nil
 }
 
+// publisher is one run of [Publish].
 type publisher struct {
 	*Release
-	client   *oci.Client
-	layout   Layout
-	opts     PublishOptions
+	opts   PublishOptions
+	client *oci.Client
+	locker *registrylock.Locker
+	layout Layout
+
+	// graph is the content to upload. The next fields are what to write once it is there.
+	graph      *oci.Graph
+	tags       []*wantedTag
+	markerTag  *wantedTag
+	signatures []*signatureWrite
+	evidence   []*evidenceSet
+
+	// version is the digest under the version's tag when it was last read, or "".
+	version digest.Digest
+	// tagsReadAt is when the registry's tags were last read. It is zero if they could not be.
+	tagsReadAt time.Time
+	// locks is a snapshot from before the content was last checked and the tags were last read.
+	locks registrylock.Snapshot
+
 	changed  atomic.Bool
-	evidence []*evidenceSet
+	uploaded atomic.Int64
 }
 
-// surveyLife is how long what was read of the site's tags may be acted upon.
-const surveyLife = 2 * time.Second
+const (
+	// maxTagAge is how long tags that were read may be relied on. Other programs,
+	// such as cosign, change tags without taking the lock.
+	maxTagAge = 2 * time.Second
+	// maxRounds is how many prunes in a row may make an import check its content again.
+	maxRounds = 5
+)
 
-func (p *publisher) publish(ctx context.Context) (Published, error) {
-	if err := p.chooseLayout(ctx); err != nil {
-		return Published{}, err
+func (p *publisher) publish(ctx context.Context) error {
+	if err := p.readRegistry(ctx); err != nil {
+		return err
 	}
-	marker, err := p.layout.newMarker()
-	if err != nil {
-		return Published{}, err
+	if err := p.plan(ctx); err != nil {
+		return err
 	}
-	graph, err := p.plan(ctx, marker)
-	if err != nil {
-		return Published{}, err
-	}
-	if p.evidence, err = p.evidenceSets(p.layout, graph); err != nil {
-		return Published{}, err
-	}
-	graph, filled, err := p.fillGaps(ctx, graph)
-	if err != nil {
-		return Published{}, p.suggestFlat(err)
-	}
-	root, merges := p.parts[0], p.merges()
-	tags := append(p.tags(p.layout),
-		&tag{at: p.layout.Release("").WithTag(keepTag(p.Digest())), part: root, rule: ownName},
-		&tag{at: p.layout.marker(), part: &part{Artifact: marker, name: root.name}, rule: ifFree})
-
-	// A short transfer hides the survey's round trips. A long one outlasts its answers.
-	var early errgroup.Group
-	began := time.Now()
-	early.Go(func() error { return p.survey(ctx, tags, merges) })
-	pushed, err := p.client.Push(ctx, graph, oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair})
-	surveyErr := early.Wait()
-	if err != nil {
-		return Published{}, p.suggestFlat(err)
-	}
-	if surveyErr != nil || time.Since(began) > surveyLife || p.opts.Repair {
-		if err := p.survey(ctx, tags, merges); err != nil {
-			return Published{}, err
+	uploadErr := p.uploadWhileReadingTags(ctx)
+	if uploadErr != nil {
+		// A prune may be the cause, and then the upload is worth repeating under the lock.
+		if pruned, err := p.prunedMeanwhile(ctx); err != nil || !pruned {
+			return uploadErr
 		}
 	}
-	current, err := p.name(ctx, tags, merges)
-	if err != nil {
-		return Published{}, err
-	}
-	result := Published{Ref: p.layout.Release(p.record.Version), Uploaded: filled + pushed.Bytes, TagConflicts: []TagConflict{}, MovedTags: []TagConflict{}}
-	if current != p.Digest() {
-		if err := p.put(ctx, result.Ref, root.Artifact); err != nil {
-			return Published{}, oci.Fault{Item: root.name, Err: err}
+	needsLock := uploadErr != nil || p.hasTagsToWrite(ctx)
+	for range maxRounds {
+		if needsLock {
+			if err := p.finishUnderLock(ctx, uploadErr != nil); err != nil {
+				return err
+			}
 		}
-	}
-
-	result.Ref.Digest, result.Changed = p.Digest(), p.changed.Load() || pushed.Writes > 0
-	for _, m := range merges {
-		if m.tagFixed != nil || m.bundlesFixed != nil {
-			result.PartlySigned = append(result.PartlySigned, m.part.name)
+		// The version's tag ends this run's lock. Where another import of the same
+		// release wrote that tag first, a prune may have started before this run was done.
+		pruned, err := p.prunedMeanwhile(ctx)
+		if err != nil || !pruned {
+			return err
 		}
+		needsLock = true
 	}
-	for _, s := range p.evidence {
-		if s.fixed != nil && !slices.Contains(result.Unlisted, s.first.name) {
-			result.Unlisted = append(result.Unlisted, s.first.name)
-		}
-	}
-	for _, t := range tags {
-		switch {
-		case t.rule != pulledByTag || t.found == "" || t.found == t.part.Descriptor.Digest:
-		case p.opts.MoveTags:
-			result.MovedTags = append(result.MovedTags, t.conflict())
-		default:
-			result.TagConflicts = append(result.TagConflicts, t.conflict())
-		}
-	}
-	return result, nil
+	return fmt.Errorf("`bundle prune` kept running on %s, so %s may not be whole; run this command again", p.layout.Prefix, p.id())
 }
 
-// chooseLayout also refuses a version that is taken, before the first write.
-func (p *publisher) chooseLayout(ctx context.Context) error {
-	var version errgroup.Group
-	version.Go(func() error { _, err := p.checkVersion(ctx); return err })
-	found, marked, err := findLayout(ctx, p.client, p.layout.Prefix, p.layout.Name)
-	if err = cmp.Or(version.Wait(), err); err != nil {
+// readRegistry learns the layout and the state of the lock, and refuses a version that is taken. It writes nothing.
+func (p *publisher) readRegistry(ctx context.Context) error {
+	var version, locks errgroup.Group
+	version.Go(func() error { return p.readVersion(ctx) })
+	locks.Go(func() (err error) {
+		p.locks, err = p.locker.Read(ctx)
+		if errors.Is(err, oci.ErrDenied) { // as some registries answer for a repository that does not exist yet
+			return nil
+		}
+		return err
+	})
+	found, marked, layoutErr := findLayout(ctx, p.client, p.layout.Prefix, p.layout.Name)
+	if err := cmp.Or(version.Wait(), layoutErr, locks.Wait()); err != nil {
 		return err
 	}
 	if marked && p.opts.Flat && !found.Flat {
@@ -156,38 +158,203 @@ func (p *publisher) chooseLayout(ctx context.Context) error {
 	return nil
 }
 
+// readVersion reads the version's tag, and fails if it has other content that may not be replaced.
+func (p *publisher) readVersion(ctx context.Context) error {
+	ref := p.layout.Release(p.record.Version)
+	current, err := digestAt(ctx, p.client, ref)
+	if err != nil {
+		return err
+	}
+	p.version = current
+	isTaken := current != "" && current != p.Digest()
+	if isTaken && !p.opts.Overwrite {
+		return fmt.Errorf("%s: %w (%.19s, and this is %.19s); give the release a new version, or replace it with --overwrite",
+			ref, ErrVersionExists, current, p.Digest())
+	}
+	return nil
+}
+
+// plan reads every manifest of the release, and lists what the registry must end up with.
+func (p *publisher) plan(ctx context.Context) error {
+	marker, err := p.layout.newMarker()
+	if err != nil {
+		return err
+	}
+	var items []oci.Item
+	for _, part := range p.parts {
+		repository := part.repository(p.layout)
+		item := oci.Item{Artifact: part.Artifact, Name: part.name, To: repository}
+		// An item without a tag has only its blobs uploaded. That holds the release's own manifest back until all else is there.
+		if part != p.root() {
+			item.To.Tag = keepTag(part.Descriptor.Digest)
+		}
+		signatures, err := part.signatureItems(repository)
+		if err != nil {
+			return err
+		}
+		items = append(append(items, item), signatures...)
+	}
+	items = append(items, oci.Item{Artifact: marker, Name: p.root().name, To: p.layout.marker().WithTag("")})
+	if p.graph, err = oci.Walk(ctx, items); err != nil {
+		return err
+	}
+	if p.evidence, err = p.evidenceSets(p.layout, p.graph); err != nil {
+		return err
+	}
+	p.signatures = p.planSignatures()
+	p.markerTag = &wantedTag{ref: p.layout.marker(), part: &part{Artifact: marker, name: p.root().name}, kind: optionalTag}
+	rootTag := &wantedTag{ref: p.layout.Release("").WithTag(keepTag(p.Digest())), part: p.root(), kind: ownedTag}
+	p.tags = append(p.wantedTags(p.layout), rootTag, p.markerTag)
+	return nil
+}
+
+// uploadWhileReadingTags hides the round trips of reading the tags behind the
+// upload. If the reading fails, it is repeated under the lock.
+func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
+	isPublished := p.version == p.Digest()
+	var reading errgroup.Group
+	reading.Go(func() error {
+		if !isPublished {
+			locks, err := p.locker.CheckGoals(ctx, p.locks)
+			if err != nil {
+				return err
+			}
+			p.locks = locks
+		}
+		return p.readTags(ctx)
+	})
+	err := p.upload(ctx, isPublished)
+	_ = reading.Wait()
+	if err == nil && p.opts.Repair { // which may have mended what the tags lead to
+		return p.readTags(ctx)
+	}
+	return err
+}
+
+// upload writes the blobs and manifests that the registry lacks, except the release's
+// own manifest. Unless the release is published already, it also leaves what a later
+// prune must know. That is written beside the blobs, and before the first manifest.
+func (p *publisher) upload(ctx context.Context, isPublished bool) error {
+	located, err := p.locateGaps(ctx)
+	if err != nil {
+		return p.suggestFlat(err)
+	}
+	var forPrune errgroup.Group
+	if !isPublished {
+		forPrune.Go(func() error { return p.writeImportNote(ctx) })
+		forPrune.Go(func() error { return p.markPreexisting(ctx) })
+	}
+	err = p.uploadContent(ctx, located, forPrune.Wait)
+	return p.suggestFlat(cmp.Or(err, forPrune.Wait()))
+}
+
+func (p *publisher) uploadContent(ctx context.Context, located blobLocations, beforeManifests func() error) error {
+	if p.gaps.isStream() {
+		if err := p.uploadStream(ctx, located); err != nil {
+			return err
+		}
+	}
+	// A located blob is in one repository, and may be needed in others.
+	shared, err := p.client.Share(ctx, p.graph, located, oci.PushOptions{Repair: p.opts.Repair})
+	p.count(shared)
+	if err != nil {
+		return err
+	}
+	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: beforeManifests}
+	pushed, err := p.client.Push(ctx, p.graph.Only(located.lacks), opts)
+	p.count(pushed)
+	return err
+}
+
+func (p *publisher) count(pushed oci.Pushed) {
+	p.uploaded.Add(pushed.Bytes)
+	if pushed.Writes > 0 {
+		p.changed.Store(true)
+	}
+}
+
 // suggestFlat explains a refusal by a registry that did answer for the release's own repository.
 func (p *publisher) suggestFlat(err error) error {
-	if !p.layout.Flat && (errors.Is(err, oci.ErrDenied) || errors.Is(err, oci.ErrUnsupported)) {
+	refused := errors.Is(err, oci.ErrDenied) || errors.Is(err, oci.ErrUnsupported)
+	if refused && !p.layout.Flat {
 		return fmt.Errorf("%w\nIf the registry limits the depth of a repository's path, add --flat", err)
 	}
 	return err
 }
 
-// plan reads every manifest.
-func (p *publisher) plan(ctx context.Context, marker oci.Artifact) (*oci.Graph, error) {
-	var items []oci.Item
-	for i, part := range p.parts {
-		repository := part.place(p.layout).WithTag("")
-		item := oci.Item{Artifact: part.Artifact, Name: part.name, To: repository}
-		if i > 0 { // the release's own manifest waits until all is there
-			item.To.Tag = keepTag(part.Descriptor.Digest)
-		}
-		set, err := layOut(part.Descriptor, part.signatures, nil)
-		if err != nil {
-			return nil, err
-		}
-		items = slices.Concat(items, []oci.Item{item}, set.items(part, repository))
-	}
-	items = append(items, oci.Item{Artifact: marker, Name: p.parts[0].name, To: p.layout.marker().WithTag("")})
-	return oci.Walk(ctx, items)
+// prunedMeanwhile reports whether a prune may have deleted something since the content was last checked.
+func (p *publisher) prunedMeanwhile(ctx context.Context) (bool, error) {
+	now, err := readLocks(ctx, p.locker)
+	return slices.Contains(now.ActiveSince(p.locks), pruneCommand), err
 }
 
-func (p *publisher) checkVersion(ctx context.Context) (current digest.Digest, err error) {
-	ref := p.layout.Release(p.record.Version)
-	if current, err = tagged(ctx, p.client, ref); err == nil && current != "" && current != p.Digest() && !p.opts.Overwrite {
-		err = fmt.Errorf("%s: %w (%.19s, and this is %.19s); give the release a new version, or replace it with --overwrite",
-			ref, ErrVersionExists, current, p.Digest())
+// finishUnderLock is the second phase. Whatever another command may have
+// changed since the first phase is read again, and then the tags are written.
+func (p *publisher) finishUnderLock(ctx context.Context, uploadFailed bool) error {
+	request := registrylock.Request{Command: importCommand, Group: lockGroup(p.Release, p.layout)}
+	if p.version != p.Digest() {
+		request.Goal = p.versionRef()
 	}
-	return current, err
+	// After a long upload, reading the tags again overlaps the round trips of taking the lock.
+	var rereading errgroup.Group
+	if time.Since(p.tagsReadAt) > maxTagAge {
+		rereading.Go(func() error { return p.readTags(ctx) })
+	}
+	defer func() { _ = rereading.Wait() }()
+
+	return p.locker.Do(ctx, request, func(ctx context.Context, locks registrylock.Snapshot) error {
+		rereadErr := rereading.Wait()
+		others := locks.ActiveSince(p.locks)
+		if uploadFailed || slices.Contains(others, pruneCommand) {
+			if err := p.upload(ctx, false); err != nil {
+				return fmt.Errorf("%w\n`bundle prune` ran during this upload, and may be the cause; run this command again", err)
+			}
+		}
+		if rereadErr != nil || len(others) > 0 {
+			if err := p.readTags(ctx); err != nil {
+				return err
+			}
+		}
+		if err := p.writeTags(ctx); err != nil {
+			return err
+		}
+		p.locks = locks
+		return nil
+	})
+}
+
+// versionRef has the version's tag and the release's digest.
+func (p *publisher) versionRef() oci.Reference {
+	ref := p.layout.Release(p.record.Version)
+	ref.Digest = p.Digest()
+	return ref
+}
+
+func (p *publisher) result() Published {
+	result := Published{
+		Ref: p.versionRef(), Changed: p.changed.Load(), Uploaded: p.uploaded.Load(),
+		TagConflicts: []TagConflict{}, MovedTags: []TagConflict{},
+	}
+	for _, s := range p.signatures {
+		result.Changed = result.Changed || s.merge.Changed()
+		if s.merge.IsPartial() {
+			result.PartlySigned = append(result.PartlySigned, s.part.name)
+		}
+	}
+	for _, s := range p.evidence {
+		if s.immutable && !slices.Contains(result.Unlisted, s.first.name) {
+			result.Unlisted = append(result.Unlisted, s.first.name)
+		}
+	}
+	for _, t := range p.tags {
+		hadOtherContent := t.current != "" && !t.isInPlace()
+		switch {
+		case t.kind != pulledTag || !hadOtherContent:
+		case p.opts.MoveTags:
+			result.MovedTags = append(result.MovedTags, t.conflict())
+		default:
+			result.TagConflicts = append(result.TagConflicts, t.conflict())
+		}
+	}
+	return result
 }

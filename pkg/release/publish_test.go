@@ -35,13 +35,13 @@ func TestLayoutAtTheSite(t *testing.T) {
 		"shop":                                signed(self, "1.4.0_build.7"),
 		"shop/charts/app":                     signed(chart, "1.0.0", "1.0.0-bundle-"+chart[:8]),
 		"shop/sources/platform":               signed(source),
-		"bundles":                             {"shop"},
+		"bundles":                             {"_import." + self, "shop"},
 		"docker.io/library/redis":             {"8", "bundle-" + record.Images[0].Digest.Encoded()},
 		"registry.example.test_5000/shop/app": {"1.0", "bundle-" + record.Images[1].Digest.Encoded()},
 		"ghcr.io/shop/pinned":                 {"2", "bundle-" + record.Images[2].Digest.Encoded()},
 		"ghcr.io/shop/bare":                   {"bundle-" + record.Images[3].Digest.Encoded()},
 	} {
-		if got := must(w.client.Tags(t.Context(), prefixOf(site).Repository(repository))); !slices.Equal(withoutClaims(got), want) {
+		if got := must(w.client.Tags(t.Context(), prefixOf(site).Repository(repository))); !slices.Equal(withoutVaryingTags(got), want) {
 			t.Errorf("%s has the tags %v, want %v", repository, got, want)
 		}
 	}
@@ -53,8 +53,9 @@ func TestLayoutAtTheSite(t *testing.T) {
 	}
 }
 
-func withoutClaims(tags []string) []string {
-	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return strings.Contains(tag, ".sig-") })
+// withoutVaryingTags drops the signatures' backup tags and the lock's, whose names depend on the key or on chance.
+func withoutVaryingTags(tags []string) []string {
+	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return strings.Contains(tag, ".sig-") || strings.HasPrefix(tag, "_lock.") })
 }
 
 func TestAVersionIsImmutable(t *testing.T) {

@@ -1,10 +1,9 @@
-// Package release defines what a release holds, and seals, opens and
-// publishes one. The only ways to get a [Release] are to sign it and to verify it.
 package release
 
 import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
@@ -13,7 +12,7 @@ import (
 // Format is the version of the record that this build writes and reads.
 const Format = 1
 
-// Flux's own media types, so that stock Flux pulls a release and its sources.
+// A release and its sources have Flux's own media types, so that stock Flux pulls them.
 const (
 	ConfigMediaType = "application/vnd.cncf.flux.config.v1+json"
 	LayerMediaType  = "application/vnd.cncf.flux.content.v1.tar+gzip"
@@ -27,35 +26,40 @@ type Record struct {
 	Version     string   `json:"version"`
 	MultiTenant bool     `json:"multiTenant,omitempty"`
 	Tenants     []Tenant `json:"tenants,omitempty"`
-	// External lists the sources that the site serves itself.
+	// External lists the Flux sources that the site provides itself, and that the release does not carry.
 	External []ObjectRef `json:"external,omitempty"`
 	// Clusters has one nameless entry when the blueprint lists none.
 	Clusters []Cluster `json:"clusters"`
-	// Redirects holds each distinct set once, since a fleet's clusters mostly
-	// share them. [Kustomization.Redirects] is the key.
+	// Redirects holds each distinct list of redirects once, since a fleet's clusters
+	// mostly share them. [Kustomization.Redirects] is the key.
 	Redirects map[string][]Redirect `json:"redirects,omitempty"`
 	Images    []Image               `json:"images"`
 	Charts    []Chart               `json:"charts"`
 	Sources   []Source              `json:"sources"`
-	// IgnoredImages has patterns for what was left out on purpose: the
-	// blueprint's, and the guesses that turned out to be no image.
+	// IgnoredImages has patterns for the images that were left out on purpose. They are the
+	// blueprint's patterns, and the strings that looked like an image's name but were none.
 	IgnoredImages []string `json:"ignoredImages,omitempty"`
-	// Checks are those of the upstreams' own signatures.
+	// Checks lists the upstream signatures that were checked, or waived, when packing.
 	Checks []Check `json:"checks,omitempty"`
 }
 
-// Manifest pins the root of one carried artifact.
+// Manifest pins the top manifest, or index, of an image, chart, source or attachment.
 type Manifest struct {
 	MediaType string        `json:"mediaType"`
 	Digest    digest.Digest `json:"digest"`
 	Size      int64         `json:"size"`
 }
 
+// Descriptor describes the pinned manifest.
+func (m Manifest) Descriptor() ocispec.Descriptor {
+	return ocispec.Descriptor{MediaType: m.MediaType, Digest: m.Digest, Size: m.Size}
+}
+
 // Image is a container image, under the name by which workloads pull it.
 type Image struct {
 	Ref oci.Reference `json:"ref"`
 	Manifest
-	// NarrowedFrom is the upstream's digest, where `platforms` changed it.
+	// NarrowedFrom is the digest of the upstream's index, if the blueprint's `platforms` left some of it out.
 	NarrowedFrom digest.Digest `json:"narrowedFrom,omitempty"`
 	Attachments  []Attachment  `json:"attachments,omitempty"`
 }
@@ -67,8 +71,8 @@ type Chart struct {
 	Manifest
 	// LayerMediaType selects the chart's archive among the manifest's layers.
 	LayerMediaType string `json:"layerMediaType"`
-	// ByVersion says that a HelmChart, which can't name a digest, pulls this
-	// chart by [Chart.ExactVersion].
+	// ByVersion says that Flux pulls this chart through a HelmChart. That can't
+	// name a digest, and so asks for [Chart.ExactVersion].
 	ByVersion   bool         `json:"byVersion,omitempty"`
 	Upstream    Upstream     `json:"upstream,omitzero"`
 	Attachments []Attachment `json:"attachments,omitempty"`
@@ -119,9 +123,9 @@ type Kustomization struct {
 	Name string `json:"name"`
 	// Namespace is empty for the namespace that the site chooses.
 	Namespace string `json:"namespace,omitempty"`
-	// Spec has a sourceRef only if that is external. Otherwise Source stands for it.
+	// Spec has a sourceRef only if it names one of [Record.External]. Otherwise Source says what it builds from.
 	Spec kustomizev1.KustomizationSpec `json:"spec"`
-	// Source is one of the record's sources, or empty for the release's own tree.
+	// Source is the digest of one of the record's sources, or empty for the release's own tree.
 	Source digest.Digest `json:"source,omitempty"`
 	// Keep makes destroy leave it running.
 	Keep bool `json:"keep,omitempty"`

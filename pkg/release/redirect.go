@@ -16,24 +16,25 @@ type Redirect struct {
 	Artifact digest.Digest `json:"artifact,omitempty"`
 	// Namespace is where the object ends up. Only a multi-tenant release has it.
 	Namespace string `json:"namespace,omitempty"`
-	// Children redirect what the object makes in turn.
+	// Children are the redirects of the objects that this object makes in turn.
 	Children []Redirect `json:"children,omitempty"`
-	// Append says that the object has patches or post-renderers of its own,
-	// which those for Children must follow.
+	// Append says that the object has patches or post-renderers of its own, so
+	// that those for Children must be appended to its list.
 	Append bool `json:"append,omitempty"`
-	// Ordered lists the dependsOn entries that build from the same source.
+	// Ordered lists the object's dependsOn entries that build from the same source as
+	// it does. In an upgrade, it must wait until they have applied the new release.
 	Ordered []Dependency `json:"ordered,omitempty"`
-	// DropChecks indexes the object's waits on sources that are removed.
+	// DropChecks has the indexes of the object's health checks that wait for a source which is removed.
 	DropChecks []int `json:"dropChecks,omitempty"`
-	// DropSync removes a FluxInstance's sync, whose place the top-level
-	// Kustomizations take.
+	// DropSync removes a FluxInstance's spec.sync. The release's top-level
+	// Kustomizations take its place.
 	DropSync bool `json:"dropSync,omitempty"`
-	// Steps is a ResourceSet's expansion, less the sources.
+	// Steps holds the objects that a ResourceSet's templates yield, without the sources among them.
 	Steps []Step `json:"steps,omitempty"`
 }
 
-// Step is a group of a ResourceSet's objects. A set with no steps of its own has
-// a single one, with no name.
+// Step is a group of a ResourceSet's objects. A ResourceSet that declares no
+// steps has a single one, with no name.
 type Step struct {
 	Name      string            `json:"name,omitempty"`
 	Timeout   string            `json:"timeout,omitempty"`
@@ -59,8 +60,8 @@ const (
 	UseDistribution Action = "distribution"
 )
 
-// Target names an object as a patch meets it: before the last namespace,
-// name prefix and variable substitution.
+// Target names an object as it is called when a patch is applied to it. That is
+// before the Kustomization's own namespace, name prefix and variables take effect.
 type Target struct {
 	Group     string `json:"group"`
 	Kind      string `json:"kind"`

@@ -2,108 +2,145 @@ package release
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/sigset"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/sign"
 )
-
-var (
-	// ErrUnverified marks a release that no trusted key signed, or whose
-	// content is missing or not what was signed. It is [sign.ErrUnverified].
-	ErrUnverified = sign.ErrUnverified
-	// ErrInvalid marks an artifact that is no release, or a record that breaks the format's rules.
-	ErrInvalid = errors.New("not a valid release")
-	// ErrVersionExists marks a version under which a registry has other content.
-	ErrVersionExists = errors.New("the version is already published with other content")
-)
-
-// unverified gives damage the mark of a failed verification.
-func unverified(err error) error {
-	if errors.Is(err, oci.ErrCorrupt) && !errors.Is(err, ErrUnverified) {
-		return fmt.Errorf("%w: %w", ErrUnverified, err)
-	}
-	return err
-}
 
 // Release is a release that was just signed, or whose signatures were
 // verified. Its content stays where it is, and is verified as it is read.
 type Release struct {
 	record Record
-	tree   ocispec.Descriptor
-	keys   sign.PublicKeys
+	// tree is the layer with the release's own files.
+	tree ocispec.Descriptor
+	keys sign.PublicKeys
 	// parts are the release's own artifact, then its charts, sources, images and attachments.
 	parts []*part
-	// flat is the form of the layout in which it was opened.
+	// flat says that it was opened in a registry with a flat [Layout].
 	flat bool
 	// gaps are those of the archive from which it was opened.
 	gaps Gaps
 }
 
-// part is one artifact of a release.
+// ID names a release.
+type ID struct {
+	Name    string        `json:"name"`
+	Version string        `json:"version"`
+	Digest  digest.Digest `json:"digest"`
+}
+
+func (id ID) String() string { return id.Name + " " + id.Version }
+
+// part is one artifact of a release: its own, a chart, a source, an image or an attachment.
 type part struct {
 	oci.Artifact
+	// name is "image docker.io/library/redis:8" or the like, for messages.
 	name string
-	// place is its repository and digest in a layout.
-	place func(Layout) oci.Reference
-	// image and attachment are both nil for what Flux pulls, which is what gets signed.
+	// repository says where the part is kept in a layout.
+	repository func(Layout) oci.Reference
+	// image and attachment are set for parts of those kinds. The other kinds are
+	// what Flux pulls, and only they are signed.
 	image      *Image
 	attachment *Attachment
-	signatures []signature
+	signatures []sigset.Signature
+	// hasBundle is [sigset.Existing.HasBundle], where the part was opened.
+	hasBundle bool
 }
 
-// Descriptor describes the pinned manifest.
-func (m Manifest) Descriptor() ocispec.Descriptor {
-	return ocispec.Descriptor{MediaType: m.MediaType, Digest: m.Digest, Size: m.Size}
+// ref is the part's repository and digest in a layout.
+func (p *part) ref(layout Layout) oci.Reference {
+	return withDigest(p.repository(layout), p.Descriptor.Digest)
 }
 
-func rootPart(root oci.Artifact, name string) *part {
-	return &part{Artifact: root, name: "release " + name, place: func(l Layout) oci.Reference {
-		ref := l.Release("")
-		ref.Digest = root.Descriptor.Digest
-		return ref
-	}}
+func (p *part) isSigned() bool { return p.image == nil && p.attachment == nil }
+
+// wrap puts the part's name before an error. It returns nil for nil.
+func (p *part) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return oci.Fault{Item: p.name, Err: err}
 }
 
-// newRelease leaves it to the caller to give a store to each part after the first.
+// withDigest names a manifest in ref's repository by its digest alone.
+func withDigest(ref oci.Reference, sum digest.Digest) oci.Reference {
+	ref = ref.WithTag("")
+	ref.Digest = sum
+	return ref
+}
+
+func newRootPart(root oci.Artifact, name string) *part {
+	return &part{Artifact: root, name: "release " + name, repository: func(l Layout) oci.Reference { return l.Release("") }}
+}
+
+// newRelease makes the parts that a record lists. The caller must give each part after the first a store.
 func newRelease(root oci.Artifact, tree ocispec.Descriptor, record Record, keys sign.PublicKeys) *Release {
-	r := &Release{record: record, tree: tree, keys: slices.Clone(keys), parts: []*part{rootPart(root, record.Name+":"+record.Version)}}
-	add := func(name string, root Manifest, image *Image, place func(Layout) oci.Reference) {
-		r.parts = append(r.parts, &part{Artifact: oci.Artifact{Descriptor: root.Descriptor()}, name: name, image: image, place: place})
+	r := &Release{record: record, tree: tree, keys: slices.Clone(keys)}
+	r.parts = []*part{newRootPart(root, record.Name+":"+record.Version)}
+	add := func(name string, manifest Manifest, ref func(Layout) oci.Reference) *part {
+		p := &part{
+			Artifact: oci.Artifact{Descriptor: manifest.Descriptor()}, name: name,
+			repository: func(l Layout) oci.Reference { return ref(l).WithTag("") },
+		}
+		r.parts = append(r.parts, p)
+		return p
 	}
 	for _, chart := range record.Charts {
-		add("chart "+chart.Name+":"+chart.Version, chart.Manifest, nil, func(l Layout) oci.Reference { return l.Chart(chart) })
+		add("chart "+chart.Name+":"+chart.Version, chart.Manifest, func(l Layout) oci.Reference { return l.Chart(chart) })
 	}
 	for _, source := range record.Sources {
-		add("source "+source.Name, source.Manifest, nil, func(l Layout) oci.Reference { return l.Source(source) })
+		add("source "+source.Name, source.Manifest, func(l Layout) oci.Reference { return l.Source(source) })
 	}
 	for _, image := range record.Images {
-		add("image "+image.Ref.String(), image.Manifest, &image, func(l Layout) oci.Reference { return l.Image(image) })
+		p := add("image "+image.Ref.String(), image.Manifest, func(l Layout) oci.Reference { return l.Image(image) })
+		p.image = &image
 	}
 	r.addAttachments()
 	return r
 }
 
-// signed are the parts that Flux pulls.
-func (r *Release) signed() []*part { return r.parts[:1+len(r.record.Charts)+len(r.record.Sources)] }
+// root is the release's own artifact.
+func (r *Release) root() *part { return r.parts[0] }
+
+// chartPart and imagePart take an index into the record's lists.
+func (r *Release) chartPart(i int) *part { return r.parts[1+i] }
+func (r *Release) imagePart(i int) *part { return r.parts[len(r.signedParts())+i] }
+
+// signedParts are those that Flux pulls: the root, the charts and the sources.
+func (r *Release) signedParts() []*part {
+	return r.parts[:1+len(r.record.Charts)+len(r.record.Sources)]
+}
+
+// items lists the parts for the copy engine, with no target.
+func (r *Release) items() []oci.Item {
+	items := make([]oci.Item, len(r.parts))
+	for i, p := range r.parts {
+		items[i] = oci.Item{Artifact: p.Artifact, Name: p.name}
+	}
+	return items
+}
+
+func (r *Release) id() ID {
+	return ID{Name: r.record.Name, Version: r.record.Version, Digest: r.Digest()}
+}
 
 // Record is what the signature covers. Its slices and maps are shared: don't change them.
 func (r *Release) Record() Record { return r.record }
 
-// Layout is that of the registry in which the release was opened, for whoever
-// reaches it under prefix.
+// Layout is the layout of the registry in which the release was opened. It takes
+// the prefix, because a cluster may reach that registry under another name.
 func (r *Release) Layout(prefix oci.Prefix) Layout {
 	return Layout{Prefix: prefix, Name: r.record.Name, Flat: r.flat}
 }
 
-// Digest is that of the release's manifest.
-func (r *Release) Digest() digest.Digest { return r.parts[0].Descriptor.Digest }
+// Digest is the digest of the release's manifest.
+func (r *Release) Digest() digest.Digest { return r.root().Descriptor.Digest }
 
 // Keys are those that the release was opened with, or the one that sealed it.
 func (r *Release) Keys() sign.PublicKeys { return slices.Clone(r.keys) }
@@ -111,26 +148,25 @@ func (r *Release) Keys() sign.PublicKeys { return slices.Clone(r.keys) }
 // Layer reads the verified tar.gz of one of the record's charts or sources,
 // or of the release's own tree for the empty digest.
 func (r *Release) Layer(ctx context.Context, artifact digest.Digest) ([]byte, error) {
-	found := 0
+	owner := r.root()
 	if artifact != "" {
-		if found = slices.IndexFunc(r.signed(), func(p *part) bool { return p.Descriptor.Digest == artifact }); found < 0 {
-			return nil, fmt.Errorf("%s is no chart or source of %s: %w", artifact, r.parts[0].name, oci.ErrNotFound)
+		i := slices.IndexFunc(r.signedParts(), func(p *part) bool { return p.Descriptor.Digest == artifact })
+		if i < 0 {
+			return nil, fmt.Errorf("%s is no chart or source of %s: %w", artifact, r.root().name, oci.ErrNotFound)
 		}
+		owner = r.parts[i]
 	}
 	var mediaType string
 	if i := slices.IndexFunc(r.record.Charts, func(c Chart) bool { return c.Digest == artifact }); i >= 0 {
 		mediaType = r.record.Charts[i].LayerMediaType
 	}
-	data, err := readLayer(ctx, r.parts[found].Artifact, mediaType)
-	if err != nil {
-		return nil, unverified(oci.Fault{Item: r.parts[found].name, Err: err})
-	}
-	return data, nil
+	data, err := readLayer(ctx, owner.Artifact, mediaType)
+	return data, markUnverified(owner.wrap(err))
 }
 
-// readLayer picks as Flux does: the first layer of the type, or the first of all.
+// readLayer picks a layer as Flux does: the first of the media type, or the first of all if that is "".
 func readLayer(ctx context.Context, artifact oci.Artifact, mediaType string) ([]byte, error) {
-	manifest, err := readManifest(ctx, artifact)
+	manifest, err := artifact.ReadManifest(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -140,20 +176,4 @@ func readLayer(ctx context.Context, artifact oci.Artifact, mediaType string) ([]
 		}
 	}
 	return nil, fmt.Errorf("%w: it has no layer of type %q", ErrInvalid, mediaType)
-}
-
-func readManifest(ctx context.Context, artifact oci.Artifact) (ocispec.Manifest, error) {
-	var manifest ocispec.Manifest
-	// The type sets the limit on the size, and an archive's index may claim any.
-	if !oci.IsManifest(artifact.Descriptor) {
-		return manifest, fmt.Errorf("%w: %.100q is not a manifest's type", oci.ErrCorrupt, artifact.Descriptor.MediaType)
-	}
-	data, err := oci.ReadAll(ctx, artifact.Store, artifact.Descriptor)
-	if err != nil {
-		return manifest, err
-	}
-	if err := json.Unmarshal(data, &manifest); err != nil {
-		return manifest, fmt.Errorf("manifest %s: %w: %w", artifact.Descriptor.Digest, oci.ErrCorrupt, err)
-	}
-	return manifest, nil
 }

@@ -18,7 +18,7 @@ type Draft struct {
 	Record Record
 	// Tree is the tar.gz of the release's own files.
 	Tree []byte
-	// Content has every image, chart, source and attachment of the record, by root digest.
+	// Content has every image, chart, source and attachment of the record, by the digest that the record pins.
 	Content map[digest.Digest]oci.Artifact
 	// Revision is the Git commit that was packed, if any. It goes in the release's
 	// signatures and not in the record, so that equal trees keep equal digests.
@@ -38,7 +38,7 @@ func Seal(ctx context.Context, draft Draft, signer *sign.Signer) (*Release, erro
 	if err := record.validate(); err != nil {
 		return nil, err
 	}
-	// An empty list has one spelling, so that equal records have equal digests.
+	// A nil list would be written as null. Always write [], so that equal records have equal digests.
 	record.Clusters = append([]Cluster{}, record.Clusters...)
 	record.Images = append([]Image{}, record.Images...)
 	record.Charts = append([]Chart{}, record.Charts...)
@@ -47,10 +47,10 @@ func Seal(ctx context.Context, draft Draft, signer *sign.Signer) (*Release, erro
 	if err != nil {
 		return nil, fmt.Errorf("encode the record: %w", err)
 	}
-	if len(config) > maxRecordSize {
-		return nil, fmt.Errorf("%w: the record is larger than %d MiB; split the blueprint", ErrInvalid, maxRecordSize>>20)
+	if err := checkRecordLimits(config); err != nil {
+		return nil, fmt.Errorf("%w; split the blueprint", err)
 	}
-	// From here on the record is what a reader will get, and shares nothing with the draft.
+	// Read the record back, so that it is exactly what a reader will get, and shares no memory with the draft.
 	if record, err = decodeRecord(config); err != nil {
 		return nil, err
 	}
@@ -66,7 +66,9 @@ func Seal(ctx context.Context, draft Draft, signer *sign.Signer) (*Release, erro
 	r := newRelease(root, tree.Descriptor(), record, sign.PublicKeys{signer.Public()})
 	for _, p := range r.parts[1:] {
 		content := draft.Content[p.Descriptor.Digest]
-		if got := content.Descriptor; content.Store == nil || got.Digest != p.Descriptor.Digest || got.Size != p.Descriptor.Size || got.MediaType != p.Descriptor.MediaType {
+		got, want := content.Descriptor, p.Descriptor
+		isPinned := got.Digest == want.Digest && got.Size == want.Size && got.MediaType == want.MediaType
+		if content.Store == nil || !isPinned {
 			return nil, fmt.Errorf("%w: %s: the draft does not hold the manifest that the record pins", ErrInvalid, p.name)
 		}
 		p.Store = content.Store

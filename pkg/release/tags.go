@@ -16,7 +16,7 @@ import (
 type TagConflict struct {
 	// Image is the name by which workloads pull it.
 	Image oci.Reference `json:"image"`
-	// Tag is where that leads at the site.
+	// Tag is where that name leads at the site.
 	Tag  oci.Reference `json:"tag"`
 	Want digest.Digest `json:"want"`
 	// Found is empty if the site has no such tag.
@@ -37,87 +37,101 @@ func (r *Release) TagConflicts(ctx context.Context, client *oci.Client, prefix o
 	if err != nil {
 		return nil, err
 	}
-	conflicts, unread := r.tagConflicts(ctx, client, layout)
-	return conflicts, failure(nil, unread)
-}
-
-func (r *Release) tagConflicts(ctx context.Context, client *oci.Client, layout Layout) (conflicts []TagConflict, unread []oci.Fault) {
-	tags := slices.DeleteFunc(r.tags(layout), func(t *tag) bool { return t.rule != pulledByTag })
+	tags := slices.DeleteFunc(r.wantedTags(layout), func(t *wantedTag) bool { return t.kind != pulledTag })
 	errs := make([]error, len(tags))
 	var lookups sync.WaitGroup
 	for i, t := range tags {
-		lookups.Go(func() { t.found, errs[i] = tagged(ctx, client, t.at) })
+		lookups.Go(func() { errs[i] = t.read(ctx, client) })
 	}
 	lookups.Wait()
+
+	var conflicts []TagConflict
+	var unread []oci.Fault
 	for i, t := range tags {
 		if errs[i] != nil {
 			unread = append(unread, oci.Fault{Item: t.part.name, Err: errs[i]})
-		} else if t.found != t.part.Descriptor.Digest {
+		} else if !t.isInPlace() {
 			conflicts = append(conflicts, t.conflict())
 		}
 	}
-	return conflicts, unread
+	return conflicts, joinFaults(nil, unread)
 }
 
-// tag is a name that a release wants for one of its parts.
-type tag struct {
-	at    oci.Reference
-	part  *part
-	rule  tagRule
-	found digest.Digest
+// wantedTag is a tag that a release wants to point at one of its parts.
+type wantedTag struct {
+	ref  oci.Reference
+	part *part
+	kind tagKind
+	// current is what the tag pointed at when it was last read, or "" if it did not exist.
+	current digest.Digest
 }
 
-// tagRule says what to do about a tag that has other content.
-type tagRule int
+// tagKind says how much a release needs a tag. A later kind outranks an earlier one.
+type tagKind int
 
 const (
-	// ifFree leaves it: nothing of the release is pulled by this tag.
-	ifFree tagRule = iota
-	// pulledByTag leaves it and reports it, unless asked to move it.
-	pulledByTag
-	// ownName moves it, since it is made from the content's digest.
-	ownName
+	// optionalTag is one by which nothing is pulled, such as a chart's version.
+	// If it has other content, it is left alone.
+	optionalTag tagKind = iota
+	// pulledTag is an image's tag by which nodes pull. If it has other content,
+	// that is a [TagConflict], and the tag is only moved on request.
+	pulledTag
+	// ownedTag can only be meant for this content, since it is made from its digest.
+	// If it has other content, it is moved.
+	ownedTag
 )
 
-func (t *tag) conflict() TagConflict {
-	return TagConflict{Image: t.part.image.Ref, Tag: t.at, Want: t.part.Descriptor.Digest, Found: t.found}
+func (t *wantedTag) read(ctx context.Context, client *oci.Client) (err error) {
+	t.current, err = digestAt(ctx, client, t.ref)
+	return err
 }
 
-// tags lists each chart tag and image tag once. Of two parts that want one
-// tag, the one that is pulled by it wins, or else the first.
-func (r *Release) tags(layout Layout) []*tag {
-	var tags []*tag
-	claims := map[oci.Reference]*tag{}
-	want := func(p *part, name string, rule tagRule) {
-		wanted := &tag{at: p.place(layout).WithTag(name), part: p, rule: rule}
-		if claim := claims[wanted.at]; claim == nil {
-			claims[wanted.at], tags = wanted, append(tags, wanted)
-		} else if rule > claim.rule {
-			*claim = *wanted
+func (t *wantedTag) isInPlace() bool { return t.current == t.part.Descriptor.Digest }
+
+func (t *wantedTag) conflict() TagConflict {
+	return TagConflict{Image: t.part.image.Ref, Tag: t.ref, Want: t.part.Descriptor.Digest, Found: t.current}
+}
+
+// wantedTags lists the tags of the release's charts, images and SBOMs, each once. Where
+// two parts want one tag, the higher [tagKind] gets it, or else the first part.
+func (r *Release) wantedTags(layout Layout) []*wantedTag {
+	var tags []*wantedTag
+	byRef := map[oci.Reference]*wantedTag{}
+	want := func(p *part, name string, kind tagKind) {
+		tag := &wantedTag{ref: p.repository(layout).WithTag(name), part: p, kind: kind}
+		earlier := byRef[tag.ref]
+		if earlier == nil {
+			byRef[tag.ref] = tag
+			tags = append(tags, tag)
+		} else if kind > earlier.kind {
+			*earlier = *tag
 		}
 	}
 	for i, chart := range r.record.Charts {
-		want(r.parts[1+i], versionTag(chart.Version), ifFree)
+		want(r.chartPart(i), versionTag(chart.Version), optionalTag)
 		if chart.ByVersion {
-			want(r.parts[1+i], chart.ExactVersion(), ownName)
+			want(r.chartPart(i), chart.ExactVersion(), ownedTag)
+		}
+	}
+	for i, image := range r.record.Images {
+		switch {
+		case image.Ref.Tag == "":
+		case image.Ref.Digest == "":
+			want(r.imagePart(i), image.Ref.Tag, pulledTag)
+		default: // name:tag@digest is pulled by its digest
+			want(r.imagePart(i), image.Ref.Tag, optionalTag)
 		}
 	}
 	for _, p := range r.parts {
-		switch {
-		case p.attachment != nil && p.attachment.Suffix == SBOMSuffix:
-			want(p, p.attachment.tag(), ifFree)
-		case p.image == nil || p.image.Ref.Tag == "":
-		case p.image.Ref.Digest == "":
-			want(p, p.image.Ref.Tag, pulledByTag)
-		default:
-			want(p, p.image.Ref.Tag, ifFree)
+		if p.attachment != nil && p.attachment.Suffix == SBOMSuffix {
+			want(p, p.attachment.tag(), optionalTag)
 		}
 	}
 	return tags
 }
 
-// tagged is the digest under a tag, or empty if the tag is free.
-func tagged(ctx context.Context, client *oci.Client, ref oci.Reference) (digest.Digest, error) {
+// digestAt returns the digest of the manifest at ref, or "" if there is none.
+func digestAt(ctx context.Context, client *oci.Client, ref oci.Reference) (digest.Digest, error) {
 	artifact, err := client.Resolve(ctx, ref)
 	if errors.Is(err, oci.ErrNotFound) {
 		return "", nil

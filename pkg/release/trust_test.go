@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -131,12 +132,14 @@ func TestVerifyAuditsTags(t *testing.T) {
 	wantError(t, err, release.ErrUnverified, "chart app:1.0.0", chart.ExactVersion()+" is missing")
 }
 
-// stored lists a registry's blobs and tags, from its disk.
+var lockNonce = regexp.MustCompile(`(_lock\.\w+\.\w+)\.\w+`)
+
+// stored lists a registry's blobs and tags, from its disk. It leaves the random part out of a lock's tag.
 func stored(site *lab.Registry) (files []string) {
 	root, _, _ := strings.Cut(site.BlobFile(digest.FromString("").String()), "blobs")
 	must(0, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && !strings.Contains(path, "_uploads") {
-			files = append(files, strings.TrimPrefix(path, root)+" "+digest.FromBytes(must(os.ReadFile(path))).String())
+			files = append(files, lockNonce.ReplaceAllString(strings.TrimPrefix(path, root), "$1")+" "+digest.FromBytes(must(os.ReadFile(path))).String())
 		}
 		return nil
 	}))

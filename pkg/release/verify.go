@@ -17,7 +17,7 @@ type VerifyOptions struct {
 	Progress oci.Progress
 }
 
-// Report is what [Origin.Verify] went through and found.
+// Report is what [Origin.Verify] has checked and found.
 type Report struct {
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
@@ -29,9 +29,9 @@ type Report struct {
 	Blobs    int       `json:"blobs"`
 	Bytes    int64     `json:"bytes"`
 	Findings []Finding `json:"findings"`
-	// Omitted counts the blobs that a delta leaves out, and that were so not checked.
+	// Omitted counts the blobs that were not checked, because the archive is a delta and leaves them out.
 	Omitted int `json:"omitted,omitempty"`
-	// TagConflicts are warnings: image tags that another trusted release in the registry holds.
+	// TagConflicts are warnings: image tags that lead to what another trusted release in the registry pins.
 	TagConflicts []TagConflict `json:"tagConflicts"`
 }
 
@@ -44,42 +44,51 @@ type Finding struct {
 	Unchecked bool `json:"unchecked,omitempty"`
 }
 
-// Verify checks the signatures and then every byte, and goes on past each
-// fault. With findings it returns both the report and an error that lists
-// them. If the release's own signature fails, the report is empty.
+// Verify checks the signatures as Flux would, and then every byte. In a registry
+// it reads a shared layer from each repository that has it, and checks the tags too.
+//
+// It goes on past each fault. With findings it returns both the report and an
+// error that lists them. If the release's own signature fails, the report is empty.
 func (o Origin) Verify(ctx context.Context, keys sign.PublicKeys, opts VerifyOptions) (Report, error) {
-	opened, err := o.open(ctx, keys)
+	r, signatures, err := o.open(ctx, keys)
 	if err != nil {
 		return Report{}, err
 	}
-	checked, err := oci.Check(ctx, opened.items(), oci.CheckOptions{ManifestsOnly: opts.Quick, Progress: opts.Progress})
+	items := r.items()
+	registry, inRegistry := o.store.(registryStore)
+	layout := r.Layout(LayoutOf(registry.ref).Prefix)
+	if inRegistry {
+		for i, p := range r.parts {
+			items[i].To = p.repository(layout)
+		}
+	}
+	checked, err := oci.Check(ctx, items, oci.CheckOptions{ManifestsOnly: opts.Quick, Progress: opts.Progress})
 	if err != nil {
 		return Report{}, err
 	}
-	record := opened.record
 	report := Report{
-		Name: record.Name, Version: record.Version, Digest: opened.Digest(),
-		Images: len(record.Images), Charts: len(record.Charts), Sources: len(record.Sources),
+		Name: r.record.Name, Version: r.record.Version, Digest: r.Digest(),
+		Images: len(r.record.Images), Charts: len(r.record.Charts), Sources: len(r.record.Sources),
 		Blobs: checked.Blobs, Bytes: checked.Bytes,
 		Findings: []Finding{}, TagConflicts: []TagConflict{},
 	}
-	faults := slices.Concat(opened.damaged, opened.unsigned, spareOmitted(checked.Faults))
+	faults := slices.Concat(signatures.damaged, signatures.unsigned, r.signaturesFluxIgnores(ctx), withoutOmitted(checked.Faults))
 	if !opts.Quick {
-		// A damaged manifest is among the faults, and must not hide the others.
-		if err := opened.discount(ctx, &report); err != nil && len(faults) == 0 {
+		// This fails on a damaged manifest, which is among the faults already and must not hide the others.
+		if err := r.subtractOmitted(ctx, &report); err != nil && len(faults) == 0 {
 			return Report{}, err
 		}
 	}
-	if site, ok := o.shelf.(registryShelf); ok {
-		conflicts, wrongTags := opened.auditTags(ctx, site.client, opened.Layout(LayoutOf(site.ref).Prefix))
-		report.TagConflicts, faults = append(report.TagConflicts, conflicts...), append(faults, wrongTags...)
-		faults = append(faults, opened.auditEvidence(ctx, site.client, opened.Layout(LayoutOf(site.ref).Prefix))...)
+	if inRegistry {
+		conflicts, tagFaults := r.verifyTags(ctx, registry.client, layout)
+		report.TagConflicts = append(report.TagConflicts, conflicts...)
+		faults = slices.Concat(faults, tagFaults, r.verifyEvidenceSets(ctx, registry.client, layout))
 	}
 	if o.damage != nil {
-		report.Findings = append(report.Findings, Finding{Subject: opened.parts[0].name, Problem: o.damage.Error()})
+		report.Findings = append(report.Findings, Finding{Subject: r.root().name, Problem: o.damage.Error()})
 	}
 	for _, fault := range faults {
-		report.Findings = append(report.Findings, Finding{Subject: fault.Item, Problem: fault.Err.Error(), Unchecked: !isWrong(fault)})
+		report.Findings = append(report.Findings, Finding{Subject: fault.Item, Problem: fault.Err.Error(), Unchecked: !failsVerification(fault)})
 	}
-	return report, failure(o.damage, faults)
+	return report, joinFaults(o.damage, faults)
 }

@@ -1,0 +1,123 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
+)
+
+// usage is what a cluster may pull from the registry.
+type usage struct {
+	// artifacts are the blueprint's releases, charts and sources that Flux uses.
+	// In the middle of an upgrade, those of both releases are there.
+	artifacts []digest.Digest
+	// images are those of all Pods and workloads, whichever blueprint they belong to, if any.
+	images []release.RunningImage
+}
+
+var (
+	fluxKinds = []object.ID{object.NewID(object.Kustomization, "", ""), object.NewID(object.OCIRepository, "", "")}
+	// podKinds has the workloads too, since one may have no Pod just now and start one later.
+	podKinds = []object.ID{
+		{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
+		{Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"},
+		{Group: "apps", Kind: "ReplicaSet"}, {Kind: "ReplicationController"}, {Kind: "Pod"},
+	}
+)
+
+// readUsage looks in every namespace. If a kind can't be listed it goes on, and
+// returns what it has found together with the first error.
+func readUsage(ctx context.Context, cluster *kube.Client, blueprint string) (usage, error) {
+	// Find takes a kind that is not served for one with no objects. That would
+	// also pass a server which is no cluster, and answers 404 to everything.
+	var firstErr error
+	if err := cluster.List(ctx, &corev1.PodList{}, client.Limit(1)); err != nil {
+		firstErr = fmt.Errorf("list the cluster's Pods: %w", err)
+		if !apierrors.IsForbidden(err) {
+			return usage{}, firstErr
+		}
+	}
+	var used usage
+	for _, kind := range fluxKinds {
+		found, err := cluster.Find(ctx, kind, client.MatchingLabels{emit.BlueprintLabel: blueprint})
+		firstErr = cmp.Or(firstErr, err)
+		for _, o := range found {
+			used.artifacts = append(used.artifacts, artifactsOf(o)...)
+		}
+	}
+	for _, kind := range podKinds {
+		found, err := cluster.Find(ctx, kind)
+		firstErr = cmp.Or(firstErr, err)
+		for _, o := range found {
+			used.images = append(used.images, imagesOf(o)...)
+		}
+	}
+	return used, firstErr
+}
+
+// artifactsOf returns the digests that a Kustomization or an OCIRepository wants, and those that it last had.
+func artifactsOf(o *object.Object) []digest.Digest {
+	var digests []digest.Digest
+	for _, text := range []string{
+		o.GetAnnotations()[emit.DigestAnnotation], o.Text("spec", "ref", "digest"),
+		o.Text("status", "artifact", "revision"), o.Text("status", "lastAppliedRevision"),
+	} {
+		if sum, ok := trailingDigest(text); ok {
+			digests = append(digests, sum)
+		}
+	}
+	return digests
+}
+
+// imagesOf returns the images that a Pod or a workload names, and for a Pod also those that its containers run.
+func imagesOf(o *object.Object) []release.RunningImage {
+	if isRolloutHistory(o) {
+		return nil
+	}
+	var used []release.RunningImage
+	for _, mention := range images.Find(o.Unstructured) {
+		ref, err := oci.ParseImage(mention.Text)
+		isInPodSpec := !mention.Guess && strings.HasPrefix(mention.Field, "spec")
+		if err == nil && isInPodSpec {
+			used = append(used, release.RunningImage{Ref: ref, User: o.Address()})
+		}
+	}
+	// A container's tag may have been moved since it started. Its imageID says what it runs.
+	for _, field := range []string{"containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"} {
+		statuses, _ := o.Field("status", field).([]any)
+		for _, status := range statuses {
+			fields, _ := status.(map[string]any)
+			imageID, _ := fields["imageID"].(string)
+			if sum, ok := trailingDigest(imageID); ok {
+				used = append(used, release.RunningImage{Ref: oci.Reference{Digest: sum}, User: o.Address()})
+			}
+		}
+	}
+	return used
+}
+
+// isRolloutHistory is true of the empty ReplicaSets that a Deployment keeps of
+// its earlier versions. They start no Pod, and would keep ten releases for good.
+func isRolloutHistory(o *object.Object) bool {
+	isOwnedReplicaSet := o.GetKind() == "ReplicaSet" && len(o.GetOwnerReferences()) > 0
+	return isOwnedReplicaSet && o.Field("spec", "replicas") == int64(0)
+}
+
+// trailingDigest reads "sha256:…" or "anything@sha256:…".
+func trailingDigest(text string) (digest.Digest, bool) {
+	sum, err := digest.Parse(text[strings.LastIndex(text, "@")+1:])
+	return sum, err == nil
+}

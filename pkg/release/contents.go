@@ -1,0 +1,127 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// RegistryContents is what a site's registry has, and so what a delta archive can leave out.
+type RegistryContents struct {
+	Releases []ID
+	// Parts lists each blob once, under the first image, chart or source that has it.
+	Parts []PartBlobs
+	// Gaps describes what the releases name and the registry lacks.
+	Gaps []string
+}
+
+// PartBlobs lists blobs of an image, a chart, a source or a release's own files.
+type PartBlobs struct {
+	// Name is "image docker.io/library/redis:8", or the like.
+	Name  string
+	Blobs []ocispec.Descriptor
+}
+
+// RegistryContents is what an empty registry has once the release is imported.
+func (u Unverified) RegistryContents(ctx context.Context) (RegistryContents, error) {
+	r := u.content
+	graph, err := oci.Walk(ctx, r.items())
+	if err != nil {
+		return RegistryContents{}, markUnverified(err)
+	}
+	return RegistryContents{Releases: []ID{r.id()}, Parts: []PartBlobs{{Name: r.root().name, Blobs: graph.Blobs()}}}, nil
+}
+
+// ReadRegistryContents asks a registry for each blob of each release under the
+// prefix. It checks no signature, and reads only the first byte of a blob.
+func ReadRegistryContents(ctx context.Context, client *oci.Client, prefix oci.Prefix) (RegistryContents, error) {
+	found, err := readPrefix(ctx, client, prefix)
+	if err != nil {
+		return RegistryContents{}, err
+	}
+	parts, err := probeBlobs(ctx, client, found.releases, func(digest.Digest) bool { return true })
+	if err != nil {
+		return RegistryContents{}, err
+	}
+	var contents RegistryContents
+	for _, r := range found.releases {
+		contents.Releases = append(contents.Releases, r.id())
+	}
+	for _, err := range found.damaged {
+		contents.Gaps = append(contents.Gaps, err.Error())
+	}
+	listed := map[digest.Digest]bool{}
+	for _, p := range parts {
+		var unlisted []ocispec.Descriptor
+		for _, blob := range p.present {
+			if !listed[blob.Digest] {
+				listed[blob.Digest] = true
+				unlisted = append(unlisted, blob)
+			}
+		}
+		if len(unlisted) > 0 {
+			contents.Parts = append(contents.Parts, PartBlobs{Name: p.name, Blobs: unlisted})
+		}
+		contents.Gaps = append(contents.Gaps, p.problems...)
+	}
+	return contents, nil
+}
+
+// probedPart is a part with those of its blobs that the registry serves.
+type probedPart struct {
+	*part
+	location oci.Reference
+	present  []ocispec.Descriptor
+	problems []string
+}
+
+// probeBlobs asks the registry for the wanted blobs of each part, once however many releases share the part.
+func probeBlobs(ctx context.Context, client *oci.Client, releases []*storedRelease, wanted func(digest.Digest) bool) ([]probedPart, error) {
+	var parts []probedPart
+	listed := map[oci.Reference]bool{}
+	for _, r := range releases {
+		for _, p := range r.parts {
+			location := p.ref(r.layout)
+			if !listed[location] {
+				listed[location] = true
+				parts = append(parts, probedPart{part: p, location: location})
+			}
+		}
+	}
+	return mapParallel(ctx, parts, func(ctx context.Context, p probedPart) (probedPart, error) {
+		err := p.probe(ctx, client, wanted)
+		return p, err
+	})
+}
+
+func (p *probedPart) probe(ctx context.Context, client *oci.Client, wanted func(digest.Digest) bool) error {
+	graph, err := oci.Walk(ctx, []oci.Item{{Artifact: p.Artifact, Name: p.name}})
+	if errors.Is(err, oci.ErrCorrupt) {
+		p.problems = []string{err.Error()}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	blobs := slices.DeleteFunc(graph.Blobs(), func(blob ocispec.Descriptor) bool { return !wanted(blob.Digest) })
+	served, err := mapParallel(ctx, blobs, func(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
+		return client.Holds(ctx, p.location, blob)
+	})
+	if err != nil {
+		return p.wrap(err)
+	}
+	for i, blob := range blobs {
+		if served[i] {
+			p.present = append(p.present, blob)
+		} else {
+			p.problems = append(p.problems, fmt.Sprintf("%s: blob %s is missing or cut short", p.name, blob.Digest))
+		}
+	}
+	return nil
+}
