@@ -1,6 +1,11 @@
-// Package images finds the container images, and the other outside addresses,
-// that a Kubernetes object names. It goes by the shape of a value and of its
-// key, knows no chart or operator by name, and asks no registry.
+// Package images finds the container images, and the other outside addresses, that
+// a Kubernetes object names.
+//
+// A container's image field is certain to be an image. Operators also take images
+// from their own fields, from arguments, from environment variables and from
+// configuration files, so every other value is judged by its shape and by what its
+// key suggests. Such a finding is a guess, and the caller asks a registry about it.
+// The package knows no chart or operator by name, and uses no network.
 package images
 
 import (
@@ -13,48 +18,54 @@ import (
 
 // Mention is one place where an object names an image.
 type Mention struct {
-	// Text is the name as written, or as assembled from split fields. It may be
-	// invalid, or hold a ${VARIABLE}: the caller judges.
+	// Text is the name as written, or as put together from fields such as
+	// repository and tag. It may be invalid, or hold a ${VARIABLE}.
 	Text string
-	// Field is the path to the name, and continues into embedded config.
+	// Field is the path to the name. It continues into a string that holds a configuration file.
 	Field string
 	// Guess is set where the text only looks like an image.
 	Guess bool
 }
 
 // Find lists the images that obj names, ordered by field. It does not look into
-// Secrets, nor into Flux's own objects, whose content counts once it is rendered.
+// Secrets. Nor does it look into Flux's own objects: a HelmRelease's values count
+// through the objects that its chart renders.
 func Find(obj *unstructured.Unstructured) []Mention {
 	group := obj.GroupVersionKind().Group
 	if isFlux(group) {
 		return nil
 	}
 	var found []Mention
-	finder{found: &found, custom: !isBuiltIn(group)}.object(nil, obj.Object)
+	finder{found: &found, inCustomResource: !isBuiltIn(group)}.searchMap(nil, obj.Object)
 	slices.SortFunc(found, func(a, b Mention) int {
 		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Text, b.Text))
 	})
 	return slices.Compact(found)
 }
 
-// finder is passed by value, so that what it learns holds for one subtree.
+// finder walks an object. It is passed by value, so a change to its fields holds
+// for one subtree only.
 type finder struct {
-	found    *[]Mention
-	custom   bool  // the object is a custom resource
-	embedded int   // how many strings or schemas enclose the subtree
-	shared   parts // the registry and tag that embedded Helm values set under global
+	found *[]Mention
+	// inCustomResource is false for Kubernetes' own kinds.
+	inCustomResource bool
+	// embedded counts the strings and CRD schemas around the subtree. Whatever is
+	// found inside one is only a guess.
+	embedded int
+	// global has the registry and tag that embedded Helm values set under `global`.
+	global parts
 }
 
-func (f finder) report(at *place, text string, certain bool) {
+func (f finder) report(at *fieldPath, text string, certain bool) {
 	*f.found = append(*f.found, Mention{Text: text, Field: at.String(), Guess: !certain || f.embedded > 0})
 }
 
-// unread are the keys whose content selects, describes or records, and pulls nothing.
-var unread = setOf("labels", "matchLabels", "matchExpressions", "selector", "nodeSelector", "tolerations",
+// skippedKeys hold selectors, descriptions and records. No image is pulled for what they say.
+var skippedKeys = setOf("labels", "matchLabels", "matchExpressions", "selector", "nodeSelector", "tolerations",
 	"managedFields", "binaryData", "description", "example", "_example", "expr",
 	"kubectl.kubernetes.io/last-applied-configuration")
 
-func (f finder) object(at *place, fields map[string]any) {
+func (f finder) searchMap(at *fieldPath, fields map[string]any) {
 	switch fields["kind"] {
 	case "Secret":
 		if fields["apiVersion"] == "v1" {
@@ -62,24 +73,27 @@ func (f finder) object(at *place, fields map[string]any) {
 		}
 	case "CustomResourceDefinition":
 		f.embedded++
-		f.schemaDefaults(at.child("spec"), fields["spec"])
+		f.searchSchema(at.child("spec"), fields["spec"])
 		return
 	}
 	if global, ok := fields["global"].(map[string]any); ok {
-		f.shared = sharedParts(global)
+		f.global = globalParts(global)
 	}
-	pulled := f.podImage(at, fields)
+	reportedImage := f.reportPodImage(at, fields)
 	entries := make([]entry, 0, len(fields))
 	for key, value := range fields {
-		if !unread[key] && key != pulled && (at != nil || key != "status") {
+		isStatus := at == nil && key == "status"
+		isReported := reportedImage && key == "image"
+		if !skippedKeys[key] && !isStatus && !isReported {
 			entries = append(entries, entry{key: key, value: value, at: at.child(key)})
 		}
 	}
-	f.scope(at.hint(), entries)
+	f.searchSiblings(at.hint(), entries)
 }
 
-// podImage reports what a container or a volume pulls, and returns the key that held it.
-func (f finder) podImage(at *place, fields map[string]any) string {
+// reportPodImage reports the image of a container or of an image volume as certain.
+// It returns false if the fields are neither.
+func (f finder) reportPodImage(at *fieldPath, fields map[string]any) bool {
 	var text string
 	switch at.listKey() {
 	case "containers", "initContainers", "ephemeralContainers":
@@ -90,53 +104,62 @@ func (f finder) podImage(at *place, fields map[string]any) string {
 		text, _ = volume["reference"].(string)
 		at = at.child("image").child("reference")
 	}
-	switch {
-	case text == "":
-		return ""
-	case f.embedded > 0 || f.custom && (isPattern(text) || fields["tag"] != nil):
-		return "" // a template, a policy's pattern or split fields: judged by shape
+	if text == "" || f.embedded > 0 {
+		return false
+	}
+	// In a custom resource, a "container" may be a policy's pattern, or may have its
+	// tag in a field apart. Those are judged by their shape, like any other value.
+	if f.inCustomResource && (isPattern(text) || fields["tag"] != nil) {
+		return false
 	}
 	f.report(at, text, true)
-	return "image"
+	return true
 }
 
-// scope reads entries that stand side by side, and so may be the parts of one name.
-func (f finder) scope(enclosing hint, entries []entry) {
-	used := map[*place]bool{}
+// searchSiblings reads entries that stand side by side, and so may be the parts of
+// one name. enclosing is what the key above them suggests.
+func (f finder) searchSiblings(enclosing keyHint, entries []entry) {
+	used := map[*fieldPath]bool{}
 	for _, group := range groupParts(entries) {
-		if text, anchor := group.assemble(enclosing, f.shared); anchor != nil {
-			used[anchor.at] = true
-			own := f.custom && anchor.at.key == "image" && text == anchor.text
-			f.report(anchor.at, text, own && isComplete(text))
+		text, main := group.assemble(enclosing, f.global)
+		if main == nil {
+			continue
 		}
+		used[main.at] = true
+		isImageField := f.inCustomResource && main.at.key == "image" && text == main.text
+		f.report(main.at, text, isImageField && isComplete(text))
 	}
 	for _, e := range entries {
 		if !used[e.at] {
-			f.value(e, enclosing)
+			f.searchValue(e, enclosing)
 		}
 	}
 }
 
-func (f finder) value(e entry, enclosing hint) {
+func (f finder) searchValue(e entry, enclosing keyHint) {
 	switch value := e.value.(type) {
 	case map[string]any:
-		f.object(e.at, value)
+		f.searchMap(e.at, value)
 	case []any:
-		f.list(e.at, e.key, value)
+		f.searchList(e.at, e.key, value)
 	case string:
-		if strings.ContainsAny(value, ":=/$ \n") || hintOf(e.key) == namesImage {
-			f.text(e.at, value, max(hintOf(e.key), min(enclosing, nearImage)))
+		own := hintOf(e.key)
+		// The key above says less about this value than its own key does.
+		inherited := min(enclosing, mentionsImage)
+		if own == namesImage || strings.ContainsAny(value, ":=/$ \n") {
+			f.searchText(e.at, value, max(own, inherited))
 		}
 	}
 }
 
-// list reads arguments and name-value pairs as the keys and values that they stand for.
-func (f finder) list(at *place, key string, items []any) {
+// searchList reads a command's arguments and a list of name-value pairs as if they
+// were the keys and values of a map.
+func (f finder) searchList(at *fieldPath, key string, items []any) {
 	var named []entry
-	flag := ""
+	flag := "" // one whose value may be the next item
 	for i, item := range items {
 		e := entry{key: key, value: item, at: at.item(i)}
-		previous := flag
+		previousFlag := flag
 		flag = ""
 		switch item := item.(type) {
 		case string:
@@ -148,8 +171,8 @@ func (f finder) list(at *place, key string, items []any) {
 			case isFlag(name):
 				flag = name
 				continue
-			case previous != "":
-				named = append(named, entry{key: previous, value: item, at: e.at})
+			case previousFlag != "":
+				named = append(named, entry{key: previousFlag, value: item, at: e.at})
 				continue
 			case key == "image" && !strings.ContainsAny(item, ":/"):
 				continue // a step of a field's path, as in image: [spec, image]
@@ -160,13 +183,13 @@ func (f finder) list(at *place, key string, items []any) {
 				continue
 			}
 		}
-		f.value(e, at.hint())
+		f.searchValue(e, at.hint())
 	}
-	f.scope(at.hint(), named)
+	f.searchSiblings(at.hint(), named)
 }
 
 // namedValue reads an environment variable, or a parameter with a default.
-func namedValue(at *place, fields map[string]any) (entry, bool) {
+func namedValue(at *fieldPath, fields map[string]any) (entry, bool) {
 	name, ok := fields["name"].(string)
 	if !ok {
 		return entry{}, false
@@ -174,26 +197,27 @@ func namedValue(at *place, fields map[string]any) (entry, bool) {
 	var pair entry
 	for key, value := range fields {
 		switch {
-		case key == "value" || key == "default" && fields["value"] == nil:
+		case key == "value", key == "default" && fields["value"] == nil:
 			pair = entry{key: name, value: value, at: at.child(key)}
-		case key != "name" && key != "type" && key != "description":
+		case key == "name", key == "type", key == "description":
+		default: // it is some larger object
 			return entry{}, false
 		}
 	}
 	return pair, pair.value != nil
 }
 
-// schemaDefaults reads only the defaults of a CRD: the rest is prose and examples.
-func (f finder) schemaDefaults(at *place, node any) {
+// searchSchema reads only the defaults in a CRD, since the rest is prose and examples.
+func (f finder) searchSchema(at *fieldPath, node any) {
 	switch node := node.(type) {
 	case []any:
 		for i, item := range node {
-			f.schemaDefaults(at.item(i), item)
+			f.searchSchema(at.item(i), item)
 		}
 	case map[string]any:
 		for _, key := range []string{"versions", "schema", "openAPIV3Schema", "items", "additionalProperties"} {
 			if node[key] != nil {
-				f.schemaDefaults(at.child(key), node[key])
+				f.searchSchema(at.child(key), node[key])
 			}
 		}
 		properties, _ := node["properties"].(map[string]any)
@@ -204,10 +228,10 @@ func (f finder) schemaDefaults(at *place, node any) {
 			if value := property["default"]; value != nil {
 				defaults = append(defaults, entry{key: name, value: value, at: here.child("default")})
 			}
-			f.schemaDefaults(here, property)
+			f.searchSchema(here, property)
 		}
 		if defaults != nil {
-			f.scope(at.hint(), defaults)
+			f.searchSiblings(at.hint(), defaults)
 		}
 	}
 }
@@ -219,8 +243,11 @@ func isFlux(group string) bool {
 // isBuiltIn relies on the rule that a CRD's group has a dot. Some groups under
 // k8s.io, such as the Gateway API's, are CRDs all the same.
 func isBuiltIn(group string) bool {
-	name, ok := strings.CutSuffix(group, ".k8s.io")
-	return !strings.Contains(group, ".") || ok && builtInGroups[name]
+	if !strings.Contains(group, ".") {
+		return true
+	}
+	name, underK8s := strings.CutSuffix(group, ".k8s.io")
+	return underK8s && builtInGroups[name]
 }
 
 var builtInGroups = setOf("admissionregistration", "apiextensions", "apiregistration", "authentication",

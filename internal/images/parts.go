@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-// role is the part of a name that a key holds.
+// This file puts together an image name that is split over several fields, as in
+// {registry: ghcr.io, repository: shop/web, tag: "2"}.
+
+// role says which part of a name a key holds.
 type role int
 
 const (
@@ -27,14 +30,17 @@ var roles = map[string]role{
 	"digest": digestPart, "sha": digestPart, "sha256": digestPart,
 }
 
+// part is one field of a split name.
 type part struct {
 	key, text string
-	at        *place
+	at        *fieldPath
 }
 
-// parts are the neighbours whose keys share a stem, such as proxyImage and proxyImageTag.
+// parts has, by role, the sibling fields whose keys share a stem. The stem of
+// proxyImage and proxyImageTag is "proxy". A role that no field has is the zero part.
 type parts [noPart]part
 
+// groupParts sorts sibling fields into one group for each stem.
 func groupParts(entries []entry) map[string]*parts {
 	var groups map[string]*parts
 	for _, e := range entries {
@@ -42,8 +48,8 @@ func groupParts(entries []entry) map[string]*parts {
 		if !ok || text == "" || strings.ContainsAny(text, " \n") {
 			continue
 		}
-		stem, held := roleOf(e.key)
-		if held == noPart {
+		stem, kind := roleOf(e.key)
+		if kind == noPart {
 			continue
 		}
 		if groups == nil {
@@ -53,104 +59,120 @@ func groupParts(entries []entry) map[string]*parts {
 			groups[stem] = &parts{}
 		}
 		// Entries come in no fixed order, so the key settles a tie.
-		if slot := &groups[stem][held]; slot.at == nil || e.key < slot.key {
+		slot := &groups[stem][kind]
+		if slot.at == nil || e.key < slot.key {
 			*slot = part{key: e.key, text: text, at: e.at}
 		}
 	}
 	return groups
 }
 
-// sharedParts are the registry and tag, if both are set, for images that have only a bare name.
-func sharedParts(global map[string]any) parts {
+// globalParts reads the `global` of Helm values. If it sets both a registry and a
+// tag, as Istio's does, they complete each image that has only a bare name.
+func globalParts(global map[string]any) parts {
 	var entries []entry
 	for key, value := range global {
-		entries = append(entries, entry{key: key, value: value, at: &place{key: key}})
+		entries = append(entries, entry{key: key, value: value, at: &fieldPath{key: key}})
 	}
-	if shared := groupParts(entries)[""]; shared != nil && shared[registryPart].at != nil && shared[tagPart].at != nil {
-		return *shared
+	found := groupParts(entries)[""]
+	if found == nil || !found.has(registryPart) || !found.has(tagPart) {
+		return parts{}
 	}
-	return parts{}
+	return *found
 }
 
-func roleOf(key string) (stem string, held role) {
+func (p *parts) has(r role) bool { return p[r].at != nil }
+
+// roleOf splits a key into its stem and its role: proxyImageTag is "proxy" and the tag.
+func roleOf(key string) (stem string, kind role) {
 	words := wordsOf(key)
 	if len(words) == 0 {
 		return "", noPart
 	}
-	held, ok := roles[words[len(words)-1]]
+	kind, ok := roles[words[len(words)-1]]
 	if !ok {
 		return "", noPart
 	}
 	words = words[:len(words)-1]
 	if last := len(words) - 1; last >= 0 && words[last] == "image" {
 		words = words[:last]
-		if held == namePart {
-			held = imagePart
+		if kind == namePart {
+			kind = imagePart
 		}
 	}
-	if stem = strings.Join(words, " "); stem == "base" {
-		stem = "" // baseImage goes with version
+	stem = strings.Join(words, " ")
+	if stem == "base" {
+		stem = "" // baseImage belongs with a plain `version`
 	}
-	return stem, held
+	return stem, kind
 }
 
-// anchor is the part that stands for the whole.
-func (p *parts) anchor() role {
-	for _, held := range []role{imagePart, repositoryPart, namePart} {
-		if p[held].at != nil {
-			return held
+// mainRole picks the field under which the whole name is reported.
+func (p *parts) mainRole() role {
+	for _, kind := range []role{imagePart, repositoryPart, namePart} {
+		if p.has(kind) {
+			return kind
 		}
 	}
 	return noPart
 }
 
-// assemble joins the parts. The anchor is nil if they make no image.
-func (p *parts) assemble(enclosing hint, shared parts) (text string, anchor *part) {
-	held := p.anchor()
-	if held == noPart {
+// assemble joins the parts into a name, and also gives the main field. That is nil
+// if the parts make no image.
+func (p *parts) assemble(enclosing keyHint, global parts) (text string, main *part) {
+	kind := p.mainRole()
+	if kind == noPart {
 		return "", nil
 	}
-	anchor = &p[held]
-	said := hintOf(anchor.key)
+	main = &p[kind]
+	hint := hintOf(main.key)
 	switch {
-	case held == imagePart:
-	case enclosing == namesImage || said == nearImage:
-		said = namesImage
-	case held == repositoryPart && p[tagPart].text+p[digestPart].text != "":
-		said = nearImage
+	case kind == imagePart: // its own key says enough
+	case enclosing == namesImage || hint == mentionsImage:
+		hint = namesImage
+	case kind == repositoryPart && p[tagPart].text+p[digestPart].text != "":
+		hint = mentionsImage
 	default:
 		return "", nil
 	}
-	registry, tag := p[registryPart].text, cmp.Or(p[tagPart].text, p[versionPart].text)
-	if held == imagePart && !strings.ContainsAny(anchor.text, "/:") && p[repositoryPart].at == nil {
-		registry = cmp.Or(registry, shared[registryPart].text)
-		if tag = cmp.Or(tag, shared[tagPart].text); shared[variantPart].at != nil {
-			tag += "-" + shared[variantPart].text
+	registry := p[registryPart].text
+	tag := cmp.Or(p[tagPart].text, p[versionPart].text)
+	isBareName := kind == imagePart && !strings.ContainsAny(main.text, "/:") && !p.has(repositoryPart)
+	if isBareName {
+		registry = cmp.Or(registry, global[registryPart].text)
+		tag = cmp.Or(tag, global[tagPart].text)
+		if global.has(variantPart) {
+			tag += "-" + global[variantPart].text
 		}
 	}
-	text = withVersion(under(registry, p.repository(held)), tag, p[digestPart].text)
-	// A repository with no tag gets one from elsewhere, and it is not "latest".
-	if held != imagePart && !strings.ContainsAny(path.Base(text), ":@") || !looksLikeImage(text, said) {
+	text = withVersion(withPrefix(registry, p.repository(kind)), tag, p[digestPart].text)
+	// A repository with no tag beside it gets one from elsewhere, such as the chart's
+	// version. Taking it for "latest" would carry the wrong image.
+	lacksTag := kind != imagePart && !strings.ContainsAny(path.Base(text), ":@")
+	if lacksTag || !looksLikeImage(text, hint) {
 		return "", nil
 	}
-	return text, anchor
+	return text, main
 }
 
-func (p *parts) repository(anchor role) string {
+// repository is the name without its registry and version.
+func (p *parts) repository(main role) string {
 	repository, name := p[repositoryPart].text, p[namePart].text
 	switch {
-	case anchor != repositoryPart:
-		return under(repository, p[anchor].text)
-	case name == "" || strings.Contains(path.Base(repository), name) || strings.Count(repository, "/") > 1:
-		return repository // the name only labels the entry
+	case main != repositoryPart:
+		return withPrefix(repository, p[main].text)
+	case name == "", strings.Contains(path.Base(repository), name), strings.Count(repository, "/") > 1:
+		return repository // it is whole already, and the name only labels the entry
 	}
-	return under(repository, name)
+	return withPrefix(repository, name)
 }
 
-// under puts a prefix before a name that lacks one.
-func under(prefix, name string) string {
+// withPrefix puts a registry or a repository before a name that lacks one.
+func withPrefix(prefix, name string) string {
 	prefix = strings.TrimSuffix(prefix, "/")
-	if prefix == "" || hasHost(name) || strings.Contains(prefix, "://") || strings.HasPrefix(name, prefix+"/") {
+	isUsable := prefix != "" && !strings.Contains(prefix, "://")
+	isPrefixed := hasHost(name) || strings.HasPrefix(name, prefix+"/")
+	if !isUsable || isPrefixed {
 		return name
 	}
 	return prefix + "/" + name

@@ -12,14 +12,14 @@ import (
 	"github.com/distribution/reference"
 )
 
-// hint is how much a key says for its value being an image. The more it says,
-// the less the value's shape has to.
-type hint int
+// keyHint is how strongly a key suggests that its value is an image. The stronger the
+// hint, the less the value itself must look like one.
+type keyHint int
 
 const (
-	noHint     hint = iota // --reloader: the value needs a path, and a tag like a version
-	nearImage              // imageForBackups: it needs a tag or a digest
-	namesImage             // sidecarImage, RELATED_IMAGE_DB: any name will do
+	noHint        keyHint = iota // --reloader: the value needs a path, and a tag like a version
+	mentionsImage                // imageForBackups: it needs a tag or a digest
+	namesImage                   // sidecarImage, RELATED_IMAGE_DB: any name will do
 )
 
 var (
@@ -29,7 +29,9 @@ var (
 	otherImageWords = setOf("os", "vm", "machine", "ami", "disk", "iso", "background", "logo", "icon", "banner", "avatar")
 )
 
-func hintOf(key string) hint {
+// hintOf judges a key by its words. A last word such as "name" or "ref" is passed
+// over, so imageName counts as image does.
+func hintOf(key string) keyHint {
 	if !containsFold(key, "image") && !containsFold(key, "img") {
 		return noHint
 	}
@@ -38,12 +40,13 @@ func hintOf(key string) hint {
 		words = words[:len(words)-1]
 	}
 	last := len(words) - 1
+	isOtherSort := last > 0 && otherImageWords[words[last-1]]
+	isRelatedImage := last > 1 && words[0] == "related" && words[1] == "image" // OLM's convention
 	switch {
-	case imageWords[words[last]] && (last == 0 || !otherImageWords[words[last-1]]),
-		last > 1 && words[0] == "related" && words[1] == "image":
+	case imageWords[words[last]] && !isOtherSort, isRelatedImage:
 		return namesImage
 	case slices.ContainsFunc(words, func(word string) bool { return imageWords[word] || strings.HasSuffix(word, "image") }):
-		return nearImage
+		return mentionsImage
 	}
 	return noHint
 }
@@ -57,12 +60,21 @@ func wordsOf(key string) []string {
 			spaced.WriteByte(' ')
 			continue
 		}
-		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(runes[i-1]) || i+1 < len(runes) && unicode.IsLower(runes[i+1])) {
+		if startsCamelWord(runes, i) {
 			spaced.WriteByte(' ')
 		}
 		spaced.WriteRune(unicode.ToLower(r))
 	}
 	return strings.Fields(spaced.String())
+}
+
+// startsCamelWord is true at the I of proxyImage, and of HTTPImage.
+func startsCamelWord(runes []rune, i int) bool {
+	if i == 0 || !unicode.IsUpper(runes[i]) {
+		return false
+	}
+	beforeLowerCase := i+1 < len(runes) && unicode.IsLower(runes[i+1])
+	return !unicode.IsUpper(runes[i-1]) || beforeLowerCase
 }
 
 // containsFold looks for a lower-case ASCII word in any case, with no copy of text.
@@ -75,17 +87,17 @@ func containsFold(text, word string) bool {
 	return false
 }
 
-// name is an image name as written, with no defaults filled in.
-type name struct{ host, path, tag, digest string }
+// imageName is a name as written, with no defaults filled in.
+type imageName struct{ host, path, tag, digest string }
 
-func parseName(text string) (name, bool) {
+func parseName(text string) (imageName, bool) {
 	if len(text) > 512 || strings.ContainsAny(text, " \n=") {
-		return name{}, false
+		return imageName{}, false
 	}
 	if _, err := reference.ParseNormalizedNamed(text); err != nil {
-		return name{}, false
+		return imageName{}, false
 	}
-	var n name
+	var n imageName
 	n.path, n.digest, _ = strings.Cut(text, "@")
 	if hasHost(n.path) {
 		n.host, n.path, _ = strings.Cut(n.path, "/")
@@ -105,7 +117,7 @@ func isComplete(text string) bool {
 	return ok && n.host != "" && n.tag+n.digest != ""
 }
 
-// isPattern knows a policy's wildcards, and templates that a controller fills in.
+// isPattern recognises a policy's wildcards, and templates that a controller fills in at run time.
 func isPattern(text string) bool {
 	plain := variable.ReplaceAllString(text, "x")
 	return strings.ContainsAny(plain, "*?!|") || strings.Contains(plain, "{{") || strings.Contains(plain, "$(")
@@ -128,13 +140,18 @@ var (
 		".yaml", ".yml", ".json", ".txt", ".conf", ".go", ".py", ".sh", ".log", ".sock", ".git")
 )
 
-// looksLikeImage judges one word, given what its key says.
-func looksLikeImage(text string, said hint) bool {
+// looksLikeImage judges one word, given the hint of its key.
+func looksLikeImage(text string, hint keyHint) bool {
 	if strings.Contains(text, "${") {
 		plain := variable.ReplaceAllString(text, "x")
-		return said == namesImage && nameLetters.MatchString(plain) && !strings.Contains(plain, "://") && plain[0] != '/'
+		isURLOrPath := strings.Contains(plain, "://") || plain[0] == '/'
+		return hint == namesImage && nameLetters.MatchString(plain) && !isURLOrPath
 	}
-	if said < namesImage && !strings.Contains(text, ":") || said == noHint && !strings.ContainsAny(text, "/@") {
+	// These two tests spare most values the parser.
+	if hint < namesImage && !strings.Contains(text, ":") {
+		return false
+	}
+	if hint == noHint && !strings.ContainsAny(text, "/@") {
 		return false
 	}
 	n, ok := parseName(text)
@@ -143,26 +160,31 @@ func looksLikeImage(text string, said hint) bool {
 		return false
 	case n.digest != "":
 		return true
-	case fileTypes[path.Ext(n.path)] || !strings.ContainsFunc(n.path, unicode.IsLetter) || taintEffects[n.tag]:
-		return false
+	case fileTypes[path.Ext(n.path)], !strings.ContainsFunc(n.path, unicode.IsLetter), taintEffects[n.tag]:
+		return false // a file's name, a time or a taint
 	case labelHost.MatchString(n.host) && !registryHost.MatchString(n.host):
-		return false
+		return false // a label's key, such as app.kubernetes.io/name
 	case n.host == "" && !strings.Contains(n.path, "/"):
-		return looksLikeShortName(n, said)
-	case said == namesImage:
+		return looksLikeShortName(n, hint)
+	case hint == namesImage:
 		return true
 	case n.tag == "":
 		return false
-	case said == nearImage || registryHost.MatchString(n.host):
+	case hint == mentionsImage || registryHost.MatchString(n.host):
 		return true
 	}
-	return version.MatchString(n.tag) || n.host != "" && strings.Contains(n.path, "/")
+	hasHostAndOwner := n.host != "" && strings.Contains(n.path, "/")
+	return version.MatchString(n.tag) || hasHostAndOwner
 }
 
 // looksLikeShortName tells redis:8 from host:port, key:value and a plain setting.
-func looksLikeShortName(n name, said hint) bool {
-	if strings.Contains(n.path, ".") || n.path == "localhost" || n.path == "sha256" || settings[n.path] {
+func looksLikeShortName(n imageName, hint keyHint) bool {
+	isHost := strings.Contains(n.path, ".") || n.path == "localhost"
+	if isHost || n.path == "sha256" || settings[n.path] {
 		return false
 	}
-	return said == namesImage || said == nearImage && !port.MatchString(n.tag) && !settings[n.tag]
+	if hint == mentionsImage {
+		return !port.MatchString(n.tag) && !settings[n.tag]
+	}
+	return hint == namesImage
 }

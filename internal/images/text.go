@@ -9,35 +9,41 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// maxEmbedding bounds config within config within config.
+// maxEmbedding is how deep a configuration file may lie inside the strings of others.
 const maxEmbedding = 8
 
-// text reads a string: as one name, else as embedded YAML or JSON, else line by line.
-func (f finder) text(at *place, text string, said hint) {
-	if word := strings.TrimSpace(text); looksLikeImage(word, said) {
+// searchText tries a string as one image name, then as a YAML or JSON document, and
+// last line by line.
+func (f finder) searchText(at *fieldPath, text string, hint keyHint) {
+	if word := strings.TrimSpace(text); looksLikeImage(word, hint) {
 		f.report(at, word, false)
 		return
 	}
-	if f.embedded >= maxEmbedding || !strings.ContainsAny(text, " \n=,{[") || said == noHint && !mayNameImage(text) {
+	isOneWord := !strings.ContainsAny(text, " \n=,{[")
+	if isOneWord || f.embedded >= maxEmbedding {
+		return
+	}
+	if hint == noHint && !mayNameImage(text) {
 		return
 	}
 	f.embedded++
 	documents := parseDocuments(text)
 	if documents == nil {
-		f.lines(at, text, min(said, nearImage))
+		f.searchLines(at, text, min(hint, mentionsImage))
 	}
 	for _, document := range documents {
-		f.value(entry{key: at.key, value: document, at: at}, said)
+		f.searchValue(entry{key: at.key, value: document, at: at}, hint)
 	}
 }
 
-// mayNameImage spares most strings the parsers.
+// mayNameImage is a quick test that keeps most strings from being parsed at all.
 func mayNameImage(text string) bool {
-	return strings.Contains(text, "/") && strings.ContainsAny(text, ":=") ||
-		strings.Contains(text, "@sha") || containsFold(text, "image") || containsFold(text, "img")
+	mayHavePathAndTag := strings.Contains(text, "/") && strings.ContainsAny(text, ":=")
+	return mayHavePathAndTag || strings.Contains(text, "@sha") || containsFold(text, "image") || containsFold(text, "img")
 }
 
-// parseDocuments returns nil unless all of text is YAML or JSON, of maps and lists.
+// parseDocuments returns nil unless all of text is YAML or JSON, and each document
+// is a map or a list.
 func parseDocuments(text string) []any {
 	trimmed := strings.TrimSpace(text)
 	if strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[") {
@@ -52,7 +58,7 @@ func parseDocuments(text string) []any {
 	}
 	var documents []any
 	for _, node := range nodes {
-		document, ok := plain(node)
+		document, ok := decodeNode(node)
 		if _, isText := document.(string); !ok || isText {
 			return nil
 		}
@@ -61,30 +67,31 @@ func parseDocuments(text string) []any {
 	return documents
 }
 
-// plain keeps scalars as written, so that the tag 1.10 stays 1.10. It refuses
-// templates and scripts that are YAML only by chance.
-func plain(node *yaml.Node) (any, bool) {
+// decodeNode keeps scalars as written, so that the tag 1.10 does not become 1.1. It
+// returns false for a template or a script that is valid YAML only by chance.
+func decodeNode(node *yaml.Node) (any, bool) {
 	switch {
 	case node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode:
-		return plain(node.Alias)
+		return decodeNode(node.Alias)
 	case node.Kind == yaml.ScalarNode && node.Tag != "!!null":
 		return node.Value, true
 	case node.Kind == yaml.SequenceNode:
 		items := make([]any, len(node.Content))
 		for i, item := range node.Content {
-			var ok bool
-			if items[i], ok = plain(item); !ok {
+			value, ok := decodeNode(item)
+			if !ok {
 				return nil, false
 			}
+			items[i] = value
 		}
 		return items, true
 	case node.Kind == yaml.MappingNode:
 		fields := make(map[string]any, len(node.Content)/2)
 		for i := 0; i+1 < len(node.Content); i += 2 {
 			key := node.Content[i]
-			value, ok := plain(node.Content[i+1])
+			value, ok := decodeNode(node.Content[i+1])
 			_, repeated := fields[key.Value]
-			if !ok || repeated || key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, " =") {
+			if !ok || repeated || !isLikelyKey(key) {
 				return nil, false
 			}
 			fields[key.Value] = value
@@ -94,21 +101,30 @@ func plain(node *yaml.Node) (any, bool) {
 	return nil, true // null, or an alias of something that is read where it is defined
 }
 
-// lines reads TOML, properties, scripts and templates. Settings that follow each
-// other at one indentation form a scope, as the fields of a map do.
-func (f finder) lines(at *place, text string, said hint) {
+// isLikelyKey is false for what YAML makes of "{{ template }}" and of "echo a=b: c".
+func isLikelyKey(key *yaml.Node) bool {
+	isQuoted := key.Style != 0
+	return key.Kind == yaml.ScalarNode && (isQuoted || !strings.ContainsAny(key.Value, " ="))
+}
+
+// searchLines reads TOML, properties, scripts and templates. Settings that follow
+// each other at one indentation are siblings, as the fields of a map are.
+func (f finder) searchLines(at *fieldPath, text string, hint keyHint) {
+	// block has the siblings so far, and seen their keys. heading is the [section] or
+	// the "key:" above them.
 	var block []entry
 	var heading string
-	seen, indent := map[string]bool{}, 0
+	seen := map[string]bool{}
+	indent := 0
 	flush := func() {
-		f.scope(max(said, hintOf(heading)), block)
+		f.searchSiblings(max(hint, hintOf(heading)), block)
 		block = nil
 		clear(seen)
 	}
 	all := strings.Split(strings.TrimRight(text, "\n"), "\n")
 	for i, line := range all {
 		trimmed := strings.TrimSpace(line)
-		if trimmed == "" || trimmed[0] == '#' || trimmed[0] == ';' || strings.HasPrefix(trimmed, "//") {
+		if isBlankOrComment(trimmed) {
 			continue
 		}
 		here := at
@@ -121,7 +137,8 @@ func (f finder) lines(at *place, text string, said hint) {
 			continue
 		}
 		key, value, isSetting := setting(words)
-		if words[0].column != indent || seen[key] || !isSetting {
+		continuesBlock := isSetting && words[0].column == indent && !seen[key]
+		if !continuesBlock {
 			flush()
 			if words[0].column < indent {
 				heading = ""
@@ -133,12 +150,17 @@ func (f finder) lines(at *place, text string, said hint) {
 			seen[key] = true
 			block = append(block, entry{key: key, value: value, at: here})
 		case len(words) == 1 && (trimmed[0] == '[' || strings.HasSuffix(trimmed, ":")):
-			heading, indent = words[0].text, 0
+			heading = words[0].text
+			indent = 0
 		default:
-			f.words(here, words, said)
+			f.searchWords(here, words, hint)
 		}
 	}
 	flush()
+}
+
+func isBlankOrComment(line string) bool {
+	return line == "" || line[0] == '#' || line[0] == ';' || strings.HasPrefix(line, "//")
 }
 
 // setting reads a line that is one key and one value.
@@ -146,23 +168,30 @@ func setting(words []word) (key, value string, ok bool) {
 	if len(words) == 3 && words[0].text == "export" {
 		words = words[1:]
 	}
-	if len(words) != 2 || !words[1].assigned || words[1].partial || strings.Contains(words[0].text, ":") {
+	if len(words) != 2 {
+		return "", "", false
+	}
+	hasWholeValue := words[1].assigned && !words[1].partial
+	if !hasWholeValue || strings.Contains(words[0].text, ":") {
 		return "", "", false
 	}
 	return words[0].text, words[1].text, true
 }
 
-func (f finder) words(at *place, words []word, said hint) {
+// searchWords judges each word of a line. A word takes a hint from the key that
+// starts the line, and from a flag or a key just before it.
+func (f finder) searchWords(at *fieldPath, words []word, hint keyHint) {
 	if len(words) > 1 && strings.ContainsAny(words[1].before, "=:") {
-		said = max(said, min(hintOf(words[0].text), nearImage))
+		hint = max(hint, min(hintOf(words[0].text), mentionsImage))
 	}
 	for i, w := range words {
-		here := said
+		here := hint
 		if i > 0 && !strings.Contains(w.before, "{{") {
-			if key := words[i-1].text; isFlag(key) {
+			key := words[i-1].text
+			if isFlag(key) {
 				here = max(here, hintOf(key))
 			} else if w.assigned {
-				here = max(here, min(hintOf(key), nearImage))
+				here = max(here, min(hintOf(key), mentionsImage))
 			}
 		}
 		if !w.partial && looksLikeImage(w.text, here) {
@@ -171,6 +200,7 @@ func (f finder) words(at *place, words []word, said hint) {
 	}
 }
 
+// word is a stretch of a line between separators.
 type word struct {
 	text     string
 	before   string // what stands between it and the word before
@@ -195,14 +225,22 @@ func splitWords(line string) []word {
 		words = append(words, word{
 			text: text, before: before, column: start,
 			assigned: strings.ContainsAny(before, "=:") && !strings.ContainsAny(before, "({"),
-			partial:  strings.HasPrefix(after, "{") || strings.HasPrefix(after, "(") || strings.HasPrefix(after, "<") || strings.HasSuffix(before, "}") || strings.HasSuffix(before, ")"),
+			partial:  touchesExpression(before, after),
 		})
-		last, start = start+len(text), end
+		last = start + len(text)
+		start = end
 	}
 	return words
 }
 
-// wordEnd keeps a ${VARIABLE} in one piece.
+// touchesExpression reports whether a word stands right beside {{ … }}, $( … ) or << … >>.
+func touchesExpression(before, after string) bool {
+	opensAfter := after != "" && strings.ContainsAny(after[:1], "{(<")
+	closesBefore := strings.HasSuffix(before, "}") || strings.HasSuffix(before, ")")
+	return opensAfter || closesBefore
+}
+
+// wordEnd finds the next separator. It keeps a ${VARIABLE} in one piece.
 func wordEnd(line string, at int) int {
 	for at < len(line) && strings.IndexByte(separators, line[at]) < 0 {
 		if strings.HasPrefix(line[at:], "${") {

@@ -14,7 +14,7 @@ import (
 // Address is a field that points outside the cluster.
 type Address struct {
 	Field string
-	// URL is the scheme and the host alone: the rest can be secret.
+	// URL has the scheme and the host alone, since the rest may hold a secret.
 	URL string
 }
 
@@ -27,15 +27,17 @@ func OutsideURLs(obj *unstructured.Unstructured) []Address {
 		return nil
 	}
 	var found []Address
-	var walk func(at *place, value any)
-	walk = func(at *place, value any) {
+	var walk func(at *fieldPath, value any)
+	walk = func(at *fieldPath, value any) {
 		switch value := value.(type) {
 		case map[string]any:
 			if value["kind"] == "Secret" && value["apiVersion"] == "v1" {
 				return
 			}
 			for key, child := range value {
-				if key != "annotations" && key != "description" && (at != nil || key != "metadata" && key != "status") {
+				isForPeople := key == "annotations" || key == "description"
+				isOutsideSpec := at == nil && (key == "metadata" || key == "status")
+				if !isForPeople && !isOutsideSpec {
 					walk(at.child(key), child)
 				}
 			}
@@ -62,6 +64,7 @@ var (
 	localSchemes = setOf("file", "unix", "spiffe")
 )
 
+// outsideOrigin gives the scheme and host of a URL, and whether that host lies outside the cluster.
 func outsideOrigin(text, namespace string) (string, bool) {
 	text = strings.TrimSpace(text)
 	if !strings.Contains(text, ":") || strings.ContainsAny(text, " \n") {
@@ -71,7 +74,11 @@ func outsideOrigin(text, namespace string) (string, bool) {
 		text = "ssh://" + match[1]
 	}
 	address, err := url.Parse(text)
-	if err != nil || address.Scheme == "" || address.Host == "" || localSchemes[address.Scheme] {
+	if err != nil {
+		return "", false
+	}
+	isURL := address.Scheme != "" && address.Host != ""
+	if !isURL || localSchemes[address.Scheme] {
 		return "", false
 	}
 	return address.Scheme + "://" + address.Host, bucketSchemes[address.Scheme] || isOutside(address.Hostname(), namespace)
@@ -82,8 +89,11 @@ func isOutside(host, namespace string) bool {
 		return !ip.IsLoopback() && !ip.IsUnspecified()
 	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
-	inside := func(suffix string) bool { return strings.HasSuffix(host, suffix) }
 	_, domain, _ := strings.Cut(host, ".")
-	return domain != "" && domain != namespace && !strings.Contains(host, "*") &&
-		!slices.ContainsFunc([]string{".svc", ".cluster.local", ".localhost"}, inside)
+	isServiceName := domain == "" || domain == namespace
+	inClusterDomain := slices.ContainsFunc([]string{".svc", ".cluster.local", ".localhost"}, func(suffix string) bool {
+		return strings.HasSuffix(host, suffix)
+	})
+	isWildcard := strings.Contains(host, "*")
+	return !isServiceName && !inClusterDomain && !isWildcard
 }

@@ -6,15 +6,17 @@ import (
 	"unicode"
 )
 
-// place is a path into an object; nil is the object itself. It is spelled out
-// only for what is found.
-type place struct {
-	parent *place
+// fieldPath is a path into an object, as a list that is linked from its end. nil is
+// the object itself. It becomes text only where an image is found, which is rare.
+type fieldPath struct {
+	parent *fieldPath
 	step   step
 	key    string
 	number int
 }
 
+// step says how a path goes on from its parent: by a map's key, by a list's index,
+// or to a line of a string.
 type step int
 
 const (
@@ -23,21 +25,25 @@ const (
 	lineStep
 )
 
-func (p *place) child(key string) *place { return &place{parent: p, key: key} }
-func (p *place) item(index int) *place   { return &place{parent: p, step: itemStep, number: index} }
-func (p *place) line(number int) *place  { return &place{parent: p, step: lineStep, number: number} }
+func (p *fieldPath) child(key string) *fieldPath { return &fieldPath{parent: p, key: key} }
+func (p *fieldPath) item(index int) *fieldPath {
+	return &fieldPath{parent: p, step: itemStep, number: index}
+}
+func (p *fieldPath) line(number int) *fieldPath {
+	return &fieldPath{parent: p, step: lineStep, number: number}
+}
 
-// listKey is the key of the list that p is an item of, if it is one.
-func (p *place) listKey() string {
+// listKey gives "containers" for containers[0], and "" for what is no list item.
+func (p *fieldPath) listKey() string {
 	if p == nil || p.step != itemStep {
 		return ""
 	}
 	return p.parent.key
 }
 
-// hint is what the keys that lead to p say of the entries in it. Each member of
-// `images` is an image, whatever its own key.
-func (p *place) hint() hint {
+// hint is what the key at the end of the path suggests about the entries below it.
+// Each member of a map named `images` is an image, whatever its own key.
+func (p *fieldPath) hint() keyHint {
 	switch {
 	case p == nil:
 		return noHint
@@ -49,7 +55,7 @@ func (p *place) hint() hint {
 	return hintOf(p.key)
 }
 
-func (p *place) String() string {
+func (p *fieldPath) String() string {
 	if p == nil {
 		return ""
 	}
@@ -73,10 +79,10 @@ func isWordRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) 
 type entry struct {
 	key   string
 	value any
-	at    *place
+	at    *fieldPath
 }
 
-// scalar also reads numbers, since an unquoted tag is one.
+// scalar gives a string or a number as text. An unquoted tag is a number.
 func scalar(value any) (string, bool) {
 	switch value := value.(type) {
 	case string:
