@@ -33,7 +33,7 @@ func serveCommand() command {
 		flags: []cli.Flag{
 			publicKeyFlag(),
 			&cli.StringFlag{Name: "listen", Value: serve.DefaultAddress, EnvVars: []string{"BUNDLE_LISTEN"}, Usage: "listen on `HOST:PORT`; port 0 picks a free one"},
-			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve HTTPS with the certificate chain in `FILE`"},
+			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve HTTPS with the certificate chain in `FILE`, which is read again when it changes"},
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the `FILE` with the certificate's private key"},
 			&cli.StringFlag{Name: "htpasswd", TakesFile: true, Usage: "require a login from `FILE`, written by htpasswd -B and read at the start"},
 			&cli.BoolFlag{Name: "anonymous-pull", Usage: "require the login only to push and delete"},
@@ -58,11 +58,29 @@ func runServe(ctx context.Context, c *call) error {
 	if c.namesArchive() {
 		return serveArchive(ctx, c, opts)
 	}
+	return serveFolder(ctx, c, opts)
+}
+
+// namesArchive reports whether the argument is an archive and not a folder. A
+// name that does not exist yet is a new folder, unless --key was typed. A key
+// from the environment does not count, since it may be set for other commands.
+func (c *call) namesArchive() bool {
+	for _, name := range []string{c.arg(0), c.arg(0) + ".001"} {
+		if info, err := os.Stat(name); err == nil {
+			return !info.IsDir()
+		}
+	}
+	return c.has("key") && os.Getenv("BUNDLE_PUBLIC_KEY") == ""
+}
+
+func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
 	server, err := serve.Listen(ctx, c.arg(0), opts)
 	if err != nil {
 		return err
 	}
-	address, url := server.Address().String(), c.serverURL(server, opts)
+	c.warnOfClearPasswords(server, opts)
+	address := server.Address().String()
+	url := serverURL(server, opts)
 	if err := c.out.Result(map[string]string{"address": address, "url": url}, address); err != nil {
 		return err
 	}
@@ -74,26 +92,6 @@ func runServe(ctx context.Context, c *call) error {
 		c.out.Next("import", "FILE", "oci://"+address+"/site", "--key", "PUB")
 	}
 	return server.Serve(ctx)
-}
-
-// namesArchive takes a name that does not exist for a new folder, unless a typed --key says otherwise.
-func (c *call) namesArchive() bool {
-	for _, name := range []string{c.arg(0), c.arg(0) + ".001"} {
-		if info, err := os.Stat(name); err == nil {
-			return !info.IsDir()
-		}
-	}
-	return c.has("key") && os.Getenv("BUNDLE_PUBLIC_KEY") == ""
-}
-
-func (c *call) serverURL(server *serve.Server, opts serve.Options) string {
-	if opts.TLSCert != "" {
-		return "https://" + server.Address().String()
-	}
-	if opts.Htpasswd != "" && !server.Address().IP.IsLoopback() {
-		c.out.Warnf("passwords will cross the network in the clear; add --tls-cert and --tls-key")
-	}
-	return "http://" + server.Address().String()
 }
 
 func serveArchive(ctx context.Context, c *call, opts serve.Options) error {
@@ -123,33 +121,60 @@ func serveArchive(ctx context.Context, c *call, opts serve.Options) error {
 	if err != nil {
 		return err
 	}
-	address, url := server.Address().String(), c.serverURL(server, opts)
-	if server.Address().IP.IsUnspecified() {
-		host, _ := os.Hostname()
-		address = net.JoinHostPort(cmp.Or(strings.ToLower(host), "localhost"), strconv.Itoa(server.Address().Port))
+	c.warnOfClearPasswords(server, opts)
+	if err := c.announceRelease(r, server, opts); err != nil {
+		return err
 	}
-	ref := "oci://" + address + "/" + r.Record().Name + "@" + r.Digest().String()
+	return server.Serve(ctx)
+}
+
+// announceRelease prints the REF under which the server has the release.
+func (c *call) announceRelease(r *release.Release, server *serve.Server, opts serve.Options) error {
+	host := server.Address().String()
+	if server.Address().IP.IsUnspecified() {
+		name, _ := os.Hostname()
+		host = net.JoinHostPort(cmp.Or(strings.ToLower(name), "localhost"), strconv.Itoa(server.Address().Port))
+	}
+	ref := "oci://" + host + "/" + r.Record().Name + "@" + r.Digest().String()
 	result := struct {
 		identity
 		Address string `json:"address"`
 		URL     string `json:"url"`
 		Ref     string `json:"ref"`
-	}{identify(r), server.Address().String(), url, ref}
+	}{identify(r), server.Address().String(), serverURL(server, opts), ref}
 	if err := c.out.Result(result, ref); err != nil {
 		return err
 	}
-	c.out.Notef("Serving %s from %s at %s until Ctrl-C.", result.identity, c.arg(0), url)
+	c.out.Notef("Serving %s from %s at %s until Ctrl-C.", result.identity, c.arg(0), result.URL)
 	next := append([]string{"emit", ref}, c.trustWords()...)
-	if opts.TLSCert == "" && !server.Address().IP.IsLoopback() {
+	if plainBeyondLoopback(server, opts) {
 		next = append(next, "--plain-http")
 	}
 	c.out.Next(next...)
-	return server.Serve(ctx)
+	return nil
 }
 
+func serverURL(server *serve.Server, opts serve.Options) string {
+	if opts.TLSCert != "" {
+		return "https://" + server.Address().String()
+	}
+	return "http://" + server.Address().String()
+}
+
+func plainBeyondLoopback(server *serve.Server, opts serve.Options) bool {
+	return opts.TLSCert == "" && !server.Address().IP.IsLoopback()
+}
+
+func (c *call) warnOfClearPasswords(server *serve.Server, opts serve.Options) {
+	if opts.Htpasswd != "" && plainBeyondLoopback(server, opts) {
+		c.out.Warnf("passwords will cross the network in the clear; add --tls-cert and --tls-key")
+	}
+}
+
+// warningWriter prints each entry of a log as a warning.
 type warningWriter struct{ out *ui.Printer }
 
-func (w warningWriter) Write(line []byte) (int, error) {
-	w.out.Warnf("%s", line)
-	return len(line), nil
+func (w warningWriter) Write(entry []byte) (int, error) {
+	w.out.Warnf("%s", entry)
+	return len(entry), nil
 }

@@ -13,10 +13,12 @@ import (
 // logins are the users of an htpasswd file.
 type logins struct {
 	hashes map[string][]byte
-	// decoy is checked for unknown users, so that timing doesn't tell which exist.
+	// decoy is a hash to check an unknown user's password against, so that the
+	// time of the answer does not tell which users exist.
 	decoy []byte
-	// passed spares each of a transfer's many requests the cost of bcrypt.
-	passed sync.Map
+	// accepted maps each user to a fast hash of the last right password. It
+	// spares each of a transfer's many requests the cost of bcrypt.
+	accepted sync.Map
 }
 
 func readLogins(file string) (*logins, error) {
@@ -34,7 +36,8 @@ func readLogins(file string) (*logins, error) {
 		if _, err := bcrypt.Cost([]byte(hash)); err != nil || user == "" {
 			return nil, fmt.Errorf("%s:%d is not a user with a bcrypt hash; write it with `htpasswd -B`", file, i+1)
 		}
-		users.hashes[user], users.decoy = []byte(hash), []byte(hash)
+		users.hashes[user] = []byte(hash)
+		users.decoy = []byte(hash)
 	}
 	if len(users.hashes) == 0 {
 		return nil, fmt.Errorf("%s names no user; add one with `htpasswd -B`", file)
@@ -49,12 +52,12 @@ func (l *logins) valid(user, password string) bool {
 		return false
 	}
 	attempt := sha256.Sum256([]byte(string(hash) + password))
-	if passed, _ := l.passed.Load(user); passed == attempt {
+	if accepted, _ := l.accepted.Load(user); accepted == attempt {
 		return true
 	}
 	if bcrypt.CompareHashAndPassword(hash, []byte(password)) != nil {
 		return false
 	}
-	l.passed.Store(user, attempt)
+	l.accepted.Store(user, attempt)
 	return true
 }

@@ -9,7 +9,6 @@ import (
 	"log"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -30,34 +29,44 @@ func ListenRelease(ctx context.Context, r *release.Release, opts Options) (*Serv
 	if err != nil {
 		return nil, err
 	}
-	registry := &inPlace{repositories: map[string]*repository{}, log: cmp.Or(opts.ErrorLog, log.New(io.Discard, "", 0))}
+	registry := &releaseRegistry{repositories: map[string]*releaseRepository{}}
 	for _, item := range items {
 		if err := registry.add(ctx, item); err != nil {
 			return nil, err
 		}
 	}
 	opts.ReadOnly = true
-	return listen(ctx, opts, func(*Server) (http.Handler, error) { return registry, nil })
+	return listen(ctx, opts, func(s *Server) (http.Handler, error) {
+		registry.log = s.log
+		return registry, nil
+	})
 }
 
-// inPlace speaks the reading half of the distribution protocol.
-type inPlace struct {
-	repositories map[string]*repository
+// releaseRegistry answers the reading half of the distribution protocol from one release.
+type releaseRegistry struct {
+	repositories map[string]*releaseRepository
 	log          *log.Logger
 }
 
-type repository struct {
+type releaseRepository struct {
 	tags      map[string]digest.Digest
 	manifests map[digest.Digest]oci.Manifest
-	blobs     map[digest.Digest]*oci.Graph
+	// blobs has a graph of each single blob, which knows how to read and verify it.
+	blobs map[digest.Digest]*oci.Graph
+	// referrers is keyed by their subject.
 	referrers map[digest.Digest][]ocispec.Descriptor
 }
 
-func (p *inPlace) add(ctx context.Context, item oci.Item) error {
-	repo := p.repositories[item.To.Repository]
+func (reg *releaseRegistry) add(ctx context.Context, item oci.Item) error {
+	repo := reg.repositories[item.To.Repository]
 	if repo == nil {
-		repo = &repository{map[string]digest.Digest{}, map[digest.Digest]oci.Manifest{}, map[digest.Digest]*oci.Graph{}, map[digest.Digest][]ocispec.Descriptor{}}
-		p.repositories[item.To.Repository] = repo
+		repo = &releaseRepository{
+			tags:      map[string]digest.Digest{},
+			manifests: map[digest.Digest]oci.Manifest{},
+			blobs:     map[digest.Digest]*oci.Graph{},
+			referrers: map[digest.Digest][]ocispec.Descriptor{},
+		}
+		reg.repositories[item.To.Repository] = repo
 	}
 	if item.To.Tag != "" {
 		repo.tags[item.To.Tag] = item.Descriptor.Digest
@@ -68,118 +77,152 @@ func (p *inPlace) add(ctx context.Context, item oci.Item) error {
 	}
 	maps.Copy(repo.blobs, graph.Apart())
 	for _, manifest := range graph.Manifests() {
-		desc := manifest.Descriptor
-		var parsed ocispec.Manifest
-		if _, known := repo.manifests[desc.Digest]; !known && json.Unmarshal(manifest.Data, &parsed) == nil && parsed.Subject != nil {
-			repo.referrers[parsed.Subject.Digest] = append(repo.referrers[parsed.Subject.Digest], ocispec.Descriptor{
-				MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size,
-				ArtifactType: cmp.Or(parsed.ArtifactType, parsed.Config.MediaType), Annotations: parsed.Annotations,
-			})
-		}
-		repo.manifests[desc.Digest] = manifest
+		repo.addManifest(manifest)
 	}
 	return nil
 }
 
-var route = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|referrers|tags)/([^/]+)$`)
+func (repo *releaseRepository) addManifest(manifest oci.Manifest) {
+	desc := manifest.Descriptor
+	if _, known := repo.manifests[desc.Digest]; known {
+		return
+	}
+	repo.manifests[desc.Digest] = manifest
+	var parsed ocispec.Manifest
+	if json.Unmarshal(manifest.Data, &parsed) != nil || parsed.Subject == nil {
+		return
+	}
+	subject := parsed.Subject.Digest
+	repo.referrers[subject] = append(repo.referrers[subject], ocispec.Descriptor{
+		MediaType:    desc.MediaType,
+		Digest:       desc.Digest,
+		Size:         desc.Size,
+		ArtifactType: cmp.Or(parsed.ArtifactType, parsed.Config.MediaType),
+		Annotations:  parsed.Annotations,
+	})
+}
 
-func (p *inPlace) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (reg *releaseRegistry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Docker-Distribution-API-Version", "registry/2.0")
-	match := route.FindStringSubmatch(r.URL.Path)
+	to := routeOf(r)
+	repo := reg.repositories[to.repository]
 	switch {
 	case r.URL.Path == "/v2/" || r.URL.Path == "/v2":
-		answer(w, "application/json", struct{}{})
+		writeJSON(w, "application/json", struct{}{})
 	case r.URL.Path == "/v2/_catalog":
-		answer(w, "application/json", map[string]any{"repositories": page(w, r, slices.Sorted(maps.Keys(p.repositories)))})
-	case match == nil || p.repositories[match[1]] == nil:
+		names := paginate(w, r, slices.Sorted(maps.Keys(reg.repositories)))
+		writeJSON(w, "application/json", map[string]any{"repositories": names})
+	case repo == nil:
 		_ = errcode.ServeJSON(w, errcode.ErrorCodeNameUnknown)
-	case match[2] == "tags":
-		answer(w, "application/json", map[string]any{"name": match[1], "tags": page(w, r, slices.Sorted(maps.Keys(p.repositories[match[1]].tags)))})
-	case match[2] == "referrers":
-		answer(w, ocispec.MediaTypeImageIndex, ocispec.Index{
-			Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex,
-			Manifests: append([]ocispec.Descriptor{}, p.repositories[match[1]].referrers[digest.Digest(match[3])]...),
+	case to.kind == "tags":
+		tags := paginate(w, r, slices.Sorted(maps.Keys(repo.tags)))
+		writeJSON(w, "application/json", map[string]any{"name": to.repository, "tags": tags})
+	case to.kind == "referrers":
+		writeJSON(w, ocispec.MediaTypeImageIndex, ocispec.Index{
+			Versioned: specs.Versioned{SchemaVersion: 2},
+			MediaType: ocispec.MediaTypeImageIndex,
+			Manifests: append([]ocispec.Descriptor{}, repo.referrers[digest.Digest(to.name)]...),
 		})
-	case match[2] == "manifests":
-		p.repositories[match[1]].serveManifest(w, match[3])
+	case to.kind == "manifests":
+		repo.serveManifest(w, to.name)
 	default:
-		p.serveBlob(w, r, p.repositories[match[1]].blobs[digest.Digest(match[3])])
+		reg.serveBlob(w, r, repo.blobs[digest.Digest(to.name)])
 	}
 }
 
-func answer(w http.ResponseWriter, mediaType string, value any) {
+func writeJSON(w http.ResponseWriter, mediaType string, value any) {
 	w.Header().Set("Content-Type", mediaType)
 	_ = json.NewEncoder(w).Encode(value)
 }
 
-// page cuts a sorted list as the parameters "last" and "n" say.
-func page(w http.ResponseWriter, r *http.Request, names []string) []string {
+// paginate returns the page of a sorted list that the parameters "last" and "n"
+// ask for, and sets the link to the next page. The result is never nil.
+func paginate(w http.ResponseWriter, r *http.Request, names []string) []string {
 	query := r.URL.Query()
 	names = slices.DeleteFunc(names, func(name string) bool { return name <= query.Get("last") })
-	if n, err := strconv.Atoi(query.Get("n")); err == nil && n >= 0 && n < len(names) {
-		if names = names[:n]; n > 0 {
-			query.Set("last", names[n-1])
+	limit, err := strconv.Atoi(query.Get("n"))
+	hasLimit := err == nil && limit >= 0
+	if hasLimit && limit < len(names) {
+		names = names[:limit]
+		if limit > 0 {
+			query.Set("last", names[limit-1])
 			w.Header().Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, r.URL.Path, query.Encode()))
 		}
 	}
 	return append([]string{}, names...)
 }
 
-func describe(w http.ResponseWriter, mediaType string, sum digest.Digest, length int64) {
+func setContentHeaders(w http.ResponseWriter, mediaType string, content digest.Digest, length int64) {
 	w.Header().Set("Content-Type", mediaType)
-	w.Header().Set("Docker-Content-Digest", sum.String())
+	w.Header().Set("Docker-Content-Digest", content.String())
 	w.Header().Set("Content-Length", strconv.FormatInt(length, 10))
 }
 
-func (repo *repository) serveManifest(w http.ResponseWriter, name string) {
-	manifest, ok := repo.manifests[cmp.Or(repo.tags[name], digest.Digest(name))]
+func (repo *releaseRepository) serveManifest(w http.ResponseWriter, tagOrDigest string) {
+	manifest, ok := repo.manifests[cmp.Or(repo.tags[tagOrDigest], digest.Digest(tagOrDigest))]
 	if !ok {
 		_ = errcode.ServeJSON(w, errcode.ErrorCodeManifestUnknown)
 		return
 	}
-	describe(w, manifest.Descriptor.MediaType, manifest.Descriptor.Digest, manifest.Descriptor.Size)
+	setContentHeaders(w, manifest.Descriptor.MediaType, manifest.Descriptor.Digest, manifest.Descriptor.Size)
 	_, _ = w.Write(manifest.Data)
 }
 
-// serveBlob honours only a range that runs to the end, with which clients
-// resume. It reads from the start even so, since only the whole can be verified.
-func (p *inPlace) serveBlob(w http.ResponseWriter, r *http.Request, blob *oci.Graph) {
+// serveBlob always reads a blob from its start, even for a range, since only
+// the whole can be verified.
+func (reg *releaseRegistry) serveBlob(w http.ResponseWriter, r *http.Request, blob *oci.Graph) {
 	if blob == nil {
 		_ = errcode.ServeJSON(w, errcode.ErrorCodeBlobUnknown)
 		return
 	}
-	desc, body := blob.Blobs()[0], &skipping{to: w}
-	asked, status := r.Header.Get("Range"), http.StatusOK
-	var from int64
-	_, _ = fmt.Sscanf(asked, "bytes=%d-", &from)
-	toTheEnd := fmt.Sprintf("%d-%d", from, desc.Size-1)
-	if 0 <= from && from < desc.Size && (asked == fmt.Sprintf("bytes=%d-", from) || asked == "bytes="+toTheEnd) {
-		body.skip, status = from, http.StatusPartialContent
-		w.Header().Set("Content-Range", fmt.Sprintf("bytes %s/%d", toTheEnd, desc.Size))
+	desc := blob.Blobs()[0]
+	status := http.StatusOK
+	start, ranged := resumeOffset(r.Header.Get("Range"), desc.Size)
+	if ranged {
+		status = http.StatusPartialContent
+		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", start, desc.Size-1, desc.Size))
 	}
-	describe(w, "application/octet-stream", desc.Digest, desc.Size-body.skip)
+	setContentHeaders(w, "application/octet-stream", desc.Digest, desc.Size-start)
 	w.WriteHeader(status)
 	if r.Method == http.MethodHead {
 		return
 	}
-	if err := blob.Copy(r.Context(), func(ocispec.Descriptor) io.Writer { return body }, nil); err != nil {
-		if !body.broken && r.Context().Err() == nil {
-			p.log.Printf("not served: %v", err)
-		}
-		panic(http.ErrAbortHandler) // the client must not take what it got for the whole
+	body := &skipWriter{to: w, skip: start}
+	err := blob.Copy(r.Context(), func(ocispec.Descriptor) io.Writer { return body }, nil)
+	if err == nil {
+		return
 	}
+	clientLeft := body.failed || r.Context().Err() != nil
+	if !clientLeft {
+		reg.log.Printf("not served: %v; copy the archive again, and restart", err)
+	}
+	// This drops the connection, so that the client can't take what it got for the whole blob.
+	panic(http.ErrAbortHandler)
 }
 
-type skipping struct {
+// resumeOffset accepts only a range that runs to the end of the blob, which is
+// how clients resume. For any other range the whole blob is sent.
+func resumeOffset(header string, size int64) (start int64, ok bool) {
+	_, _ = fmt.Sscanf(header, "bytes=%d-", &start)
+	inBlob := start >= 0 && start < size
+	toTheEnd := header == fmt.Sprintf("bytes=%d-", start) || header == fmt.Sprintf("bytes=%d-%d", start, size-1)
+	if !inBlob || !toTheEnd {
+		return 0, false
+	}
+	return start, true
+}
+
+// skipWriter drops the first bytes that are written to it.
+type skipWriter struct {
 	to     io.Writer
 	skip   int64
-	broken bool
+	failed bool
 }
 
-func (s *skipping) Write(data []byte) (int, error) {
+func (s *skipWriter) Write(data []byte) (int, error) {
 	skipped := min(s.skip, int64(len(data)))
 	s.skip -= skipped
 	n, err := s.to.Write(data[skipped:])
-	s.broken = err != nil
+	s.failed = err != nil
 	return int(skipped) + n, err
 }

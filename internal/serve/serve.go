@@ -1,5 +1,12 @@
-// Package serve runs a registry for a site that has none: distribution on a
-// folder, or one verified release that is read where it is.
+// Package serve runs a registry for a site that has none.
+//
+// [Listen] serves a folder. It is built on the distribution registry and keeps
+// distribution's layout on the disk. Since nobody administers such a site's
+// registry, it adds what distribution leaves to an administrator: it frees the
+// space of deleted and abandoned content while it runs, lets a push replace a
+// damaged file, and reports a full disk.
+//
+// [ListenRelease] serves one verified release, read-only, from where it is.
 package serve
 
 import (
@@ -7,10 +14,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
-	"path/filepath"
 	"sync"
 	"time"
 )
@@ -22,16 +29,16 @@ var ErrInvalidOptions = errors.New("can't serve")
 const DefaultAddress = "127.0.0.1:5000"
 
 const (
-	headerTimeout = 30 * time.Second
-	idleTimeout   = 2 * time.Minute
-	drainTimeout  = 10 * time.Second
+	headerTimeout   = 30 * time.Second
+	idleTimeout     = 2 * time.Minute
+	shutdownTimeout = 10 * time.Second
 )
 
 // Options say where a registry listens and whom it lets in.
 type Options struct {
 	// Address is HOST:PORT, by default [DefaultAddress]. Port 0 picks a free one.
 	Address string
-	// TLSCert and TLSKey name PEM files.
+	// TLSCert and TLSKey name PEM files. They are read again when they change.
 	TLSCert, TLSKey string
 	// Htpasswd names a file of logins with bcrypt hashes.
 	Htpasswd string
@@ -41,7 +48,8 @@ type Options struct {
 	AnonymousPush bool
 	// ReadOnly refuses pushes and deletes.
 	ReadOnly bool
-	// ErrorLog gets failed connections, such as TLS handshakes.
+	// ErrorLog gets what an operator should know of: failed connections, damaged
+	// files, a full disk, and a certificate near its end.
 	ErrorLog *log.Logger
 }
 
@@ -49,8 +57,9 @@ type Options struct {
 type Server struct {
 	listener net.Listener
 	http     *http.Server
-	// janitor is nil where nothing can be deleted.
-	janitor *janitor
+	log      *log.Logger
+	// background has the jobs that run beside the server, until their context ends.
+	background []func(context.Context)
 	// unlock lets another server write to the folder.
 	unlock func()
 }
@@ -58,51 +67,80 @@ type Server struct {
 // Listen opens the folder, creating it if need be, and binds the address.
 func Listen(ctx context.Context, folder string, opts Options) (*Server, error) {
 	return listen(ctx, opts, func(s *Server) (http.Handler, error) {
-		if err := prepare(folder, opts.ReadOnly); err != nil {
+		if err := prepareFolder(folder, opts.ReadOnly); err != nil {
 			return nil, err
 		}
+		registry := newFolderRegistry(ctx, folder, opts.ReadOnly, s.log)
 		if opts.ReadOnly {
-			return newRegistry(ctx, folder, true), nil
+			return registry, nil
 		}
-		unlock, err := lock(folder)
+		unlock, err := lockFolder(folder)
 		if err != nil {
 			return nil, err
 		}
 		s.unlock = unlock
-		s.janitor = &janitor{storage: storage(filepath.Join(folder, "docker", "registry", "v2")), log: opts.ErrorLog}
-		return s.janitor.watch(s.http, newRegistry(ctx, folder, false)), nil
+		registry.collector.leases.trackConnections(s.http)
+		s.background = append(s.background, registry.collector.run)
+		return registry, nil
 	})
 }
 
-// listen opens the registry only once the options have proved good.
-func listen(ctx context.Context, opts Options, open func(*Server) (http.Handler, error)) (*Server, error) {
-	address, err := opts.address()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+// listen calls openRegistry only after it has checked the options, so that bad
+// options leave no new folder behind.
+func listen(ctx context.Context, opts Options, openRegistry func(*Server) (http.Handler, error)) (*Server, error) {
+	invalid := func(err error) error { return fmt.Errorf("%w: %w", ErrInvalidOptions, err) }
+	s := &Server{log: opts.ErrorLog, unlock: func() {}}
+	if s.log == nil {
+		s.log = log.New(io.Discard, "", 0)
 	}
-	tlsConfig, err := opts.tlsConfig()
+	s.http = &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: s.log}
+
+	address, err := opts.resolveAddress()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+		return nil, invalid(err)
 	}
-	gate, err := newGate(opts)
+	certificate, err := loadCertificate(opts.TLSCert, opts.TLSKey, s.log)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+		return nil, invalid(err)
 	}
-	s := &Server{unlock: func() {}, http: &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: opts.ErrorLog}}
-	registry, err := open(s)
+	access, err := newAccessControl(opts)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+		return nil, invalid(err)
 	}
-	s.http.Handler = gate.guard(registry)
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address.String()); err != nil {
+	registry, err := openRegistry(s)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	s.http.Handler = access.guard(registry)
+
+	s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address.String())
+	if err != nil {
 		s.unlock()
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	if tlsConfig != nil {
-		// This offers HTTP/1.1 alone, which moves large blobs faster than streams that share a connection.
-		s.listener = tls.NewListener(s.listener, tlsConfig)
+	if certificate != nil {
+		// This offers only HTTP/1.1, which moves large blobs faster than streams that share a connection.
+		s.listener = tls.NewListener(s.listener, &tls.Config{GetCertificate: certificate.forHandshake, MinVersion: tls.VersionTLS12})
+		s.background = append(s.background, certificate.watchExpiry)
 	}
 	return s, nil
+}
+
+// resolveAddress resolves a host name once, so that the address that is checked is the one that is bound.
+func (o Options) resolveAddress() (*net.TCPAddr, error) {
+	if o.Address == "" {
+		o.Address = DefaultAddress
+	}
+	address, err := net.ResolveTCPAddr("tcp", o.Address)
+	if err != nil {
+		return nil, fmt.Errorf("--listen takes HOST:PORT, such as %s: %w", DefaultAddress, err)
+	}
+	anyoneMayWrite := o.Htpasswd == "" && !o.ReadOnly
+	accepted := address.IP.IsLoopback() || o.AnonymousPush
+	if anyoneMayWrite && !accepted {
+		return nil, fmt.Errorf("anyone who reaches %s could push and delete; add --htpasswd FILE or --read-only, or accept that with --anonymous-push", o.Address)
+	}
+	return address, nil
 }
 
 // Address is where the server listens, with the port that it was given.
@@ -113,13 +151,15 @@ func (s *Server) Address() *net.TCPAddr {
 
 // Serve answers until ctx ends, and then gives running requests a while to finish.
 func (s *Server) Serve(ctx context.Context) error {
-	defer s.unlock()
 	ctx, stop := context.WithCancel(ctx)
-	var chores sync.WaitGroup
-	defer chores.Wait()
-	defer stop()
-	if s.janitor != nil {
-		chores.Go(func() { s.janitor.run(ctx) })
+	var jobs sync.WaitGroup
+	defer func() {
+		stop()
+		jobs.Wait()
+		s.unlock()
+	}()
+	for _, job := range s.background {
+		jobs.Go(func() { job(ctx) })
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- s.http.Serve(s.listener) }()
@@ -128,39 +168,10 @@ func (s *Server) Serve(ctx context.Context) error {
 		return fmt.Errorf("serve on %s: %w", s.Address(), err)
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	shutdown, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
-	if s.http.Shutdown(drain) != nil {
+	if err := s.http.Shutdown(shutdown); err != nil {
 		return s.http.Close()
 	}
 	return nil
-}
-
-// address resolves a name once, so that the address that is judged is the one that is bound.
-func (o Options) address() (*net.TCPAddr, error) {
-	if o.Address == "" {
-		o.Address = DefaultAddress
-	}
-	address, err := net.ResolveTCPAddr("tcp", o.Address)
-	if err != nil {
-		return nil, fmt.Errorf("--listen takes HOST:PORT, such as %s: %w", DefaultAddress, err)
-	}
-	if !address.IP.IsLoopback() && o.Htpasswd == "" && !o.ReadOnly && !o.AnonymousPush {
-		return nil, fmt.Errorf("anyone who reaches %s could push and delete; add --htpasswd FILE or --read-only, or accept that with --anonymous-push", o.Address)
-	}
-	return address, nil
-}
-
-func (o Options) tlsConfig() (config *tls.Config, err error) {
-	if (o.TLSCert == "") != (o.TLSKey == "") {
-		return nil, errors.New("--tls-cert and --tls-key go together")
-	}
-	if o.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
-		if err != nil {
-			return nil, fmt.Errorf("load %s and %s: %w", o.TLSCert, o.TLSKey, err)
-		}
-		config = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	}
-	return config, nil
 }

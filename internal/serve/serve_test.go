@@ -204,7 +204,7 @@ func TestOnlyLoopbackIsOpenUnasked(t *testing.T) {
 		{Options{Address: ":5000", ReadOnly: true}, true},
 		{Options{Address: ":5000", AnonymousPush: true}, true},
 	} {
-		if _, err := tt.opts.address(); (err == nil) != tt.allowed {
+		if _, err := tt.opts.resolveAddress(); (err == nil) != tt.allowed {
 			t.Errorf("%+v: %v", tt.opts, err)
 		}
 	}

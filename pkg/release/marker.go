@@ -31,6 +31,12 @@ func FindLayout(ctx context.Context, client *oci.Client, prefix oci.Prefix, name
 func findLayout(ctx context.Context, client *oci.Client, prefix oci.Prefix, name string) (layout Layout, marked bool, err error) {
 	layout = Layout{Prefix: prefix, Name: name}
 	marker, err := client.Resolve(ctx, layout.marker())
+	// In a repair, the digest of a damaged marker still tells which of the two it was.
+	if damaged := oci.DamagedDigest(err); damaged != "" {
+		flat, err := Layout{Name: name, Flat: true}.newMarker()
+		layout.Flat = damaged == flat.Descriptor.Digest
+		return layout, true, err
+	}
 	// A login may be allowed to read the release's repositories, and not the marker.
 	if errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrDenied) {
 		return layout, false, nil

@@ -71,7 +71,8 @@ func (plan *PrunePlan) update(ctx context.Context) error {
 func (plan *PrunePlan) tidyMarkerRepository(ctx context.Context, tags []string) error {
 	repository := LayoutOf(plan.blueprint).Prefix.Repository(markerRepository)
 	digests, err := mapParallel(ctx, tags, func(ctx context.Context, tag string) (digest.Digest, error) {
-		return digestAt(ctx, plan.client, repository.WithTag(tag))
+		// No repair writes these manifests again, so a damaged one must be deleted too.
+		return digestToKeep(ctx, plan.client.ForRepair(), repository.WithTag(tag), "")
 	})
 	if err != nil {
 		return err

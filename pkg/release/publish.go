@@ -64,6 +64,9 @@ func Publish(ctx context.Context, r *Release, client *oci.Client, prefix oci.Pre
 		client: client.ForWriting(), locker: newLocker(client, prefix),
 		layout: Layout{Prefix: prefix, Name: r.record.Name},
 	}
+	if opts.Repair {
+		p.client = client.ForRepair()
+	}
 	if err := p.publish(ctx); err != nil {
 		return Published{}, markUnverified(err)
 	}
@@ -161,7 +164,7 @@ func (p *publisher) readRegistry(ctx context.Context) error {
 // readVersion reads the version's tag, and fails if it has other content that may not be replaced.
 func (p *publisher) readVersion(ctx context.Context) error {
 	ref := p.layout.Release(p.record.Version)
-	current, err := digestAt(ctx, p.client, ref)
+	current, err := digestToKeep(ctx, p.client, ref, p.Digest())
 	if err != nil {
 		return err
 	}

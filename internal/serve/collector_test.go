@@ -37,7 +37,7 @@ func TestDeletesFreeTheDiskBesideARunningPush(t *testing.T) {
 	image := func(layers ...v1.Layer) v1.Image { return must(mutate.AppendLayers(empty.Image, layers...)) }
 	ref := func(path string) name.Reference { return must(name.ParseReference(host + "/" + path)) }
 	stored := func(l v1.Layer) bool {
-		_, err := os.Stat(storage(filepath.Join(folder, "docker", "registry", "v2")).blob(digest.Digest(must(l.Digest()).String())))
+		_, err := os.Stat(newStorage(folder, true, nil).blobFolder(digest.Digest(must(l.Digest()).String())))
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	awaitGone := func(l v1.Layer) {
