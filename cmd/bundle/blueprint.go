@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/lock"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/pack"
@@ -79,13 +81,13 @@ func (c *call) remark(report pack.Report) {
 	for _, note := range report.Notes {
 		c.out.Notef("%s", note)
 	}
-	if len(report.Skipped) > 0 {
-		text := "Skipped " + ui.Count(len(report.Skipped), "name") + " that only looked like an image:"
-		for _, image := range report.Skipped {
-			text += "\n  " + image.Ref.String() + " (" + image.Why[0] + ")"
+	var skipped []string
+	for _, image := range report.Skipped {
+		if name := image.Ref.String(); !strings.Contains(name, redact.Hidden) { // a warning tells of those
+			skipped = append(skipped, name+" ("+image.Why[0]+")")
 		}
-		c.out.Notef("%s", text)
 	}
+	c.out.NoteList("Skipped "+ui.Count(len(skipped), "name")+" that looked like an image, and that no registry has:", skipped)
 	for _, warning := range report.Warnings {
 		c.out.Warnf("%s", warning)
 	}

@@ -3,6 +3,7 @@ package checkout
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -35,8 +36,11 @@ type Change struct {
 
 // Changes lists, by name, the files that differ from the last commit, among those
 // that were read and those that are named. A file outside Git has nothing to
-// differ from, and is not listed. Nor is one whose repository can't be read.
-func (f *Folder) Changes(alsoNames ...string) []Change {
+// differ from, and is not listed.
+//
+// An error says that some repository's last commit can't be read. The list then
+// lacks the files of that repository.
+func (f *Folder) Changes(alsoNames ...string) ([]Change, error) {
 	f.mu.Lock()
 	names := slices.AppendSeq(slices.Clone(alsoNames), maps.Keys(f.opened))
 	f.mu.Unlock()
@@ -44,6 +48,7 @@ func (f *Folder) Changes(alsoNames ...string) []Change {
 
 	trees := map[*repository]*object.Tree{}
 	var changes []Change
+	var unreadable error
 	for _, name := range slices.Compact(names) {
 		file := f.absolute(name)
 		repository := f.directoryAt(filepath.Dir(file)).repository
@@ -51,7 +56,11 @@ func (f *Folder) Changes(alsoNames ...string) []Change {
 			continue
 		}
 		if _, known := trees[repository]; !known {
-			trees[repository] = repository.committedTree()
+			tree, err := repository.committedTree()
+			if err != nil {
+				unreadable = fmt.Errorf("read the last commit of %s: %w", repository.root, err)
+			}
+			trees[repository] = tree
 		}
 		content, err := os.ReadFile(file)
 		if err != nil || trees[repository] == nil {
@@ -61,20 +70,19 @@ func (f *Folder) Changes(alsoNames ...string) []Change {
 			changes = append(changes, Change{Name: name, Content: content, Committed: committed})
 		}
 	}
-	return changes
+	return changes, unreadable
 }
 
-// committedTree is empty before the first commit, and nil if it can't be read.
-func (r *repository) committedTree() *object.Tree {
+// committedTree is empty before the first commit.
+func (r *repository) committedTree() (*object.Tree, error) {
 	head, err := r.head()
 	if errors.Is(err, plumbing.ErrReferenceNotFound) {
-		return &object.Tree{}
+		return &object.Tree{}, nil
 	}
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	tree, _ := head.Tree()
-	return tree
+	return head.Tree()
 }
 
 // compare reports whether a file is as committed, allowing for the CRLF of a

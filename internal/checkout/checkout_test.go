@@ -133,6 +133,7 @@ func TestChangesLookIntoWorkTreesAndNestedRepositories(t *testing.T) {
 	}
 	first := lab.WriteFiles(t, map[string]string{"same": "1\n", "edited": "old", ".gitignore": "*.env\n"})
 	commitAll(first)
+	runGit(t, first, "config", "extensions.worktreeConfig", "true") // as a sparse checkout sets it
 	root := filepath.Join(t.TempDir(), "second")
 	runGit(t, first, "worktree", "add", "-q", root)
 	write(t, root, "nested/own.env", "committed there")
@@ -141,8 +142,12 @@ func TestChangesLookIntoWorkTreesAndNestedRepositories(t *testing.T) {
 		write(t, root, name, content)
 	}
 
+	changes, err := Open(root).Changes(visible(t, root)...)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var got []string
-	for _, change := range Open(root).Changes(visible(t, root)...) {
+	for _, change := range changes {
 		got = append(got, change.Name+"="+string(change.Committed))
 	}
 	if want := []string{"added=", "edited=old", "nested/added="}; !slices.Equal(got, want) {

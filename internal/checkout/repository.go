@@ -13,10 +13,15 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+	"github.com/go-git/go-git/v5/storage/filesystem/dotgit"
 )
 
 // repository is a Git repository with a work tree. Its index and its last commit
@@ -140,14 +145,18 @@ func (r *repository) readIndex() (map[string]bool, error) {
 	return tracked, nil
 }
 
+// readHead opens the storage directly. go-git's PlainOpen refuses any repository
+// that uses an extension, and a sparse checkout is enough for that.
 func (r *repository) readHead() (*object.Commit, error) {
-	opened, err := git.PlainOpenWithOptions(r.root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+	if _, err := os.Stat(filepath.Join(r.commonDir, "reftable")); err == nil {
+		return nil, errors.New("its references are in the reftable format")
+	}
+	files := dotgit.NewRepositoryFilesystem(osfs.New(r.gitDir), osfs.New(r.commonDir))
+	// AlternatesFS lets a clone from `git clone --reference` find its objects.
+	storage := filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{AlternatesFS: osfs.New("/")})
+	head, err := storer.ResolveReference(storage, plumbing.HEAD)
 	if err != nil {
 		return nil, err
 	}
-	head, err := opened.Head()
-	if err != nil {
-		return nil, err
-	}
-	return opened.CommitObject(head.Hash())
+	return object.GetCommit(storage, head.Hash())
 }

@@ -15,17 +15,17 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	if err != nil {
 		return release.Draft{}, err
 	}
-	changes := p.folder.Changes(blueprintAndLock(p.blueprint)...)
-	p.checkSecrets(found, content, changes)
+	changes, gitErr := p.folder.Changes(blueprintAndLock(p.blueprint)...)
+	p.checkSecrets(found, content, changes, gitErr)
 	p.noteCRLF(content.ownFiles.Files)
-	record := p.newRecord(found, content)
+	record := p.newRecord(ctx, found, content)
 	if err := p.faults.err(ctx); err != nil {
 		return release.Draft{}, err
 	}
 	if err := p.prove(ctx, found.clusters, record, content); err != nil {
 		return release.Draft{}, err
 	}
-	return release.Draft{Record: record, Tree: content.ownLayer, Content: content.artifacts, Revision: p.revision(changes)}, nil
+	return release.Draft{Record: record, Tree: content.ownLayer, Content: content.artifacts, Revision: p.revision(changes, gitErr)}, nil
 }
 
 // noteCRLF explains why a Windows checkout gives another digest. Files are never

@@ -99,10 +99,23 @@ func filesNotForFlux(bp *blueprint.Blueprint) map[string]string {
 	}
 	for _, c := range bp.Clusters {
 		for _, name := range c.StandIns {
-			reasons[name] = "is listed under `standIns`, and is never shipped"
+			const reason = "is listed under `standIns`, and is never shipped"
+			reasons[name] = reason
+			reasons[linkTarget(bp.Dir, name)] = reason
 		}
 	}
 	return reasons
+}
+
+// linkTarget gives the path from dir of the file that a name leads to, or else the name itself.
+func linkTarget(dir, name string) string {
+	realDir, dirErr := filepath.EvalSymlinks(dir)
+	realFile, fileErr := filepath.EvalSymlinks(filepath.Join(dir, filepath.FromSlash(name)))
+	target, err := filepath.Rel(realDir, realFile)
+	if cmp.Or(dirErr, fileErr, err) != nil {
+		return name
+	}
+	return filepath.ToSlash(target)
 }
 
 // blueprintAndLock gives the paths of those two files from the blueprint's folder.

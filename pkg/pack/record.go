@@ -2,6 +2,7 @@ package pack
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ import (
 // newRecord writes the release's record: the JSON document that lists everything in
 // the release by digest, and so lets one signature cover all of it. Every list is
 // sorted, so that the same input gives the same release.
-func (p *packer) newRecord(found resolved, content *contents) release.Record {
+func (p *packer) newRecord(ctx context.Context, found resolved, content *contents) release.Record {
 	record := release.Record{
 		Name: p.blueprint.Name, Version: p.blueprint.Version, MultiTenant: p.blueprint.MultiTenant,
 		IgnoredImages: p.ignoredImages(found),
@@ -62,7 +63,7 @@ func (p *packer) newRecord(found resolved, content *contents) release.Record {
 		record.External = append(record.External, release.ObjectRef{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name})
 	}
 	for _, c := range found.clusters {
-		p.addCluster(&record, c, trees)
+		p.addCluster(ctx, &record, c, trees)
 	}
 	return record
 }
@@ -70,7 +71,7 @@ func (p *packer) newRecord(found resolved, content *contents) release.Record {
 // addCluster adds a cluster's top-level Kustomizations to the record, each with the
 // redirects for the Flux objects below it. Redirects are stored as data and not as
 // finished patches, since the site's registry and namespace are not known yet.
-func (p *packer) addCluster(record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) {
+func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) {
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
 	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, APIVersions: c.APIVersions}
 	for i, root := range c.Roots {
@@ -79,6 +80,8 @@ func (p *packer) addCluster(record *release.Record, c *cluster, trees map[*sourc
 			p.faults.add(c, fault)
 		} else if err != nil {
 			p.faults.atNode(c, root)(err)
+		} else if p.standInShapes(ctx, c, planner, i, object.Key(spec, redirects)) {
+			p.faults.atNode(c, root)(errStandInInRedirects)
 		}
 		written := c.Kustomizations[i]
 		k := release.Kustomization{

@@ -25,7 +25,8 @@ type renderMask struct {
 // newRenderMask fails for a file that was decrypted in place, since nothing tells
 // which of its values SOPS was hiding.
 func (p *packer) newRenderMask(ctx context.Context, c *cluster) (*renderMask, error) {
-	changes := p.folder.Changes()
+	// Where Git can't be read, render still works as it does outside Git. It ships nothing.
+	changes, _ := p.folder.Changes()
 	p.refuseDecryptedFiles(changes)
 	if err := p.faults.err(ctx); err != nil {
 		return nil, err

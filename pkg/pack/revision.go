@@ -3,10 +3,17 @@ package pack
 import "github.com/bundle/bundle/internal/checkout"
 
 // revision is the Git commit that the signature will name, or "" outside Git. It
-// ends in "-dirty" if a file that was read differs from that commit.
-func (p *packer) revision(changes []checkout.Change) string {
+// ends in "-dirty" if a file that was read differs from that commit, or if
+// gitErr says that this can't be told.
+func (p *packer) revision(changes []checkout.Change, gitErr error) string {
 	commit := p.folder.Commit()
-	if commit == "" || len(changes) == 0 {
+	switch {
+	case commit == "":
+		return ""
+	case gitErr != nil:
+		p.report.notef("%v; so the signature names the commit as %.12s-dirty", gitErr, commit)
+		return commit + "-dirty"
+	case len(changes) == 0:
 		return commit
 	}
 	var names []string

@@ -2,10 +2,12 @@ package pack
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
 )
 
@@ -28,6 +30,37 @@ func (p *packer) withAllScrambled(ctx context.Context, c *cluster) *render.Resul
 		c.scrambled = p.renderScrambled(ctx, c, render.ScrambleAll)
 	}
 	return c.scrambled
+}
+
+var errStandInInRedirects = errors.New("a chart or a ResourceSet below it makes Flux objects from the value of a stand-in's Secret, " +
+	"which would be written into the release.\nHave those objects read the value with valuesFrom or substituteFrom, and keep it out of their names")
+
+// standInShapes reports whether what the release stores for a top-level Kustomization
+// changes with a stand-in's Secret. planned is that, as JSON. The planner refuses
+// the values that it can see, and this finds those that are short or encoded.
+func (p *packer) standInShapes(ctx context.Context, c *cluster, planner redirect.Planner, rootIndex int, planned string) bool {
+	mayReadStandIn := len(c.StandIns) > 0 && !c.Secrets().Empty()
+	if !mayReadStandIn || !hasTemplatedFluxObjects(c.Roots[rootIndex]) {
+		return false
+	}
+	planner.Result = p.renderScrambled(ctx, c, render.ScrambleStandIns)
+	if len(planner.Result.Roots) == 0 || len(planner.Result.Faults()) > 0 {
+		return false // a scrambled value broke the render, so there is nothing to compare
+	}
+	spec, redirects, err := planner.Root(planner.Result.Roots[rootIndex])
+	return err == nil && object.Key(spec, redirects) != planned
+}
+
+// hasTemplatedFluxObjects reports whether a chart or a ResourceSet makes Flux objects.
+// Only then can a redirect hold a value: a Kustomization's objects are patched before
+// their variables are filled in.
+func hasTemplatedFluxObjects(root *render.Node) bool {
+	for n := range root.All() {
+		if n.Parent != nil && n.Parent.ID.Kind != object.Kustomization {
+			return true
+		}
+	}
+	return false
 }
 
 // namedBySecret reports whether a Secret supplied some of an image's name.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -26,7 +27,9 @@ var errSigningKey = errors.New("it holds a private signing key, which is never s
 // encrypted and passes through other hands. So a signing key is a fault, and so is
 // a Secret that exists only in this working copy. A plain Secret that the
 // repository has committed may travel, and is named in a warning.
-func (p *packer) checkSecrets(found resolved, content *contents, changes []checkout.Change) {
+//
+// changes and gitErr are the result of [checkout.Folder.Changes].
+func (p *packer) checkSecrets(found resolved, content *contents, changes []checkout.Change, gitErr error) {
 	charts := unpackRebuiltCharts(found.clusters)
 	p.checkNoSigningKey(content, charts)
 
@@ -36,7 +39,12 @@ func (p *packer) checkSecrets(found resolved, content *contents, changes []check
 	}
 	p.warnOfUnappliedSecrets(content, secrets)
 
+	if gitErr != nil && len(secrets) > 0 {
+		p.faults.inBlueprint(secrets[0].describe())(fmt.Errorf("it is not encrypted, and whether it is committed can't be checked: %w.\n"+
+			"Encrypt it with SOPS, or pack a copy of the commit from `git archive`", gitErr))
+	}
 	p.refuseDecryptedFiles(changes)
+	p.refuseUncommittedKeys(changes)
 	uncommitted := uncommittedValues(changes, secrets, content)
 	for _, name := range slices.Sorted(maps.Keys(uncommitted)) {
 		p.faults.inBlueprint(name)(errUncommittedSecret)

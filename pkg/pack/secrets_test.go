@@ -238,11 +238,44 @@ func TestOnlyCommittedSecretsTravel(t *testing.T) {
 			omits(t, object.Key(rendered), value, inBase64(value))
 		})
 	}
+	o.refusesBlueprint(t, inGit(t, ownChart, files{"chart/age.txt": "AGE-SECRET-KEY-1" + strings.Repeat("Q", 58)}), "chart/age.txt: it holds a private key")
 	// An edit beside a committed Secret, and a new Secret that is encrypted or filled at the site, are fine.
 	o.packBlueprint(t, inGit(t, plain, files{
 		"root/db.yaml":  plain["root/db.yaml"] + configMap("more", "{}"),
 		"root/new.yaml": encrypted("sealed", "password") + secret("filled", "{password: '${X}'}"),
 	}))
+}
+
+func TestAPlainSecretIsRefusedWhereGitCannotBeRead(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	damaged := files{".git/HEAD": strings.Repeat("1", 40)}
+	o.refusesBlueprint(t, inGit(t, files{"root/a.yaml": secret("db", "{a: b}")}, damaged), "Secret/flux-system/db", "can't be checked", "git archive")
+	o.packBlueprint(t, inGit(t, files{"root/a.yaml": encrypted("db", "a")}, damaged))
+}
+
+func TestAStandInBehindALinkStaysBehind(t *testing.T) {
+	t.Parallel()
+	p := newOutside(t).pack(t, files{
+		"blueprint.yaml": withStandIns, "site.yaml": lab.Symlink("root/local.yaml"),
+		"root/local.yaml": secret("site", "{X: hunter22}"), "root/a.yaml": configMap("a", "{a: '${X}'}"),
+	})
+	omits(t, p.shipped(t), "hunter22")
+}
+
+func TestAShortOrEncodedStandInStaysOutOfTheRedirects(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	tree := func(chart, name string) files {
+		o.addChart(t, chart, files{"templates/a.yaml": helmRelease(name, "app", "values: {message: '{{ .Values.team }}'}")})
+		return files{
+			"blueprint.yaml": withStandIns, "site.yaml": secret("site", "{X: zq7}"),
+			"root/a.yaml": charts + helmRelease("all", chart, "values: {team: '${X}'}"),
+		}
+	}
+	omits(t, o.refuses(t, tree("short", "a-{{ .Values.team }}"), "a stand-in's Secret"), "zq7")
+	o.refuses(t, tree("hashed", "a-{{ sha256sum .Values.team | trunc 8 }}"), "a stand-in's Secret")
+	omits(t, object.Key(o.pack(t, tree("passed-on", "a")).Draft.Record), "zq7")
 }
 
 func TestAPlainSecretThatTravelsIsNamed(t *testing.T) {

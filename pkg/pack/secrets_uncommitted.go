@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,23 @@ func (p *packer) refuseDecryptedFiles(changes []checkout.Change) {
 		}
 	}
 }
+
+// privateKey matches the start of a key for TLS, SSH, PGP or age, but no placeholder for one.
+var privateKey = regexp.MustCompile(`PRIVATE KEY( BLOCK)?-----\s+[A-Za-z0-9+/]{60}|AGE-SECRET-KEY-1[A-Z0-9]{58}`)
+
+// refuseUncommittedKeys finds a private key that is no part of any Secret, and would
+// travel only because it lies in a chart's folder.
+func (p *packer) refuseUncommittedKeys(changes []checkout.Change) {
+	for _, change := range changes {
+		isNew := func(key []byte) bool { return !bytes.Contains(withLF(change.Committed), key) }
+		reportedAlready := isDecrypted(change) || checkout.HoldsSigningKey(change.Content)
+		if !reportedAlready && slices.ContainsFunc(privateKey.FindAll(withLF(change.Content), -1), isNew) {
+			p.faults.inBlueprint(change.Name)(errors.New("it holds a private key that is not committed.\nMove the file away, or list it in .gitignore"))
+		}
+	}
+}
+
+func withLF(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
 
 func isDecrypted(change checkout.Change) bool {
 	return object.IsCiphertext(string(change.Committed)) && !object.IsCiphertext(string(change.Content))
