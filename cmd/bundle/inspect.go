@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"runtime/debug"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -28,11 +27,14 @@ func inspectCommand() command {
 	}
 }
 
-// inspectMemory makes the garbage collector work harder before inspect, whose input may be anyone's, reaches 512 MiB.
-const inspectMemory = 320 << 20
-
 func runInspect(ctx context.Context, c *call) error {
-	debug.SetMemoryLimit(inspectMemory)
+	if c.has("key") {
+		return c.inspect(ctx)
+	}
+	return withMemoryCap(c.arg(0), func() error { return c.inspect(ctx) })
+}
+
+func (c *call) inspect(ctx context.Context) error {
 	if c.Bool("sbom") && c.Bool("graph") {
 		return badInputf("--sbom and --graph print different documents; give one of them")
 	}
