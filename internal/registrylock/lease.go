@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bundle/bundle/pkg/oci"
@@ -33,6 +34,23 @@ type lease struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	renewing sync.WaitGroup
+	// validUntil is when the next renewal is overdue, by the wall clock in nanoseconds.
+	validUntil atomic.Int64
+}
+
+// leaseContext looks at the clock whenever it is asked whether it has ended,
+// as it is before each request. A timer alone would be late for a process that
+// was stopped, or a machine that slept, and so let one more write through.
+type leaseContext struct {
+	context.Context
+	lease *lease
+}
+
+func (c leaseContext) Done() <-chan struct{} {
+	if time.Now().UnixNano() > c.lease.validUntil.Load() {
+		c.lease.cancel(errLost)
+	}
+	return c.Context.Done()
 }
 
 // writeRequest asks for the lock, and starts renewing the request.
@@ -58,19 +76,27 @@ func (l *Locker) writeRequest(ctx context.Context, request Request) (*lease, err
 	if err := own.write(ctx, own.id.tag()); err != nil {
 		return nil, err
 	}
-	own.ctx, own.cancel = context.WithCancelCause(ctx)
-	own.renewing.Go(func() { own.renew(began) })
+	cancellable, cancel := context.WithCancelCause(ctx)
+	own.cancel = cancel
+	own.ctx = leaseContext{Context: cancellable, lease: own}
+	validFor := own.extend(began)
+	own.renewing.Go(func() { own.renew(validFor) })
 	return own, nil
 }
 
+// extend records a write of the request that began at the given time, and returns how long the lease now lasts.
+func (own *lease) extend(began time.Time) time.Duration {
+	// The last third of the expiry is left for writes that are still on their way when the lease is lost.
+	until := began.Add(optionsOf(own.ctx).Expiry * 2 / 3)
+	own.validUntil.Store(until.UnixNano())
+	return time.Until(until)
+}
+
 // renew writes a numbered tag six times for each [Options.Expiry], until own.ctx ends.
-func (own *lease) renew(requestedAt time.Time) {
-	expiry := optionsOf(own.ctx).Expiry
-	// The last third is left for writes that are still on their way when the lease is lost.
-	validFor := expiry * 2 / 3
-	overdue := time.AfterFunc(validFor-time.Since(requestedAt), func() { own.cancel(errLost) })
+func (own *lease) renew(validFor time.Duration) {
+	overdue := time.AfterFunc(validFor, func() { own.cancel(errLost) })
 	defer overdue.Stop()
-	ticker := time.NewTicker(expiry / 6)
+	ticker := time.NewTicker(optionsOf(own.ctx).Expiry / 6)
 	defer ticker.Stop()
 	for n := 1; ; {
 		select {
@@ -80,7 +106,7 @@ func (own *lease) renew(requestedAt time.Time) {
 		}
 		began := time.Now()
 		if own.write(own.ctx, own.id.renewalTag(n)) == nil {
-			overdue.Reset(validFor - time.Since(began))
+			overdue.Reset(own.extend(began))
 			n++
 		}
 	}
