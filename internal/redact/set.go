@@ -125,15 +125,15 @@ func (s *Set) addText(raw string) {
 		return
 	}
 	goQuoted, jsonQuoted := strconv.Quote(value), object.Key(value)
-	spellings := append(s.values[value],
+	spellings := slices.Concat(s.values[value], []string{
 		value,
-		goQuoted[1:len(goQuoted)-1],
-		jsonQuoted[1:len(jsonQuoted)-1],
+		goQuoted[1 : len(goQuoted)-1],
+		jsonQuoted[1 : len(jsonQuoted)-1],
 		url.QueryEscape(value),
 		strings.ReplaceAll(value, "\n", ""), // as Flux substitutes it
 		base64.StdEncoding.EncodeToString([]byte(value)),
 		base64.StdEncoding.EncodeToString([]byte(raw)),
-	)
+	})
 	slices.Sort(spellings)
 	s.values[value] = slices.Compact(spellings)
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/bundle/bundle/internal/checkout"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/memo"
@@ -15,6 +14,7 @@ import (
 	"github.com/bundle/bundle/internal/olm"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/source/checkout"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"

@@ -5,10 +5,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundle/bundle/internal/checkout"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/source/checkout"
 )
 
 // renderMask hides, in what [Render] gives, the secret values that the repository

@@ -1,6 +1,6 @@
 package pack
 
-import "github.com/bundle/bundle/internal/checkout"
+import "github.com/bundle/bundle/internal/source/checkout"
 
 // revision is the Git commit that the signature will name, or "" outside Git. It
 // ends in "-dirty" if a file that was read differs from that commit, or if

@@ -10,11 +10,11 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/bundle/bundle/internal/checkout"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/source/checkout"
 )
 
 const plainSecretHeading = "these Secrets are not encrypted, so whoever gets hold of the release can read them; " +
@@ -203,12 +203,24 @@ func (p *packer) warnOfUnappliedSecrets(content *contents, applied []plainSecret
 	}
 }
 
-// definesSecret passes over most references to a Secret, which are list items.
-var definesSecret = regexp.MustCompile(`(?m)^(kind: *["']?Secret\b|kind: *["']?List\b|\s*\{.*\bSecret\b|\s*"kind": *"Secret")`)
+// secretKindLine matches a manifest's own kind, in block or flow style. It passes
+// over most references to a Secret, which are indented or are list items.
+var secretKindLine = regexp.MustCompile(`^(kind: *["']?Secret\b|\s*\{|\s*"kind")`)
+
+// mayDefineSecret spares most files a second parse.
+func mayDefineSecret(file []byte) bool {
+	isList := bytes.Contains(file, []byte("kind: List"))
+	for line := range bytes.Lines(file) {
+		if bytes.Contains(line, []byte(object.Secret)) && (isList || secretKindLine.Match(line)) {
+			return true
+		}
+	}
+	return false
+}
 
 // secretValuesIn gives the plain values of the Secrets in a manifest file, each with its Secret's address.
 func secretValuesIn(file []byte) map[string]string {
-	if !bytes.Contains(file, []byte(object.Secret)) || !definesSecret.Match(file) {
+	if !mayDefineSecret(file) {
 		return nil
 	}
 	objects, _ := object.Parse(bytes.NewReader(file)) // what is no manifest defines no Secret

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundle/bundle/internal/checkout"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/source/checkout"
 )
 
 var errUncommittedSecret = errors.New("it gives a Secret a plain value that is not committed, and only committed Secrets are shipped.\n" +
