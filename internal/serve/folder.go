@@ -93,6 +93,8 @@ func (f *folderRegistry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.putManifest(w, r, to)
 	case isManifest && r.Method == http.MethodDelete && byDigest:
 		f.deleteManifest(w, to)
+	case to.kind == "tags" && to.name == "list" && isRead(r):
+		f.listTags(w, r, to)
 	case isRead(r):
 		// A push asks whether a blob is there with HEAD, or for its first byte.
 		asksForPresence := r.Method == http.MethodHead || r.Header.Get("Range") == "bytes=0-0"
@@ -109,7 +111,7 @@ func (f *folderRegistry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-const pageSize = 1000
+const catalogPageSize = 1000
 
 // newDistribution uses distribution's handlers without its server, which would export traces.
 func newDistribution(ctx context.Context, files *driver) http.Handler {
@@ -125,8 +127,7 @@ func newDistribution(ctx context.Context, files *driver) http.Handler {
 		"maintenance": {"uploadpurging": map[any]any{"enabled": false}},
 	}}
 	config.HTTP.RelativeURLs = true
-	config.Catalog.MaxEntries = pageSize
-	config.Tags.MaxTags = pageSize
+	config.Catalog.MaxEntries = catalogPageSize
 	// Windows images name layers by URL. The registry only stores such manifests, and never fetches the URLs.
 	config.Validation.Manifests.URLs.Allow = []string{"^https?://"}
 	return handlers.NewApp(ctx, config)

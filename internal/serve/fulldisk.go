@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -112,13 +111,6 @@ func (f *folderRegistry) reportFullDisk(w http.ResponseWriter, r *http.Request) 
 	// A client that is cut off while it sends sees a broken connection, and not the answer.
 	_, _ = io.CopyN(io.Discard, r.Body, maxDrainedBody)
 	writeError(w, http.StatusInsufficientStorage, "no space left on the registry's disk")
-}
-
-// writeError answers with an error in the form of the distribution protocol.
-func writeError(w http.ResponseWriter, status int, message string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]any{"errors": []map[string]string{{"code": "UNKNOWN", "message": message}}})
 }
 
 const reserveSize = 1 << 20

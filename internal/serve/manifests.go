@@ -137,3 +137,18 @@ func (f *folderRegistry) deleteManifest(w http.ResponseWriter, to route) {
 	f.collector.noteDelete()
 	w.WriteHeader(http.StatusAccepted)
 }
+
+// listTags reads the folder of tags once, and answers in one page unless the
+// client asks for less. distribution would walk all tags again for each page.
+func (f *folderRegistry) listTags(w http.ResponseWriter, r *http.Request, to route) {
+	folder := f.storage.repository(to.repository).tags()
+	tags, err := listFolders(folder)
+	switch {
+	case err != nil:
+		writeError(w, http.StatusInternalServerError, fmt.Sprintf("list the tags: %v", outfile.Cause(err)))
+	case len(tags) == 0 && isGone(folder):
+		_ = errcode.ServeJSON(w, errcode.ErrorCodeNameUnknown)
+	default:
+		writeJSON(w, "application/json", map[string]any{"name": to.repository, "tags": paginate(w, r, tags)})
+	}
+}
