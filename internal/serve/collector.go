@@ -32,8 +32,8 @@ type collector struct {
 	leases  *leases
 	reserve spaceReserve
 
-	// mu is held exclusively to collect or to delete a manifest. Every request
-	// that could give a blob a new use holds it shared.
+	// mu is held exclusively to collect. Every request that changes which blobs
+	// are in use holds it shared.
 	mu sync.RWMutex
 	// lastDelete is nil if a collection has followed the last delete.
 	lastDelete atomic.Pointer[time.Time]

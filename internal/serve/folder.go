@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/distribution/distribution/v3/configuration"
@@ -61,7 +62,8 @@ type folderRegistry struct {
 	distribution http.Handler
 	storage      *storage
 	collector    *collector
-	tags         *tagIndex
+	// tagIndexes maps the name of each repository that has had a write to its *tagIndex.
+	tagIndexes sync.Map
 
 	log             *log.Logger
 	fullDiskWarning rate.Sometimes
@@ -75,7 +77,6 @@ func newFolderRegistry(ctx context.Context, folder string, readOnly bool, logger
 		distribution:    newDistribution(ctx, newDriver(folder, files)),
 		storage:         files,
 		collector:       newCollector(files, spaceReserve(filepath.Join(folder, ".reserve"))),
-		tags:            newTagIndex(files),
 		log:             logger,
 		fullDiskWarning: rate.Sometimes{Interval: time.Minute},
 		damageWarning:   rate.Sometimes{First: 5, Interval: time.Minute},

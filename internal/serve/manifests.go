@@ -69,6 +69,9 @@ func (f *folderRegistry) putManifest(w http.ResponseWriter, r *http.Request, to 
 	manifest := digest.FromBytes(body)
 	f.collector.mu.RLock()
 	defer f.collector.mu.RUnlock()
+	tags := f.tagIndex(to.repository)
+	tags.writes.RLock()
+	defer tags.writes.RUnlock()
 
 	err := f.replaceIfDamaged(manifest, body)
 	if isDiskFull(err) {
@@ -80,7 +83,7 @@ func (f *folderRegistry) putManifest(w http.ResponseWriter, r *http.Request, to 
 		return
 	}
 	if tagPattern.MatchString(to.name) {
-		f.tags.add(to.repository, manifest, to.name)
+		tags.add(manifest, to.name)
 	}
 	store := func() (diskFull bool) {
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -115,9 +118,12 @@ func (f *folderRegistry) replaceIfDamaged(manifest digest.Digest, content []byte
 // an index. distribution reads every tag of the repository for each delete, so
 // the cost of a prune would grow with the square of the number of releases.
 func (f *folderRegistry) deleteManifest(w http.ResponseWriter, to route) {
-	// The exclusive lock keeps a push from tagging the manifest meanwhile.
-	f.collector.mu.Lock()
-	defer f.collector.mu.Unlock()
+	f.collector.mu.RLock()
+	defer f.collector.mu.RUnlock()
+	tags := f.tagIndex(to.repository)
+	tags.writes.Lock()
+	defer tags.writes.Unlock()
+
 	manifest := digest.Digest(to.name)
 	link := linkFile(f.storage.repository(to.repository).revisions(), manifest)
 	if isGone(link) {
@@ -125,7 +131,7 @@ func (f *folderRegistry) deleteManifest(w http.ResponseWriter, to route) {
 		return
 	}
 	// The tags go first, so that a crash leaves none that points at nothing.
-	err := f.tags.removeTagsOf(to.repository, manifest)
+	err := tags.removeTagsOf(manifest)
 	if err == nil {
 		// The link's folder stays, as the tombstone that the collector looks for.
 		err = os.Remove(link)

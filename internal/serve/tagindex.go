@@ -10,56 +10,60 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// tagIndex finds the tags of a manifest without reading all tags each time. It
-// reads a repository's tags at the first delete there, and then follows the
+// tagIndex finds the tags of a manifest without reading all tags of its
+// repository each time. It reads them at the first delete, and then follows the
 // pushes. That is enough, since this process is the folder's only writer.
 type tagIndex struct {
-	storage *storage
+	storage    *storage
+	repository repositoryFolder
+
+	// writes is held shared to write a manifest and exclusively to delete one,
+	// so that no push tags a manifest while it is being deleted.
+	writes sync.RWMutex
 
 	mu sync.Mutex
-	// repositories may list tags that have since moved or gone, but misses none.
-	repositories map[string]map[digest.Digest][]string
+	// tags is nil before the first delete. It may list tags that have since
+	// moved or gone, but misses none.
+	tags map[digest.Digest][]string
 }
 
-func newTagIndex(files *storage) *tagIndex {
-	return &tagIndex{storage: files, repositories: map[string]map[digest.Digest][]string{}}
+func (f *folderRegistry) tagIndex(repository string) *tagIndex {
+	stored, _ := f.tagIndexes.LoadOrStore(repository, &tagIndex{storage: f.storage, repository: f.storage.repository(repository)})
+	index, _ := stored.(*tagIndex)
+	return index
 }
 
 // add notes that a tag is about to be written.
-func (i *tagIndex) add(repository string, manifest digest.Digest, tag string) {
+func (i *tagIndex) add(manifest digest.Digest, tag string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	tags, indexed := i.repositories[repository]
-	if indexed && !slices.Contains(tags[manifest], tag) {
-		tags[manifest] = append(tags[manifest], tag)
+	if i.tags != nil && !slices.Contains(i.tags[manifest], tag) {
+		i.tags[manifest] = append(i.tags[manifest], tag)
 	}
 }
 
-// removeTagsOf deletes the tags that point at a manifest. No push may run meanwhile.
-func (i *tagIndex) removeTagsOf(repository string, manifest digest.Digest) error {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	folder := i.storage.repository(repository)
-	if i.repositories[repository] == nil {
-		tags, err := i.storage.readTags(folder)
+// removeTagsOf deletes the tags that point at a manifest. The caller holds i.writes exclusively.
+func (i *tagIndex) removeTagsOf(manifest digest.Digest) error {
+	if i.tags == nil {
+		tags, err := i.storage.readTags(i.repository)
 		if err != nil {
 			return err
 		}
-		i.repositories[repository] = tags
+		i.tags = tags
 	}
-	for _, tag := range i.repositories[repository][manifest] {
-		current, err := i.storage.readTag(folder.tag(tag))
+	for _, tag := range i.tags[manifest] {
+		current, err := i.storage.readTag(i.repository.tag(tag))
 		if err != nil && !isUnusableTag(err) {
 			return err
 		}
 		if current != manifest {
 			continue
 		}
-		if err := os.RemoveAll(folder.tag(tag)); err != nil {
+		if err := os.RemoveAll(i.repository.tag(tag)); err != nil {
 			return err
 		}
 	}
-	delete(i.repositories[repository], manifest)
+	delete(i.tags, manifest)
 	return nil
 }
 
