@@ -75,7 +75,7 @@ func (reg *releaseRegistry) add(ctx context.Context, item oci.Item) error {
 	if err != nil {
 		return err
 	}
-	maps.Copy(repo.blobs, graph.Apart())
+	maps.Copy(repo.blobs, graph.SplitByBlob())
 	for _, manifest := range graph.Manifests() {
 		repo.addManifest(manifest)
 	}

@@ -67,7 +67,7 @@ func readContents(ctx context.Context, r *release.Release, since []release.Regis
 			c.omittedSize += desc.Size
 		}
 	}
-	c.graph = graph.Only(carried)
+	c.graph = graph.FilterBlobs(carried)
 	return c, nil
 }
 

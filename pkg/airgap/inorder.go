@@ -23,8 +23,8 @@ func writeInOrder(ctx context.Context, graph *oci.Graph, segments []segment, wri
 	for _, s := range segments {
 		total += s.blob.Size
 	}
-	progress = oci.Counted(progress, total)
-	single := graph.Apart()
+	progress = oci.FixedTotal(progress, total)
+	single := graph.SplitByBlob()
 
 	// queue has a writer for the current segment's blob, and for those of the next few.
 	var queue []blobWriter

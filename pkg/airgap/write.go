@@ -120,7 +120,7 @@ func (o *output) write(ctx context.Context, graph *oci.Graph, segments []segment
 			offsets[s.blob.Digest] = s.blobOffset()
 		}
 	}
-	missing := graph.Only(func(desc ocispec.Descriptor) bool {
+	missing := graph.FilterBlobs(func(desc ocispec.Descriptor) bool {
 		_, ok := offsets[desc.Digest]
 		return ok
 	})

@@ -85,9 +85,9 @@ func (a Artifact) Preloaded(ctx context.Context) Artifact {
 	return Artifact{Descriptor: a.Descriptor, Store: overlayStore{top: manifests, below: a.Store}}
 }
 
-// Over returns an artifact from [Assemble] with a second store, which supplies
+// WithFallback returns an artifact from [Assemble] with a second store, which supplies
 // the blobs that the manifest names and Assemble was not given.
-func (a Artifact) Over(below Store) Artifact {
+func (a Artifact) WithFallback(below Store) Artifact {
 	if top, ok := a.Store.(memoryStore); ok {
 		a.Store = overlayStore{top: top, below: below}
 	}

@@ -107,8 +107,8 @@ func (g *Graph) size() (bytes int64) {
 	return bytes
 }
 
-// Only returns a graph with the same manifests, and only the blobs that keep accepts.
-func (g *Graph) Only(keep func(ocispec.Descriptor) bool) *Graph {
+// FilterBlobs returns a graph with the same manifests, and only the blobs that keep accepts.
+func (g *Graph) FilterBlobs(keep func(ocispec.Descriptor) bool) *Graph {
 	filtered := &Graph{}
 	kept := map[digest.Digest]bool{}
 	for _, blob := range g.blobs {
@@ -126,9 +126,9 @@ func (g *Graph) Only(keep func(ocispec.Descriptor) bool) *Graph {
 	return filtered
 }
 
-// Apart returns a graph for each single blob, for a caller that must move the
+// SplitByBlob returns a graph for each single blob, for a caller that must move the
 // blobs in an order of its own.
-func (g *Graph) Apart() map[digest.Digest]*Graph {
+func (g *Graph) SplitByBlob() map[digest.Digest]*Graph {
 	graphs := map[digest.Digest]*Graph{}
 	for _, blob := range g.blobs {
 		graphs[blob.desc.Digest] = &Graph{blobs: []*graphBlob{blob}}
@@ -136,8 +136,8 @@ func (g *Graph) Apart() map[digest.Digest]*Graph {
 	return graphs
 }
 
-// Faults returns a [Fault] with err for each blob, which names the blob and the first item that needs it.
-func (g *Graph) Faults(err error) []error {
+// BlobFaults returns a [Fault] with err for each blob, which names the blob and the first item that needs it.
+func (g *Graph) BlobFaults(err error) []error {
 	var faults []error
 	for _, blob := range g.blobs {
 		faults = append(faults, Fault{Item: blob.items[0].Name, Err: fmt.Errorf("%s: %w", describe(blob.desc), err)})

@@ -95,10 +95,10 @@ func looksLost(err error) bool {
 	return brokenBody || statusOf(err) == http.StatusInternalServerError
 }
 
-// Holds reports whether a repository serves a blob, and with the right size. It
+// HasBlob reports whether a repository serves a blob, and with the right size. It
 // asks for the first byte, since a registry's cache may answer HEAD for a blob
 // that is gone.
-func (c *Client) Holds(ctx context.Context, ref Reference, desc ocispec.Descriptor) (bool, error) {
+func (c *Client) HasBlob(ctx context.Context, ref Reference, desc ocispec.Descriptor) (bool, error) {
 	if err := checkDescriptor(desc); err != nil {
 		return false, err
 	}

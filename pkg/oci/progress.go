@@ -23,9 +23,9 @@ func expect(progress Progress, bytes int64) {
 	}
 }
 
-// Counted announces the total of a transfer that is made in several steps. It
+// FixedTotal announces the total of a transfer that is made in several steps. It
 // returns the Progress for those steps, which keeps them from adding to the total again.
-func Counted(progress Progress, total int64) Progress {
+func FixedTotal(progress Progress, total int64) Progress {
 	expect(progress, total)
 	return fixedTotal{progress}
 }

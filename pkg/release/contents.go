@@ -111,7 +111,7 @@ func (p *probedPart) probe(ctx context.Context, client *oci.Client, wanted func(
 	}
 	blobs := slices.DeleteFunc(graph.Blobs(), func(blob ocispec.Descriptor) bool { return !wanted(blob.Digest) })
 	served, err := mapParallel(ctx, blobs, func(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
-		return client.Holds(ctx, p.location, blob)
+		return client.HasBlob(ctx, p.location, blob)
 	})
 	if err != nil {
 		return p.wrap(err)

@@ -80,8 +80,8 @@ func (p *publisher) locateGaps(ctx context.Context) (blobLocations, error) {
 	if !skipsStreamedBlobs && len(p.gaps.Omitted) == 0 {
 		return blobLocations{}, nil
 	}
-	sought := p.graph.Only(func(blob ocispec.Descriptor) bool { return skipsStreamedBlobs || p.gaps.Omitted[blob.Digest] })
-	located, err := p.client.Locate(ctx, sought)
+	sought := p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return skipsStreamedBlobs || p.gaps.Omitted[blob.Digest] })
+	located, err := p.client.LocateBlobs(ctx, sought)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (p *publisher) locateInOtherReleases(ctx context.Context, located blobLocat
 		return p.gaps.Omitted[sum] && located.lacks(ocispec.Descriptor{Digest: sum})
 	}
 	missing := func() []error {
-		return p.graph.Only(func(blob ocispec.Descriptor) bool { return isSought(blob.Digest) }).Faults(oci.ErrNotFound)
+		return p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return isSought(blob.Digest) }).BlobFaults(oci.ErrNotFound)
 	}
 	if len(missing()) == 0 {
 		return nil

@@ -66,7 +66,7 @@ func Members(ctx context.Context, set oci.Artifact) ([]oci.Artifact, error) {
 		if err != nil {
 			return nil, err
 		}
-		members[i] = member.Over(set.Store)
+		members[i] = member.WithFallback(set.Store)
 	}
 	return members, nil
 }

@@ -147,7 +147,7 @@ func (s *evidenceSet) write(ctx context.Context, client *oci.Client, opts oci.Pu
 	}
 	// A set of one is the same manifest as that attachment. Any other has a new config blob.
 	if merged.Descriptor.Digest != s.first.Descriptor.Digest {
-		item := oci.Item{Artifact: merged.Over(s.first.Store), Name: s.first.name, To: s.subject.WithTag("")}
+		item := oci.Item{Artifact: merged.WithFallback(s.first.Store), Name: s.first.name, To: s.subject.WithTag("")}
 		if err := push(ctx, client, []oci.Item{item}, opts); err != nil {
 			return err
 		}

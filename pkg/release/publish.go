@@ -258,13 +258,13 @@ func (p *publisher) uploadContent(ctx context.Context, located blobLocations, be
 		}
 	}
 	// A located blob is in one repository, and may be needed in others.
-	shared, err := p.client.Share(ctx, p.graph, located, oci.PushOptions{Repair: p.opts.Repair})
+	shared, err := p.client.MountBlobs(ctx, p.graph, located, oci.PushOptions{Repair: p.opts.Repair})
 	p.count(shared)
 	if err != nil {
 		return err
 	}
 	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: beforeManifests}
-	pushed, err := p.client.Push(ctx, p.graph.Only(located.lacks), opts)
+	pushed, err := p.client.Push(ctx, p.graph.FilterBlobs(located.lacks), opts)
 	p.count(pushed)
 	return err
 }

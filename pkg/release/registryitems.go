@@ -39,7 +39,7 @@ func (r *Release) RegistryItems(ctx context.Context, prefix oci.Prefix) ([]oci.I
 		if err != nil {
 			return nil, err
 		}
-		add(tagged.Over(s.first.Store), s.first, s.tag())
+		add(tagged.WithFallback(s.first.Store), s.first, s.tag())
 	}
 	for _, p := range r.parts {
 		repository := p.repository(layout)
@@ -54,7 +54,7 @@ func (r *Release) RegistryItems(ctx context.Context, prefix oci.Prefix) ([]oci.I
 			return nil, err
 		}
 		if signatures.Tagged != nil {
-			add(signatures.Tagged.Over(p.Store), p, repository.WithTag(sigset.Tag(p.Descriptor.Digest)))
+			add(signatures.Tagged.WithFallback(p.Store), p, repository.WithTag(sigset.Tag(p.Descriptor.Digest)))
 		}
 		for _, referrer := range signatures.Referrers {
 			add(referrer, p, repository)

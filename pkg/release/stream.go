@@ -26,9 +26,9 @@ const (
 // uploadStream uploads the blobs that are not yet located, in the order in
 // which the stream brings them, and adds each to located.
 func (p *publisher) uploadStream(ctx context.Context, located blobLocations) error {
-	graph := p.graph.Only(located.lacks)
+	graph := p.graph.FilterBlobs(located.lacks)
 	u := &streamUpload{
-		publisher: p, located: located, wanted: graph.Apart(), sizes: map[digest.Digest]int64{},
+		publisher: p, located: located, wanted: graph.SplitByBlob(), sizes: map[digest.Digest]int64{},
 		memory: semaphore.NewWeighted(streamMemory),
 	}
 	var total int64
@@ -36,7 +36,7 @@ func (p *publisher) uploadStream(ctx context.Context, located blobLocations) err
 		u.sizes[blob.Digest] = blob.Size
 		total += blob.Size
 	}
-	u.progress = oci.Counted(p.opts.Progress, total)
+	u.progress = oci.FixedTotal(p.opts.Progress, total)
 	u.background, ctx = errgroup.WithContext(ctx)
 
 	readErr := u.readAll(ctx)
@@ -101,12 +101,12 @@ func (u *streamUpload) readBlob(ctx context.Context, sum digest.Digest, content 
 		u.background.Go(upload)
 		return nil
 	}
-	return errors.Join(u.wanted[sum].Faults(err)...)
+	return errors.Join(u.wanted[sum].BlobFaults(err)...)
 }
 
 func (u *streamUpload) upload(ctx context.Context, sum digest.Digest, blob *streamedBlob) error {
 	p := u.publisher
-	repository, pushed, err := p.client.Feed(ctx, u.wanted[sum], blob, oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair})
+	repository, pushed, err := p.client.UploadBlob(ctx, u.wanted[sum], blob, oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair})
 	p.count(pushed)
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -2,8 +2,8 @@ package oci
 
 // The steps in this file are for blobs that their item's store can't supply on
 // demand: those that a delta leaves out, and those that pass by in a stream.
-// Locate finds the ones that the registry has, Feed uploads one from a stream,
-// and Share then gets each into all the repositories that need it.
+// LocateBlobs finds the ones that the registry has, UploadBlob uploads one from a stream,
+// and MountBlobs then gets each into all the repositories that need it.
 
 import (
 	"context"
@@ -16,9 +16,9 @@ import (
 	"github.com/bundle/bundle/internal/transport"
 )
 
-// Locate looks for each blob in the To repositories of the items that need it,
+// LocateBlobs looks for each blob in the To repositories of the items that need it,
 // and returns the first that has it. A blob that none has is not in the result.
-func (c *Client) Locate(ctx context.Context, graph *Graph) (map[digest.Digest]Reference, error) {
+func (c *Client) LocateBlobs(ctx context.Context, graph *Graph) (map[digest.Digest]Reference, error) {
 	writer := c.ForWriting()
 	var mu sync.Mutex
 	found := map[digest.Digest]Reference{}
@@ -27,7 +27,7 @@ func (c *Client) Locate(ctx context.Context, graph *Graph) (map[digest.Digest]Re
 	for _, blob := range graph.blobs {
 		lookups.Go(func() error {
 			for _, item := range blob.items {
-				held, err := writer.Holds(ctx, item.To, blob.desc)
+				held, err := writer.HasBlob(ctx, item.To, blob.desc)
 				if err != nil {
 					return blob.fault(err)
 				}
@@ -44,9 +44,9 @@ func (c *Client) Locate(ctx context.Context, graph *Graph) (map[digest.Digest]Re
 	return found, lookups.Wait()
 }
 
-// Feed uploads one blob from the given store to the first repository that needs
-// it, and returns that repository. single is a graph from [Graph.Apart].
-func (c *Client) Feed(ctx context.Context, single *Graph, from Store, opts PushOptions) (Reference, Pushed, error) {
+// UploadBlob uploads one blob from the given store to the first repository that needs
+// it, and returns that repository. single is a graph from [Graph.SplitByBlob].
+func (c *Client) UploadBlob(ctx context.Context, single *Graph, from Store, opts PushOptions) (Reference, Pushed, error) {
 	if len(single.blobs) != 1 {
 		return Reference{}, Pushed{}, errors.New("the graph to upload from a stream must hold exactly one blob")
 	}
@@ -58,10 +58,10 @@ func (c *Client) Feed(ctx context.Context, single *Graph, from Store, opts PushO
 	return first.To, pushed, err
 }
 
-// Share gets blobs that the registry already has into every repository that
-// needs them. locations says where each one is. Share mounts it from there, or
+// MountBlobs gets blobs that the registry already has into every repository that
+// needs them. locations says where each one is. MountBlobs mounts it from there, or
 // copies it if the registry refuses the mount.
-func (c *Client) Share(ctx context.Context, graph *Graph, locations map[digest.Digest]Reference, opts PushOptions) (Pushed, error) {
+func (c *Client) MountBlobs(ctx context.Context, graph *Graph, locations map[digest.Digest]Reference, opts PushOptions) (Pushed, error) {
 	shared := &Graph{}
 	for _, blob := range graph.blobs {
 		location, ok := locations[blob.desc.Digest]
