@@ -77,5 +77,6 @@ func (c *call) emitted(ctx context.Context, pullSecret []byte) (objects []*unstr
 	if err != nil || pullSecret == nil {
 		return objects, err
 	}
-	return emit.WithPullSecret(objects, s.site, pullSecret)
+	secret := emit.PullSecret{Site: s.site, Blueprint: s.release.Record().Name, Config: pullSecret}
+	return secret.AddTo(objects, emit.PullSecretNamespaces(objects))
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,21 +17,22 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// keptNamespaces are where settings may lie; the second serves a cluster that
-// lacks the first. A search by label would let a tenant plant patches for an
-// administrator to apply.
-var keptNamespaces = []string{emit.DefaultNamespace, "kube-system"}
+// stateNamespaces are the only places where a [SiteState] is looked for. The second
+// serves a cluster that lacks the first. A search of all namespaces would let a
+// tenant plant patches for an administrator to apply.
+var stateNamespaces = []string{emit.DefaultNamespace, "kube-system"}
 
 const historyLength = 100
 
-// Attempt is one run of [Cluster.Apply].
+// Attempt is one run of apply.
 type Attempt struct {
 	Time    time.Time     `json:"time"`
 	User    string        `json:"user"`
 	Version string        `json:"version"`
 	Digest  digest.Digest `json:"digest"`
-	// Keys are the fingerprints of the keys that vouched for the release.
-	Keys    []string `json:"keys"`
+	// Keys are the fingerprints of the keys that had signed the release.
+	Keys []string `json:"keys"`
+	// Patches has the [emit.Patch.String] of each site patch.
 	Patches []string `json:"patches"`
 	// Outcome is ready, failed or unfinished.
 	Outcome string `json:"outcome"`
@@ -38,102 +40,113 @@ type Attempt struct {
 	Pending *PendingSwitch `json:"pending,omitempty"`
 }
 
-// SiteState is what apply leaves in a ConfigMap for later commands.
+// SiteState is what apply stores in a ConfigMap for later commands.
 type SiteState struct {
-	Site    emit.Site
+	// Site lacks the entries of patches that have secret values. Those are stored
+	// in a Secret: read them with [Cluster.Site], and write them with [Cluster.WriteSite].
+	Site emit.Site
+	// History lists the runs of apply, oldest first.
 	History []Attempt
-	stored  corev1.ConfigMap
+	// PatchedSecrets lists the Secrets that may hold keys which apply wrote for a
+	// site patch, so that a later run can take back those of a dropped patch.
+	PatchedSecrets []object.ID
+
+	stored corev1.ConfigMap
 }
 
-func (k *SiteState) fields() map[string]any {
-	return map[string]any{"site": &k.Site, "history": &k.History}
+// patchedSecretsKey is in the ConfigMap only while it has something to list.
+const patchedSecretsKey = "patchedSecrets"
+
+// byKey gives the field that each key of the ConfigMap holds, as JSON.
+func (s *SiteState) byKey() map[string]any {
+	return map[string]any{"site": &s.Site, "history": &s.History, patchedSecretsKey: &s.PatchedSecrets}
 }
 
-// Site gives the settings of a blueprint's last apply, or the zero value. Its
-// Registry is empty unless it differed from [ApplyOptions.Prefix].
-func (c *Cluster) Site(ctx context.Context, blueprint string) (emit.Site, error) {
-	k, err := c.ReadState(ctx, blueprint)
-	return k.Site, err
-}
-
+// StateName names the ConfigMap with a blueprint's [SiteState], and the Secret
+// beside it with the site patches that have secret values.
 func StateName(blueprint string) string { return "bundle-site-" + blueprint }
 
-// ReadState reads what earlier runs of apply left. It is empty before the first.
+// ReadState reads what earlier runs of apply stored. The state is empty before the first.
 func (c *Cluster) ReadState(ctx context.Context, blueprint string) (*SiteState, error) {
-	k, name := &SiteState{}, StateName(blueprint)
 	if err := CheckName(blueprint); err != nil {
-		return k, err
+		return nil, err
 	}
-	for i, namespace := range keptNamespaces {
-		err := c.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &k.stored)
-		if apierrors.IsNotFound(err) || i > 0 && apierrors.IsForbidden(err) {
+	state, name := &SiteState{}, StateName(blueprint)
+	for _, namespace := range stateNamespaces {
+		err := c.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &state.stored)
+		// Many users may not read kube-system, and few clusters keep the state there.
+		isFallback := namespace != emit.DefaultNamespace
+		if apierrors.IsNotFound(err) || isFallback && apierrors.IsForbidden(err) {
 			continue
-		} else if err != nil {
-			return k, fmt.Errorf("read the site's settings from the cluster at %s: %w", c.Server(), err)
 		}
-		for key, into := range k.fields() {
-			if err := json.Unmarshal([]byte(k.stored.Data[key]), into); err != nil {
-				return k, fmt.Errorf("ConfigMap/%s/%s is damaged: delete it, and give the site's settings again: %s: %w", namespace, name, key, err)
-			}
+		if err != nil {
+			return nil, fmt.Errorf("read the site's settings from the cluster at %s: %w", c.Server(), err)
+		}
+		if err := state.decode(); err != nil {
+			return nil, fmt.Errorf("ConfigMap/%s/%s is damaged (%w): delete it, and give the site's settings again", namespace, name, err)
 		}
 		break
 	}
-	k.stored.Name, k.stored.Labels = name, map[string]string{emit.BlueprintLabel: blueprint}
-	return k, nil
+	state.stored.Name = name
+	state.stored.Labels = map[string]string{emit.BlueprintLabel: blueprint}
+	return state, nil
 }
 
-// WriteState fails if another run has written since this one read.
-func (c *Cluster) WriteState(ctx context.Context, k *SiteState) (err error) {
-	k.History = k.History[max(0, len(k.History)-historyLength):]
-	k.stored.Data = map[string]string{}
-	for key, value := range k.fields() {
-		data, err := json.Marshal(value)
-		if err != nil {
-			return err
+func (s *SiteState) decode() error {
+	for key, field := range s.byKey() {
+		text, isStored := s.stored.Data[key]
+		if !isStored && key == patchedSecretsKey {
+			continue
 		}
-		k.stored.Data[key] = string(data)
-	}
-	if k.stored.ResourceVersion != "" {
-		err = c.Kube.Update(ctx, &k.stored, kube.Manager)
-	} else {
-		for _, k.stored.Namespace = range keptNamespaces {
-			if err = c.Kube.Create(ctx, &k.stored, kube.Manager); !apierrors.IsNotFound(err) {
-				break
-			}
+		if err := json.Unmarshal([]byte(text), field); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
-	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("another apply is at work on this cluster: wait for it, and then run this one again")
-	} else if err != nil {
-		return fmt.Errorf("keep the site's settings in the cluster: %w", err)
 	}
 	return nil
 }
 
-// History lists the runs of [Cluster.Apply] for a blueprint, oldest first.
-func (c *Cluster) History(ctx context.Context, blueprint string) ([]Attempt, error) {
-	k, err := c.ReadState(ctx, blueprint)
-	return append([]Attempt{}, k.History...), err
+// WriteState stores the state. It fails if another run has written since this one read.
+func (c *Cluster) WriteState(ctx context.Context, state *SiteState) error {
+	state.History = state.History[max(0, len(state.History)-historyLength):]
+	state.stored.Data = map[string]string{}
+	for key, field := range state.byKey() {
+		state.stored.Data[key] = object.Key(field)
+	}
+	if len(state.PatchedSecrets) == 0 {
+		delete(state.stored.Data, patchedSecretsKey)
+	}
+	err := c.storeConfigMap(ctx, &state.stored)
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return errors.New("another apply is at work on this cluster: wait for it, and then run this one again")
+	}
+	if err != nil {
+		return fmt.Errorf("store the site's settings in the cluster: %w", err)
+	}
+	return nil
 }
 
-// Followed gives the settings of the promotion that a cluster has applied or, if
-// it follows no channel, [Cluster.Site]. Whoever may make a Kustomization can
-// plant them, so they serve to plan, and never to apply.
-func (c *Cluster) Followed(ctx context.Context, blueprint string) (site emit.Site, err error) {
-	if site, err = c.Site(ctx, blueprint); err != nil {
-		return site, err
+// storeConfigMap updates a ConfigMap that was read, or creates it in the first of
+// stateNamespaces that exists.
+func (c *Cluster) storeConfigMap(ctx context.Context, stored *corev1.ConfigMap) error {
+	if stored.ResourceVersion != "" {
+		return c.Kube.Update(ctx, stored, kube.Manager)
 	}
-	tree, err := c.Kube.ReadTree(ctx, blueprint)
-	if err != nil || tree.Follower == nil {
-		return site, err
+	var err error
+	for _, namespace := range stateNamespaces {
+		stored.Namespace = namespace
+		err = c.Kube.Create(ctx, stored, kube.Manager)
+		if !apierrors.IsNotFound(err) {
+			break
+		}
 	}
-	settings, err := c.Kube.Read(ctx, object.ID{Kind: object.ConfigMap, Namespace: tree.Follower.ID.Namespace, Name: tree.Follower.ID.Name})
-	if settings == nil {
-		return site, err
+	return err
+}
+
+// History lists a blueprint's runs of apply, oldest first.
+func (c *Cluster) History(ctx context.Context, blueprint string) ([]Attempt, error) {
+	state, err := c.ReadState(ctx, blueprint)
+	if err != nil {
+		return nil, err
 	}
-	site = emit.Site{}
-	if err := json.Unmarshal([]byte(settings.Text("data", "site")), &site); err != nil {
-		return site, fmt.Errorf("%s is damaged; `bundle notify %s` has Flux mend it: %w", settings.Address(), blueprint, err)
-	}
-	return site, nil
+	return append([]Attempt{}, state.History...), nil
 }

@@ -194,12 +194,12 @@ func (s *Session) Sweep(ctx context.Context, r *Removal, wanted func(object.ID) 
 	}
 	for _, o := range made {
 		switch ref := object.IDOf(o.Unstructured); {
-		case wanted(ref) || used[ref]:
+		case wanted(ref) || used[ref], !all && ref.Name == StateName(s.Blueprint):
 		case all || ref.Kind == object.Secret:
 			if err := s.Remove(ctx, o, r); err != nil {
 				return err
 			}
-		case ref.Name != StateName(s.Blueprint):
+		default:
 			r.Leave(ref, "the release no longer has it: delete it by hand if nothing needs it")
 		}
 	}

@@ -2,7 +2,6 @@ package emit
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,15 +11,24 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// Desired is a release as one site is to run it, with the site's patches in it.
+// ValuesReader reads a ConfigMap or Secret of the site's own, from which the
+// release takes values. It returns nil if there is none.
+type ValuesReader func(context.Context, object.ID) (*object.Object, error)
+
+// Desired is a release as one site is to run it, with the site's patches applied.
 type Desired struct {
 	*Set
+	// Site is the site's settings, with [Patch.HasSecrets] worked out.
+	Site     Site
 	Renderer *render.Renderer
-	Values   func(context.Context, object.ID) (*object.Object, error)
+	// Values is nil if there is no cluster to ask.
+	Values ValuesReader
 }
 
-// Desire takes the site's ConfigMaps and Secrets from values, which may be nil.
-func Desire(ctx context.Context, r *release.Release, site Site, values func(context.Context, object.ID) (*object.Object, error)) (*Desired, error) {
+// Desire works out the objects for a verified release at a site. values may be
+// nil. It renders the release only if the site has patches or the release has
+// tenants. Otherwise it reads nothing but the record.
+func Desire(ctx context.Context, r *release.Release, site Site, values ValuesReader) (*Desired, error) {
 	if err := site.Check(); err != nil {
 		return nil, err
 	}
@@ -28,59 +36,76 @@ func Desire(ctx context.Context, r *release.Release, site Site, values func(cont
 	if err != nil {
 		return nil, err
 	}
-	carried := Of(r.Claims())
-	want := &Desired{
-		Set:      New(carried, cluster, site, r.Keys()),
-		Renderer: render.New(NewFetcher(carried, site.Registry)), Values: values,
+	contents := Of(r.Claims())
+	newSet := func() *Set { return New(contents, cluster, site, r.Keys()) }
+	d := &Desired{Set: newSet(), Site: site, Renderer: render.New(NewFetcher(contents, site.Registry)), Values: values}
+	d.Site.Patches = slices.Clone(site.Patches)
+
+	// The patches are first applied as they are written, which shows what they do.
+	// If they set secret values, that set is thrown away, and a new one is made
+	// in which only Secrets hold those values.
+	entries, err := d.applyPatches(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, file := range site.Patches {
-		for i, patch := range file.Entries {
-			if err := want.Patch(ctx, file.String(), patch, want.Render); err != nil {
-				return nil, fmt.Errorf("the site patch %s, entry %d: %w\nCorrect it; if it was kept from an earlier apply, --drop-patch %[1]s drops it", file.Name, i+1, err)
-			}
+	if slices.ContainsFunc(d.Site.Patches, func(p Patch) bool { return p.HasSecrets }) {
+		if err := d.moveSecretValues(ctx, entries, newSet()); err != nil {
+			return nil, err
 		}
 	}
-	return want, nil
+	return d, d.leaveNamespacesToTree(ctx)
 }
 
-// YieldNamespaces leaves to the tree a tenant's Namespace that it defines too. Both
-// apply as one field manager, so each would strip the other's labels, those for
-// Pod security among them.
-func (d *Desired) YieldNamespaces(ctx context.Context) error {
-	overwrites := func(o *unstructured.Unstructured) bool {
-		return o.GetKind() == "Namespace" && o.GetAnnotations()[object.SSAKey] == ""
-	}
-	if !slices.ContainsFunc(d.Setup, overwrites) {
-		return nil
-	}
-	result, err := d.Render(ctx)
-	if err != nil {
-		return err
-	}
-	defined := map[object.ID]bool{}
-	for n := range result.All() {
-		for _, o := range n.Objects {
-			if n.ID.Kind == object.Kustomization && n.Object.Field("spec", "kubeConfig") == nil {
-				defined[object.IDOf(o.Unstructured)] = true
-			}
-		}
-	}
-	for i, o := range d.Setup {
-		if overwrites(o) && defined[object.IDOf(o)] {
-			d.Setup[i] = Annotated(o, object.SSAKey, "IfNotPresent")
+// RefuseSecretPatches fails if a site patch sets secret values. emit and promote
+// call it: they can't write into a cluster's Secrets, and others read their output.
+func (d *Desired) RefuseSecretPatches() error {
+	for _, patch := range d.Site.Patches {
+		if patch.HasSecrets {
+			return invalidf("the site patch %s sets secret values, and only `bundle apply` can put them into the cluster without showing them to others.\n"+
+				"Run `bundle apply --patch %[1]s`, or leave the patch out. If it was kept from an earlier run, add --drop-patch %[1]s", patch.Name)
 		}
 	}
 	return nil
 }
 
-// Render builds all that the site would run, and what only destroy runs. Work
-// that an earlier call did is not done again.
+// Render builds everything that the site would run, and what only destroy runs.
+// It reuses the work of earlier calls.
 func (d *Desired) Render(ctx context.Context) (*render.Result, error) {
 	in := d.Input()
 	in.Site = d.Values
 	return d.Renderer.Render(ctx, in)
 }
 
-func Annotated(o *unstructured.Unstructured, key, value string) *unstructured.Unstructured {
-	return object.WithMetadata([]*object.Object{object.New(o)}, nil, map[string]string{key: value})[0].Unstructured
+// leaveNamespacesToTree marks a tenant's Namespace as IfNotPresent if the tree
+// defines it too. Otherwise both would apply it as the same field manager, and
+// each would strip the other's labels, including those for Pod security.
+func (d *Desired) leaveNamespacesToTree(ctx context.Context) error {
+	isTenantNamespace := func(o *unstructured.Unstructured) bool {
+		return o.GetKind() == "Namespace" && o.GetAnnotations()[object.SSAKey] == ""
+	}
+	if !slices.ContainsFunc(d.Setup, isTenantNamespace) {
+		return nil
+	}
+	result, err := d.Render(ctx)
+	if err != nil {
+		return err
+	}
+	inTree := map[object.ID]bool{}
+	for n := range result.All() {
+		if n.ID.Kind != object.Kustomization || appliesElsewhere(n) {
+			continue
+		}
+		for _, o := range n.Objects {
+			inTree[object.IDOf(o.Unstructured)] = true
+		}
+	}
+	for i, o := range d.Setup {
+		if isTenantNamespace(o) && inTree[object.IDOf(o)] {
+			d.Setup[i] = Annotated(o, object.SSAKey, ifNotPresent)
+		}
+	}
+	return nil
 }
+
+// appliesElsewhere reports whether a node applies its objects to another cluster.
+func appliesElsewhere(n *render.Node) bool { return n.Object.Field("spec", "kubeConfig") != nil }

@@ -3,7 +3,6 @@ package emit
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -12,199 +11,276 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxapi "github.com/fluxcd/pkg/apis/kustomize"
+	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/render/kustomize"
 )
 
-// sitePatch is one patch on its way into a set.
-type sitePatch struct {
-	body    any
-	kinds   string
-	matches func(*unstructured.Unstructured) bool
-	// hits are the objects that it matched, by the node that makes them.
-	hits map[*render.Node][]*object.Object
-	// matched and changed concern the set's own objects.
-	matched, changed bool
+// patchEntry is one entry of a site patch, with the objects that it matched.
+type patchEntry struct {
+	// file is the patch that the entry belongs to, and number its place there, from 1.
+	file   *Patch
+	number int
+	// body is a strategic-merge patch (a map) or a JSON 6902 patch (a list).
+	body     any
+	selector *jsondiff.SelectorRegex
+
+	// before is the render with all earlier entries, against which this one was matched.
+	before  *render.Result
+	matches []match
+	// secrets are the values in body that are, or may be, secret.
+	secrets []secretValue
 }
 
-// Patch adds a site patch, which may match objects at any depth, by the names
-// that they have in the cluster or in the repository. A patch that misses is
-// silent, so the set is rendered before and after, to see that the patch changed
-// something, and no source. label is what the Kustomizations say that they carry.
-func (s *Set) Patch(ctx context.Context, label string, patch fluxapi.Patch, rendered func(context.Context) (*render.Result, error)) error {
-	selector, err := matcher(patch.Target)
-	if err != nil {
-		return err
+// match is an object that an entry's target selects.
+type match struct {
+	// owner applies the object. It is nil for the set's own objects, such as a
+	// top-level Kustomization.
+	owner  *render.Node
+	object *object.Object
+	// target is the object as a patch in owner meets it: before owner gives it
+	// a namespace, a name prefix or a hash, and before variables are filled in.
+	target *unstructured.Unstructured
+}
+
+// fail says which entry an error is about, and how to get rid of the entry.
+func (e *patchEntry) fail(err error) error {
+	return fmt.Errorf("the site patch %s, entry %d: %w\nCorrect it and give it again with --patch. If it was kept from an earlier run, --drop-patch %[1]s drops it",
+		e.file.Name, e.number, err)
+}
+
+// applyPatches adds the site's patches to d.Set as they are written, and sets
+// [Patch.HasSecrets] on those that set secret values.
+func (d *Desired) applyPatches(ctx context.Context) ([]*patchEntry, error) {
+	var entries []*patchEntry
+	var hidden redact.Set
+	for i := range d.Site.Patches {
+		file := &d.Site.Patches[i]
+		if file.HasSecrets && len(file.Entries) == 0 {
+			return nil, invalidf("the Secret that stored the site patch %s is gone from the cluster: give the file again with --patch, or add --drop-patch %[1]s", file.Name)
+		}
+		for j, written := range file.Entries {
+			entry := &patchEntry{file: file, number: j + 1}
+			err := d.applyEntry(ctx, entry, written, &hidden)
+			if errors.As(err, new(patchError)) {
+				// kustomize and charts quote the values that they refuse.
+				return nil, entry.fail(patchErrorf("%s", hidden.HideInMessage(err.Error())))
+			} else if err != nil {
+				return nil, err
+			}
+			entries = append(entries, entry)
+		}
 	}
-	bodies, err := documentsIn([]byte(patch.Patch))
+	return entries, nil
+}
+
+// applyEntry adds one entry to d.Set. kustomize says nothing about a patch that
+// misses, so the set is rendered before and after to see what the entry did.
+func (d *Desired) applyEntry(ctx context.Context, entry *patchEntry, written fluxapi.Patch, hidden *redact.Set) error {
+	bodies, err := parseDocuments([]byte(written.Patch))
 	if err != nil || len(bodies) != 1 {
-		return badPatchf("its `patch` must be one YAML document")
+		return patchErrorf("its `patch` must be one YAML document")
 	}
-	p := &sitePatch{body: bodies[0], kinds: patch.Target.Kind, matches: selector.MatchUnstructured, hits: map[*render.Node][]*object.Object{}}
-	before, err := rendered(ctx)
+	entry.body = bodies[0]
+	addPossibleSecrets(hidden, entry.body)
+	entry.selector, err = compileTarget(written.Target)
 	if err != nil {
 		return err
 	}
-	if err := s.deliver(ctx, p, label, before); err != nil {
-		return badPatch{errors.New(before.Redact(err.Error()))}
-	}
-	after, err := rendered(ctx)
+	entry.before, err = d.Render(ctx)
 	if err != nil {
 		return err
 	}
-	return p.prove(before, after)
+
+	var changedSet bool
+	entry.matches, err = d.findMatches(ctx, entry, written.Target.Kind)
+	if err == nil {
+		changedSet, err = d.addEntry(entry, entry.body)
+	}
+	if err != nil {
+		return patchErrorf("%s", entry.before.Redact(err.Error()))
+	}
+
+	after, err := d.Render(ctx)
+	if err != nil {
+		return err
+	}
+	if err := checkEntry(entry, after, changedSet); err != nil {
+		return err
+	}
+	return findSecretValues(entry, after)
 }
 
-func (s *Set) deliver(ctx context.Context, p *sitePatch, label string, before *render.Result) error {
-	for i, o := range slices.Concat(s.Setup, s.Sources) {
-		if !p.matches(o) {
+// findMatches lists the objects that an entry selects, at any depth. A target may
+// name an object as the cluster does, or as the repository does. kinds is the
+// target's pattern for the kind.
+func (s *Set) findMatches(ctx context.Context, entry *patchEntry, kinds string) ([]match, error) {
+	selects := entry.selector.MatchUnstructured
+	var matches []match
+	own := slices.Concat(s.Setup, s.Sources)
+	for _, k := range s.Kustomizations {
+		own = append(own, Unstructured(k.Kustomization))
+	}
+	for _, o := range own {
+		if !selects(o) {
 			continue
 		}
-		if o.GetKind() == object.Secret || i >= len(s.Setup) {
-			return changesSource(object.New(o).Address())
+		id := object.IDOf(o)
+		if id.IsSource() || id.Kind == object.Secret { // the set's Secrets hold the keys and the CA
+			return nil, errChangesSource(id)
 		}
-		patched, err := p.applyTo(o)
-		if err != nil {
-			return err
-		}
-		s.Setup[i] = patched
+		matches = append(matches, match{object: object.New(o), target: o})
 	}
-	aimed := map[*render.Node][]fluxapi.Patch{}
-	for n := range before.All() {
-		seen, err := s.asPatched(ctx, n, p.kinds)
+
+	for n := range entry.before.All() {
+		targets, err := patchTargets(ctx, n, kinds)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for i, o := range n.Objects {
 			namespace := cmp.Or(o.GetNamespace(), n.DefaultNamespace())
-			if p.matches(called(o, namespace, o.GetName())) || p.matches(called(o, namespace, seen[i].GetName())) || p.matches(seen[i]) {
-				p.hits[n], aimed[n] = append(p.hits[n], o), append(aimed[n], redirect.Aim(p.body, seen[i]))
+			spellings := []*unstructured.Unstructured{headerOf(o, namespace, o.GetName()), headerOf(o, namespace, targets[i].GetName()), targets[i]}
+			if slices.ContainsFunc(spellings, selects) {
+				matches = append(matches, match{owner: n, object: o, target: targets[i]})
 			}
 		}
 	}
-	for i, root := range before.Roots {
-		routed, err := redirect.Route(root, aimed)
-		if err != nil {
-			return err
-		}
-		k := s.Kustomizations[i].Kustomization
-		k.Spec.Patches = append(k.Spec.Patches, routed...)
-		if own := Unstructured(k); p.matches(own) {
-			if own, err = p.applyTo(own); err != nil {
-				return err
-			}
-			var patched kustomizev1.Kustomization
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(own.Object, &patched, true); err != nil {
-				return err
-			}
-			*k = patched
-		}
-		if labels := PatchesOf(k.Annotations); !slices.Contains(labels, label) {
-			k.Annotations[PatchesAnnotation] = object.Key(append(labels, label))
-		}
-	}
-	return nil
+	return matches, nil
 }
 
-// PatchesOf reads [PatchesAnnotation].
-func PatchesOf(annotations map[string]string) (labels []string) {
-	if text := annotations[PatchesAnnotation]; text != "" && json.Unmarshal([]byte(text), &labels) != nil {
-		return []string{text}
-	}
-	return labels
+// headerOf is as much of an object as a selector looks at, under another namespace and name.
+func headerOf(o *object.Object, namespace, name string) *unstructured.Unstructured {
+	header := &unstructured.Unstructured{}
+	header.SetGroupVersionKind(o.GroupVersionKind())
+	header.SetNamespace(namespace)
+	header.SetName(name)
+	header.SetLabels(o.GetLabels())
+	header.SetAnnotations(o.GetAnnotations())
+	return header
 }
 
-func called(o *object.Object, namespace, name string) *unstructured.Unstructured {
-	head := &unstructured.Unstructured{}
-	head.SetGroupVersionKind(o.GroupVersionKind())
-	head.SetNamespace(namespace)
-	head.SetName(name)
-	head.SetLabels(o.GetLabels())
-	head.SetAnnotations(o.GetAnnotations())
-	return head
-}
-
-// asPatched gives each of a node's objects as a last patch meets it: before the
-// namespace, the name's prefix and hash, and variables.
-func (s *Set) asPatched(ctx context.Context, n *render.Node, kinds string) (seen []*unstructured.Unstructured, err error) {
+// patchTargets returns a [match.target] for each of a node's objects, in order. A
+// render records that form only for Flux's own kinds, so a Kustomization that has
+// objects of the given kinds is built once more.
+func patchTargets(ctx context.Context, n *render.Node, kinds string) ([]*unstructured.Unstructured, error) {
+	kindPattern := regexp.MustCompile("^(?:" + cmp.Or(kinds, ".*") + ")$") // compileTarget has accepted it
+	hasKind := slices.ContainsFunc(n.Objects, func(o *object.Object) bool { return kindPattern.MatchString(o.GetKind()) })
+	isBuilt := n.Build != nil && n.Err == nil
 	objects := n.Objects
-	kind := regexp.MustCompile("^(?:" + cmp.Or(kinds, ".*") + ")$") // matcher has compiled it before
-	if n.Build != nil && n.Err == nil && slices.ContainsFunc(objects, func(o *object.Object) bool { return kind.MatchString(o.GetKind()) }) {
+	if isBuilt && hasKind {
 		probed, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object).Probing(kinds), &Fetcher{})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", n.Where(), err)
 		}
 		objects = probed.Objects
 	}
-	for _, o := range objects {
-		seen = append(seen, o.Patchable())
+	targets := make([]*unstructured.Unstructured, len(objects))
+	for i, o := range objects {
+		targets[i] = o.Patchable()
 	}
-	return seen, nil
+	return targets, nil
 }
 
-// applyTo patches one of the set's own objects, above which stands no Kustomization.
-func (p *sitePatch) applyTo(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	before := object.New(o)
-	patched, err := kustomize.PostRender([]*object.Object{before}, helmv2.Kustomize{Patches: []fluxapi.Patch{redirect.Aim(p.body, o)}})
+// addEntry applies body to each object that an entry matched, and lists the
+// entry's file on the top-level Kustomizations. It reports whether one of the
+// set's own objects changed.
+func (s *Set) addEntry(entry *patchEntry, body any) (changed bool, err error) {
+	edits := make([]edit, len(entry.matches))
+	for i, m := range entry.matches {
+		edits[i] = edit{owner: m.owner, target: m.target, body: body}
+	}
+	changed, err = s.applyEdits(entry.before, edits)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", before.Address(), err)
+		return false, err
 	}
-	if len(patched) != 1 || patched[0].Address() != before.Address() || patched[0].GetLabels()[BlueprintLabel] != o.GetLabels()[BlueprintLabel] ||
-		patched[0].GetAnnotations()[DigestAnnotation] != o.GetAnnotations()[DigestAnnotation] {
-		return nil, fmt.Errorf("it removes, renames or unmarks %s, which is how the release is found in the cluster", before.Address())
-	}
-	p.matched, p.changed = true, p.changed || !before.Equal(patched[0])
-	return patched[0].Unstructured, nil
-}
-
-func changesSource(address string) error {
-	return badPatchf("it changes a source or a source reference, in %s; only a signed release may say where content comes from", address)
-}
-
-// origin is all that says where a node's content comes from.
-func origin(n *render.Node) string {
-	switch {
-	case n == nil:
-		return ""
-	case n.ID.IsSource():
-		return object.Key(n.Object.Field("spec"))
-	}
-	return object.Key(n.Source, n.Object.Field("spec", "chart"), n.Object.Field("spec", "sync"), n.Object.Field("spec", "distribution"))
-}
-
-func (p *sitePatch) prove(before, after *render.Result) error {
-	for n := range after.All() {
-		was := before.Find(n.ID)
-		if origin(n) != origin(was) && (was != nil || n.ID.IsSource() || n.External || n.ID.Kind == object.FluxInstance) {
-			return changesSource(n.ID.String())
+	for _, k := range s.Kustomizations {
+		labels := PatchesOf(k.Annotations)
+		if !slices.Contains(labels, entry.file.String()) {
+			k.Annotations[patchesAnnotation] = object.Key(append(labels, entry.file.String()))
 		}
 	}
-	for n := range after.All() {
-		if was := before.Find(n.ID); n.Err != nil && (was == nil || was.Err == nil || len(p.hits[was]) > 0) {
-			return badPatchf("with it, %w", after.FaultsOf(n)[0])
+	return changed, nil
+}
+
+// edit is a patch for exactly one object. owner and target are as in [match].
+type edit struct {
+	owner  *render.Node
+	target *unstructured.Unstructured
+	body   any
+}
+
+// applyEdits patches the set's own objects directly, and reports whether any of
+// them changed. An edit to an object that Flux applies becomes a patch on the
+// top-level Kustomization above it. result is the render that has the owners.
+func (s *Set) applyEdits(result *render.Result, edits []edit) (changed bool, err error) {
+	byOwner := map[*render.Node][]fluxapi.Patch{}
+	for _, e := range edits {
+		if e.owner != nil {
+			byOwner[e.owner] = append(byOwner[e.owner], redirect.PatchFor(e.target, e.body))
 		}
 	}
-	for n := range before.All() {
-		if n.ID.IsSource() && after.Find(n.ID) == nil {
-			return changesSource(n.ID.String())
+	for i, root := range result.Roots {
+		nested, err := redirect.Nest(root, byOwner)
+		if err != nil {
+			return false, err
+		}
+		spec := &s.Kustomizations[i].Spec
+		spec.Patches = append(spec.Patches, nested...)
+	}
+	for _, e := range edits {
+		if e.owner != nil {
+			continue
+		}
+		changedOne, err := s.patchOwnObject(object.IDOf(e.target), e.body)
+		if err != nil {
+			return false, err
+		}
+		changed = changed || changedOne
+	}
+	return changed, nil
+}
+
+// patchOwnObject patches a top-level Kustomization or an object in s.Setup.
+func (s *Set) patchOwnObject(id object.ID, body any) (changed bool, err error) {
+	for i, o := range s.Setup {
+		if object.IDOf(o) == id {
+			s.Setup[i], changed, err = patchObject(o, body)
+			return changed, err
 		}
 	}
-	for n, hits := range p.hits {
-		now := after.Find(n.ID)
-		p.changed = p.changed || now == nil || slices.ContainsFunc(hits, func(o *object.Object) bool { return !slices.ContainsFunc(now.Objects, o.Equal) })
+	for _, k := range s.Kustomizations {
+		if object.NewID(object.Kustomization, k.Namespace, k.Name) != id {
+			continue
+		}
+		patched, changed, err := patchObject(Unstructured(k.Kustomization), body)
+		if err != nil {
+			return false, err
+		}
+		*k.Kustomization = kustomizev1.Kustomization{}
+		return changed, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(patched.Object, k.Kustomization, true)
 	}
-	switch faults := before.Faults(); {
-	case p.changed:
-		return nil
-	case p.matched || len(p.hits) > 0:
-		return badPatchf("it changes nothing in the objects that it matches")
-	case len(faults) > 0:
-		return badPatchf("it matches nothing in what could be rendered; %w", faults[0])
+	return false, nil
+}
+
+// patchObject refuses a patch after which later commands would not find the object.
+func patchObject(o *unstructured.Unstructured, body any) (patched *unstructured.Unstructured, changed bool, err error) {
+	before := object.New(o)
+	results, err := kustomize.PostRender([]*object.Object{before}, helmv2.Kustomize{Patches: []fluxapi.Patch{redirect.PatchFor(o, body)}})
+	if err != nil {
+		return nil, false, fmt.Errorf("%s: %w", before.Address(), err)
 	}
-	return badPatchf("it matches nothing; `bundle render REF --helm` shows the objects that it could match")
+	identity := func(o *object.Object) string {
+		return object.Key(o.Address(), o.GetLabels()[BlueprintLabel], o.GetAnnotations()[DigestAnnotation])
+	}
+	if len(results) != 1 || identity(results[0]) != identity(before) {
+		return nil, false, fmt.Errorf("it removes or renames %s, or changes its %s or %s, by which bundle finds the release in the cluster",
+			before.Address(), BlueprintLabel, DigestAnnotation)
+	}
+	return results[0].Unstructured, !before.Equal(results[0]), nil
 }

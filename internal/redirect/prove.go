@@ -12,126 +12,150 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/internal/render/operator"
 )
 
-const hint = "\nRedirects are patches, so look for a replacement or a patchesJson6902 entry that reads a source or sets a source reference: those run after them"
+const whereToLook = "\nRedirects are patches, so look for a replacement or a patchesJson6902 entry that reads a source or sets a source reference: those run after them"
 
-// Prove compares the render of a tree with the render of its release, whose
-// only sources are the release's own. A patch that misses is silent, so this is
-// what shows that every consumer reads from the release or the site, and that
-// nothing else has changed. It does not look at the redirects.
+// Prove compares the render of a repository with the render of its release, which
+// could fetch nothing but the release's own artifacts. It returns a fault unless
+// every consumer reads from the release or the site, and nothing else has changed.
+//
+// kustomize says nothing about a patch that misses, so this is the only evidence
+// that the redirects work. It deliberately looks at the two renders alone.
 func Prove(original, redirected *render.Result) []render.Fault {
-	p := &proof{original: original, redirected: redirected}
+	p := &proof{original: original}
 	for _, root := range original.Roots {
-		p.node(root, redirected.Find(root.ID))
+		p.compareNodes(root, redirected.Find(root.ID))
 	}
 	return p.faults
 }
 
 type proof struct {
-	original, redirected *render.Result
-	faults               []render.Fault
+	original *render.Result
+	faults   []render.Fault
 }
 
 func (p *proof) fail(where, format string, args ...any) {
-	p.faults = append(p.faults, p.original.Fault(where, errors.New("the release would not be faithful: "+fmt.Sprintf(format, args...)+hint)))
+	text := "the release would not be faithful: " + fmt.Sprintf(format, args...) + whereToLook
+	p.faults = append(p.faults, p.original.Fault(where, errors.New(text)))
 }
 
-func (p *proof) node(before, after *render.Node) {
+// compareNodes checks that a node builds from the same content, and makes the same objects.
+func (p *proof) compareNodes(before, after *render.Node) {
 	switch {
 	case after == nil:
 		p.fail(before.Where(), "it is lost")
 	case after.Err != nil:
+		// The advice to add a missing source would be wrong here: a redirect removed it.
 		cause, _, _ := strings.Cut(after.Err.Error(), "\nAdd it;")
 		p.fail(before.Where(), "once redirected, %s", cause)
 	case before.External != after.External:
 		p.fail(before.Where(), "it reads from %s and not from %s", after.Source, before.Source)
-	case before.Chart != nil && (after.Chart == nil || before.Chart.Artifact.Descriptor.Digest != after.Chart.Artifact.Descriptor.Digest):
+	case before.Chart != nil && !hasSameChart(before, after):
 		p.fail(before.Where(), "it gets another chart than %s %s", before.Chart.Name, before.Chart.Version)
-	case before.Distribution != nil && (after.Distribution.Sync != nil || !slices.Equal(before.Distribution.Images, after.Distribution.Images)):
-		p.fail(before.Where(), "it still syncs from outside, or installs another Flux")
+	case before.Distribution != nil && after.Distribution.Sync != nil:
+		p.fail(before.Where(), "it still syncs from outside")
+	case before.Distribution != nil && !slices.Equal(before.Distribution.Images, after.Distribution.Images):
+		p.fail(before.Where(), "it installs another Flux")
 	default:
-		p.objects(before, after)
+		p.compareObjects(before, after)
 	}
 }
 
-func (p *proof) objects(before, after *render.Node) {
+func hasSameChart(before, after *render.Node) bool {
+	return after.Chart != nil && before.Chart.Artifact.Descriptor.Digest == after.Chart.Artifact.Descriptor.Digest
+}
+
+// compareObjects pairs up the objects that a node makes in the two renders.
+func (p *proof) compareObjects(before, after *render.Node) {
 	if len(before.Children) == 0 && slices.Equal(before.Objects, after.Objects) {
-		return // both renders share the very same objects
+		return // the renderer gave both the same cached objects
 	}
-	nodeBefore, nodeAfter := nodesOf(before), nodesOf(after)
-	left := map[string][]*object.Object{}
+	childBefore, childAfter := childrenByObject(before), childrenByObject(after)
+	// A chart may make two objects of one name, such as a hook and its namesake.
+	unpaired := map[string][]*object.Object{}
 	for _, o := range after.Objects {
-		key := identity(o)
-		left[key] = append(left[key], o)
+		key := pairingKey(o)
+		unpaired[key] = append(unpaired[key], o)
 	}
 	for _, want := range before.Objects {
-		child := nodeBefore[want]
 		var got *object.Object
-		if key := identity(want); len(left[key]) > 0 {
-			got, left[key] = left[key][0], left[key][1:]
+		key := pairingKey(want)
+		if len(unpaired[key]) > 0 {
+			got = unpaired[key][0]
+			unpaired[key] = unpaired[key][1:]
 		}
+		child := childBefore[want]
 		switch {
-		case child != nil && removed(child):
+		case child != nil && isRemoved(child):
 			if got != nil {
 				p.fail(child.Where(), "it would reach the site")
 			}
 		case got == nil:
 			p.fail(before.WhereIs(want), "it is lost")
-		case child == nil || child.External:
-			if !want.Equal(got) {
-				p.fail(before.WhereIs(want), "its %s changes", firstDifference(want.Object, got.Object))
-			}
-		default:
-			p.consumer(child, nodeAfter[got])
+		case child != nil && !child.External:
+			p.compareConsumers(child, childAfter[got])
+		case !want.Equal(got):
+			p.fail(before.WhereIs(want), "its %s changes", firstDifference(want.Object, got.Object))
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(left)) {
-		for _, extra := range left[key] {
+	for _, key := range slices.Sorted(maps.Keys(unpaired)) {
+		for _, extra := range unpaired[key] {
 			p.fail(before.Where(), "it makes %s, which the repository does not", extra.Address())
 		}
 	}
 }
 
-// consumer lets only the fields differ that a redirect is there to change. What
-// they lead to is compared in turn.
-func (p *proof) consumer(before, after *render.Node) {
+func pairingKey(o *object.Object) string { return o.GetAPIVersion() + " " + o.Address() }
+
+func childrenByObject(n *render.Node) map[*object.Object]*render.Node {
+	children := make(map[*object.Object]*render.Node, len(n.Children))
+	for _, child := range n.Children {
+		children[child.Object] = child
+	}
+	return children
+}
+
+// compareConsumers sets aside the fields that a redirect may change, and demands
+// that the rest is equal. It then compares what the two consumers make.
+func (p *proof) compareConsumers(before, after *render.Node) {
 	want, got := before.Object.DeepCopy().Object, after.Object.DeepCopy().Object
-	var free [][]string
+	ignore := func(path ...string) {
+		unstructured.RemoveNestedField(specOf(want), path...)
+		unstructured.RemoveNestedField(specOf(got), path...)
+	}
 	switch before.ID.Kind {
 	case object.Kustomization:
-		free = [][]string{{"sourceRef"}}
-		keepPrefix(got, want, "patches")
-		restoreReadyExprs(got, want)
+		ignore("sourceRef")
+		ignoreAppended(want, got, "patches")
+		ignoreReadyExprs(want, got)
 	case object.HelmRelease:
-		free = [][]string{{"chartRef"}}
-		unstructured.RemoveNestedField(want, "spec", "chart")
-		keepPrefix(got, want, "postRenderers")
+		ignore("chartRef")
+		delete(specOf(want), "chart") // got must not have it
+		ignoreAppended(want, got, "postRenderers")
 	case object.FluxInstance:
-		free = [][]string{{"sync"}, {"distribution", "artifact"}, {"distribution", "artifactPullSecret"}}
+		ignore("sync")
+		ignore("distribution", "artifact")
+		ignore("distribution", "artifactPullSecret")
 	case object.ResourceSet:
-		for _, field := range append([]string{"resources"}, operator.TemplateFields...) {
-			free = append(free, []string{field})
+		for _, field := range resourceSetContent() {
+			ignore(field)
 		}
 	}
-	for _, field := range free {
-		unstructured.RemoveNestedField(want, append([]string{"spec"}, field...)...)
-		unstructured.RemoveNestedField(got, append([]string{"spec"}, field...)...)
+	waits := waitLists[before.ID.Kind]
+	for _, index := range slices.Backward(waitsOnRemovedSources(p.original, before)) {
+		specOf(want)[waits] = slices.Delete(listIn(want, waits), index, index+1)
 	}
-	for _, index := range slices.Backward(waitsOnRemoved(p.original, before)) {
-		field := waitField[before.ID.Kind]
-		specOf(want)[field] = slices.Delete(listIn(want, field), index, index+1)
-	}
+	// DeepEqual is quick, but tells an int64 from an equal float64, which JSON does not.
 	if !reflect.DeepEqual(want, got) && object.Key(want) != object.Key(got) {
 		p.fail(before.Where(), "its %s changes", firstDifference(want, got))
 		return
 	}
-	p.node(before, after)
+	p.compareNodes(before, after)
 }
 
-// keepPrefix cuts off what was appended to a list.
-func keepPrefix(got, want map[string]any, field string) {
+// ignoreAppended cuts a list in got's spec back to the length that it has in want's.
+func ignoreAppended(want, got map[string]any, field string) {
 	own := len(listIn(want, field))
 	switch {
 	case own == 0:
@@ -142,42 +166,21 @@ func keepPrefix(got, want map[string]any, field string) {
 	}
 }
 
-func restoreReadyExprs(got, want map[string]any) {
-	originals := listIn(want, "dependsOn")
-	for i, item := range listIn(got, "dependsOn") {
-		entry, _ := item.(map[string]any)
-		if i >= len(originals) {
-			return
-		}
-		original, _ := originals[i].(map[string]any)
-		if own, _ := original["readyExpr"].(string); entry["readyExpr"] == ReadyExpr(own) {
-			delete(entry, "readyExpr")
+// ignoreReadyExprs removes each readyExpr that is exactly what a redirect writes.
+func ignoreReadyExprs(want, got map[string]any) {
+	wanted, found := listIn(want, "dependsOn"), listIn(got, "dependsOn")
+	for i := range min(len(wanted), len(found)) {
+		original, _ := wanted[i].(map[string]any)
+		redirected, _ := found[i].(map[string]any)
+		own, _ := original["readyExpr"].(string)
+		if redirected["readyExpr"] == readyExpr(own) {
 			delete(original, "readyExpr")
+			delete(redirected, "readyExpr")
 		}
 	}
 }
 
-func specOf(content map[string]any) map[string]any {
-	spec, _ := content["spec"].(map[string]any)
-	return spec
-}
-
-func listIn(content map[string]any, field string) []any {
-	list, _ := specOf(content)[field].([]any)
-	return list
-}
-
-func nodesOf(n *render.Node) map[*object.Object]*render.Node {
-	nodes := make(map[*object.Object]*render.Node, len(n.Children))
-	for _, child := range n.Children {
-		nodes[child.Object] = child
-	}
-	return nodes
-}
-
-func identity(o *object.Object) string { return o.GetAPIVersion() + " " + o.Address() }
-
-// firstDifference names a field, and never shows a value.
+// firstDifference names a field that differs. It shows no value, which might be secret.
 func firstDifference(want, got map[string]any) string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(want)), maps.Keys(got))
 	slices.Sort(keys)

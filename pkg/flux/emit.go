@@ -1,4 +1,7 @@
-// Package flux takes a verified release to a cluster that runs stock Flux.
+// Package flux makes the Kubernetes objects with which stock Flux verifies and
+// runs a release. It is the library form of `bundle emit`: open a release with
+// package airgap or release, describe the site in a [Site], and apply what [Emit]
+// returns with any tool.
 package flux
 
 import (
@@ -10,16 +13,23 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// Site holds the settings that differ from one site to the next, such as the
-// registry from which the cluster pulls.
+// Site holds the settings that differ from one site to the next. Only Registry,
+// the prefix under which the cluster reaches the release, is required. Cluster,
+// Namespace, PlainHTTP, CA, SecretRef and ServiceAccount stand for the flags of
+// `bundle emit` that have those names.
 type Site = emit.Site
 
-// Emit makes the objects with which Flux verifies and runs a release, in the
-// order in which to apply them. Flux will trust the keys that the release was
-// opened with. Only a site with patches makes it read more than the record.
+// Emit returns the objects for a release at a site, in the order in which to apply
+// them. Flux will trust the keys with which the release was opened.
+//
+// Emit contacts no cluster. It refuses a site patch that sets secret values, since
+// the objects that it returns would show them.
 func Emit(ctx context.Context, r *release.Release, site Site) ([]*unstructured.Unstructured, error) {
 	want, err := emit.Desire(ctx, r, site, nil)
 	if err != nil {
+		return nil, err
+	}
+	if err := want.RefuseSecretPatches(); err != nil {
 		return nil, err
 	}
 	return want.Objects(), nil

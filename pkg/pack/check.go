@@ -9,6 +9,7 @@ import (
 
 	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -21,8 +22,6 @@ const (
 	oldAPIHeading     = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
 	unsuffixedHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
 		"because their charts break on the suffix that Flux adds to the version of a chart from an OCIRepository"
-	neverUpdatedHeading = "Flux never updates these objects, so after an upgrade each may name a source that is gone; " +
-		"remove their kustomize.toolkit.fluxcd.io/ssa, or delete them at each upgrade"
 	outsideTenantHeading = "Flux will refuse these objects, which lie outside their tenant's namespaces; " +
 		"add the namespace to the tenant, or give its account more rights at the site"
 	missingDependencyHeading = "these objects depend on one that is not in the release, and will wait until the site has it; " +
@@ -79,7 +78,7 @@ func (k checker) checkNode(c *cluster, n *render.Node) error {
 	if k.blueprint.MultiTenant && isNestedConsumer(n) && n.Source.Namespace != n.ID.Namespace {
 		return fmt.Errorf("it reaches across namespaces to %s, which Flux refuses under `multiTenant`: define the source in %s", n.Source, n.ID.Namespace)
 	}
-	return nil
+	return redirect.CheckUpdatable(n)
 }
 
 // isNestedConsumer reports whether a node builds from a source, and is neither a
@@ -109,10 +108,6 @@ func (k checker) warnAboutNode(c *cluster, n *render.Node) {
 	}
 	if n.Unsuffixed != "" {
 		k.report.warnInList(unsuffixedHeading, hide(n.ID.String())+": "+c.Redact(n.Unsuffixed))
-	}
-	isRedirected := isNestedConsumer(n) && !n.ID.IsSource() && n.Parent.ID.Kind == object.Kustomization
-	if isRedirected && render.LeftToSite(n.Object) {
-		k.report.warnInList(neverUpdatedHeading, hide(n.ID.String()))
 	}
 }
 

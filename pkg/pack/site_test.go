@@ -172,12 +172,11 @@ func TestARootThatAChartMakesHoldsNoStandIn(t *testing.T) {
 	mentions(t, object.Key(o.pack(t, tree("ours")).Draft.Record), `"team":"ours"`)
 }
 
-func TestAConsumerThatFluxNeverUpdatesGetsAWarning(t *testing.T) {
+func TestAConsumerThatFluxNeverUpdatesIsRefused(t *testing.T) {
 	t.Parallel()
-	p := newOutside(t).pack(t, files{
+	said := newOutside(t).refuses(t, files{
 		"root/kustomization.yaml": "resources: [a.yaml]\npatches: [{target: {name: once}, patch: '- {op: add, path: /metadata/annotations, value: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}'}]",
 		"root/a.yaml":             charts + helmRelease("once", "app") + helmRelease("always", "app"),
-	})
-	mentions(t, p.said(), "Flux never updates these", "HelmRelease/flux-system/once")
-	omits(t, p.said(), "HelmRelease/flux-system/always")
+	}, "would miss every upgrade", "HelmRelease/flux-system/once")
+	omits(t, said, "HelmRelease/flux-system/always")
 }

@@ -68,6 +68,8 @@ type rollout struct {
 	login []byte
 	// pullFrom has the namespaces that need the login.
 	pullFrom []string
+	// settingsStored says that site patches may now be written into Secrets.
+	settingsStored bool
 }
 
 // Run installs or upgrades a release, waits until Flux runs it, and then
@@ -175,11 +177,8 @@ func (ro *rollout) run(ctx context.Context, k *cluster.SiteState) error {
 	if err := ro.notifyAndWait(ctx, ro.want.Sources); err != nil {
 		return fmt.Errorf("%w\nNo Kustomization was changed", err)
 	}
-	if k.Site = ro.site; k.Site.Registry == ro.opts.Prefix {
-		k.Site.Registry = oci.Prefix{} // it follows the next reference
-	}
 	k.History[len(k.History)-1].Pending = ro.pendingSwitch()
-	if err := ro.WriteState(ctx, k); err != nil {
+	if err := ro.storeSettings(ctx, k); err != nil {
 		return err
 	}
 	if err := ro.handOver(ctx); err != nil {

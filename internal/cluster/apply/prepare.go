@@ -35,9 +35,7 @@ func (ro *rollout) prepare(ctx context.Context) error {
 	if ro.want, err = emit.Desire(ctx, ro.release, ro.site, ro.SiteValues()); err != nil {
 		return err
 	}
-	if err := ro.want.YieldNamespaces(ctx); err != nil {
-		return err
-	}
+	ro.Installed = cluster.InstalledAs(ro.release, ro.want.Site) // it now knows which patches have secret values
 	ro.arrange()
 	if err := ro.checkOwners(ctx); err != nil {
 		return err
@@ -86,6 +84,9 @@ func (ro *rollout) checkOwners(ctx context.Context) error {
 		return err
 	}
 	if err := ro.checkFlux(result); err != nil {
+		return err
+	}
+	if err := cluster.CheckUpgradeArrives(ro.Tree, result); err != nil {
 		return err
 	}
 	ro.placeLogin(result)

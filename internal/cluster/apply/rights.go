@@ -34,6 +34,7 @@ func (ro *rollout) neededRights(ctx context.Context) ([]kube.Right, error) {
 		return nil, err
 	}
 	rights = append(rights, kube.RightsTo(object.NewID(object.ConfigMap, emit.DefaultNamespace, cluster.StateName(ro.Blueprint)), "get", "create", "update")...)
+	rights = append(rights, ro.rightsForSecretPatches()...)
 	for n := range ro.Tree.All() {
 		if readsValues(n) {
 			rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)

@@ -108,6 +108,9 @@ func (ro *rollout) ask(ctx context.Context, n *kube.Node) error {
 // far as these are known. It wakes a held one once its new spec is in place, and
 // notifies one that is still at its generation in unasked once all above it have run.
 func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstructured, unasked map[object.ID]int64) (nodes []*kube.Node, err error) {
+	if err := ro.writePatchedSecrets(ctx); err != nil {
+		return nil, err
+	}
 	var visit func(n *kube.Node, due bool)
 	visit = func(n *kube.Node, due bool) {
 		// A parent that has just begun its health checks may still list a dropped child.
@@ -129,7 +132,7 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 				delete(unasked, n.ID)
 			}
 		}
-		if n.ID.Kind == object.Kustomization || n.Parent == nil || n.Parent.Awaits(n) {
+		if n.ID.Kind == object.Kustomization || n.Parent == nil || n.Parent.Awaits(n) || ro.ownsPatchedSecret(n) {
 			nodes = append(nodes, n)
 		}
 		if n.Applied() {

@@ -14,7 +14,7 @@ import (
 type FollowOptions struct {
 	// Promotion is what the channel has now, if anything.
 	Promotion *Promotion
-	// PullSecret is as for [WithPullSecret]. It also goes beside the promotion's sources.
+	// PullSecret is a Docker config. Its login goes beside the follower's source and the promotion's.
 	PullSecret []byte
 }
 
@@ -43,5 +43,5 @@ func (c Channel) Follow(site emit.Site, keys sign.PublicKeys, opts FollowOptions
 			objects = slices.Insert(objects, 0, o)
 		}
 	}
-	return emit.WithPullSecretIn(objects, namespaces, site, opts.PullSecret)
+	return emit.PullSecret{Site: site, Blueprint: layout.Name, Config: opts.PullSecret}.AddTo(objects, namespaces)
 }

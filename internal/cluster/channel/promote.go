@@ -158,7 +158,10 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 	if p.want, err = emit.Desire(ctx, r, site, nil); err != nil {
 		return err
 	}
-	if err := p.want.YieldNamespaces(ctx); err != nil {
+	if err := p.want.RefuseSecretPatches(); err != nil {
+		return err
+	}
+	if err := p.checkUpgradeArrives(ctx, r); err != nil {
 		return err
 	}
 	p.next = &Promotion{

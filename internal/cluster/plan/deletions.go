@@ -218,6 +218,9 @@ func (p *planner) findLeftovers(ctx context.Context) error {
 	}
 	made, err := (&cluster.Session{Cluster: &cluster.Cluster{Kube: p.kube}, Blueprint: p.plan.Name}).Setup(ctx)
 	for _, o := range made {
+		if o.GetName() == cluster.StateName(p.plan.Name) {
+			continue
+		}
 		if ref := object.IDOf(o.Unstructured); ref.Kind == object.Secret && p.wantedBy[ref] == nil && !used[ref] && ref.Name != p.site.SecretRef {
 			p.direct.steps = append(p.direct.steps, step{ref: ref, action: Delete})
 		}

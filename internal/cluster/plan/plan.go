@@ -79,6 +79,7 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	if p.want, err = emit.Desire(ctx, r, site, c.SiteValues()); err != nil {
 		return nil, err
 	}
+	p.site = p.want.Site // it now knows which patches have secret values
 	if v.hasFlux {
 		if p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name); err != nil {
 			return nil, err
@@ -97,6 +98,12 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	if refusal == nil {
 		if err := p.work(ctx); err != nil {
 			return nil, err
+		}
+		if err := p.planPatchedSecrets(ctx, c); err != nil {
+			return nil, err
+		}
+		if err := cluster.CheckUpgradeArrives(p.tree, p.result); err != nil {
+			p.warnf("apply will refuse: %s", err)
 		}
 	}
 	installed := p.installed(ctx)
