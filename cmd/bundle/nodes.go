@@ -50,9 +50,15 @@ func runNodes(ctx context.Context, c *call) error {
 	}
 	// A password goes only to the host that it is for.
 	if site.Login == nil || s.site.Registry.Registry == s.prefix.Registry {
-		site.Access = nodes.Try(ctx, s.client, s.release.Record(), s.release.Layout(s.prefix), site.Login)
+		site.Access = nodes.CheckAccess(ctx, s.client, s.release.Record(), s.release.Layout(s.prefix), site.Login)
 	}
-	settings, err := nodes.For(s.release.Record(), format, site)
+	if format == nodes.AdmissionPolicy {
+		site.Workloads, err = nodes.FindWorkloads(ctx, s.release, s.site.Cluster)
+		if err != nil {
+			return err
+		}
+	}
+	settings, err := nodes.Generate(s.release.Record(), format, site)
 	if err != nil {
 		return err
 	}

@@ -197,7 +197,7 @@ func TestTheAPIServerRewritesPods(t *testing.T) {
 		fleet.Images = append(fleet.Images, release.Image{Ref: ref, Manifest: release.Manifest{Digest: sum}})
 	}
 	layout := release.Layout{Prefix: oci.Prefix{Registry: "registry.internal", Path: "site"}, Name: fleet.Name, Flat: true}
-	settings, err := nodes.For(fleet, nodes.AdmissionPolicy, nodes.Site{Layout: layout})
+	settings, err := nodes.Generate(fleet, nodes.AdmissionPolicy, nodes.Site{Layout: layout})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -274,6 +274,8 @@ func TestTheAPIServerRewritesPods(t *testing.T) {
 		create(t, static, client.DryRunAll)
 		assertEqual(t, "images", []string{older.Spec.Containers[0].Image, static.Spec.Containers[0].Image}, []string{"redis:8", "redis:8"})
 	})
+
+	t.Run("each release's Pods get its own digest", func(t *testing.T) { policiesShareATag(t, c) })
 }
 
 func podOf(images ...string) *corev1.Pod {

@@ -1,121 +1,100 @@
 package nodes
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
-	"unicode/utf8"
 
-	"github.com/docker/cli/cli/config"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// Login is what nodes pull with.
-type Login struct{ Username, Password string }
-
-// ReadLogin takes the login for a prefix from a Docker config. It runs no
-// credential helper, which would hand out the operator's own login.
-func ReadLogin(file string, prefix oci.Prefix) (*Login, error) {
-	data, err := os.ReadFile(file)
+// ReadLogin reads the Docker config of --auth, and returns its login for a prefix.
+func ReadLogin(file string, prefix oci.Prefix) (*emit.Login, error) {
+	config, err := os.ReadFile(file)
 	if err != nil {
 		return nil, invalidf("--auth: %v", err)
 	}
-	parsed, err := config.LoadFromReader(bytes.NewReader(data))
-	if err != nil { // its text may quote the password
-		return nil, invalidf(`--auth: %s is not a Docker config: write {"auths": {%q: {"username": "...", "password": "..."}}}`, file, prefix.Registry)
+	login, err := emit.FindLogin("--auth "+file, config, prefix.String())
+	if err != nil {
+		return nil, err
 	}
-	var login *Login
-	var longest string
-	keys := slices.Sorted(maps.Keys(parsed.AuthConfigs))
-	for _, key := range keys {
-		// A key may be a URL, as Docker once wrote them, or a path in the registry, as Podman does.
-		scope := strings.ToLower(key)
-		if _, address, isURL := strings.Cut(scope, "://"); isURL {
-			scope, _, _ = strings.Cut(address, "/")
-		}
-		scope = strings.TrimSuffix(scope, "/") + "/"
-		entry := parsed.AuthConfigs[key]
-		if entry.Password != "" && strings.HasPrefix(prefix.String()+"/", scope) && len(scope) > len(longest) {
-			login, longest = &Login{entry.Username, entry.Password}, scope
-		}
-	}
-	if login == nil {
-		return nil, invalidf("--auth: %s has no user name and password for %s among %q; a credential helper's entry or a token won't do", file, prefix.Registry, keys)
-	}
-	if !utf8.ValidString(login.Username + login.Password) {
-		return nil, invalidf("--auth: the login for %s in %s is not UTF-8 text", prefix.Registry, file)
-	}
-	return login, nil
+	return &login, nil
 }
 
 // Access is a registry's answer to a node that asks for an image.
 type Access int
 
-// The answers.
 const (
-	Unknown Access = iota
-	Granted
-	Denied
+	accessUnknown Access = iota
+	accessGranted
+	accessDenied
 )
 
-// Try asks for one of a release's images with a login, or with none for nil.
-// It borrows the client's connections, and none of its logins.
-func Try(ctx context.Context, client *oci.Client, record release.Record, layout release.Layout, login *Login) Access {
+// CheckAccess asks for one of a release's images as a node would: with the given
+// login, or with none if that is nil. It uses the client's connections, but never
+// the client's own logins.
+func CheckAccess(ctx context.Context, client *oci.Client, record release.Record, layout release.Layout, login *emit.Login) Access {
 	if len(record.Images) == 0 {
-		return Unknown
+		return accessUnknown
 	}
-	image, scheme := layout.Image(record.Images[0]), "https://"
+	image := layout.Image(record.Images[0])
+	scheme := "https://"
 	if client.AnsweredPlain(image.Registry) {
 		scheme = "http://"
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodHead, scheme+image.Registry+"/v2/"+image.Repository+"/manifests/"+image.Digest.String(), nil)
+	url := scheme + image.Registry + "/v2/" + image.Repository + "/manifests/" + image.Digest.String()
+	req, err := http.NewRequestWithContext(ctx, http.MethodHead, url, nil)
 	if err != nil {
-		return Unknown
+		return accessUnknown
 	}
 	req.Header.Set("Accept", record.Images[0].MediaType)
-	node := auth.Client{Client: client.HTTP()}
+	node := &auth.Client{Client: client.HTTP()}
 	if login != nil {
 		node.Credential = auth.StaticCredential(image.Registry, auth.Credential{Username: login.Username, Password: login.Password})
 	}
-	var status int
-	resp, err := node.Do(req)
-	if refusal, noToken := errors.AsType[*errcode.ErrorResponse](err); noToken {
-		status = refusal.StatusCode
-	} else if errors.Is(err, auth.ErrBasicCredentialNotFound) {
-		status = http.StatusUnauthorized
-	} else if err == nil {
-		status = resp.StatusCode
-		_ = resp.Body.Close()
-	}
-	switch status {
+	switch statusOf(node, req) {
 	case http.StatusOK:
-		return Granted
+		return accessGranted
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return Denied
+		return accessDenied
 	}
-	return Unknown
+	return accessUnknown
 }
 
-func (w *writer) warnOfLogin(format Format) {
-	fix := "give a pull-only one with --auth FILE"
+// statusOf returns the status with which the registry or its token service answers, or 0.
+func statusOf(node *auth.Client, req *http.Request) int {
+	resp, err := node.Do(req)
+	if err == nil {
+		_ = resp.Body.Close()
+		return resp.StatusCode
+	}
+	if tokenRefusal, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		return tokenRefusal.StatusCode
+	}
+	if errors.Is(err, auth.ErrBasicCredentialNotFound) {
+		return http.StatusUnauthorized
+	}
+	return 0
+}
+
+func (g *generator) warnAboutLogin(format Format) {
+	fix := "give a pull-only login with --auth FILE"
 	if format == AdmissionPolicy {
 		fix = "name a pull secret with --secret-ref"
 	}
-	switch given := w.Login != nil || w.PullSecret != ""; {
-	case w.Access == Denied && w.Login != nil:
-		w.warnf("%s refuses the login in --auth", w.host)
-	case w.Access == Denied && !given:
-		w.warnf("%s needs a login, and these settings have none: %s", w.host, fix)
-	case w.Access == Unknown && !given:
-		w.warnf("%s did not say whether nodes need a login; if they do, %s", w.host, fix)
+	hasLogin := g.Login != nil || g.PullSecret != ""
+	switch {
+	case g.Access == accessDenied && g.Login != nil:
+		g.warnf("%s refuses the login in --auth: give one that may pull the release's images", g.host)
+	case g.Access == accessDenied && !hasLogin:
+		g.warnf("%s needs a login, and these settings have none: %s", g.host, fix)
+	case g.Access == accessUnknown && !hasLogin:
+		g.warnf("%s did not say whether nodes need a login; if they do, %s", g.host, fix)
 	}
 }

@@ -1,6 +1,11 @@
-// Package nodes makes the settings with which a cluster pulls a release's images
-// from the site, under the names that its manifests use. Every value goes
-// through its format's encoder, so a name or a password stays text.
+// Package nodes writes the settings with which a cluster pulls a release's images
+// from the site's registry. Manifests keep their image names, such as redis:8, so
+// something has to map those names to the site. For most formats that is a mirror
+// in the container runtime. Where nodes can't be configured, it is an admission
+// policy that rewrites Pods.
+//
+// Every value goes through its format's encoder, so that no image name or password
+// can be read as syntax.
 package nodes
 
 import (
@@ -10,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -18,7 +24,7 @@ import (
 // Format is a kind of settings.
 type Format string
 
-// The formats. Containerd's is a folder, and each of the others one file.
+// The formats. Containerd's settings are a folder, and each of the others is one file.
 const (
 	Containerd      Format = "containerd"
 	K3s             Format = "k3s"
@@ -28,14 +34,18 @@ const (
 	AdmissionPolicy Format = "admission-policy"
 )
 
-var writers = map[Format]func(*writer) error{
-	Containerd: (*writer).containerd, K3s: (*writer).k3s, CRIO: (*writer).crio,
-	Talos: (*writer).talos, OpenShift: (*writer).openShift, AdmissionPolicy: (*writer).policy,
+var generators = map[Format]func(*generator) error{
+	Containerd:      (*generator).containerd,
+	K3s:             (*generator).k3s,
+	CRIO:            (*generator).crio,
+	Talos:           (*generator).talos,
+	OpenShift:       (*generator).openShift,
+	AdmissionPolicy: (*generator).policy,
 }
 
 // ParseFormat reads a format's name.
 func ParseFormat(name string) (Format, error) {
-	if writers[Format(name)] == nil {
+	if generators[Format(name)] == nil {
 		return "", invalidf("there is no format %q: use containerd, k3s (for RKE2 too), crio, talos, openshift or admission-policy", name)
 	}
 	return Format(name), nil
@@ -45,21 +55,26 @@ func ParseFormat(name string) (Format, error) {
 type Site struct {
 	Layout    release.Layout
 	PlainHTTP bool
-	// CA holds the PEM certificates of a private authority.
+	// CA holds the PEM certificates of the registry's private authority.
 	CA []byte
 	// Login is nil if nodes get none.
-	Login *Login
-	// Access says what the registry made of that login, or of none.
+	Login *emit.Login
+	// Access is the registry's answer to Login, from [CheckAccess].
 	Access Access
 
-	// PullSecret is added to the Pods that the admission policy rewrites.
+	// The fields below serve only the admission policy.
+
+	// PullSecret names a Secret to add to the Pods that the policy rewrites.
 	PullSecret string
-	// KubeVersion picks the policy's API version. It defaults to the record's,
-	// for Cluster or else for all clusters.
-	KubeVersion, Cluster string
+	// KubeVersion picks the policy's API version. It defaults to the record's.
+	KubeVersion string
+	// Cluster picks the record's cluster that gives that default. If it is empty, the oldest does.
+	Cluster string
+	// Workloads tells the policy which Pods are this release's.
+	Workloads Workloads
 }
 
-// Settings are files, and what is left to do with them.
+// Settings are the files to install, with the steps that are left to do by hand.
 type Settings struct {
 	// Files is empty for a release with no images.
 	Files    []File   `json:"files"`
@@ -67,36 +82,32 @@ type Settings struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// writer makes the settings of one format.
-type writer struct {
+// generator collects the settings of one format.
+type generator struct {
 	Site
 	Settings
 	record release.Record
-	// host is the site's registry.
-	host  string
-	rules []rule
+	// host is the host of the site's registry.
+	host    string
+	mirrors []mirror
 }
 
-// rule maps an upstream, or in a flat layout one of its repositories, to its place at the site.
-type rule struct {
+// mirror maps an upstream registry to its place at the site. A flat layout has no
+// one place for a whole registry, so there each repository has its own mirror.
+type mirror struct {
 	upstream string
-	// repository is empty for all of them.
+	// repository is empty if the mirror covers the whole registry.
 	repository string
 	to         oci.Reference
 }
 
-func (r rule) from() string { return strings.TrimSuffix(r.upstream+"/"+r.repository, "/") }
+// from is the prefix of the image names that the mirror covers.
+func (m mirror) from() string { return strings.TrimSuffix(m.upstream+"/"+m.repository, "/") }
 
-// For makes the settings for a verified release's record.
-func For(record release.Record, format Format, site Site) (*Settings, error) {
-	if bytes.Contains(site.CA, []byte("PRIVATE KEY")) {
-		return nil, invalidf("the CA file holds a private key, which would end up on every node: give the certificates alone")
-	}
-	if site.Layout.Flat && (format == Containerd || format == Talos) {
-		return nil, invalidf("the site's layout is flat, and %s can only put a prefix before an image's path: use --format %s", format, AdmissionPolicy)
-	}
-	if format != AdmissionPolicy && site.PullSecret != "" {
-		return nil, invalidf("a Pod's pull secret does not reach a mirror: give nodes a login with --auth, or use --format %s", AdmissionPolicy)
+// Generate makes the settings for a verified release's record.
+func Generate(record release.Record, format Format, site Site) (*Settings, error) {
+	if err := site.check(format); err != nil {
+		return nil, err
 	}
 	if len(record.Images) == 0 {
 		return &Settings{Files: []File{}, Warnings: []string{"the release has no images, so nodes need no settings"}}, nil
@@ -104,56 +115,74 @@ func For(record release.Record, format Format, site Site) (*Settings, error) {
 	if site.PlainHTTP {
 		site.CA = nil
 	}
-	w := &writer{Site: site, record: record, host: site.Layout.Prefix.Registry, rules: rulesFor(record.Images, site.Layout)}
-	if err := writers[format](w); err != nil {
+	g := &generator{Site: site, record: record, host: site.Layout.Prefix.Registry, mirrors: mirrorsFor(record.Images, site.Layout)}
+	if err := generators[format](g); err != nil {
 		return nil, err
 	}
-	w.warnOfLogin(format)
-	if format != AdmissionPolicy && !site.Layout.Flat {
-		w.stepf("Every pull from %s will go to the site. Carry what else nodes need from there, such as the pause image, with images.include.", strings.Join(w.upstreams(), ", "))
-		if slices.Contains(w.upstreams(), w.host) {
-			w.warnf("the release has images from %s, which is the site itself: nodes will no longer pull its other images", w.host)
+	g.warnAboutLogin(format)
+	coversWholeRegistries := format != AdmissionPolicy && !site.Layout.Flat
+	if coversWholeRegistries {
+		g.stepf("Every pull from %s will go to the site. List what else nodes need from there, such as the pause image, under images.include.", strings.Join(g.upstreams(), ", "))
+		if slices.Contains(g.upstreams(), g.host) {
+			g.warnf("the release has images from %s, which is the site itself, so nodes will no longer pull its other images: list them under images.include, or use --format %s", g.host, AdmissionPolicy)
 		}
 	}
-	return &w.Settings, nil
+	return &g.Settings, nil
 }
 
-func rulesFor(images []release.Image, layout release.Layout) []rule {
-	rules := map[string]rule{}
+func (s Site) check(format Format) error {
+	onlyAddsPrefix := format == Containerd || format == Talos
+	switch {
+	case bytes.Contains(s.CA, []byte("PRIVATE KEY")):
+		return invalidf("the CA file holds a private key, which would end up on every node: give --ca a file with the certificates alone")
+	case s.Layout.Flat && onlyAddsPrefix:
+		return invalidf("the site's layout is flat, and %s can only put a prefix before an image's path: use --format %s", format, AdmissionPolicy)
+	case s.PullSecret != "" && format != AdmissionPolicy:
+		return invalidf("a Pod's pull secret is not sent to a mirror, so --secret-ref would do nothing: give nodes a login with --auth, or use --format %s", AdmissionPolicy)
+	}
+	return nil
+}
+
+// mirrorsFor lists the mirrors that some images need, sorted.
+func mirrorsFor(images []release.Image, layout release.Layout) []mirror {
+	mirrors := map[string]mirror{}
 	for _, image := range images {
-		r := rule{upstream: image.Ref.Registry, to: layout.Image(image).WithTag("")}
+		m := mirror{upstream: image.Ref.Registry, to: layout.Image(image).WithTag("")}
 		if layout.Flat {
-			r.repository = image.Ref.Repository
+			m.repository = image.Ref.Repository
 		} else {
-			r.to.Repository = strings.TrimSuffix(r.to.Repository, "/"+image.Ref.Repository)
+			m.to.Repository = strings.TrimSuffix(m.to.Repository, "/"+image.Ref.Repository)
 		}
-		rules[r.from()] = r
+		mirrors[m.from()] = m
 	}
-	return slices.SortedFunc(maps.Values(rules), func(a, b rule) int { return strings.Compare(a.from(), b.from()) })
+	return slices.SortedFunc(maps.Values(mirrors), func(a, b mirror) int { return strings.Compare(a.from(), b.from()) })
 }
 
-func (w *writer) upstreams() (hosts []string) {
-	for _, r := range w.rules {
-		hosts = append(hosts, r.upstream)
+func (g *generator) upstreams() []string {
+	var hosts []string
+	for _, m := range g.mirrors {
+		hosts = append(hosts, m.upstream)
 	}
 	return hosts
 }
 
-func (w *writer) endpoint() string {
-	if w.PlainHTTP {
-		return "http://" + w.host
+// endpoint is the URL of the site's registry.
+func (g *generator) endpoint() string {
+	if g.PlainHTTP {
+		return "http://" + g.host
 	}
-	return "https://" + w.host
+	return "https://" + g.host
 }
 
-func (w *writer) stepf(format string, args ...any) {
-	w.Steps = append(w.Steps, fmt.Sprintf(format, args...))
+func (g *generator) stepf(format string, args ...any) {
+	g.Steps = append(g.Steps, fmt.Sprintf(format, args...))
 }
 
-func (w *writer) warnf(format string, args ...any) {
-	w.Warnings = append(w.Warnings, fmt.Sprintf(format, args...))
+func (g *generator) warnf(format string, args ...any) {
+	g.Warnings = append(g.Warnings, fmt.Sprintf(format, args...))
 }
 
+// invalidf makes an error that blames the user's input, and so gives exit code 2.
 func invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", blueprint.ErrInvalid, fmt.Sprintf(format, args...))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -34,7 +35,7 @@ func recordOf(t *testing.T, images ...string) release.Record {
 
 func TestFormats(t *testing.T) {
 	record := recordOf(t, "redis:8", "redis:7", "up.test:5000/a.b/app:1")
-	nested := Site{Layout: release.Layout{Prefix: prefix}, CA: []byte("PEM"), Login: &Login{"yes", "a\"b\n#: {c"}}
+	nested := Site{Layout: release.Layout{Prefix: prefix}, CA: []byte("PEM"), Login: &emit.Login{Username: "yes", Password: "a\"b\n#: {c"}}
 	flat := Site{Layout: release.Layout{Prefix: prefix, Flat: true}, PlainHTTP: true, CA: []byte("unused")}
 	const login = `auth: {username: "yes", password: "a\"b\n#: {c"}`
 	const sources = `[{source: docker.io, mirrors: [site.test:8443/p/docker.io], mirrorSourcePolicy: NeverContactSource},
@@ -64,7 +65,7 @@ func TestFormats(t *testing.T) {
 			{prefix: docker.io/library/redis, location: docker.io/library/redis, blocked: true, mirror: [{location: site.test:8443/p/docker.io__library__redis, insecure: true}]},
 			{prefix: up.test:5000/a.b/app, location: up.test:5000/a.b/app, blocked: true, mirror: [{location: site.test:8443/p/up.test_5000__a.b__app, insecure: true}]}]}`}, nil},
 	} {
-		settings, err := For(record, tt.format, tt.site)
+		settings, err := Generate(record, tt.format, tt.site)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -107,7 +108,7 @@ func TestPolicyFollowsTheClusterVersion(t *testing.T) {
 	for _, tt := range []struct{ cluster, flag, want string }{
 		{"", "", "v1beta1"}, {"old", "", "v1beta1"}, {"new", "", "v1"}, {"new", "1.35", "v1beta1"}, {"", "v1.37.1+k3s1", "v1"},
 	} {
-		settings, err := For(recordOf(t, "redis:8"), AdmissionPolicy, Site{Layout: release.Layout{Prefix: prefix}, Cluster: tt.cluster, KubeVersion: tt.flag})
+		settings, err := Generate(recordOf(t, "redis:8"), AdmissionPolicy, Site{Layout: release.Layout{Prefix: prefix}, Cluster: tt.cluster, KubeVersion: tt.flag})
 		if err != nil || strings.Count(settings.Files[0].Content, "apiVersion: admissionregistration.k8s.io/"+tt.want+"\n") != 2 {
 			t.Errorf("%+v: got %+v, %v", tt, settings, err)
 		}
@@ -129,7 +130,7 @@ func TestRefusals(t *testing.T) {
 		{AdmissionPolicy, Site{KubeVersion: "1.33"}, "1.34 or later"},
 		{AdmissionPolicy, Site{Cluster: "other"}, "old, new"},
 	} {
-		if _, err := For(recordOf(t, "redis:8"), tt.format, tt.site); !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), tt.want) {
+		if _, err := Generate(recordOf(t, "redis:8"), tt.format, tt.site); !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%s: got %v, want %q", tt.format, err, tt.want)
 		}
 	}

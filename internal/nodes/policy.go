@@ -9,151 +9,205 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/pkg/release"
-)
-
-// maxTable keeps an expression well under the 100,000 characters that CEL parses.
-const maxTable = 64 << 10
-
-// podImages lists the images of the Pod in %[1]s, each with its JSON pointer.
-const podImages = `%[1]s.spec.?containers.orValue([]).transformList(i, c, has(c.image), ["/spec/containers/" + string(i) + "/image", string(c.image)]) +
-%[1]s.spec.?initContainers.orValue([]).transformList(i, c, has(c.image), ["/spec/initContainers/" + string(i) + "/image", string(c.image)]) +
-%[1]s.spec.?ephemeralContainers.orValue([]).transformList(i, c, has(c.image), ["/spec/ephemeralContainers/" + string(i) + "/image", string(c.image)]) +
-%[1]s.spec.?volumes.orValue([]).transformList(i, v, has(v.image) && has(v.image.reference), ["/spec/volumes/" + string(i) + "/image/reference", string(v.image.reference)])`
-
-const (
-	// An image that an update leaves as it was stays so: rewriting it would
-	// restart a container, or be refused. A digest beats a tag, as in a runtime.
-	splitImages = `variables.images.filter(i, !(i in variables.oldImages)).map(i, {
-  "path": i[0],
-  "name": i[1].find("^([^@]*/)?[^:@]*").lowerAscii(),
-  "pin": i[1].contains("@") ? i[1].find("@.*") : (i[1].matches(":[^/]*$") ? i[1].find(":[^/]*$") : ":latest") + "@"
-})`
-	addRegistry = `variables.split.map(i, i.name.matches("^([^/]*[.:][^/]*|localhost)/") ? i.name : "docker.io/" + i.name)`
-	addLibrary  = `variables.withRegistry.map(n, !n.matches("^(index[.])?docker[.]io/") ? n :
-  (n.split("/").size() == 2 ? "docker.io/library/" : "docker.io/") + n.split("/", 2)[1])`
-	lookUp = `variables.split.transformList(n, i, (%s)
-  .filter(to, i.pin.startsWith("@") ? to.endsWith(i.pin) : to.contains(i.pin)))`
-
-	rewriteImages = `variables.found.transformList(n, to, to.size() > 0, JSONPatch{op: "replace", path: variables.split[n].path, value: to[0]})`
-	addPullSecret = `request.operation != "CREATE" || variables.found.all(to, to.size() == 0) ||
-  object.spec.?imagePullSecrets.orValue([]).exists(s, s.?name.orValue("") == %[1]q) ? [] :
-has(object.spec.imagePullSecrets) ? [JSONPatch{op: "add", path: "/spec/imagePullSecrets/-", value: {"name": %[1]q}}] :
-[JSONPatch{op: "add", path: "/spec/imagePullSecrets", value: [{"name": %[1]q}]}]`
-
-	// A static Pod's mirror only reports what the kubelet runs.
-	notStatic = `!("kubernetes.io/config.mirror" in object.metadata.?annotations.orValue({}))`
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func (w *writer) policy() error {
-	apiVersion, err := w.policyAPIVersion()
+// policy makes a MutatingAdmissionPolicy, and its binding, that rewrite each of the
+// release's images in a Pod to its place at the site, with the signed digest.
+func (g *generator) policy() error {
+	if g.PullSecret != "" && len(validation.IsDNS1123Subdomain(g.PullSecret)) > 0 {
+		return invalidf("%q can't name a Secret: give --secret-ref a name of lower-case letters, digits and hyphens", g.PullSecret)
+	}
+	apiVersion, err := g.policyAPIVersion()
 	if err != nil {
 		return err
 	}
-	named := func(name, expression string) fields { return fields{"name": name, "expression": expression} }
-	var variables []fields
-	var lookups []string
-	for i, table := range w.tables() {
-		variables = append(variables, named(fmt.Sprint("carried", i), table))
-		lookups = append(lookups, fmt.Sprintf("variables.carried%d[?variables.names[n]].orValue([])", i))
-	}
-	variables = append(variables,
-		named("images", fmt.Sprintf(podImages, "object")),
-		named("oldImages", "oldObject == null ? [] :\n"+fmt.Sprintf(podImages, "oldObject")),
-		named("split", splitImages), named("withRegistry", addRegistry), named("names", addLibrary),
-		named("found", fmt.Sprintf(lookUp, strings.Join(lookups, " +\n  "))))
+	images, workloads := newTable("carried", g.imageRows()), newTable("workloads", g.workloadRows())
+	fill := g.placeholders(images, workloads).Replace
 
-	patch := "(" + rewriteImages + ")"
-	if w.PullSecret != "" {
-		if len(validation.IsDNS1123Subdomain(w.PullSecret)) > 0 {
-			return invalidf("%q can't name a Secret: use lower-case letters, digits and hyphens", w.PullSecret)
-		}
-		patch += " + (\n" + fmt.Sprintf(addPullSecret, w.PullSecret) + ")"
+	variables := slices.Concat(images.variables(), workloads.variables())
+	for _, variable := range [][2]string{
+		{"images", strings.ReplaceAll(celImages, "POD", "object")},
+		{"oldImages", "oldObject == null ? [] :\n" + strings.ReplaceAll(celImages, "POD", "oldObject")},
+		{"parts", celParts}, {"withRegistry", celWithRegistry}, {"names", celNames},
+		{"labels", celLabels}, {"creator", celCreator}, {"rank", celRank},
+		{"claim", `variables.rank + " " + BLUEPRINT + " " + VERSION`},
+		{"rival", celRival}, {"leads", celLeads}, {"overrules", celOverrules}, {"asked", celAsked},
+		{"byName", celByName}, {"origins", celOrigins}, {"byOrigin", celByOrigin}, {"found", celFound}, {"rewrites", celRewrites},
+	} {
+		variables = append(variables, namedExpression(variable[0], fill(variable[1])))
 	}
-	// The version in the name lets the old release's Pods start until an upgrade is through.
-	name := w.objectName() + "." + strings.Trim(notInName.ReplaceAllString(strings.ToLower(w.record.Version), "-"), "-")
-	w.policySteps()
-	return w.addYAML(false,
-		w.object(apiVersion, "MutatingAdmissionPolicy", name, fields{
-			"matchConstraints": fields{"resourceRules": []fields{{
-				"apiGroups": []string{""}, "apiVersions": []string{"v1"},
-				"operations": []string{"CREATE", "UPDATE"}, "resources": []string{"pods", "pods/ephemeralcontainers"},
-			}}},
-			"matchConditions": []fields{named("not-static", notStatic)},
-			"variables":       variables,
-			"mutations":       []fields{{"patchType": "JSONPatch", "jsonPatch": fields{"expression": patch}}},
-			"failurePolicy":   "Fail",
-			// Webhooks add sidecars after policies have run.
-			"reinvocationPolicy": "IfNeeded",
-		}),
-		w.object(apiVersion, "MutatingAdmissionPolicyBinding", name, fields{"policyName": name}))
+	patches := []string{celPatchImages, celPatchClaim, celPatchAsked}
+	if g.PullSecret != "" {
+		patches = append(patches, fill(celPatchPullSecret))
+	}
+
+	// Each version has its own policy, so the old release's Pods can start until an upgrade is over.
+	name := g.baseName() + "." + strings.Trim(notInName.ReplaceAllString(strings.ToLower(g.record.Version), "-"), "-")
+	policy := g.newObject(apiVersion, "MutatingAdmissionPolicy", name, mapping{
+		"matchConstraints": mapping{"resourceRules": []mapping{{
+			"apiGroups": []string{""}, "apiVersions": []string{"v1"},
+			"operations": []string{"CREATE", "UPDATE"}, "resources": []string{"pods", "pods/ephemeralcontainers"},
+		}}},
+		"matchConditions": []mapping{namedExpression("not-static", celNotStatic)},
+		"variables":       variables,
+		"mutations":       []mapping{{"patchType": "JSONPatch", "jsonPatch": mapping{"expression": "(" + strings.Join(patches, ") +\n(") + ")"}}},
+		"failurePolicy":   "Fail",
+		// Webhooks run after policies, and may add sidecars.
+		"reinvocationPolicy": "IfNeeded",
+	})
+	binding := g.newObject(apiVersion, "MutatingAdmissionPolicyBinding", name, mapping{"policyName": name})
+	g.addPolicySteps()
+	return g.addYAML(File{}, policy, binding)
 }
 
-// tables are CEL maps from a repository's name to its images at the site, so a
-// Pod's cost does not grow with the release. An image that is pulled by its tag
-// comes before one that has the same tag beside its digest.
-func (w *writer) tables() (tables []string) {
-	images := slices.Clone(w.record.Images)
+func namedExpression(name, expression string) mapping {
+	return mapping{"name": name, "expression": expression}
+}
+
+// placeholders fills in the words in capitals of the expressions in policy_cel.go.
+func (g *generator) placeholders(images, workloads table) *strings.Replacer {
+	releaseVersion := g.record.Version
+	if parsed, err := semver.NewVersion(releaseVersion); err == nil {
+		releaseVersion = parsed.String() // CEL takes neither v1.4.0 nor 1.4
+	}
+	return strings.NewReplacer(
+		"BLUEPRINT", quoteCEL(g.record.Name),
+		"VERSION", quoteCEL(releaseVersion),
+		"SITE", quoteCEL(strings.ToLower(g.host)+"/"),
+		"PULL_SECRET", quoteCEL(g.PullSecret),
+		"CARRIED_UNDER_NAME", images.lookup("variables.names[n]"),
+		"CARRIED_UNDER_ORIGIN", images.lookup("origin"),
+		"WORKLOADS_IN_POD_NAMESPACE", workloads.lookup("request.namespace"),
+		"WORKLOADS_IN_CREATOR_NAMESPACE", workloads.lookup("variables.creator"),
+	)
+}
+
+// imageRows pairs each image's upstream repository with its reference at the site.
+// An image that the release pulls by tag comes before one that has the same tag
+// beside a digest, so that the tag alone finds the former.
+func (g *generator) imageRows() []row {
+	images := slices.Clone(g.record.Images)
 	slices.SortStableFunc(images, func(a, b release.Image) int { return cmp.Compare(a.Ref.Digest, b.Ref.Digest) })
-	table, size := map[string][]string{}, 0
+	rows := make([]row, len(images))
 	for i, image := range images {
-		// References are printable ASCII, which Go and CEL quote alike.
-		from, to := strconv.Quote(image.Ref.Name()), strconv.Quote(w.Layout.Image(image).String())
-		table[from], size = append(table[from], to), size+len(from)+len(to)
-		if size < maxTable && i < len(images)-1 {
-			continue
-		}
-		var lines []string
-		for _, from := range slices.Sorted(maps.Keys(table)) {
-			lines = append(lines, from+": ["+strings.Join(table[from], ", ")+"]")
-		}
-		tables = append(tables, "{\n  "+strings.Join(lines, ",\n  ")+"\n}")
-		table, size = map[string][]string{}, 0
+		rows[i] = row{key: image.Ref.Name(), value: g.Layout.Image(image).String()}
 	}
-	return tables
+	return rows
 }
 
-func (w *writer) policyAPIVersion() (string, error) {
-	const group = "admissionregistration.k8s.io/"
-	clusters := w.record.Clusters
-	if w.Cluster != "" {
-		cluster, err := emit.ClusterOf(w.record, w.Cluster)
-		if err != nil {
-			return "", err
+// workloadRows pairs each namespace with the labels of its workloads. Each namespace
+// also gets an empty value, which no Pod matches, so that its list is never empty.
+func (g *generator) workloadRows() []row {
+	var rows []row
+	for _, namespace := range slices.Sorted(maps.Keys(g.Workloads)) {
+		rows = append(rows, row{key: namespace})
+		for _, podLabels := range g.Workloads[namespace] {
+			rows = append(rows, row{key: namespace, value: podLabels})
 		}
-		clusters = []release.Cluster{cluster}
 	}
-	atLeast := func(text string, minor uint) bool {
-		parsed, err := version.ParseGeneric(text)
-		return err == nil && parsed.AtLeast(version.MajorMinor(1, minor))
+	return rows
+}
+
+// table is a CEL map from a string to a list of strings, so the cost of admitting a
+// Pod does not grow with the release. A large one is split over several variables.
+type table struct {
+	name     string
+	literals []string
+}
+
+type row struct{ key, value string }
+
+// maxLiteralSize keeps an expression well under the 100,000 characters that CEL parses.
+const maxLiteralSize = 64 << 10
+
+func newTable(name string, rows []row) table {
+	t := table{name: name}
+	values, size := map[string][]string{}, 0
+	for i, r := range rows {
+		key, value := quoteCEL(r.key), quoteCEL(r.value)
+		values[key] = append(values[key], value)
+		size += len(key) + len(value) + len(": [],\n  ")
+		if size >= maxLiteralSize || i == len(rows)-1 {
+			t.literals = append(t.literals, mapLiteral(values))
+			values, size = map[string][]string{}, 0
+		}
 	}
-	if w.KubeVersion != "" && !atLeast(w.KubeVersion, 34) {
-		return "", invalidf("the policy needs Kubernetes 1.34 or later, and --kube-version is %q", w.KubeVersion)
+	return t
+}
+
+func mapLiteral(values map[string][]string) string {
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		lines = append(lines, key+": ["+strings.Join(values[key], ", ")+"]")
 	}
-	if !slices.ContainsFunc(clusters, func(c release.Cluster) bool { return !atLeast(cmp.Or(w.KubeVersion, c.KubeVersion), 36) }) {
+	return "{\n  " + strings.Join(lines, ",\n  ") + "\n}"
+}
+
+// quoteCEL relies on CEL knowing all of Go's escapes.
+func quoteCEL(text string) string { return strconv.Quote(text) }
+
+func (t table) variables() []mapping {
+	var variables []mapping
+	for i, literal := range t.literals {
+		variables = append(variables, namedExpression(fmt.Sprint(t.name, i), literal))
+	}
+	return variables
+}
+
+// lookup is an expression for all the values under a key, which is an expression too.
+func (t table) lookup(key string) string {
+	if len(t.literals) == 0 {
+		return "dyn([])"
+	}
+	var parts []string
+	for i := range t.literals {
+		parts = append(parts, fmt.Sprintf("variables.%s%d[?%s].orValue([])", t.name, i, key))
+	}
+	return strings.Join(parts, " +\n  ")
+}
+
+// policyAPIVersion is v1 if every cluster in question has Kubernetes 1.36, and otherwise v1beta1.
+func (g *generator) policyAPIVersion() (string, error) {
+	const group = "admissionregistration.k8s.io/"
+	clusters, err := pickClusters(g.record, g.Cluster)
+	if err != nil {
+		return "", err
+	}
+	if g.KubeVersion != "" && !hasMinor(g.KubeVersion, 34) {
+		return "", invalidf("the policy needs Kubernetes 1.34 or later, and --kube-version is %q: use the format of the nodes' container runtime", g.KubeVersion)
+	}
+	lacksV1 := func(c release.Cluster) bool { return !hasMinor(cmp.Or(g.KubeVersion, c.KubeVersion), 36) }
+	if !slices.ContainsFunc(clusters, lacksV1) {
 		return group + "v1", nil
 	}
-	w.stepf("This is for Kubernetes 1.34 and 1.35, whose API server needs --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=%sv1beta1=true. For a later one, add --kube-version.", group)
+	g.stepf("This is for Kubernetes 1.34 and 1.35, whose API server needs --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=%sv1beta1=true. For a later one, add --kube-version.", group)
 	return group + "v1beta1", nil
 }
 
-func (w *writer) policySteps() {
-	w.stepf("Apply this with `kubectl apply --server-side` before the release. Delete an earlier version's policy and binding once its Pods are gone.")
-	if len(w.CA) > 0 {
-		w.stepf("A policy holds no CA: nodes must already trust that of %s.", w.host)
+// hasMinor reports whether a Kubernetes version is 1.minor or later.
+func hasMinor(kubeVersion string, minor uint) bool {
+	parsed, err := version.ParseGeneric(kubeVersion)
+	return err == nil && parsed.AtLeast(version.MajorMinor(1, minor))
+}
+
+func (g *generator) addPolicySteps() {
+	g.stepf("Apply this with `kubectl apply --server-side` before the release. After an upgrade or a rollback, delete the other version's policy and binding.")
+	if len(g.CA) > 0 {
+		g.stepf("A policy holds no CA: nodes must already trust that of %s.", g.host)
 	}
-	if w.PlainHTTP {
-		w.stepf("A policy can't allow plain HTTP: nodes must already allow it for %s.", w.host)
+	if g.PlainHTTP {
+		g.stepf("A policy can't allow plain HTTP: nodes must already allow it for %s.", g.host)
 	}
-	if w.PullSecret != "" {
-		w.stepf("Every namespace that runs these images needs the pull secret %s.", w.PullSecret)
-	} else if w.Login != nil {
-		w.stepf("A policy holds no login: make a pull secret of the --auth file in every namespace, and name it with --secret-ref.")
+	if g.PullSecret != "" {
+		g.stepf("Every namespace that runs these images needs the pull secret %s.", g.PullSecret)
+	} else if g.Login != nil {
+		g.stepf("A policy holds no login: make a pull secret of the --auth file in every namespace, and name it with --secret-ref.")
 	}
 }

@@ -113,11 +113,11 @@ func isYAMLSettings(data []byte) bool {
 }
 
 // hasOnlyKeys reports whether a mapping has some of the given keys, and no other.
-func hasOnlyKeys(mapping map[string]any, keys ...string) bool {
-	for key := range mapping {
+func hasOnlyKeys(document mapping, keys ...string) bool {
+	for key := range document {
 		if !slices.Contains(keys, key) {
 			return false
 		}
 	}
-	return len(mapping) > 0
+	return len(document) > 0
 }
