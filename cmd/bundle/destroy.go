@@ -43,14 +43,13 @@ func runDestroy(ctx context.Context, c *call) error {
 	}
 	waiting, stop := c.waiting()
 	confirmed := false
-	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: waiting, Names: c.Args().Tail(), Confirm: func(planned *destroy.Result) (_ bool, err error) {
-		if !c.Bool("dry-run") {
-			c.out.Notef("%s", ui.Doomed(planned))
-			err = c.confirmDestroy(ctx, planned.Name, target.Server())
-			confirmed = err == nil
-		}
-		return confirmed, err
-	}})
+	confirm := func(planned *destroy.Result) error {
+		c.out.Notef("%s", ui.Doomed(planned))
+		err := c.confirmDestroy(ctx, planned.Name, target.Server())
+		confirmed = err == nil
+		return err
+	}
+	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: waiting, Names: c.Args().Tail(), DryRun: c.Bool("dry-run"), Confirm: confirm})
 	switch stop(); {
 	case confirmed:
 		return errors.Join(err, c.out.Result(result, ui.Destroyed(result, err == nil)))

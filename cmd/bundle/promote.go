@@ -33,6 +33,7 @@ func promoteCommand() command {
 			},
 			&cli.BoolFlag{Name: "allow-downgrade", Usage: "allow a lower version than the channel's, as in a rollback"},
 			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images"},
+			&cli.BoolFlag{Name: "allow-delete", Usage: "let Flux delete the Namespaces, CRDs and parts of Flux that the release drops, which may be in use"},
 			&cli.BoolFlag{Name: "retire", Usage: "remove the dropped Kustomizations that earlier promotions kept suspended"},
 			&cli.StringFlag{Name: "previous", Usage: "go on from the promotion `DIGEST`, or from none, whatever the tag points at"},
 			&cli.StringSliceFlag{Name: "trust", KeepSpace: true, TakesFile: true, Usage: "accept a previous promotion by the site's former key `PUB`"},
@@ -58,7 +59,7 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	opts := channel.PromoteOptions{AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"), Retire: c.Bool("retire")}
+	opts := channel.PromoteOptions{AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"), Retire: c.Bool("retire"), AllowDelete: c.Bool("allow-delete")}
 	if opts.Previous, err = c.previous(ctx, client, ch, signer.Public()); err != nil {
 		return err
 	}

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
@@ -29,44 +26,48 @@ type Leftover struct {
 	// Unexpected says that Flux should have deleted it.
 	Unexpected bool `json:"unexpected,omitempty"`
 
-	ID object.ID `json:"-"`
+	id object.ID
 }
 
-func (r *Removal) Leave(ref object.ID, reason string) {
-	if !slices.ContainsFunc(r.LeftBehind, func(l Leftover) bool { return l.Address == ref.String() }) {
-		r.LeftBehind = append(r.LeftBehind, Leftover{Address: ref.String(), Reason: reason, ID: ref})
+// Leave lists an object as left behind, or gives it a new reason.
+func (r *Removal) Leave(id object.ID, reason string) {
+	r.leave(Leftover{Address: id.String(), Reason: reason, id: id})
+}
+
+func (r *Removal) leaveUnexpected(id object.ID, reason string) {
+	r.leave(Leftover{Address: id.String(), Reason: reason, Unexpected: true, id: id})
+}
+
+func (r *Removal) leave(leftover Leftover) {
+	if i := slices.IndexFunc(r.LeftBehind, func(l Leftover) bool { return l.id == leftover.id }); i >= 0 {
+		r.LeftBehind[i] = leftover
+		return
+	}
+	r.LeftBehind = append(r.LeftBehind, leftover)
+}
+
+// LeaveStaying lists an object as left behind if it stays and nothing takes it over.
+func (r *Removal) LeaveStaying(d transition.Deletion) {
+	if !d.IsDeleted() && d.Heir == nil && !d.Precaution {
+		r.Leave(d.ID, d.Stays)
 	}
 }
 
-// Recount strikes off the leftovers that have gone after all, as with their Namespace.
-func (s *Session) Recount(ctx context.Context, r *Removal) error {
-	gone := make([]bool, len(r.LeftBehind))
-	err := kube.Each(r.LeftBehind, func(i int, l Leftover) error {
-		live, err := s.Kube.Read(ctx, l.ID)
-		gone[i] = live == nil && err == nil
-		return err
-	})
-	for i := range slices.Backward(gone) {
-		if gone[i] {
-			r.LeftBehind = slices.Delete(r.LeftBehind, i, i+1)
+// CheckAllGone fails if Flux has left an object that it should have deleted.
+func (r *Removal) CheckAllGone() error {
+	var addresses []string
+	for _, leftover := range r.LeftBehind {
+		if leftover.Unexpected {
+			addresses = append(addresses, leftover.Address)
 		}
 	}
-	return err
-}
-
-// HoldAll suspends nodes, and waits until Flux has stopped applying them.
-// Children come first: only a held one is found again once its parent lets go.
-func (s *Session) HoldAll(ctx context.Context, decisions map[*kube.Node]kube.Decision) error {
-	nodes := kube.TeardownOrder(slices.SortedFunc(maps.Keys(decisions), func(a, b *kube.Node) int { return a.ID.Compare(b.ID) }))
-	for _, n := range nodes {
-		if err := s.Kube.Hold(ctx, n, s.Blueprint, decisions[n]); err != nil {
-			return err
-		}
-		s.Report(Held, n.ID)
+	if len(addresses) == 0 {
+		return nil
 	}
-	return s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
+	return fmt.Errorf("Flux should have deleted these objects, and they are still there. Delete them with kubectl:\n  %s", strings.Join(addresses, "\n  ")) //nolint:staticcheck // Flux is a name
 }
 
+// Remove deletes one object, and records that.
 func (s *Session) Remove(ctx context.Context, o *object.Object, r *Removal) error {
 	if err := s.Kube.Remove(ctx, o); err != nil {
 		return err
@@ -76,30 +77,49 @@ func (s *Session) Remove(ctx context.Context, o *object.Object, r *Removal) erro
 	return nil
 }
 
-// TearDown deletes a held Kustomization or a HelmRelease, and waits until what
-// Flux deletes with it is gone. Objects that are wanted elsewhere survive, even
-// if their new owner has not taken them yet.
-func (s *Session) TearDown(ctx context.Context, n *kube.Node, r *Removal, wanted func(object.ID) bool) error {
-	contents, err := s.Kube.Contents(ctx, n)
+// TearDown deletes the dropped nodes of a forecast in order. After each one it waits until
+// the node's objects are gone, so that their finalizers run while the operators still do.
+func (s *Session) TearDown(ctx context.Context, f *Forecast, r *Removal) error {
+	for _, n := range transition.TeardownOrder(f.Snapshot, f.Decisions, f.Deletions) {
+		if current := s.Tree.Find(n.ID); current != nil {
+			if err := s.tearDownNode(ctx, f, current, r); err != nil {
+				return err
+			}
+			continue
+		}
+		// Something else has deleted the node. If it was held then, Flux deleted nothing with it.
+		for _, d := range f.Deletions {
+			if d.Owner == n.ID {
+				r.LeaveStaying(d)
+			}
+		}
+		if err := s.awaitObjectsGone(ctx, f.goingWith(n), r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) tearDownNode(ctx context.Context, earlier *Forecast, n *kube.Node, r *Removal) error {
+	f, err := s.reforecastNode(ctx, earlier, n)
 	if err != nil {
 		return err
 	}
-	var going []*object.Object
-	for _, content := range contents {
-		ref := object.IDOf(content.Unstructured)
-		switch {
-		case n.ID.Kind == object.Kustomization && (wanted(ref) || content.Stays == kube.IsFlux):
-			if err := s.Kube.Disown(ctx, ref); err != nil {
-				return err
-			}
-		case content.Stays == "":
-			going = append(going, content.Object)
-		}
-		if content.Stays != "" && !wanted(ref) {
-			r.Leave(ref, content.Stays)
+	// Flux deletes the objects, and forgets them as soon as it has asked for that.
+	deleted := f.goingWith(n)
+	f.unfinished.Deleting = deleted
+	isBelow := func(d transition.Deletion) bool { return f.isBelow(d, n) }
+	if err := s.protect(ctx, f, isBelow); err != nil {
+		return err
+	}
+	for _, d := range f.Deletions {
+		if isBelow(d) {
+			r.LeaveStaying(d)
 		}
 	}
-	if n.ID.Kind == object.Kustomization && n.GetDeletionTimestamp() == nil {
+
+	isHeld := n.ID.Kind == object.Kustomization || s.Tree.Decision(n) != ""
+	if isHeld && n.GetDeletionTimestamp() == nil {
 		if err := s.Kube.Detach(ctx, n, s.Blueprint); err != nil {
 			return err
 		}
@@ -110,112 +130,132 @@ func (s *Session) TearDown(ctx context.Context, n *kube.Node, r *Removal, wanted
 	if err := s.AwaitGone(ctx, n); err != nil {
 		return err
 	}
-	return s.AwaitContents(ctx, n, going, r)
+	return s.awaitObjectsGone(ctx, deleted, r)
 }
 
-// AwaitContents gives finalizers their time, while the controllers that they
-// need still run. Flux drops its own finalizer whether it deleted anything or not.
-func (s *Session) AwaitContents(ctx context.Context, n *kube.Node, going []*object.Object, r *Removal) error {
-	began, total := time.Now(), len(going)
-	err := s.Poll(ctx, func() (bool, error) {
-		refs := make([]object.ID, len(going))
-		for i, o := range going {
-			refs[i] = object.IDOf(o.Unstructured)
+// goingWith lists the objects that Flux deletes along with a node.
+func (f *Forecast) goingWith(n *kube.Node) *deletedNode {
+	deleted := &deletedNode{instance: instance{n.ID, n.GetUID()}}
+	for _, d := range f.Deletions {
+		if d.Owner == n.ID && d.IsDeleted() {
+			deleted.Objects = append(deleted.Objects, instance{d.ID, d.Object.GetUID()})
 		}
-		live, err := s.Kube.ReadAll(ctx, refs)
+	}
+	return deleted
+}
+
+// ResumeWaiting waits for the objects that an interrupted run was waiting for. It must
+// come before anything else is deleted, as they may still need their operators.
+func (s *Session) ResumeWaiting(ctx context.Context, f *Forecast, r *Removal) error {
+	deleted := f.unfinished.Deleting
+	if deleted == nil {
+		return nil
+	}
+	if n := s.Tree.Find(deleted.ID); n != nil && n.GetUID() == deleted.UID {
+		if n.GetDeletionTimestamp() == nil {
+			return nil // the run was interrupted before it deleted the node
+		}
+		if err := s.AwaitGone(ctx, n); err != nil {
+			return err
+		}
+	}
+	return s.awaitObjectsGone(ctx, deleted, r)
+}
+
+// awaitObjectsGone waits for the objects of a node that is gone. Flux drops the node's
+// finalizer whether it could delete them or not, so it also reports those that it left.
+func (s *Session) awaitObjectsGone(ctx context.Context, deleted *deletedNode, r *Removal) error {
+	began := time.Now()
+	pending := deleted.Objects
+	var terminating []*object.Object
+	err := s.Poll(ctx, func() (bool, error) {
+		ids := make([]object.ID, len(pending))
+		for i, o := range pending {
+			ids[i] = o.ID
+		}
+		live, err := s.Kube.ReadAll(ctx, ids)
 		if err != nil {
 			return false, err
 		}
-		var left []*object.Object
+		var stillPending []instance
+		terminating = nil
 		for i, o := range live {
 			switch {
-			case o == nil || o.GetUID() != going[i].GetUID():
+			case o == nil || o.GetUID() != pending[i].UID:
 			case o.GetDeletionTimestamp() == nil:
-				r.LeftBehind = append(r.LeftBehind, Leftover{o.Address(), "Flux did not delete it; " + n.ID.String() + " may have lost its account, or gone while suspended", true, refs[i]})
+				if s.Tree.Decision(&kube.Node{Object: o}) == "" { // a held node has a turn of its own
+					r.leaveUnexpected(ids[i], "Flux did not delete it; "+deleted.ID.String()+" may have lost its account, or gone while suspended")
+				}
 			case o.GetKind() == "Namespace" && time.Since(began) > grace: // it may hold what is deleted next
-				r.Leave(refs[i], "it is still terminating")
+				r.Leave(ids[i], "it is still terminating")
 			default:
-				left = append(left, o)
+				stillPending = append(stillPending, pending[i])
+				terminating = append(terminating, o)
 			}
 		}
-		if going = left; len(going) > 0 {
-			s.Progress(Event{going[0].Address(), Waiting, "it is terminating", total - len(going), total})
+		pending = stillPending
+		if len(pending) > 0 {
+			total := len(deleted.Objects)
+			s.Progress(Event{Address: pending[0].ID.String(), Step: Waiting, Message: "it is terminating", Done: total - len(pending), Total: total})
 		}
-		return len(going) == 0, nil
+		return len(pending) == 0, nil
 	})
 	if !errors.Is(err, errTimeout) {
 		return err
 	}
-	for _, o := range going {
-		r.LeftBehind = append(r.LeftBehind, Leftover{o.Address(), fmt.Sprintf("it is still terminating, with the finalizers %v", o.GetFinalizers()), true, object.IDOf(o.Unstructured)})
+	for _, o := range terminating {
+		r.leaveUnexpected(object.IDOf(o.Unstructured), fmt.Sprintf("it is still terminating, with the finalizers %v", o.GetFinalizers()))
 	}
-	return fmt.Errorf("the objects of %s did not go in time, so nothing more was deleted: run this again once they have", n.ID)
+	return fmt.Errorf("the objects of %s, such as %s, did not go in time, so nothing more was deleted. Run this again to go on waiting", deleted.ID, pending[0].ID)
 }
 
-// ReaderOf finds a live node that names a source. One that is being deleted needs none.
-func (s *Session) ReaderOf(source object.ID, except []*kube.Node) *kube.Node {
-	for _, n := range s.Tree.Nodes {
-		if n.SourceID() == source && n.GetDeletionTimestamp() == nil && !slices.Contains(except, n) {
-			return n
+// Finish is the last phase of an apply or a destroy, and needs a forecast from after
+// [Session.TearDown]. It deletes what no Flux object has, such as unread sources, and
+// ends the protections that are no longer needed.
+func (s *Session) Finish(ctx context.Context, f *Forecast, r *Removal) error {
+	var sources []*kube.Node
+	for _, d := range f.Deletions {
+		if d.ByCommand() || d.Protect {
+			r.LeaveStaying(d)
 		}
-	}
-	return nil
-}
-
-// Sweep deletes the blueprint's sources that are not wanted and that nothing
-// reads, and the Secrets that only those used. With all, the rest of what emit
-// made goes too, but never a Namespace.
-func (s *Session) Sweep(ctx context.Context, r *Removal, wanted func(object.ID) bool, all bool) error {
-	if err := s.Refresh(ctx); err != nil {
-		return err
-	}
-	var gone []*kube.Node
-	used := map[object.ID]bool{}
-	// By address, a HelmChart comes before the HelmRepository that it reads.
-	for _, source := range s.Tree.Sources {
-		reader := s.ReaderOf(source.ID, gone)
-		if reader == nil && !wanted(source.ID) {
-			if err := s.Remove(ctx, source.Object, r); err != nil {
-				return err
-			}
-			gone = append(gone, source)
+		if !d.ByCommand() || !d.IsDeleted() || f.Decisions.Holds[d.ID] != "" {
 			continue
 		}
-		if !wanted(source.ID) && !all {
-			r.Leave(source.ID, reader.ID.String()+" still reads it")
+		if err := s.Remove(ctx, d.Object, r); err != nil {
+			return err
 		}
-		for _, ref := range source.Secrets() {
-			used[ref] = true
+		if n := f.Snapshot.Tree.Find(d.ID); n != nil {
+			sources = append(sources, n)
 		}
 	}
-	made, err := s.Setup(ctx)
+	f.unfinished.Deleting = nil
+	if err := s.endProtection(ctx, f); err != nil {
+		return err
+	}
+	if len(sources) > 0 {
+		if err := s.AwaitEach(ctx, sources, "finish deleting", func(*kube.Node) bool { return false }); err != nil {
+			return err
+		}
+	}
+	return s.forgetGone(ctx, r)
+}
+
+// forgetGone strikes off the leftovers that have gone after all.
+func (s *Session) forgetGone(ctx context.Context, r *Removal) error {
+	ids := make([]object.ID, len(r.LeftBehind))
+	for i, leftover := range r.LeftBehind {
+		ids[i] = leftover.id
+	}
+	live, err := s.Kube.ReadAll(ctx, ids)
 	if err != nil {
 		return err
 	}
-	for _, o := range made {
-		switch ref := object.IDOf(o.Unstructured); {
-		case wanted(ref) || used[ref], !all && ref.Name == StateName(s.Blueprint):
-		case all || ref.Kind == object.Secret:
-			if err := s.Remove(ctx, o, r); err != nil {
-				return err
-			}
-		default:
-			r.Leave(ref, "the release no longer has it: delete it by hand if nothing needs it")
+	var left []Leftover
+	for i, leftover := range r.LeftBehind {
+		if live[i] != nil {
+			left = append(left, leftover)
 		}
 	}
-	return s.AwaitEach(ctx, gone, "finish deleting", func(*kube.Node) bool { return false })
-}
-
-// Setup lists the blueprint's own objects that are not Flux's.
-func (s *Session) Setup(ctx context.Context) (made []*object.Object, err error) {
-	for _, kind := range []object.ID{{Group: rbacv1.GroupName, Kind: "RoleBinding"}, {Kind: rbacv1.ServiceAccountKind}, {Kind: object.Secret}, {Kind: object.ConfigMap}} {
-		found, err := s.Kube.Find(ctx, kind, client.MatchingLabels{emit.BlueprintLabel: s.Blueprint})
-		if err != nil {
-			return nil, err
-		}
-		made = append(made, slices.DeleteFunc(found, func(o *object.Object) bool {
-			return !slices.Contains([]string{"", emit.FollowerName(s.Blueprint)}, kube.OwnerOf(o).Name)
-		})...)
-	}
-	return made, nil
+	r.LeftBehind = left
+	return nil
 }

@@ -138,6 +138,7 @@ func destroyInOrder(t *testing.T, w *window) {
 	mentions(t, said(), "It left behind (it has kustomize.toolkit.fluxcd.io/prune: disabled):\n  ConfigMap/default/end-data", "end-base is still running")
 	assertEqual(t, "the order", deleted(), []string{
 		"kustomizations/end-backup", "helmreleases/end", "kustomizations/end-web", "kustomizations/end-db", "kustomizations/end-apps", "kustomizations/end-infra",
+		"configmaps/bundle-unfinished-end",
 	})
 	w.holds(t, "ConfigMap/default/end-backup", "ran", "data", "value")
 	w.lacks(t, "Deployment/default/end", "ConfigMap/default/end-infra")
@@ -149,7 +150,9 @@ func aChartsNamespaceIsKept(t *testing.T, w *window) {
 	files := andTheChart(t, map[string]string{"app/all.yaml": aRelease("home", ""), "data/all.yaml": strings.Replace(aConfigMap("data", ""), "default", "home", 1)})
 	files["chart/templates/namespace.yaml"] = "{apiVersion: v1, kind: Namespace, metadata: {name: home}}"
 	w.apply(t, 0, w.publish(t, "home", "1.0.0", "kustomize: [{name: home, path: ./app}, {name: home-data, path: ./data, destroy: false, wait: false, dependsOn: [home]}]", files))
-	mentions(t, w.says(t, 2, "destroy", "home", "--yes"), "HelmRelease/default/home would delete Namespace/home")
+	mentions(t, w.says(t, 0, "destroy", "home", "--yes"), "it holds ConfigMap/home/data of Kustomization/flux-system/home-data):\n  Namespace/home")
+	w.lacks(t, "HelmRelease/default/home", "Deployment/default/home")
+	w.pin(t, "ConfigMap/home/data")
 	w.holds(t, "Namespace/home", "Active", "status", "phase")
 }
 
@@ -186,8 +189,8 @@ func aKeptObjectsCRDStays(t *testing.T, w *window) {
 	w.apply(t, 0, w.publish(t, "types", "1.0.0", "kustomize: [{name: types, path: ./crds}, {name: types-cache, path: ./cache, dependsOn: [types]}, "+
 		"{name: types-data, path: ./data, destroy: false, dependsOn: [types]}]", files))
 	same := w.pin(t, "Database/default/data", "Queue/default/data")
-	mentions(t, w.says(t, 0, "destroy", "types", "types", "--dry-run"), "CustomResourceDefinition/caches."+group+" takes objects of Kustomization/flux-system/types-cache with it")
-	omits(t, w.says(t, 0, "destroy", "types", "--yes"), "takes objects")
+	mentions(t, w.says(t, 0, "destroy", "types", "types", "--dry-run"), "of Kustomization/flux-system/types-cache):\n  CustomResourceDefinition/caches."+group)
+	omits(t, w.says(t, 0, "destroy", "types", "--yes"), "of Kustomization/flux-system/types-cache)")
 	same()
 	w.lacks(t, "CustomResourceDefinition/caches."+group)
 }

@@ -90,7 +90,7 @@ func planCases(t *testing.T, s *planSite) {
 	}
 	mentions(t, row("immutable").warnings(), "Deployment/cases/fixed changes an immutable field (spec.selector)")
 	mentions(t, row("dropped").warnings(), "Namespace/cases-old is deleted", "widgets.old.example.test is deleted", "PersistentVolumeClaim/cases/data is deleted")
-	mentions(t, row("from").warnings(), "ConfigMap/cases/racing moves to cases-to")
+	mentions(t, strings.Join(row("from").Notes, "\n"), "ConfigMap/cases/racing moves to cases-to, and apply keeps it")
 	mentions(t, row("invalid").Error, "Service/cases/bad", "99999")
 	mentions(t, row("unserved").Error, "does not serve Gadget")
 	mentions(t, row("lacking").Error, "needs ConfigMap/flux-system/cases-absent")

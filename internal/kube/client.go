@@ -113,18 +113,6 @@ func (c *Client) Serves(kind string, versions ...string) (bool, error) {
 	return err == nil, nil
 }
 
-// Holders lists the Namespace and the CRD whose deletion would take an object with it.
-func (c *Client) Holders(ref object.ID) (holders []object.ID) {
-	if ref.Namespace != "" {
-		holders = append(holders, object.NamespaceID(ref.Namespace))
-	}
-	mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind())
-	if err == nil && ref.Group != "" {
-		holders = append(holders, object.NewID(object.CRD, "", mapping.Resource.GroupResource().String()))
-	}
-	return holders
-}
-
 // Read returns an object, or nil if there is none.
 func (c *Client) Read(ctx context.Context, ref object.ID) (*object.Object, error) {
 	content, err := c.blank(ref)

@@ -47,38 +47,40 @@ func latestHelmRevision(release *object.Object) map[string]any {
 // HelmRecord reads the latest revision of a live HelmRelease from Helm's
 // Secret. It returns nil if nothing is installed.
 func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmRecord, error) {
+	secret, err := c.helmSecret(ctx, release)
+	if secret == nil {
+		return nil, err
+	}
+	record := &HelmRecord{}
+	data, err := unwrapHelmRecord(secret.Text("data", "release"))
+	if err != nil || json.Unmarshal(data, record) != nil { // the decoder's words may quote a value
+		return nil, fmt.Errorf("%s holds no record that Helm could read: look at it with `helm history -n %s %v`",
+			secret.Address(), secret.GetNamespace(), latestHelmRevision(release)["name"])
+	}
+	return record, nil
+}
+
+// helmSecret reads the Secret with a HelmRelease's latest revision. It returns nil if nothing is installed.
+func (c *Client) helmSecret(ctx context.Context, release *object.Object) (*object.Object, error) {
 	latest := latestHelmRevision(release)
 	if latest == nil || latest["status"] == "uninstalled" {
 		return nil, nil
 	}
 	namespace := cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace())
-	id := object.NewID(object.Secret, namespace, fmt.Sprintf("sh.helm.release.v1.%v.v%v", latest["name"], latest["version"]))
-	secret, err := c.Read(ctx, id)
-	if secret == nil {
-		return nil, err
-	}
-	record, err := decodeHelmRecord(secret.Text("data", "release"))
-	if err != nil { // the decoder's words may quote a value
-		return nil, fmt.Errorf("%s holds no record that Helm could read: look at it with `helm history -n %s %v`", id, namespace, latest["name"])
-	}
-	return record, nil
+	return c.Read(ctx, object.NewID(object.Secret, namespace, fmt.Sprintf("sh.helm.release.v1.%v.v%v", latest["name"], latest["version"])))
 }
 
-// decodeHelmRecord undoes the Secret's base64, Helm's own base64, and Helm's gzip, which old records lack.
-func decodeHelmRecord(encoded string) (*HelmRecord, error) {
+// unwrapHelmRecord undoes the Secret's base64, Helm's own base64, and Helm's gzip, which old records lack.
+func unwrapHelmRecord(encoded string) ([]byte, error) {
 	secretData := base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))
 	data, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, secretData))
 	if err != nil {
 		return nil, err
 	}
 	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		data, err = io.ReadAll(unzipped)
-		if err != nil {
-			return nil, err
-		}
+		return io.ReadAll(unzipped)
 	}
-	record := &HelmRecord{}
-	return record, json.Unmarshal(data, record)
+	return data, nil
 }
 
 // Manifest lists the objects that a live HelmRelease installed, each in its namespace.

@@ -54,7 +54,7 @@ func (n *Node) SuspendedByUser() bool {
 // SuspendedOrHeld reports whether spec.suspend is set, by whomever. Flux ignores such a node.
 func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == true }
 
-// heldBy reports whether a hold has set a field, and no other field manager has.
+// heldBy reports whether a hold or a protection has set a field, and no other field manager has.
 func heldBy(o *object.Object, path ...string) bool {
 	managedPath := make([]string, len(path))
 	for i, name := range path {
@@ -69,8 +69,8 @@ func heldBy(o *object.Object, path ...string) bool {
 		if _, owns, _ := unstructured.NestedFieldNoCopy(fields, managedPath...); !owns {
 			continue
 		}
-		isHold := entry.Manager == string(Manager) && entry.Operation == metav1.ManagedFieldsOperationApply
-		if !isHold {
+		isOurs := entry.Manager == string(Manager) || entry.Manager == string(protectManager)
+		if !isOurs || entry.Operation != metav1.ManagedFieldsOperationApply {
 			return false
 		}
 		held = true
@@ -91,12 +91,19 @@ func (c *Client) ResumeHeld(ctx context.Context, n *Node, blueprint string) erro
 	return c.hold(ctx, n, blueprint, Resume, nil)
 }
 
-// Detach prepares a held Kustomization to be deleted with its objects. Flux deletes these
-// only for a Kustomization that is not suspended, so Detach resumes it. In the same write
+// Detach prepares a held node to be deleted with its objects. Flux deletes these
+// only for a node that is not suspended, so Detach resumes it. In the same write
 // it points it at a source that does not exist. Otherwise it could run once more, take
 // back the objects that have moved to a new owner, and then delete them too.
 func (c *Client) Detach(ctx context.Context, n *Node, blueprint string) error {
-	return c.hold(ctx, n, blueprint, Drop, map[string]any{"sourceRef": map[string]any{"name": noSource}})
+	reference := map[string]any{"name": noSource}
+	spec := map[string]any{"sourceRef": reference}
+	if n.Field("spec", "chartRef") != nil {
+		spec = map[string]any{"chartRef": reference}
+	} else if n.ID.Kind == object.HelmRelease {
+		spec = map[string]any{"chart": map[string]any{"spec": spec}}
+	}
+	return c.hold(ctx, n, blueprint, Drop, spec)
 }
 
 // EndHold removes all that a hold has set on a node.

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -50,27 +49,6 @@ func namesOf(nodes []*Node) string {
 		names = append(names, n.ID.Name)
 	}
 	return strings.Join(names, " ")
-}
-
-func TestTeardownOrder(t *testing.T) {
-	tree := treeOf(t, map[string]string{
-		"a":     "status: {" + inventoryOf("a", "a.db", "a.web") + "}",
-		"a.db":  "spec: {dependsOn: [{name: a}]}",
-		"a.web": "spec: {dependsOn: [{name: a}, {name: a.db}, {name: c.lib}]}",
-		"b":     "spec: {dependsOn: [{name: a}]}",
-		"c":     "status: {" + inventoryOf("c.lib") + "}",
-		"c.lib": "",
-	})
-	nodes := slices.Collect(tree.All())
-	for range nodes { // the order must hold wherever the search begins
-		nodes = append(nodes[1:], nodes[0])
-		order := strings.Fields(namesOf(TeardownOrder(nodes)))
-		for _, pair := range [][2]string{{"b", "a.web"}, {"a.web", "a.db"}, {"a.db", "a"}, {"a.web", "c.lib"}, {"c.lib", "c"}} {
-			if len(order) != len(nodes) || slices.Index(order, pair[0]) > slices.Index(order, pair[1]) {
-				t.Errorf("want %s before %s in %v", pair[0], pair[1], order)
-			}
-		}
-	}
 }
 
 func TestWhatIsAPartOfFlux(t *testing.T) {

@@ -2,87 +2,105 @@ package apply
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"fmt"
+	"strings"
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/pkg/release"
 )
 
-// cleanUp ends the holds, and removes what the previous version left. It goes
-// by the marks in the cluster, which an earlier run may have made.
+// cleanUp runs once the release is Ready. It ends the holds, and deletes what the previous
+// version left. It goes by the holds in the cluster, which an earlier run may have made.
 func (ro *rollout) cleanUp(ctx context.Context) error {
-	running := map[*kube.Node]bool{}
-	for _, root := range ro.roots {
-		for n := range kube.Walk(ro.Tree.Find(object.IDOf(root))) {
-			running[n] = true
+	if err := ro.decideAgain(ctx, true); err != nil {
+		return err
+	}
+	if err := ro.endHolds(ctx); err != nil {
+		return err
+	}
+	if err := ro.ResumeWaiting(ctx, ro.forecast, &ro.Removal); err != nil {
+		return err
+	}
+	if ro.removesNodes() {
+		if err := ro.removeNodes(ctx); err != nil {
+			return err
+		}
+		if err := ro.decideAgain(ctx, true); err != nil {
+			return err
 		}
 	}
-	var dropped, retired []*kube.Node
+	if err := ro.Finish(ctx, ro.forecast, &ro.Removal); err != nil {
+		return err
+	}
+	return ro.CheckAllGone()
+}
+
+// endHolds ends the holds of the nodes that are now a part of the release.
+func (ro *rollout) endHolds(ctx context.Context) error {
+	var waiting []string
 	for _, n := range ro.Tree.Nodes {
-		switch decision := ro.Tree.Decision(n); {
-		case decision == "":
-		case running[n]:
-			if err := ro.Kube.EndHold(ctx, n); err != nil {
-				return err
-			}
-		case decision == kube.Retire:
-			retired = append(retired, n)
-		case decision == kube.Drop && !ro.wants(n.ID):
-			dropped = append(dropped, n)
-		default:
-			ro.Warnings = append(ro.Warnings, n.ID.String()+" stays suspended, as its new parent has not applied it yet: apply again once it has")
+		if ro.Tree.Decision(n) == "" || ro.forecast.Decisions.Removes(n.ID) {
+			continue
 		}
-	}
-	for _, n := range retired {
-		if err := ro.retire(ctx, n, retired); err != nil {
+		if !ro.isTopLevel(n.Root().ID) {
+			waiting = append(waiting, n.ID.String())
+		} else if err := ro.Kube.EndHold(ctx, n); err != nil {
 			return err
 		}
 	}
-	for _, n := range kube.TeardownOrder(dropped) {
-		if err := ro.TearDown(ctx, n, &ro.Removal, ro.wants); err != nil {
-			return err
+	if len(waiting) > 0 {
+		ro.Warnings = append(ro.Warnings, fmt.Sprintf(
+			"%d held objects stay suspended, as their new parent has not applied them yet; apply again once it has:\n  %s", len(waiting), strings.Join(waiting, "\n  ")))
+	}
+	return nil
+}
+
+func (ro *rollout) isTopLevel(id object.ID) bool { return ro.forecast.Decisions.Wanted.IsTopLevel(id) }
+
+func (ro *rollout) removesNodes() bool {
+	for id := range ro.forecast.Decisions.Holds {
+		if ro.forecast.Decisions.Removes(id) {
+			return true
 		}
 	}
-	return errors.Join(ro.Sweep(ctx, &ro.Removal, ro.wants, false), ro.Recount(ctx, &ro.Removal))
+	return false
 }
 
-func (ro *rollout) wants(ref object.ID) bool {
-	_, wanted := ro.decisions.Wanted[ref]
-	return wanted || ref.Kind == object.Secret && ref.Name == ro.site.SecretRef && slices.Contains(ro.pullFrom, ref.Namespace)
-}
-
-// retire deletes a former owner, and none of its objects but the sources that
-// nothing reads any more. It goes last, since its inventory is what names them.
-func (ro *rollout) retire(ctx context.Context, n *kube.Node, retired []*kube.Node) error {
-	contents, err := ro.Kube.Contents(ctx, n)
+// removeNodes deletes the retired nodes without their objects, and the dropped ones with theirs.
+func (ro *rollout) removeNodes(ctx context.Context) error {
+	// Someone may have resumed a node since it was held.
+	_, err := ro.Hold(ctx, ro.forecast, func(n *kube.Node, decision kube.Decision) bool {
+		return decision != kube.Resume && !n.SuspendedOrHeld()
+	})
 	if err != nil {
 		return err
 	}
-	for _, content := range contents {
-		ref := object.IDOf(content.Unstructured)
-		switch {
-		case ro.wants(ref) || slices.Contains(retired, ro.Tree.Find(ref)):
-		case ref.Group == object.SourceGroup && kube.Shield(content.Object) == "" && ro.ReaderOf(ref, retired) == nil &&
-			!slices.ContainsFunc(ro.release.Record().External, func(external release.ObjectRef) bool { return external.ID() == ref }):
-			if err := ro.Remove(ctx, content.Object, &ro.Removal); err != nil {
+	for _, n := range ro.forecast.Snapshot.Tree.Nodes {
+		if ro.forecast.Decisions.Holds[n.ID] == kube.Retire {
+			if err := ro.retire(ctx, n); err != nil {
 				return err
 			}
-		default:
-			ro.Leave(ref, "it is not in the release, and nothing manages it now")
 		}
 	}
-	if !n.SuspendedOrHeld() { // someone has resumed it, and deleting it would delete all that it owns
-		if err := ro.HoldAll(ctx, map[*kube.Node]kube.Decision{n: kube.Retire}); err != nil {
-			return err
+	return ro.TearDown(ctx, ro.forecast, &ro.Removal)
+}
+
+// retire deletes a former owner while it is suspended, so that Flux deletes nothing with it.
+// Its unread sources go first, since only its inventory would lead a later run to them.
+func (ro *rollout) retire(ctx context.Context, n *kube.Node) error {
+	for _, d := range ro.forecast.Deletions {
+		if d.Owner != n.ID || ro.forecast.Decisions.Removes(d.ID) {
+			continue
+		}
+		ro.LeaveStaying(d)
+		if d.IsDeleted() {
+			if err := ro.Remove(ctx, d.Object, &ro.Removal); err != nil {
+				return err
+			}
 		}
 	}
 	if err := ro.Remove(ctx, n.Object, &ro.Removal); err != nil {
 		return err
 	}
-	return ro.Poll(ctx, func() (bool, error) {
-		live, err := ro.Kube.Read(ctx, n.ID)
-		return live == nil && err == nil, err
-	})
+	return ro.AwaitGone(ctx, n)
 }

@@ -2,39 +2,80 @@ package apply
 
 import (
 	"context"
-	"maps"
 
-	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 )
 
-// handover is what apply has decided about the objects that change hands or go.
-type handover struct{ decisions *transition.Decisions }
+// handover has apply's latest forecast of what changes hands and what is deleted.
+type handover struct{ forecast *cluster.Forecast }
 
-// decide compares the release's render with the cluster. It writes nothing.
-func (ro *rollout) decide(ctx context.Context, result *render.Result) (err error) {
-	ro.decisions, err = transition.Decide(ctx, ro.Kube, ro.want, result, ro.Tree)
+// decide compares the release with the cluster, exactly as plan does. It writes nothing.
+func (ro *rollout) decide(ctx context.Context, result *render.Result) error {
+	wanted, err := plan.Wanted(ctx, ro.Cluster, ro.Tree, ro.want, result)
+	if err != nil {
+		return err
+	}
+	ro.forecast, err = ro.Forecast(ctx, ro.Tree, wanted)
 	return err
 }
 
-// checkClaims fails if the release has objects that apply may not take over.
-func (ro *rollout) checkClaims() error {
-	ro.Adopted = ro.decisions.Claims
-	return ro.decisions.Refusal(ro.opts.Adopt)
+// decideAgain replaces the forecast with one of the cluster as it is now.
+func (ro *rollout) decideAgain(ctx context.Context, rolledOut bool) error {
+	forecast, err := ro.Reforecast(ctx, ro.forecast, rolledOut)
+	if err == nil {
+		ro.forecast = forecast
+	}
+	return err
 }
 
-// handOver suspends the nodes whose objects change hands, before the top-level
-// Kustomizations get their new spec.
+// wants reports whether the release has an object.
+func (ro *rollout) wants(id object.ID) bool { return ro.forecast.Decisions.Wanted.Has(id) }
+
+// checkClaims fails if the release has objects that apply may not take over.
+func (ro *rollout) checkClaims() error {
+	ro.Adopted = ro.forecast.Decisions.Claims
+	return ro.forecast.Decisions.Refusal(ro.opts.Adopt)
+}
+
+// handOver makes it safe to give the top-level Kustomizations their new spec, upon which
+// Flux starts to prune. It holds the nodes whose objects change hands, and protects the
+// objects that Flux must not delete.
 func (ro *rollout) handOver(ctx context.Context) error {
-	holds := ro.decisions.Holds
-	maps.DeleteFunc(holds, func(n *kube.Node, decision kube.Decision) bool { // an earlier run has got further with these
-		return decision == kube.Resume && ro.Tree.Decision(n) == decision && !n.SuspendedOrHeld() && n.GetAnnotations()[emit.DigestAnnotation] == ro.Digest.String()
-	})
-	if err := ro.HoldAll(ctx, holds); err != nil || len(holds) == 0 {
-		return err
+	held := map[object.ID]kube.Decision{}
+	needsHold := func(n *kube.Node, decision kube.Decision) bool {
+		isNew := held[n.ID] != decision && !ro.isResumedAlready(n, decision)
+		held[n.ID] = decision
+		return isNew
 	}
-	// A former owner may have taken some objects back before it stopped.
-	return ro.put(ctx, ro.base...)
+	// Flux has kept running since the last forecast, and does so until the holds take effect.
+	for round := 0; ; round++ {
+		heldAny, err := ro.Hold(ctx, ro.forecast, needsHold)
+		if err != nil {
+			return err
+		}
+		if !heldAny && round > 0 {
+			break
+		}
+		if heldAny { // a former owner may have taken some of these back before it stopped
+			if err := ro.put(ctx, ro.base...); err != nil {
+				return err
+			}
+		}
+		if err := ro.decideAgain(ctx, false); err != nil {
+			return err
+		}
+	}
+	return ro.Protect(ctx, ro.forecast)
+}
+
+// isResumedAlready reports whether an earlier run has held a top-level Kustomization,
+// given it this release, and resumed it.
+func (ro *rollout) isResumedAlready(n *kube.Node, decision kube.Decision) bool {
+	isResumed := decision == kube.Resume && ro.Tree.Decision(n) == kube.Resume && !n.SuspendedOrHeld()
+	return isResumed && n.GetAnnotations()[emit.DigestAnnotation] == ro.Digest.String()
 }

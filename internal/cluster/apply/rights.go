@@ -40,18 +40,7 @@ func (ro *rollout) neededRights(ctx context.Context) ([]kube.Right, error) {
 			rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)
 		}
 	}
-	for n, decision := range ro.decisions.Holds {
-		rights = append(rights, kube.RightsTo(n.ID, "patch")...)
-		if decision != kube.Resume {
-			rights = append(rights, kube.RightsTo(n.ID, "delete")...)
-		}
-	}
-	for _, source := range ro.Tree.Sources {
-		if !ro.wants(source.ID) {
-			rights = append(rights, kube.RightsTo(source.ID, "delete")...)
-		}
-	}
-	return rights, nil
+	return append(rights, ro.forecast.Rights()...), nil
 }
 
 // rightsToPut lists what it takes to apply objects server-side.

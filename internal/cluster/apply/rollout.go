@@ -114,7 +114,7 @@ func (ro *rollout) awaited(ctx context.Context, objects []*unstructured.Unstruct
 	var visit func(n *kube.Node, due bool)
 	visit = func(n *kube.Node, due bool) {
 		// A parent that has just begun its health checks may still list a dropped child.
-		if ro.Tree.Decision(n) == kube.Drop && !ro.wants(n.ID) {
+		if ro.forecast.Decisions.Removes(n.ID) {
 			return
 		}
 		if n.SuspendedOrHeld() && !n.SuspendedByUser() {

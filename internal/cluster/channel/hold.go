@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,166 +11,249 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// hold decides about the top-level Kustomizations that the release drops. The
-// follower would delete one at once, and with it the objects that have yet to
-// reach their new owner. So such a one stays, suspended, for as long as some
-// cluster may not have caught up, which only the operator can know.
+// hold keeps in the channel, suspended, the dropped Kustomizations that must not delete
+// their objects, and refuses a release that would make Flux delete what may be in use.
+// There is no cluster to read, so the previous release's render stands for what runs.
 func (p *promoter) hold(ctx context.Context) error {
 	previous := p.opts.Previous
-	dropped := slices.DeleteFunc(slices.Clone(previous.objects), func(o *unstructured.Unstructured) bool {
-		return o.GetKind() != object.Kustomization || has(p.next.objects, o)
-	})
-	held := slices.DeleteFunc(slices.Clone(previous.held), func(o *unstructured.Unstructured) bool { return p.opts.Retire || has(p.next.objects, o) })
-	if len(dropped)+len(held) == 0 {
+	if object.Key(previous.objects) == object.Key(p.next.objects) && len(previous.held) == 0 {
 		return nil
 	}
 	after, err := p.want.Render(ctx)
 	if err != nil {
 		return err
 	}
-	var before *render.Result
-	if len(dropped) > 0 {
-		before = p.renderPrevious(ctx)
+	before, err := p.renderPrevious(ctx)
+	if err != nil {
+		return cmp.Or(ctx.Err(), p.holdAllDropped(after, err))
 	}
-	survivors := p.survivors(after)
-	for _, o := range dropped {
+	redact := func(text string) string { return before.Redact(after.Redact(text)) }
+
+	place := placeWithoutCluster(before, after)
+	running := transition.NewWanted(previous.objects, before, place)
+	wanted := transition.NewWanted(p.next.objects, after, place)
+	wanted.Command = transition.Promote
+	wanted.FindReinstalls(running)
+	snapshot := transition.Rendered(p.Name, running, idsOf(previous.held), place)
+	decisions := transition.Decide(snapshot, wanted)
+	deletions := transition.Deletions(snapshot, decisions)
+	if err := p.refuseUnsafe(deletions, redact); err != nil {
+		return err
+	}
+
+	var deleted []string
+	for _, o := range slices.Concat(previous.objects, previous.held) {
 		id := object.IDOf(o)
+		wasHeld := has(previous.held, o)
+		// A former top-level Kustomization that is now a dropped child is its parent's to prune.
+		isPrunedChild := wasHeld && snapshot.Tree.Find(id) != nil && !wanted.Has(id) && decisions.Holds[id] == ""
 		switch {
-		case before == nil || before.Find(id) == nil || isUnsure(before.Find(id)) || slices.ContainsFunc(after.Roots, isUnsure):
-			held = append(held, o)
-			p.warnf("%s is dropped, and not all could be rendered here to tell what becomes of its objects, so none is deleted", id)
-		case after.Find(id) != nil:
-			held = append(held, o)
-		case survivors.below(before.Find(id)):
-			children, rest := survivors.sortOut(before.Find(id))
-			if held = slices.Concat(held, []*unstructured.Unstructured{o}, children); len(rest) > 0 {
-				p.warnf("%s is dropped, and can't delete anything while others take over its objects. Delete these by hand: %s", id, before.Redact(strings.Join(rest, ", ")))
-			}
+		case id.Kind != object.Kustomization, has(p.next.objects, o):
+		case wasHeld && p.opts.Retire && decisions.Holds[id] != kube.Retire:
+		case decisions.Holds[id] == kube.Drop, isPrunedChild:
+			deleted = append(deleted, id.String())
+		case !wasHeld && snapshot.Tree.Find(id) == nil:
+			p.holdUnknown(o, after)
 		default:
-			p.warnf("%s is dropped, so Flux deletes it, with all that it prunes", id)
+			p.addHeld(o, wanted.Has(id))
 		}
 	}
-	for _, o := range held {
-		if has(p.next.held, o) {
+	for _, id := range deleted {
+		p.warnf("%s is dropped, so Flux deletes it, with all that it prunes", id)
+	}
+	p.holdChildren(snapshot, decisions, deletions, redact)
+	return nil
+}
+
+func idsOf(objects []*unstructured.Unstructured) []object.ID {
+	ids := make([]object.ID, len(objects))
+	for i, o := range objects {
+		ids[i] = object.IDOf(o)
+	}
+	return ids
+}
+
+// refuseUnsafe fails if Flux would delete an object that a promotion can't keep.
+func (p *promoter) refuseUnsafe(deletions []transition.Deletion, redact func(string) string) error {
+	var lines strings.Builder
+	for _, d := range deletions {
+		if d.Unsafe != "" {
+			fmt.Fprintf(&lines, "  %s of %s: %s\n", d.ID, d.Owner, d.Unsafe)
+		}
+	}
+	if lines.Len() == 0 || p.opts.AllowDelete {
+		return nil
+	}
+	return fmt.Errorf("%w: with %s %s, Flux could delete these objects in every cluster that follows %s, so nothing was promoted:\n%s"+
+		"`bundle plan` shows what they hold in a cluster. If they may go, add --allow-delete. To keep one, first promote a version that annotates it "+
+		"with %s: disabled, or in a chart with helm.sh/resource-policy: keep",
+		blueprint.ErrInvalid, p.Name, p.Version, p.Channel, redact(lines.String()), kube.PruneKey)
+}
+
+// holdChildren holds the children of the held Kustomizations where their objects live
+// on, and warns of the objects that nothing will delete now.
+func (p *promoter) holdChildren(snapshot *transition.Snapshot, decisions *transition.Decisions, deletions []transition.Deletion, redact func(string) string) {
+	const suspendFirst = " (suspend it before you delete it, or it deletes objects that are still needed)"
+	unmanaged := map[object.ID][]string{}
+	for _, d := range deletions {
+		if decisions.Holds[d.Owner] != kube.Retire || d.Heir != nil {
 			continue
 		}
-		id := object.IDOf(o)
-		p.next.held, p.Held = append(p.next.held, p.suspended(o, after.Find(id) != nil)), append(p.Held, id.String())
-		// A cluster that joins later lacks its Namespace, and would apply nothing at all.
-		if home := emit.BareNamespace(id.Namespace); id.Namespace != emit.DefaultNamespace && !has(p.next.objects, home) && !has(p.next.retained, home) {
-			p.next.retained = append(p.next.retained, home)
+		top := snapshot.Tree.Find(d.Owner)
+		for decisions.HeldBecause[top.ID] == "" {
+			top = top.Parent
+		}
+		hasSiteVariable := strings.Contains(d.ID.String(), "${")
+		switch {
+		case decisions.Holds[d.ID] == kube.Retire && !hasSiteVariable:
+			p.addHeld(standIn(d.ID), false)
+		case decisions.Holds[d.ID] == kube.Retire, d.SuspendFirst:
+			unmanaged[top.ID] = append(unmanaged[top.ID], d.ID.String()+suspendFirst)
+		default:
+			unmanaged[top.ID] = append(unmanaged[top.ID], d.ID.String())
 		}
 	}
-	return ctx.Err()
-}
-
-// suspended is a Kustomization that is no longer the blueprint's. One that has
-// become a child is only kept from being pruned: it is its new parent's to change.
-func (p *promoter) suspended(o *unstructured.Unstructured, child bool) *unstructured.Unstructured {
-	o = o.DeepCopy()
-	o.SetAnnotations(nil)
-	o.SetLabels(map[string]string{emit.FollowsLabel: p.Name})
-	o.Object["spec"].(map[string]any)["suspend"] = true
-	if child {
-		return emit.Annotated(o, object.SSAKey, "IfNotPresent")
+	for _, n := range snapshot.Tree.Nodes {
+		reason := decisions.HeldBecause[n.ID]
+		if reason == "" {
+			continue
+		}
+		warning := fmt.Sprintf("%s is not in release %s. It stays, suspended, because %s", n.ID, p.Version, reason)
+		if objects := unmanaged[n.ID]; len(objects) > 0 {
+			warning += fmt.Sprintf(". Nothing will delete these %d of its objects, so delete those that you don't need with kubectl:\n  %s", len(objects), strings.Join(objects, "\n  "))
+		}
+		p.warnf("%s", redact(warning))
 	}
-	return o
 }
 
-// renderPrevious gives nil if the release can't be had. A signed promotion names
-// it by digest, so it needs no key.
-func (p *promoter) renderPrevious(ctx context.Context) *render.Result {
+// holdAllDropped stands in for the decider when the previous release can't be rendered.
+func (p *promoter) holdAllDropped(after *render.Result, cause error) error {
+	if !p.opts.AllowDelete {
+		return fmt.Errorf("what %s %s would delete can't be checked, as the previous release could not be rendered: %w\n"+
+			"Import %[1]s %[4]s again, or add --allow-delete to go on without the check", p.Name, p.Version, cause, p.Previous)
+	}
+	for _, o := range p.opts.Previous.objects {
+		if o.GetKind() == object.Kustomization && !has(p.next.objects, o) {
+			p.holdUnknown(o, after)
+		}
+	}
+	for _, o := range p.opts.Previous.held {
+		if !p.opts.Retire && !has(p.next.objects, o) {
+			p.addHeld(o, after.Find(object.IDOf(o)) != nil)
+		}
+	}
+	return nil
+}
+
+// holdUnknown holds a dropped Kustomization of which no render is at hand.
+func (p *promoter) holdUnknown(o *unstructured.Unstructured, after *render.Result) {
+	id := object.IDOf(o)
+	p.addHeld(o, after.Find(id) != nil)
+	p.warnf("%s is not in release %s. It stays, suspended, because its objects are not known here", id, p.Version)
+}
+
+// addHeld puts a suspended copy of a Kustomization into the promotion. IsChild says that
+// the release has it as a child. The follower then only keeps it from being pruned, and
+// leaves its spec to the new parent.
+func (p *promoter) addHeld(o *unstructured.Unstructured, isChild bool) {
+	if has(p.next.held, o) {
+		return
+	}
+	held := o.DeepCopy()
+	held.SetAnnotations(nil)
+	held.SetLabels(map[string]string{emit.FollowsLabel: p.Name})
+	held.Object["spec"].(map[string]any)["suspend"] = true
+	if isChild {
+		held = emit.Annotated(held, object.SSAKey, "IfNotPresent")
+	}
+	p.next.held = append(p.next.held, held)
+	p.Held = append(p.Held, object.IDOf(o).String())
+
+	// A cluster that joins later lacks its Namespace, and the follower would then apply nothing at all.
+	namespace := emit.BareNamespace(o.GetNamespace())
+	isThere := namespace.GetName() == emit.DefaultNamespace || has(p.next.objects, namespace) || has(p.next.retained, namespace)
+	if !isThere {
+		p.next.retained = append(p.next.retained, namespace)
+	}
+}
+
+// renderPrevious needs no key, since a signed promotion names its release by digest.
+func (p *promoter) renderPrevious(ctx context.Context) (*render.Result, error) {
 	ref := p.channel.Layout.Release("")
 	ref.Digest = p.opts.Previous.releases[0]
 	old, err := release.InRegistry(p.client, ref).Inspect(ctx)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	site := p.opts.Previous.Site()
 	target, err := emit.ClusterOf(old.Record, site.Cluster)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	carried := emit.Of(old)
-	result, _ := p.want.Renderer.From(emit.NewFetcher(carried, site.Registry)).Render(ctx, emit.New(carried, target, site, nil).Input())
-	return result
-}
+	in := emit.New(carried, target, site, nil).Input()
 
-func isUnsure(root *render.Node) bool {
-	return slices.ContainsFunc(slices.Collect(root.All()), func(n *render.Node) bool { return n.Err != nil || n.External && !n.ID.IsSource() })
-}
-
-// survivors are the objects of the next release.
-type survivors map[object.ID]bool
-
-func (p *promoter) survivors(after *render.Result) survivors {
-	wanted := survivors{}
-	for _, o := range p.next.objects {
-		wanted[object.IDOf(o)] = true
+	// The promotion has the top-level Kustomizations with the site's patches in them.
+	for _, o := range p.opts.Previous.objects {
+		i := slices.IndexFunc(in.Roots, func(root render.Root) bool {
+			return object.NewID(object.Kustomization, root.Namespace, root.Name) == object.IDOf(o)
+		})
+		if i < 0 {
+			continue
+		}
+		var promoted kustomizev1.Kustomization
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &promoted); err != nil {
+			return nil, err
+		}
+		in.Roots[i].Spec = promoted.Spec
 	}
-	for n := range after.All() {
-		for _, o := range n.Objects {
-			for _, ref := range possibleRefs(n, o) {
-				wanted[ref] = true
+	return p.want.Renderer.From(emit.NewFetcher(carried, site.Registry)).Render(ctx, in)
+}
+
+// placeWithoutCluster identifies objects with no API discovery to ask. A custom kind whose
+// CRD is in neither render may be cluster-scoped, so its objects go by name alone. That
+// can only make an object seem to live on, which is the safe mistake.
+func placeWithoutCluster(results ...*render.Result) transition.PlaceFunc {
+	namespaced := map[schema.GroupKind]bool{}
+	for _, result := range results {
+		for n := range result.All() {
+			for _, o := range n.Objects {
+				if o.GetKind() == object.CRD {
+					kind := schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}
+					namespaced[kind] = o.Text("spec", "scope") != "Cluster"
+				}
 			}
 		}
 	}
-	return wanted
-}
-
-// possibleRefs allows that, with no cluster to ask, a chart's object that names no
-// namespace may have none.
-func possibleRefs(n *render.Node, o *object.Object) []object.ID {
-	written, placed := object.IDOf(o.Unstructured), object.IDOf(o.Unstructured)
-	placed.Namespace = cmp.Or(placed.Namespace, n.DefaultNamespace())
-	return []object.ID{written, placed}
-}
-
-func (s survivors) include(n *render.Node, o *object.Object) bool {
-	return kube.IsPartOfFlux(o) || kube.IsFluxOperator(o) || slices.ContainsFunc(possibleRefs(n, o), func(ref object.ID) bool { return s[ref] })
-}
-
-// below reports whether any object below a dropped node must live on.
-func (s survivors) below(root *render.Node) bool {
-	for n := range root.All() {
-		if slices.ContainsFunc(n.Objects, func(o *object.Object) bool { return s.include(n, o) }) {
-			return true
+	return func(o *unstructured.Unstructured, namespace string) object.ID {
+		id := object.IDOf(o)
+		isNamespaced, isKnown := namespaced[id.GroupKind()]
+		isCustom := strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") && !strings.Contains(id.Group, "fluxcd.")
+		if !isKnown && !isCustom {
+			isNamespaced = !object.ClusterScoped(id.Kind)
 		}
-	}
-	return false
-}
-
-// sortOut lists the children to hold along with a dropped Kustomization, and the
-// objects that need not live on. A child that ran on would take back what has
-// moved, at the old version.
-func (s survivors) sortOut(n *render.Node) (held []*unstructured.Unstructured, rest []string) {
-	for _, o := range n.Objects {
-		id, _ := o.ID("")
-		i := slices.IndexFunc(n.Children, func(child *render.Node) bool { return child.ID == id })
-		switch {
-		case s.include(n, o):
-		case i < 0 || !s.below(n.Children[i]):
-			rest = append(rest, o.Address())
-		case id.Kind != object.Kustomization || n.Undecided("", id.String()) != nil:
-			rest = append(rest, o.Address()+" (suspend it first, or it deletes objects that have moved)")
-		default:
-			children, theirs := s.sortOut(n.Children[i])
-			held, rest = slices.Concat(held, []*unstructured.Unstructured{inert(id)}, children), append(rest, theirs...)
+		id.Namespace = cmp.Or(id.Namespace, namespace)
+		if !isNamespaced {
+			id.Namespace = ""
 		}
+		return id
 	}
-	return held, rest
 }
 
-// inert stands in for a child, whose own spec may need values that only the site has.
-func inert(id object.ID) *unstructured.Unstructured {
+// standIn takes the place of a held child, whose real spec may need values that only a cluster has.
+func standIn(id object.ID) *unstructured.Unstructured {
 	return emit.Unstructured(&kustomizev1.Kustomization{
 		TypeMeta:   metav1.TypeMeta{APIVersion: kustomizev1.GroupVersion.String(), Kind: object.Kustomization},
 		ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name},

@@ -32,6 +32,8 @@ type PromoteOptions struct {
 	MoveTags bool
 	// Retire lets go of the Kustomizations that earlier promotions held.
 	Retire bool
+	// AllowDelete goes on though Flux may delete a Namespace, a CRD or a part of Flux.
+	AllowDelete bool
 }
 
 // Promoted is what [Channel.Promote] did. It holds no secret value.

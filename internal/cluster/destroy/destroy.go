@@ -1,14 +1,21 @@
-// Package destroy deletes an installed blueprint.
+// Package destroy deletes an installed blueprint, or some of its Kustomizations. It
+// needs neither the release nor a key, since all that it goes by is in the cluster.
+//
+// A destroy is the transition to nothing, so package transition decides what is deleted
+// and what stays. The phases are fixed: stop a channel's follower, run the destroyOnly
+// Kustomizations, hold the rest, have Flux delete them one by one, and then delete the
+// sources and settings.
 package destroy
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
@@ -20,194 +27,221 @@ type Options struct {
 	cluster.WaitOptions
 	// Names picks Kustomizations at any depth, as name or namespace/name.
 	Names []string
-	// Confirm is shown what would go, if anything, before the first write. Unless
-	// it returns true, nothing is deleted. Nil confirms.
-	Confirm func(*Result) (bool, error)
+	// DryRun only lists what would be deleted.
+	DryRun bool
+	// Confirm, if set, is shown the list before anything is changed. If it returns an
+	// error, nothing is deleted. It is not called if there is nothing to do.
+	Confirm func(*Result) error
 }
 
-// Result is what [Run] deletes, with the Kustomizations in order.
+// Result lists what [Run] deletes, with the Kustomizations in order, and what it leaves.
 type Result struct {
 	plan.Plan
 	// RunFirst are the Kustomizations that only destroy runs.
 	RunFirst []string `json:"runFirst,omitempty"`
-	// Skipped have `destroy: false`.
+	// Skipped are the Kustomizations that have `destroy: false`.
 	Skipped []string `json:"skipped,omitempty"`
-	// NotDeployed has the names that the cluster lacks.
+	// NotDeployed has the given names that the cluster lacks.
 	NotDeployed []string `json:"notDeployed,omitempty"`
-	// Removal's LeftBehind is a forecast until anything is deleted.
+	// Until anything is deleted, LeftBehind is a forecast.
 	cluster.Removal
 }
 
-// destroyer is one run of Destroy.
+// destroyer is one run of destroy.
 type destroyer struct {
 	*cluster.Session
 	Result
-	steps []destroyStep
-	// doomed are the Kustomizations and HelmReleases to delete, in order.
-	doomed []*kube.Node
-	// contents has what each of them had when it was listed.
-	contents map[*kube.Node][]kube.Content
-	// shelters are the Namespaces and CRDs that hold what destroy skips.
-	shelters map[object.ID]bool
+	steps    []step
+	forecast *cluster.Forecast
 	// whole says that no top-level Kustomization will be left.
 	whole bool
-	// unfollow has what makes the cluster follow a channel, if that goes too.
-	unfollow      []*object.Object
-	pauseFollower bool
+	// following has the objects with which the cluster follows a channel, if they go too.
+	following       []*object.Object
+	suspendFollower bool
 }
 
-// Run deletes an installed blueprint, whatever applied it. Flux does the
-// deleting, so what Flux would not prune is left behind, and reported. If it is
-// interrupted, the same call finishes the job.
+// Run deletes an installed blueprint, whatever applied it. Flux does the deleting, so what
+// Flux would not prune is left behind and reported. If Run is interrupted, the same call
+// finishes the job. The result is nil if it fails before it has listed anything.
 func Run(ctx context.Context, c *cluster.Cluster, blueprint string, opts Options) (*Result, error) {
-	s, err := c.NewSession(ctx, blueprint, opts.WaitOptions)
+	if opts.DryRun {
+		s, err := c.NewSession(ctx, blueprint, opts.WaitOptions)
+		if err != nil {
+			return nil, err
+		}
+		d, err := prepare(ctx, s, opts.Names)
+		if err != nil {
+			return nil, err
+		}
+		return &d.Result, nil
+	}
+
+	var result *Result
+	work := func(ctx context.Context, s *cluster.Session) error {
+		d, err := prepare(ctx, s, opts.Names)
+		if err != nil {
+			return err
+		}
+		result = &d.Result
+		return d.confirmAndRun(ctx, opts.Confirm)
+	}
+	rights := func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
+		d, err := prepare(ctx, s, opts.Names)
+		if err != nil {
+			return nil, err
+		}
+		return d.rights(), nil
+	}
+	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "destroy", Rights: rights})
+	return result, err
+}
+
+// prepare works out all that a destroy would do. It writes nothing.
+func prepare(ctx context.Context, s *cluster.Session, names []string) (*destroyer, error) {
+	d := &destroyer{Session: s}
+	d.Plan = plan.Plan{Name: s.Blueprint, Version: cluster.InstalledIn(s.Tree).Version, Kustomizations: []plan.KustomizationPlan{}, MissingImages: []string{}}
+	if err := d.findSteps(ctx, names); err != nil {
+		return nil, err
+	}
+	picked, err := d.pick(names)
 	if err != nil {
 		return nil, err
 	}
-	d := &destroyer{Session: s}
-	d.Plan = plan.Plan{Name: blueprint, Version: cluster.InstalledIn(s.Tree).Version, Kustomizations: []plan.KustomizationPlan{}, MissingImages: []string{}}
-	if err := d.survey(ctx, opts.Names); err != nil {
+	leavesRoot := slices.ContainsFunc(s.Tree.Roots, func(root *kube.Node) bool { return !slices.Contains(picked, root) })
+	d.whole = !leavesRoot && (len(names) == 0 || len(picked) > 0)
+
+	d.forecast, err = s.Forecast(ctx, s.Tree, transition.Nothing(picked, d.whole))
+	if err != nil {
 		return nil, err
 	}
-	if err := d.surveyFollower(ctx, opts.Names); err != nil {
+	d.list()
+	if err := d.findFollower(ctx, names, picked); err != nil {
 		return nil, err
 	}
-	if len(d.doomed)+len(d.steps)+len(d.Direct) == 0 {
-		return &d.Result, nil
+	if d.whole && d.hasNothingToDo() && len(s.Tree.Sources) == 0 {
+		d.NotDeployed = append(d.NotDeployed, s.Blueprint)
 	}
-	if opts.Confirm != nil {
-		if confirmed, err := opts.Confirm(&d.Result); !confirmed || err != nil {
-			return &d.Result, err
-		}
-	}
-	return &d.Result, d.run(ctx)
+	return d, nil
 }
 
-func isKept(n *kube.Node) bool { return n.Root().GetAnnotations()[emit.DestroyAnnotation] == "false" }
-
-func (d *destroyer) survey(ctx context.Context, names []string) (err error) {
-	if d.steps, err = d.destroySteps(ctx, names); err != nil {
-		return err
-	}
-	if err := d.findShelters(ctx); err != nil {
-		return err
-	}
-	picked, unknown := d.Tree.Pick(names)
+// pick returns the Kustomizations to delete: the named ones, or else all top-level ones.
+func (d *destroyer) pick(names []string) ([]*kube.Node, error) {
+	candidates, unknown := d.Tree.Pick(names)
 	for _, step := range d.steps {
-		d.RunFirst, unknown = append(d.RunFirst, step.ID.String()), slices.DeleteFunc(unknown, step.HasName)
+		unknown = slices.DeleteFunc(unknown, step.HasName)
 	}
 	d.NotDeployed = unknown
-	if len(names) == 0 { // with those that an unfinished upgrade was about to drop
-		picked = slices.DeleteFunc(slices.Clone(d.Tree.Nodes), func(n *kube.Node) bool {
-			return !slices.Contains(d.Tree.Roots, n) && (n.Parent != nil || d.Tree.Decision(n) != kube.Drop)
+	if len(names) == 0 {
+		// An unfinished upgrade or destroy may have left held nodes that no parent lists any more.
+		candidates = slices.DeleteFunc(slices.Clone(d.Tree.Nodes), func(n *kube.Node) bool {
+			isOrphan := n.Parent == nil && d.Tree.Decision(n) == kube.Drop
+			return !isOrphan && !slices.Contains(d.Tree.Roots, n)
 		})
 	}
-	d.contents = map[*kube.Node][]kube.Content{}
-	for _, n := range picked {
-		switch {
-		case isKept(n) && len(names) > 0:
-			return fmt.Errorf("%w: %s has `destroy: false` in the blueprint, so %s is not to be destroyed", blueprint.ErrInvalid, n.Root().ID.Name, n.ID.Name)
-		case isKept(n):
-			d.Skipped = append(d.Skipped, n.ID.String())
-		case slices.ContainsFunc(d.steps, func(step destroyStep) bool { return step.ID == n.ID }):
+
+	var picked []*kube.Node
+	for _, n := range candidates {
+		switch root := n.Root(); {
+		case root.GetAnnotations()[emit.DestroyAnnotation] != "false":
+			picked = append(picked, n)
+		case len(names) > 0:
+			return nil, fmt.Errorf("%w: %s is not to be destroyed, as %s has `destroy: false` in the blueprint: leave its name out",
+				blueprint.ErrInvalid, n.ID.Name, root.ID.Name)
 		default:
-			if err := d.doom(ctx, n); err != nil {
-				return err
-			}
+			d.Skipped = append(d.Skipped, n.ID.String())
 		}
 	}
-	d.doomed = kube.TeardownOrder(d.doomed)
-	for _, n := range d.doomed {
-		if n.ID.Kind == object.Kustomization {
-			d.Kustomizations = append(d.Kustomizations, plan.KustomizationPlan{Name: n.ID.Name, Namespace: n.ID.Namespace, Dropped: true, Changes: d.deletions(n)})
+	return picked, nil
+}
+
+// list fills the result from the forecast.
+func (d *destroyer) list() {
+	f := d.forecast
+	// Each object is listed under the nearest Kustomization above it.
+	changes := map[object.ID][]plan.Change{}
+	listedUnder := map[object.ID]object.ID{}
+	for _, deletion := range f.Deletions {
+		d.LeaveStaying(deletion)
+		if !deletion.IsDeleted() {
+			continue
 		}
-		if d.contents[n.Parent] == nil {
-			d.Direct = append(d.Direct, plan.Change{Address: n.ID.String(), Action: plan.Delete})
+		change := plan.Change{Address: deletion.ID.String(), Action: plan.Delete}
+		if deletion.Owner.Kind == object.HelmRelease {
+			change.HelmRelease = deletion.Owner.String()
 		}
-		if n.Parent != nil && d.contents[n.Parent] == nil {
+		kustomization := deletion.Owner
+		if kustomization.Kind != object.Kustomization {
+			kustomization = listedUnder[deletion.Owner]
+		}
+		listedUnder[deletion.ID] = kustomization
+		changes[kustomization] = append(changes[kustomization], change)
+		if n := d.Tree.Find(deletion.ID); n != nil && n.Parent != nil && deletion.ByCommand() {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("%s will make %s again when it next runs", n.Parent.ID, n.ID.Name))
 		}
 	}
-	for _, leftover := range d.LeftBehind {
-		if slices.ContainsFunc(d.Kustomizations, func(k plan.KustomizationPlan) bool {
-			return slices.ContainsFunc(k.Changes, func(c plan.Change) bool { return c.Address == "Namespace/"+leftover.ID.Namespace })
-		}) {
-			d.Warnings = append(d.Warnings, leftover.Address+" would stay, but goes with its Namespace")
+
+	d.Direct = changes[object.ID{}]
+	delete(changes, object.ID{})
+	var order []object.ID
+	for _, n := range transition.TeardownOrder(f.Snapshot, f.Decisions, f.Deletions) {
+		order = append(order, n.ID)
+	}
+	// These are the Kustomizations that a ResourceSet deletes.
+	for _, id := range slices.SortedFunc(maps.Keys(changes), object.ID.Compare) {
+		if !slices.Contains(order, id) {
+			order = append(order, id)
 		}
 	}
-	d.warnOfBystanders()
-	return d.surveyRest(ctx, len(names) == 0)
+	for _, id := range order {
+		if id.Kind == object.Kustomization {
+			row := plan.KustomizationPlan{Name: id.Name, Namespace: id.Namespace, Dropped: true, Changes: append([]plan.Change{}, changes[id]...)}
+			d.Kustomizations = append(d.Kustomizations, row)
+		}
+	}
 }
 
-// surveyRest adds the sources and settings, if they go too.
-func (d *destroyer) surveyRest(ctx context.Context, all bool) error {
-	d.whole = (all || len(d.doomed) > 0) && !slices.ContainsFunc(d.Tree.Roots, func(root *kube.Node) bool {
-		return !slices.Contains(d.doomed, root) && !slices.Contains(d.RunFirst, root.ID.String())
-	})
-	if !d.whole {
+func (d *destroyer) hasNothingToDo() bool {
+	return len(d.steps) == 0 && len(d.Direct) == 0 && !d.forecast.IsUnfinished()
+}
+
+// rights lists what the user must be allowed to do. A destroy that failed halfway for
+// lack of a right would leave the blueprint suspended.
+func (d *destroyer) rights() []kube.Right {
+	rights := d.forecast.Rights()
+	for _, step := range d.steps {
+		rights = append(rights, kube.RightsTo(step.ID, "create", "patch", "delete")...)
+		rights = append(rights, kube.RightsTo(step.carrier.ID, "patch")...)
+	}
+	if d.suspendFollower {
+		rights = append(rights, kube.RightsTo(d.Tree.Follower.ID, "patch")...)
+	}
+	for _, o := range d.following {
+		rights = append(rights, kube.RightsTo(object.IDOf(o.Unstructured), "delete")...)
+	}
+	return rights
+}
+
+func (d *destroyer) confirmAndRun(ctx context.Context, confirm func(*Result) error) error {
+	if d.hasNothingToDo() {
 		return nil
 	}
-	made, err := d.Setup(ctx)
-	for _, source := range d.Tree.Sources {
-		if d.ReaderOf(source.ID, slices.Concat(d.doomed, d.Tree.Sources, d.Tree.Roots)) == nil {
-			made = append(made, source.Object)
-		}
+	if err := d.Kube.CheckRights(ctx, d.rights()); err != nil {
+		return err
 	}
-	for _, o := range made {
-		d.Direct = append(d.Direct, plan.Change{Address: o.Address(), Action: plan.Delete})
+	if confirm != nil {
+		if err := confirm(&d.Result); err != nil {
+			return err
+		}
+		d.RestartTimeout() // a person may have taken a while to answer
 	}
-	if len(d.Direct) == 0 && len(d.Tree.Sources) == 0 && d.Tree.Follower == nil {
-		d.NotDeployed = append(d.NotDeployed, d.Blueprint)
-	}
-	return err
-}
-
-// doom adds a node, and those below it that Flux would delete with it.
-func (d *destroyer) doom(ctx context.Context, n *kube.Node) error {
-	if d.contents[n] != nil {
-		return nil
-	}
-	own, err := d.Kube.Contents(ctx, n)
-	d.contents[n], d.doomed = append([]kube.Content{}, own...), append(d.doomed, n)
-	for _, content := range own {
-		// Helm deletes by its manifest, so nothing on the live object would save it.
-		if n.ID.Kind == object.HelmRelease && content.Stays == "" && d.housesKept(object.IDOf(content.Unstructured)) {
-			return fmt.Errorf("%w: uninstalling %s would delete %s, which holds objects that have `destroy: false`: suspend that HelmRelease to leave it installed, or name other Kustomizations",
-				blueprint.ErrInvalid, n.ID, content.Address())
-		}
-		child := d.Tree.Find(object.IDOf(content.Unstructured))
-		if content.Stays == "" && slices.Contains(n.Children, child) && child.ID.Kind != object.ResourceSet {
-			err = errors.Join(err, d.doom(ctx, child))
-		}
-	}
-	return err
-}
-
-// deletions lists what goes with a node, and with the HelmReleases in it.
-func (d *destroyer) deletions(n *kube.Node) []plan.Change {
-	changes := []plan.Change{}
-	for _, content := range d.contents[n] {
-		ref, change := object.IDOf(content.Unstructured), plan.Change{Address: content.Address(), Action: plan.Delete}
-		if d.housesKept(ref) {
-			content.Stays = "it holds objects that have `destroy: false`"
-		}
-		if content.Stays != "" {
-			d.Leave(ref, content.Stays)
-			continue
-		}
-		if n.ID.Kind == object.HelmRelease {
-			change.HelmRelease = n.ID.String()
-		}
-		if changes = append(changes, change); ref.Kind == object.HelmRelease && d.contents[d.Tree.Find(ref)] != nil {
-			changes = append(changes, d.deletions(d.Tree.Find(ref))...)
-		}
-	}
-	return changes
+	return d.run(ctx)
 }
 
 func (d *destroyer) run(ctx context.Context) error {
-	d.RestartTimeout() // a person may have taken a while to confirm
 	if err := d.stopFollower(ctx); err != nil {
+		return err
+	}
+	if err := d.ResumeWaiting(ctx, d.forecast, &d.Removal); err != nil {
 		return err
 	}
 	for _, step := range d.steps {
@@ -215,46 +249,26 @@ func (d *destroyer) run(ctx context.Context) error {
 			return err
 		}
 	}
-	// A parent that ran on would make its children again.
-	decisions := map[*kube.Node]kube.Decision{}
-	for _, n := range d.doomed {
-		if n.ID.Kind == object.Kustomization {
-			decisions[n] = kube.Drop
-		}
-	}
-	if err := d.HoldAll(ctx, decisions); err != nil {
-		return err
-	}
-	for _, n := range d.doomed {
-		if err := d.demolish(ctx, n); err != nil {
-			return err
-		}
-	}
-	if d.whole {
-		if err := d.Sweep(ctx, &d.Removal, d.housesKept, true); err != nil {
-			return err
-		}
-	}
-	if err := d.Recount(ctx, &d.Removal); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(d.LeftBehind, func(l cluster.Leftover) bool { return l.Unexpected }) {
-		return errors.New("some objects that should have gone are still there")
-	}
-	return nil
-}
 
-// demolish also checks on a node that went before its turn, as with its Namespace.
-// It was held then, so Flux deleted nothing with it.
-func (d *destroyer) demolish(ctx context.Context, n *kube.Node) error {
-	if now := d.Tree.Find(n.ID); now != nil {
-		return d.TearDown(ctx, now, &d.Removal, d.housesKept)
+	// Time has passed since the list was made. A parent that kept running would also make
+	// its children again, so all are held before any is deleted.
+	f, err := d.Reforecast(ctx, d.forecast, false)
+	if err != nil {
+		return err
 	}
-	var going []*object.Object
-	for _, content := range d.contents[n] {
-		if content.Stays == "" && !d.housesKept(object.IDOf(content.Unstructured)) {
-			going = append(going, content.Object)
-		}
+	if _, err := d.Hold(ctx, f, func(*kube.Node, kube.Decision) bool { return true }); err != nil {
+		return err
 	}
-	return d.AwaitContents(ctx, n, going, &d.Removal)
+	if err := d.TearDown(ctx, f, &d.Removal); err != nil {
+		return err
+	}
+
+	f, err = d.Reforecast(ctx, f, false)
+	if err != nil {
+		return err
+	}
+	if err := d.Finish(ctx, f, &d.Removal); err != nil {
+		return err
+	}
+	return d.CheckAllGone()
 }

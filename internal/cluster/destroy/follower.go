@@ -14,45 +14,56 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// surveyFollower stops the follower in a destroy, or it would make all anew. It
-// goes with the blueprint, and is suspended if only a part does.
-func (d *destroyer) surveyFollower(ctx context.Context, names []string) error {
+// findFollower decides about a channel's follower, which would bring back the top-level
+// Kustomizations that destroy deletes. It is deleted with the blueprint, and only
+// suspended if named Kustomizations go and others stay.
+func (d *destroyer) findFollower(ctx context.Context, names []string, picked []*kube.Node) error {
+	follower := d.Tree.Follower
 	if len(names) > 0 && !d.whole {
-		isRoot := func(n *kube.Node) bool { return n.Parent == nil }
-		if follower := d.Tree.Follower; follower != nil && (len(d.steps) > 0 || slices.ContainsFunc(d.doomed, isRoot)) {
-			d.pauseFollower = true
+		picksTopLevel := slices.ContainsFunc(picked, func(n *kube.Node) bool { return n.Parent == nil })
+		d.suspendFollower = follower != nil && (picksTopLevel || len(d.steps) > 0)
+		if d.suspendFollower {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("the cluster takes no promotion until `flux resume kustomization -n %s %s`, which also brings back what is deleted now",
 				follower.ID.Namespace, follower.ID.Name))
 		}
 		return nil
 	}
-	d.pauseFollower = d.Tree.Follower != nil
+
+	d.suspendFollower = follower != nil
 	for _, kind := range []string{object.Kustomization, object.OCIRepository, object.Secret, object.ConfigMap} {
 		found, err := d.Kube.Find(ctx, object.NewID(kind, "", ""), client.MatchingLabels{emit.FollowsLabel: d.Blueprint})
 		if err != nil {
 			return err
 		}
-		for _, o := range found {
-			d.unfollow, d.Direct = append(d.unfollow, o), append(d.Direct, plan.Change{Address: o.Address(), Action: plan.Delete})
-			if held := d.Tree.Find(object.IDOf(o.Unstructured)); held != nil && held != d.Tree.Follower && kind == object.Kustomization {
-				contents, err := d.Kube.Contents(ctx, held)
-				if err != nil {
-					return err
-				}
-				for _, content := range contents {
-					d.Leave(object.IDOf(content.Unstructured), "a promotion dropped it while others took over the rest of "+held.ID.String())
-				}
+		d.following = append(d.following, found...)
+	}
+	for _, o := range d.following {
+		d.Direct = append(d.Direct, plan.Change{Address: o.Address(), Action: plan.Delete})
+		if n := d.Tree.Find(object.IDOf(o.Unstructured)); n != nil && n != follower {
+			if err := d.leaveObjectsOf(ctx, n); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-// stopFollower waits for a run that has begun. Once it is suspended, deleting the
-// follower deletes nothing else, whatever its deletionPolicy has become.
+// leaveObjectsOf lists what a Kustomization that a promotion holds still owns. It is
+// deleted while it is suspended, so those objects stay.
+func (d *destroyer) leaveObjectsOf(ctx context.Context, held *kube.Node) error {
+	live, err := d.Kube.ReadAll(ctx, kube.Inventory(held.Object))
+	for _, o := range live {
+		if o != nil && kube.OwnerOf(o) == held.ID {
+			d.Leave(object.IDOf(o.Unstructured), "a promotion dropped it while others took over the rest of "+held.ID.String())
+		}
+	}
+	return err
+}
+
+// stopFollower suspends the follower and waits for a run that it has begun. Deleting a
+// suspended follower deletes nothing else, whatever its deletionPolicy has become.
 func (d *destroyer) stopFollower(ctx context.Context) error {
-	if d.pauseFollower {
-		follower := d.Tree.Follower
+	if follower := d.Tree.Follower; d.suspendFollower {
 		if err := d.Kube.Suspend(ctx, follower); err != nil {
 			return err
 		}
@@ -61,14 +72,14 @@ func (d *destroyer) stopFollower(ctx context.Context) error {
 			return err
 		}
 	}
-	var going []*kube.Node
-	for _, o := range d.unfollow {
+	var kustomizations []*kube.Node
+	for _, o := range d.following {
 		if err := d.Remove(ctx, o, &d.Removal); err != nil {
 			return err
 		}
 		if o.GetKind() == object.Kustomization {
-			going = append(going, &kube.Node{Object: o, ID: object.IDOf(o.Unstructured)})
+			kustomizations = append(kustomizations, &kube.Node{Object: o, ID: object.IDOf(o.Unstructured)})
 		}
 	}
-	return d.AwaitEach(ctx, going, "finish deleting", func(*kube.Node) bool { return false })
+	return d.AwaitEach(ctx, kustomizations, "finish deleting", func(*kube.Node) bool { return false })
 }

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
@@ -74,7 +75,7 @@ func opaque(o *owner, wanted *object.Object) bool {
 // compare asks the API server what an apply would do.
 func (p *planner) compare(ctx context.Context, o *owner, ref object.ID, wanted *object.Object, out *row) error {
 	live, err := p.existing(ctx, ref)
-	if err != nil || o.helm == nil && skipped(wanted, live) {
+	if err != nil || o.helm == nil && transition.SkipsApply(wanted, live) {
 		return err
 	}
 	change := step{ref: ref, action: Create, by: o.ID}
@@ -204,8 +205,8 @@ func (p *planner) excuse(ctx context.Context, o *owner, ref object.ID, live *obj
 		live == nil && p.changesType(ctx, ref):
 		return true
 	case live == nil && ref.Kind == "Pod" && strings.Contains(err.Error(), "service account") &&
-		p.pending(ctx, object.ID{Kind: "ServiceAccount", Namespace: ref.Namespace, Name: p.brought[ref].Text("spec", "serviceAccountName")}),
-		ref.Group == rbacv1.GroupName && apierrors.IsNotFound(err) && p.pending(ctx, roleOf(p.brought[ref], ref.Namespace)):
+		p.pending(ctx, object.ID{Kind: "ServiceAccount", Namespace: ref.Namespace, Name: p.provided[ref].Text("spec", "serviceAccountName")}),
+		ref.Group == rbacv1.GroupName && apierrors.IsNotFound(err) && p.pending(ctx, roleOf(p.provided[ref], ref.Namespace)):
 		return true
 	case live != nil && !apierrors.IsForbidden(err) && p.changesType(ctx, ref):
 		out.notef("the API server could not check %s, as its CRD changes too; fields that it loses are not shown", ref)

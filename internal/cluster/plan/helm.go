@@ -23,7 +23,7 @@ func (p *planner) stored(ctx context.Context, n *kube.Node) (map[object.ID]*obje
 	objects, err := storedObjects(record)
 	stored := map[object.ID]*object.Object{}
 	for _, o := range objects {
-		stored[p.place(o, record.Namespace)] = o
+		stored[p.place(o.Unstructured, record.Namespace)] = o
 		p.live.secrets.AddSecret(o.Unstructured)
 	}
 	return stored, err
@@ -40,8 +40,8 @@ func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
 		event, noHooks, crds = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
 		stored, _ = p.stored(ctx, o.live) // it was read for the deletions
 	case release.GetInstall().CreateNamespace:
-		if home := object.NamespaceID(o.DefaultNamespace()); p.brought[home] == nil {
-			p.brought[home] = object.New(&unstructured.Unstructured{})
+		if home := object.NamespaceID(o.DefaultNamespace()); p.provided[home] == nil {
+			p.provided[home] = object.New(&unstructured.Unstructured{})
 			if p.pending(ctx, home) {
 				o.row.steps = append(o.row.steps, step{ref: home, action: Create, by: o.ID})
 			}

@@ -75,7 +75,7 @@ func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverifie
 // learnLiveSecrets reads the Secrets from which what runs now takes values.
 func (p *planner) learnLiveSecrets(ctx context.Context) error {
 	for _, n := range p.tree.Nodes {
-		if !p.tree.Has(n) && p.decisions[n] == "" && p.result.Find(n.ID) == nil {
+		if !p.tree.Has(n) && p.decisions.Holds[n.ID] == "" && p.result.Find(n.ID) == nil {
 			continue
 		}
 		if n.Field("spec", "decryption") != nil {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
@@ -38,7 +36,7 @@ type Options struct {
 // planner works out one plan. Its steps hold secret values; only [planner.tell]
 // turns them into a result.
 type planner struct {
-	*supply
+	*providedByRelease
 	Options
 	release   *release.Release
 	site      emit.Site
@@ -46,7 +44,8 @@ type planner struct {
 	result    *render.Result
 	live      *liveRender
 	tree      *kube.Tree
-	decisions map[*kube.Node]kube.Decision
+	decisions *transition.Decisions
+	deletions []transition.Deletion
 
 	plan *Plan
 	// direct stands for the command itself, and rows for the Kustomizations.
@@ -70,7 +69,6 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 		return nil, err
 	}
 	p := &planner{
-		supply:  &supply{v, map[object.ID]*object.Object{}, map[schema.GroupKind]*object.Object{}},
 		Options: opts, release: r, site: site,
 		live: &liveRender{view: v, secrets: &redact.Origins{}, sawSecret: &atomic.Bool{}},
 		plan: &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
@@ -84,17 +82,16 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 		if p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name); err != nil {
 			return nil, err
 		}
-		for _, n := range p.tree.Nodes {
-			v.know(n.Object)
-		}
+		v.remember(p.tree)
 	}
 	if p.result, err = p.live.render(ctx, p.want); err != nil {
 		return nil, err
 	}
-	refusal, err := p.changeHands(ctx, c)
-	if err != nil {
+	p.providedByRelease = newProvided(v, p.topLevel(), p.result)
+	if err := p.decide(ctx, c); err != nil {
 		return nil, err
 	}
+	refusal := p.decisions.Refusal(p.Adopt)
 	if refusal == nil {
 		if err := p.work(ctx); err != nil {
 			return nil, err
@@ -119,32 +116,11 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	return p.tell(), ctx.Err()
 }
 
-func (p *planner) changeHands(ctx context.Context, c *cluster.Cluster) (refusal, err error) {
-	switch {
-	case c == nil:
-		p.notef("no kubeconfig names a cluster, so everything is new, and the site's ConfigMaps and Secrets were not read")
-		return nil, nil
-	case !p.hasFlux:
-		p.notef("the cluster at %s does not serve Flux's CRDs, so everything is new", c.Server())
-		return nil, nil
-	}
-	h, err := transition.Decide(ctx, c.Kube, p.want, p.result, p.tree)
-	if err != nil {
-		return nil, err
-	}
-	p.decisions, p.plan.Adopted = h.Holds, h.Claims
-	if len(p.tree.Roots)+len(h.Claims) == 0 {
-		p.notef("%s is not installed in the cluster at %s, so its Kustomizations are new", p.plan.Name, c.Server())
-	}
-	return h.Refusal(p.Adopt), nil
-}
-
 // work finds the deletions first, since what is deleted and still wanted is
 // made anew, and not updated.
 func (p *planner) work(ctx context.Context) error {
 	p.findOwners()
-	p.followChannel()
-	if err := p.findDeletions(ctx); err != nil {
+	if err := p.addDeletions(ctx); err != nil {
 		return err
 	}
 	if err := p.pick(); err != nil {

@@ -13,19 +13,42 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
 )
 
-// supply is what a release brings, and so what excuses a dry run that fails
-// for the want of it.
-type supply struct {
+// providedByRelease lists the objects that the release will apply. A server-side dry run
+// fails while a CRD, a Namespace or a role that it needs does not exist. If the release
+// provides that, plan reports the object as a create, and not as an error.
+type providedByRelease struct {
 	*view
-	brought map[object.ID]*object.Object
-	crds    map[schema.GroupKind]*object.Object
+	provided map[object.ID]*object.Object
+	crds     map[schema.GroupKind]*object.Object
+}
+
+func newProvided(v *view, topLevel []*unstructured.Unstructured, result *render.Result) *providedByRelease {
+	s := &providedByRelease{view: v, provided: map[object.ID]*object.Object{}, crds: map[schema.GroupKind]*object.Object{}}
+	// The CRDs come first, since they say which of the other objects have a namespace.
+	for n := range result.All() {
+		for _, o := range n.Objects {
+			if id, _ := o.ID(""); id.Kind == object.CRD {
+				s.crds[schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}] = o
+			}
+		}
+	}
+	for _, o := range topLevel {
+		s.provided[s.place(o, "")] = object.New(o)
+	}
+	for n := range result.All() {
+		for _, o := range n.Objects {
+			s.provided[s.place(o.Unstructured, n.DefaultNamespace())] = o
+		}
+	}
+	return s
 }
 
 // place names an object as the cluster will, also if its CRD is yet to come.
-func (s *supply) place(o *object.Object, namespace string) object.ID {
-	ref := object.IDOf(o.Unstructured)
+func (s *providedByRelease) place(o *unstructured.Unstructured, namespace string) object.ID {
+	ref := object.IDOf(o)
 	namespaced, served := s.namespaced[ref.GroupKind().WithVersion("")]
 	if crd := s.crds[ref.GroupKind()]; !served && crd != nil {
 		namespaced = crd.Text("spec", "scope") != "Cluster"
@@ -38,18 +61,10 @@ func (s *supply) place(o *object.Object, namespace string) object.ID {
 	return ref
 }
 
-func (s *supply) addCRDs(objects []*object.Object) {
-	for _, o := range objects {
-		if id, _ := o.ID(""); id.Kind == object.CRD {
-			s.crds[schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}] = o
-		}
-	}
-}
-
 // pending reports whether the release brings an object that the cluster lacks,
 // or has with less at a path.
-func (s *supply) pending(ctx context.Context, ref object.ID, path ...string) bool {
-	brought, brings := s.brought[ref]
+func (s *providedByRelease) pending(ctx context.Context, ref object.ID, path ...string) bool {
+	brought, brings := s.provided[ref]
 	if !brings {
 		return false
 	}
@@ -58,13 +73,13 @@ func (s *supply) pending(ctx context.Context, ref object.ID, path ...string) boo
 }
 
 // changesType reports whether the release brings a new CRD for an object, or a changed one.
-func (s *supply) changesType(ctx context.Context, ref object.ID) bool {
+func (s *providedByRelease) changesType(ctx context.Context, ref object.ID) bool {
 	crd := s.crds[ref.GroupKind()]
-	return crd != nil && s.pending(ctx, s.place(crd, ""), "spec", "versions")
+	return crd != nil && s.pending(ctx, s.place(crd.Unstructured, ""), "spec", "versions")
 }
 
 // grants reports whether the release gives an account new rights over an object.
-func (s *supply) grants(ctx context.Context, account object.ID, over object.ID) bool {
+func (s *providedByRelease) grants(ctx context.Context, account object.ID, over object.ID) bool {
 	if over == object.NamespaceID(over.Name) {
 		over.Namespace = over.Name
 	}
@@ -72,7 +87,7 @@ func (s *supply) grants(ctx context.Context, account object.ID, over object.ID) 
 		return subject.Kind == account.Kind && subject.Name == account.Name && cmp.Or(subject.Namespace, home) == account.Namespace ||
 			slices.Contains([]string{userOf(account), "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace}, subject.Name)
 	}
-	for ref, o := range s.brought {
+	for ref, o := range s.provided {
 		var binding rbacv1.RoleBinding
 		if ref.Group != rbacv1.GroupName || ref.Namespace != "" && ref.Namespace != over.Namespace ||
 			runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &binding) != nil ||
@@ -96,8 +111,8 @@ func roleOf(binding *object.Object, namespace string) object.ID {
 
 // mayMake reports whether the release brings something that is likely to make a
 // Secret or a ConfigMap at run time, as an ExternalSecret or a Certificate does.
-func (s *supply) mayMake(id object.ID) bool {
-	for ref, o := range s.brought {
+func (s *providedByRelease) mayMake(id object.ID) bool {
+	for ref, o := range s.provided {
 		custom := strings.Contains(ref.Group, ".") && !strings.HasSuffix(ref.Group, ".k8s.io") && !strings.HasSuffix(ref.Group, ".fluxcd.io")
 		if custom && ref.Namespace == id.Namespace && slices.Contains([]string{ref.Name, o.Text("spec", "secretName"), o.Text("spec", "target", "name")}, id.Name) {
 			return true

@@ -35,6 +35,8 @@ type liveRender struct {
 	// scrambled makes this the render that tells what comes from a Secret.
 	scrambled bool
 	sawSecret *atomic.Bool
+	// objectsOnly says that no diff is wanted, so random values need not be found.
+	objectsOnly bool
 	// steps has a *helmStep for the node of each HelmRelease.
 	steps sync.Map
 }
@@ -117,7 +119,7 @@ func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv
 		req.Variant, req.SkipSchema = "scrambled", true
 	}
 	objects, err := run(req)
-	if err == nil && step.upgrade && !l.scrambled {
+	if err == nil && step.upgrade && !l.scrambled && !l.objectsOnly {
 		req.Later = muchLater
 		step.again, _ = run(req) // without it, a random value only shows as a change
 	}

@@ -101,11 +101,6 @@ func (v *view) read(ctx context.Context, ref object.ID) (*object.Object, error) 
 	return v.objects.Get(ref, func() (*object.Object, error) { return v.kube.Read(ctx, ref) })
 }
 
-// know spares the reading of an object that is at hand.
-func (v *view) know(o *object.Object) {
-	_, _ = v.objects.Get(object.IDOf(o.Unstructured), func() (*object.Object, error) { return o, nil })
-}
-
 func (v *view) helmRecord(ctx context.Context, release *object.Object) (*kube.HelmRecord, error) {
 	if release == nil {
 		return nil, nil
@@ -157,4 +152,11 @@ func (v *view) lookup(ctx context.Context, account object.ID, kind schema.GroupV
 		return map[string]any{}, nil
 	}
 	return one.Object, err
+}
+
+// remember spares the reading of the objects that a tree has already.
+func (v *view) remember(tree *kube.Tree) {
+	for _, n := range tree.Nodes {
+		_, _ = v.objects.Get(n.ID, func() (*object.Object, error) { return n.Object, nil })
+	}
 }

@@ -1,207 +1,235 @@
-// Package transition decides what changes hands, and what is deleted, when a release
-// takes the place of what a cluster runs.
 package transition
 
 import (
+	"bytes"
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/render/helm"
 )
 
-// ErrOwned says that something else owns objects of the release.
-var ErrOwned = errors.New("something else owns objects of this release")
-
-// Claim is a live object that the release has too, and that is not the blueprint's.
-type Claim struct {
-	Address string `json:"address"`
-	// Owner names what applies it, and is empty for an object that was made by hand.
-	Owner string `json:"owner,omitempty"`
-}
-
-func (c Claim) String() string {
-	if c.Owner == "" {
-		return c.Address + ", which was not made by this blueprint"
-	}
-	return c.Address + ", which belongs to " + c.Owner
-}
-
-// Decisions is what must change hands for a release to take the place of what runs.
+// Decisions says what becomes of the live Kustomizations and HelmReleases.
 type Decisions struct {
-	// claims need --adopt. Those of the Flux Operator can't be adopted.
-	Claims, operators []Claim
-	// decisions has the nodes to hold meanwhile, with those that an earlier run held.
-	// Dropped ones are deleted with what they still own, and retired ones alone.
-	Holds map[*kube.Node]kube.Decision
-	// wanted has the release's objects, less what only destroy runs, with the node
-	// that makes each, or nil for one that emit prints.
-	Wanted map[object.ID]*render.Node
+	Wanted *Wanted
+	// Holds has the nodes to suspend while objects change hands, and what becomes of
+	// each afterwards. It includes those that an earlier run held. All other nodes
+	// are left to Flux.
+	Holds map[object.ID]kube.Decision
+	// HeldBecause says why a promotion holds a Kustomization that the release drops.
+	HeldBecause map[object.ID]string
+	// Frozen has the release's owners whose new spec Flux will not act on, and why.
+	Frozen map[object.ID]string
+	// Claims are the objects that the release adopts, sorted by address.
+	Claims []Claim
+
+	// operatorClaims belong to the Flux Operator, and can't be adopted.
+	operatorClaims []Claim
 }
 
-// Decide compares a release, and its render, with the live tree. It changes nothing.
-func Decide(ctx context.Context, c *kube.Client, want *emit.Desired, result *render.Result, tree *kube.Tree) (*Decisions, error) {
-	h := &Decisions{Holds: map[*kube.Node]kube.Decision{}, Wanted: map[object.ID]*render.Node{}}
-	owned := map[object.ID]bool{}
-	for n := range tree.All() {
-		for _, ref := range kube.Inventory(n.Object) {
-			owned[ref] = true
-		}
-	}
-	var unknown []object.ID
-	add := func(o *object.Object, by *render.Node, namespace string) {
-		ref := object.IDOf(o.Unstructured)
-		if by != nil && by.ID.Kind == object.HelmRelease {
-			ref = c.Place(o.Unstructured, namespace)
-		}
-		yields := o.Hook || o.Static || kube.Marked(o, object.SSAKey, "IfNotPresent") || kube.Marked(o, object.SSAKey, "Ignore")
-		installed := by != nil && by.ID.Kind == object.HelmRelease && tree.Find(by.ID) != nil
-		if h.Wanted[ref] = by; !yields && !installed && (by == nil || !owned[ref]) {
-			unknown = append(unknown, ref)
-		}
-	}
-	for i, root := range result.Roots {
-		for n := range root.All() {
-			for _, o := range n.Objects {
-				if !want.Kustomizations[i].DestroyOnly {
-					add(o, n, n.DefaultNamespace())
-				}
+// decider is one run of Decide.
+type decider struct {
+	*Snapshot
+	*Decisions
+}
+
+// Decide says which nodes are resumed, dropped or retired, and what is adopted.
+func Decide(snapshot *Snapshot, wanted *Wanted) *Decisions {
+	d := decider{snapshot, &Decisions{
+		Wanted: wanted, Holds: map[object.ID]kube.Decision{},
+		HeldBecause: map[object.ID]string{}, Frozen: map[object.ID]string{},
+	}}
+	d.findFrozen()
+	switch wanted.Command {
+	case Apply:
+		d.decideApply()
+	case Promote:
+		d.decidePromotion()
+	case Destroy:
+		for _, id := range wanted.destroyed {
+			if n := d.Tree.Find(id); n != nil {
+				d.Holds[id] = kube.Drop
+				d.drop(n)
 			}
 		}
 	}
-	for _, o := range want.Objects() {
-		add(object.New(o), nil, "")
-	}
-
-	for _, n := range tree.Nodes {
-		if decision := tree.Decision(n); decision != "" {
-			h.Holds[n] = decision
-		}
-	}
-	for _, root := range tree.Roots {
-		h.findDropped(root, result)
-	}
-	live, err := c.ReadAll(ctx, unknown)
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range live {
-		if o != nil {
-			h.take(o, tree)
-		}
-	}
-	for n := range h.Holds {
-		if by, ok := h.Wanted[n.ID]; ok && by == nil {
-			h.Holds[n] = kube.Resume
-		}
-	}
-	slices.SortFunc(h.Claims, func(a, b Claim) int { return cmp.Compare(a.Address, b.Address) })
-	h.Claims = slices.Compact(h.Claims)
-	return h, nil
+	return d.Decisions
 }
 
-// findDropped marks the Kustomizations that go with this upgrade. Left to
-// themselves, they could take back objects that have moved, and delete them.
-func (h *Decisions) findDropped(n *kube.Node, result *render.Result) {
-	_, wanted := h.Wanted[n.ID]
-	if !wanted && n.ID.Kind == object.Kustomization && h.Holds[n] != kube.Retire && h.pruned(n, result) {
-		h.Holds[n] = kube.Drop
-	}
-	if !n.SuspendedByUser() {
-		for _, child := range n.Children {
-			h.findDropped(child, result)
+func (d decider) decideApply() {
+	d.takeUpEarlierHolds()
+	d.findClaims()
+	for _, root := range d.Tree.Roots {
+		switch {
+		case !d.Wanted.Has(root.ID):
+			d.drop(root)
+		case !d.Wanted.IsTopLevel(root.ID): // it must not run until its new parent has applied it
+			d.Holds[root.ID] = kube.Resume
 		}
 	}
-	// A top-level one that becomes a child must first be its new parent's.
-	if wanted && n.Parent == nil && h.Wanted[n.ID] != nil {
-		h.Holds[n] = kube.Resume
+	for _, next := range d.Wanted.Owners {
+		if n := d.Tree.Find(next.ID); n != nil && d.prunes(n, next) {
+			d.decideUpgradeOf(n, next)
+		}
 	}
 }
 
-// pruned reports whether Flux would delete a node that the release lacks.
-func (h *Decisions) pruned(n *kube.Node, result *render.Result) bool {
-	switch parent := n.Parent; {
-	case parent == nil:
+// takeUpEarlierHolds goes on with the holds of a run that did not finish. That may
+// have been a run of another release, which dropped what this one has.
+func (d decider) takeUpEarlierHolds() {
+	for _, n := range d.Tree.Nodes {
+		earlier := d.Tree.Decision(n)
+		// While its parent still lists a node, the parent's new spec decides about it.
+		isListed := n.Parent != nil && d.Tree.Has(n) && n.GetDeletionTimestamp() == nil
+		switch {
+		case earlier == "":
+		case d.Wanted.Has(n.ID), earlier == kube.Drop && isListed:
+			d.Holds[n.ID] = kube.Resume
+		default:
+			d.Holds[n.ID] = earlier
+		}
+	}
+	for _, n := range d.Tree.Nodes {
+		if d.Holds[n.ID] == kube.Drop {
+			d.drop(n)
+		}
+	}
+}
+
+// prunes reports whether a live node is known to act on its next spec, and has yet to.
+func (d decider) prunes(n *kube.Node, next *Owner) bool {
+	return d.Frozen[n.ID] == "" && !next.isUncertain() && !d.keepsItsObjects(n, d.Decisions)
+}
+
+// reinstalls reports whether helm-controller has yet to uninstall a release that it then installs anew.
+func (d decider) reinstalls(next *Owner) bool { return next.Reinstall && !d.RolledOut }
+
+func (d decider) decideUpgradeOf(n *kube.Node, next *Owner) {
+	if d.reinstalls(next) && (slices.ContainsFunc(d.applied(n), outlivesReinstall) || d.installsFlux(n.ID)) {
+		d.Holds[n.ID] = kube.Resume // Helm's record can be edited only while the release is suspended
+	}
+	for _, o := range d.owned(n, d.stale(n, next)) {
+		if leftOnUpgrade(n, next, o) == "" {
+			d.dropChild(n, o)
+		}
+	}
+}
+
+// drop decides about a node that is deleted, and about the nodes that go with it.
+func (d decider) drop(n *kube.Node) {
+	switch {
+	case d.Holds[n.ID] == kube.Retire:
+		return
+	case n.ID.Kind == object.HelmRelease && d.releaseLivesOn(n):
+		d.Holds[n.ID] = kube.Retire
+		return
+	case d.needsHold(n):
+		d.Holds[n.ID] = kube.Drop
+	}
+	for _, o := range d.owned(n, d.applied(n)) {
+		if d.leftOnDeletion(n, o) == "" {
+			d.dropChild(n, o)
+		}
+	}
+}
+
+// dropChild is given an object that its parent would delete, which may be a node.
+func (d decider) dropChild(parent *kube.Node, o *object.Object) {
+	child := d.Tree.Find(object.IDOf(o.Unstructured))
+	isChild := child != nil && child.Parent == parent
+	if isChild && !d.Wanted.Has(child.ID) && !d.isFlux(parent, o) {
+		d.drop(child)
+	}
+}
+
+// needsHold reports whether a dropped node must wait, suspended, for bundle to delete it.
+func (d decider) needsHold(n *kube.Node) bool {
+	switch {
+	case d.Tree.Decision(n) != "", n.Parent == nil:
 		return true
-	case parent.ID.Kind != object.Kustomization || kube.OwnerOf(n.Object) != parent.ID:
+	case n.ID.Kind == object.Kustomization:
+		// Left running, it could take back objects that have moved, and then delete them.
+		// A ResourceSet can't be held, and would only make its Kustomization again.
+		return n.Parent.ID.Kind != object.ResourceSet
+	case n.ID.Kind == object.HelmRelease:
+		// An uninstall deletes everything in Helm's record, so any object that may have to
+		// stay must first be marked there.
+		mayStay := func(id object.ID) bool { return isHolder(id) || appliesObjects(id) || d.Wanted.Has(id) }
+		return slices.ContainsFunc(d.applied(n), mayStay)
+	}
+	return false
+}
+
+// releaseLivesOn reports whether a HelmRelease of another name takes over a dropped
+// one's Helm release. Uninstalling the dropped one would then uninstall both.
+func (d decider) releaseLivesOn(n *kube.Node) bool {
+	return slices.ContainsFunc(d.Wanted.Owners, func(next *Owner) bool {
+		isLocalRelease := next.ID.Kind == object.HelmRelease && !isRemote(next.Object)
+		return isLocalRelease && helmReleaseOf(next.ID, next.Object) == helmReleaseOf(n.ID, n.Object)
+	})
+}
+
+// helmRelease identifies a release in Helm's storage.
+type helmRelease struct{ storageNamespace, name string }
+
+func helmReleaseOf(id object.ID, o *object.Object) helmRelease {
+	name := id.Name
+	if target := o.Text("spec", "targetNamespace"); target != "" {
+		name = target + "-" + name
+	}
+	return helmRelease{
+		storageNamespace: cmp.Or(o.Text("spec", "storageNamespace"), id.Namespace),
+		name:             helm.Shortened(cmp.Or(o.Text("spec", "releaseName"), name)),
+	}
+}
+
+func (d decider) findFrozen() {
+	for _, next := range d.Wanted.Owners {
+		reason := ""
+		if next.parent != nil {
+			reason = d.Frozen[next.parent.ID]
+		}
+		if reason = cmp.Or(reason, d.whyFrozen(next)); reason != "" {
+			d.Frozen[next.ID] = reason
+		}
+	}
+}
+
+func (d decider) whyFrozen(next *Owner) string {
+	live := d.Tree.Find(next.ID)
+	suspend := next.Object.Field("spec", "suspend")
+	appliedByKustomization := next.parent != nil && next.parent.ID.Kind == object.Kustomization
+	switch {
+	case suspend == true:
+		return next.ID.String() + " is suspended"
+	case live == nil:
+	case suspend == nil && d.staysSuspended(live, next):
+		return next.ID.String() + " is suspended"
+	case appliedByKustomization && SkipsApply(next.Object, live.Object):
+		return next.ID.String() + " is marked so that its parent does not update it"
+	}
+	return ""
+}
+
+// staysSuspended reports whether a user's suspension outlasts the new spec. It does
+// not if Flux itself applied the field, or takes it over as it does kubectl's fields.
+func (d decider) staysSuspended(live *kube.Node, next *Owner) bool {
+	isAdoptedRoot := next.parent == nil && !d.Tree.Has(live)
+	if !live.SuspendedByUser() || isAdoptedRoot {
 		return false
-	case h.Holds[parent] == kube.Drop:
-		return parent.Leaves(n.Object) == ""
 	}
-	next := result.Find(n.Parent.ID)
-	return next != nil && next.Err == nil && !next.External && kube.Shield(n.Object) == "" &&
-		next.Object.Field("spec", "prune") == true && next.Object.Field("spec", "suspend") != true
+	for _, entry := range live.GetManagedFields() {
+		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:suspend"`)) {
+			isTakenOver := next.parent != nil && strings.HasPrefix(entry.Manager, "kubectl")
+			return entry.Manager != kube.Owner.Field && !isTakenOver
+		}
+	}
+	return true
 }
 
-// take looks at a live object that the release will apply.
-func (h *Decisions) take(o *object.Object, tree *kube.Tree) {
-	ref, ownerID := object.IDOf(o.Unstructured), kube.OwnerOf(o)
-	self, owner := tree.Find(ref), tree.Find(ownerID)
-	emitted, label := h.Wanted[ref] == nil, o.GetLabels()[emit.BlueprintLabel]
-	if owner == nil && self != nil {
-		owner = self.Parent
-	}
-	if owner == tree.Follower { // it stands where apply would
-		owner = nil
-	}
-	claim := Claim{Address: ref.String()}
-	switch _, ownerWanted := h.Wanted[ownerID]; {
-	case label == tree.Blueprint && (owner == nil || owner == self):
-		return
-	case owner != nil && (tree.Has(owner) || tree.Decision(owner.Root()) == kube.Drop):
-		if emitted && self != nil { // or the owner would take back, or prune, a child that becomes top-level
-			h.Holds[self], h.Holds[owner] = kube.Resume, cmp.Or(h.Holds[owner], kube.Resume)
-		}
-		return
-	case ownerID.Kind == object.FluxInstance || ownerID.Kind == object.ResourceSet:
-		if emitted || !ownerWanted {
-			h.operators = append(h.operators, Claim{ref.String(), ownerID.String()})
-		}
-		return
-	case owner != nil && ownerWanted && self == nil:
-		return // its owner is claimed
-	case owner != nil && owner == self:
-		claim.Owner = "the sync from " + self.SourceID().String()
-	case owner != nil:
-		claim.Owner = owner.ID.String()
-	case label != "":
-		claim.Owner = "the blueprint " + label
-	case self == nil && (!emitted || ref.Kind == "Namespace"):
-		return // nothing keeps it, and Flux will take it
-	}
-	h.Claims = append(h.Claims, claim)
-	if emitted && self != nil && !self.ID.IsSource() {
-		h.Holds[self] = kube.Resume
-	}
-	for ; owner != nil; owner = owner.Parent {
-		switch _, wanted := h.Wanted[owner.ID]; {
-		case owner.ID.Kind == object.ResourceSet:
-			h.operators = append(h.operators, Claim{ref.String(), owner.ID.String()})
-		case !wanted:
-			h.Holds[owner] = kube.Retire
-		case emitted:
-			h.Holds[owner] = kube.Resume
-		}
-	}
-}
-
-// Refusal says why the handover may not go ahead, or is nil.
-func (h *Decisions) Refusal(adopt bool) error {
-	claims, fix := h.Claims, "Add --adopt to take them over with nothing re-created; `bundle plan --adopt` previews that"
-	if len(h.operators) > 0 {
-		claims, fix = h.operators, "The Flux Operator would take them back, so they can't be adopted while it manages them"
-	} else if adopt || len(claims) == 0 {
-		return nil
-	}
-	var lines strings.Builder
-	for _, claim := range claims {
-		fmt.Fprintf(&lines, "  %s\n", claim)
-	}
-	return fmt.Errorf("%w:\n%s%s", ErrOwned, &lines, fix)
+// Removes reports whether the command itself deletes a node, after holding it.
+func (d *Decisions) Removes(id object.ID) bool {
+	return d.Holds[id] == kube.Drop || d.Holds[id] == kube.Retire && d.Wanted.Command != Promote
 }

@@ -1,0 +1,193 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+)
+
+// Forecast is one reading of the cluster, and what package transition makes of it.
+// Plan prints a forecast. Apply and destroy act on one, and take a new one before each
+// phase that deletes, since objects move while they wait.
+type Forecast struct {
+	Snapshot  *transition.Snapshot
+	Decisions *transition.Decisions
+	Deletions []transition.Deletion
+
+	unfinished *unfinished
+}
+
+// Forecast reads what a transition from a live tree concerns, and decides. It writes nothing.
+func (c *Cluster) Forecast(ctx context.Context, tree *kube.Tree, wanted *transition.Wanted) (*Forecast, error) {
+	f := &Forecast{Snapshot: transition.NewSnapshot(tree)}
+	unowned, err := c.Kube.ReadAll(ctx, f.Snapshot.MayBeClaimed(wanted))
+	if err != nil {
+		return nil, err
+	}
+	f.Snapshot.Unowned = slices.DeleteFunc(unowned, func(o *object.Object) bool { return o == nil })
+	if f.unfinished, err = c.readUnfinished(ctx, tree.Blueprint); err != nil {
+		return nil, err
+	}
+	return f, c.complete(ctx, f, wanted)
+}
+
+// Reforecast reads the cluster again. It looks for no more claims, as the holds in the
+// cluster have recorded those. RolledOut says that Flux has applied the release.
+func (s *Session) Reforecast(ctx context.Context, previous *Forecast, rolledOut bool) (*Forecast, error) {
+	if err := s.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	f := &Forecast{Snapshot: transition.NewSnapshot(s.Tree), unfinished: previous.unfinished}
+	f.Snapshot.RolledOut = rolledOut
+	for id, manifest := range previous.Snapshot.Manifests {
+		if isSameRevision(previous.Snapshot.Tree.Find(id), s.Tree.Find(id)) {
+			f.Snapshot.Manifests[id] = manifest
+		}
+	}
+	return f, s.complete(ctx, f, previous.Decisions.Wanted)
+}
+
+// ForecastInstead forecasts another transition in the middle of a run, from the session's present tree.
+func (s *Session) ForecastInstead(ctx context.Context, running *Forecast, wanted *transition.Wanted) (*Forecast, error) {
+	f := &Forecast{Snapshot: transition.NewSnapshot(s.Tree), unfinished: running.unfinished}
+	return f, s.complete(ctx, f, wanted)
+}
+
+func isSameRevision(before, now *kube.Node) bool {
+	if before == nil || now == nil || before.GetUID() != now.GetUID() {
+		return false
+	}
+	return object.Key(before.Field("status", "history")) == object.Key(now.Field("status", "history"))
+}
+
+// reforecastNode reads again only what bears on the deletion of one node. With the rest
+// taken from an earlier forecast, a teardown's requests grow no faster than the tree.
+func (s *Session) reforecastNode(ctx context.Context, previous *Forecast, n *kube.Node) (*Forecast, error) {
+	snapshot := *previous.Snapshot
+	snapshot.Tree = s.Tree
+	snapshot.Objects = maps.Clone(snapshot.Objects)
+	snapshot.Manifests = maps.Clone(snapshot.Manifests)
+	snapshot.Occupants = map[object.ID]transition.Occupants{}
+	nodes := slices.Collect(kube.Walk(n))
+	for _, below := range nodes {
+		delete(snapshot.Manifests, below.ID)
+	}
+
+	wanted := previous.Decisions.Wanted
+	if err := s.readObjectsOf(ctx, &snapshot, nodes, wanted); err != nil {
+		return nil, err
+	}
+	f := &Forecast{Snapshot: &snapshot, Decisions: transition.Decide(&snapshot, wanted), unfinished: previous.unfinished}
+	return f, s.listDeletions(ctx, f, func(d transition.Deletion) bool { return f.isBelow(d, n) })
+}
+
+// isBelow reports whether a deletion is of an object of a node, or of a node below that.
+func (f *Forecast) isBelow(d transition.Deletion, n *kube.Node) bool {
+	return n.IsAtOrAbove(f.Snapshot.Tree.Find(d.Owner))
+}
+
+// complete fills a forecast that has only the tree so far.
+func (c *Cluster) complete(ctx context.Context, f *Forecast, wanted *transition.Wanted) (err error) {
+	snapshot := f.Snapshot
+	if snapshot.Setup, err = c.readSetup(ctx, snapshot.Tree.Blueprint, wanted); err != nil {
+		return err
+	}
+	snapshot.Protected = slices.Clone(f.unfinished.Protected)
+	var protected []object.ID
+	for _, protection := range snapshot.Protected {
+		protected = append(protected, protection.ID)
+	}
+	if err := c.readObjects(ctx, snapshot, protected); err != nil {
+		return err
+	}
+
+	// The tree alone tells which top-level nodes go. Their objects then tell which nodes go with them.
+	atStake := snapshot.NodesAtStake(transition.Decide(snapshot, wanted))
+	if err := c.readObjectsOf(ctx, snapshot, atStake, wanted); err != nil {
+		return err
+	}
+	f.Decisions = transition.Decide(snapshot, wanted)
+	return c.listDeletions(ctx, f, func(transition.Deletion) bool { return true })
+}
+
+// listDeletions sets f.Deletions. It looks into those Namespaces and CRDs that would
+// be deleted and that matter to the caller; all others count as in use.
+func (c *Cluster) listDeletions(ctx context.Context, f *Forecast, matters func(transition.Deletion) bool) error {
+	f.Deletions = transition.Deletions(f.Snapshot, f.Decisions)
+	var holders []*object.Object
+	for _, d := range transition.Unchecked(f.Deletions) {
+		if matters(d) {
+			holders = append(holders, d.Object)
+		}
+	}
+	if len(holders) > 0 {
+		maps.Copy(f.Snapshot.Occupants, c.readOccupants(ctx, holders))
+		f.Deletions = transition.Deletions(f.Snapshot, f.Decisions)
+	}
+	return ctx.Err()
+}
+
+// readObjectsOf reads the Helm manifests that the snapshot lacks for some nodes, and the
+// objects that these nodes may delete.
+func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapshot, nodes []*kube.Node, wanted *transition.Wanted) error {
+	releases := slices.DeleteFunc(slices.Clone(nodes), func(n *kube.Node) bool {
+		_, isRead := snapshot.Manifests[n.ID]
+		return isRead || n.ID.Kind != object.HelmRelease
+	})
+	manifests := make([][]*object.Object, len(releases))
+	err := kube.Each(releases, func(i int, release *kube.Node) error {
+		manifest, err := c.Kube.Manifest(ctx, release.Object)
+		for _, content := range manifest {
+			manifests[i] = append(manifests[i], object.New(content))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for i, release := range releases {
+		snapshot.Manifests[release.ID] = manifests[i]
+	}
+
+	var ids []object.ID
+	for _, n := range nodes {
+		ids = append(ids, snapshot.ObjectsAtStake(n, wanted)...)
+	}
+	return c.readObjects(ctx, snapshot, ids)
+}
+
+func (c *Cluster) readObjects(ctx context.Context, snapshot *transition.Snapshot, ids []object.ID) error {
+	live, err := c.Kube.ReadAll(ctx, ids)
+	for i, id := range ids {
+		snapshot.Objects[id] = live[i]
+	}
+	return err
+}
+
+// setupKinds are the kinds, other than Flux's and Namespaces, that emit and apply make for a blueprint.
+var setupKinds = []object.ID{
+	{Group: rbacv1.GroupName, Kind: "RoleBinding"}, {Kind: rbacv1.ServiceAccountKind}, {Kind: object.Secret}, {Kind: object.ConfigMap},
+}
+
+// readSetup lists the blueprint's own objects of the [setupKinds]. The site's settings
+// are among them only for a destroy.
+func (c *Cluster) readSetup(ctx context.Context, blueprint string, wanted *transition.Wanted) ([]*object.Object, error) {
+	found := make([][]*object.Object, len(setupKinds))
+	err := kube.Each(setupKinds, func(i int, kind object.ID) (err error) {
+		found[i], err = c.Kube.Find(ctx, kind, client.MatchingLabels{emit.BlueprintLabel: blueprint})
+		return err
+	})
+	return slices.DeleteFunc(slices.Concat(found...), func(o *object.Object) bool {
+		owner := kube.OwnerOf(o).Name
+		isInTree := owner != "" && owner != emit.FollowerName(blueprint)
+		return isInTree || o.GetName() == StateName(blueprint) && wanted.Command != transition.Destroy
+	}), err
+}

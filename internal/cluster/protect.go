@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+)
+
+// Hold suspends the nodes that a forecast holds, as far as include is true of them, and
+// waits until Flux has stopped applying them. It reports whether it suspended any.
+func (s *Session) Hold(ctx context.Context, f *Forecast, include func(*kube.Node, kube.Decision) bool) (bool, error) {
+	var nodes []*kube.Node
+	for _, n := range f.Snapshot.Tree.Nodes {
+		if decision := f.Decisions.Holds[n.ID]; decision != "" && include(n, decision) {
+			nodes = append(nodes, n)
+		}
+	}
+	if len(nodes) == 0 {
+		return false, nil
+	}
+	// Children come first. Once its parent lets go of a child, only its hold leads a later run to it.
+	isHeld := func(n *kube.Node) bool { return slices.Contains(nodes, n) }
+	for _, n := range kube.TopologicalOrder(nodes, func(n *kube.Node) []*kube.Node { return n.Children }) {
+		if !isHeld(n) {
+			continue
+		}
+		if err := s.Kube.Hold(ctx, n, s.Blueprint, f.Decisions.Holds[n.ID]); err != nil {
+			return true, err
+		}
+		s.Report(Held, n.ID)
+	}
+	return true, s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
+}
+
+// Protect stops Flux from pruning the objects that have to outlive an upgrade. The objects
+// of a dropped node are not at risk yet, and are protected when that node is deleted.
+func (s *Session) Protect(ctx context.Context, f *Forecast) error {
+	return s.protect(ctx, f, func(d transition.Deletion) bool { return !f.Decisions.Removes(d.Owner) })
+}
+
+// protection is a way to stop an owner from deleting an object.
+type protection int
+
+const (
+	// byMark annotates the live object. The mark comes off when the owner has let go.
+	byMark protection = iota
+	// byDisowning takes a held Kustomization's labels off the object. A running one would put them back.
+	byDisowning
+	// byHelmRecord annotates the object in Helm's record, which is all that an uninstall looks at.
+	byHelmRecord
+)
+
+func (f *Forecast) protectionOf(d transition.Deletion) protection {
+	next := f.Decisions.Wanted.Owner(d.Owner)
+	isReinstalled := next != nil && next.Reinstall && !f.Snapshot.RolledOut
+	isUninstalled := f.Decisions.Removes(d.Owner) || isReinstalled && f.Decisions.Holds[d.Owner] != ""
+	switch {
+	case d.Owner.Kind == object.HelmRelease && isUninstalled:
+		return byHelmRecord
+	case d.Owner.Kind == object.Kustomization && f.Decisions.Removes(d.Owner):
+		return byDisowning
+	}
+	return byMark
+}
+
+// protect carries out [transition.Deletion.Protect] for some deletions. It also takes an
+// earlier run's mark off an object that may go now.
+func (s *Session) protect(ctx context.Context, f *Forecast, include func(transition.Deletion) bool) error {
+	deletions := slices.DeleteFunc(slices.Clone(f.Deletions), func(d transition.Deletion) bool { return !include(d) })
+	inHelmRecord := map[object.ID][]object.ID{}
+	marks := map[object.ID][]string{}
+	for _, d := range deletions {
+		switch {
+		case !d.Protect:
+		case f.protectionOf(d) == byHelmRecord:
+			inHelmRecord[d.Owner] = append(inHelmRecord[d.Owner], d.ID)
+		case f.protectionOf(d) == byMark:
+			marks[d.ID] = append(marks[d.ID], d.Owner.Kind)
+			if record := (transition.Protection{ID: d.ID, Owner: d.Owner}); !slices.Contains(f.unfinished.Protected, record) {
+				f.unfinished.Protected = append(f.unfinished.Protected, record)
+			}
+		}
+	}
+	if err := s.writeUnfinished(ctx, f.unfinished); err != nil {
+		return err
+	}
+
+	for release, ids := range inHelmRecord {
+		if err := s.Kube.KeepOnUninstall(ctx, f.Snapshot.Tree.Find(release).Object, ids); err != nil {
+			return err
+		}
+	}
+	return kube.Each(deletions, func(_ int, d transition.Deletion) error {
+		switch {
+		case d.Protect && f.protectionOf(d) == byDisowning:
+			return s.Kube.Disown(ctx, d.ID)
+		case marks[d.ID] != nil:
+			return s.Kube.Protect(ctx, d.Object, s.Blueprint, marks[d.ID])
+		case d.IsDeleted() && !d.ByCommand():
+			return s.unprotect(ctx, d.Object)
+		}
+		return nil
+	})
+}
+
+// unprotect takes this blueprint's mark off an object, which may be nil.
+func (s *Session) unprotect(ctx context.Context, o *object.Object) error {
+	if o == nil || kube.ProtectedFor(o) != s.Blueprint {
+		return nil
+	}
+	return s.Kube.Unprotect(ctx, o)
+}
+
+// endProtection takes the marks off the objects that their owner has let go of. The rest
+// stay marked and recorded for a later run, such as those of a chart that is still upgrading.
+func (s *Session) endProtection(ctx context.Context, f *Forecast) error {
+	atRisk := map[object.ID]bool{}
+	for _, d := range f.Deletions {
+		atRisk[d.ID] = atRisk[d.ID] || d.Protect
+	}
+	var remaining, ended []transition.Protection
+	for _, protection := range f.unfinished.Protected {
+		// A destroy does not know what the nodes that it spares are about to prune.
+		isSpared := f.Decisions.Wanted.Command == transition.Destroy && f.Snapshot.Tree.Find(protection.Owner) != nil
+		if atRisk[protection.ID] || isSpared {
+			remaining = append(remaining, protection)
+		} else {
+			ended = append(ended, protection)
+		}
+	}
+	err := kube.Each(ended, func(_ int, protection transition.Protection) error {
+		return s.unprotect(ctx, f.Snapshot.Objects[protection.ID])
+	})
+	if err != nil {
+		return err
+	}
+	f.unfinished.Protected = remaining
+	return s.writeUnfinished(ctx, f.unfinished)
+}
+
+// Rights lists what a user must be allowed to do to hold, protect and delete as forecast.
+func (f *Forecast) Rights() []kube.Right {
+	var rights []kube.Right
+	for id := range f.Decisions.Holds {
+		rights = append(rights, kube.RightsTo(id, "patch")...)
+	}
+	nodes := transition.TeardownOrder(f.Snapshot, f.Decisions, f.Deletions)
+	for _, n := range nodes {
+		rights = append(rights, kube.RightsTo(n.ID, "delete")...)
+	}
+	needsRecord := len(nodes) > 0 || f.IsUnfinished() || len(f.unfinished.Protected) > 0
+	for _, d := range f.Deletions {
+		isRetired := f.Decisions.Holds[d.ID] == kube.Retire || f.Decisions.Holds[d.Owner] == kube.Retire
+		if d.IsDeleted() && (d.ByCommand() || d.Protect || isRetired) {
+			rights = append(rights, kube.RightsTo(d.ID, "delete")...)
+		}
+		switch {
+		case !d.Protect:
+		case f.protectionOf(d) == byHelmRecord:
+			release := f.Snapshot.Tree.Find(d.Owner)
+			storage := cmp.Or(release.Text("status", "storageNamespace"), release.ID.Namespace)
+			rights = append(rights, kube.RightsTo(object.NewID(object.Secret, storage, ""), "update")...)
+		default:
+			rights = append(rights, kube.RightsTo(d.ID, "patch")...)
+			needsRecord = true
+		}
+	}
+	if needsRecord {
+		rights = append(rights, f.unfinished.rights()...)
+	}
+	return rights
+}

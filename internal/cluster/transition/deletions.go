@@ -1,0 +1,293 @@
+package transition
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+)
+
+// Deletion says what becomes of one live object that loses its owner.
+type Deletion struct {
+	ID     object.ID
+	Object *object.Object
+	// Owner is the Kustomization, HelmRelease or ResourceSet that has the object now,
+	// and so deletes it. It is zero where the command itself deletes the object.
+	Owner object.ID
+	// Stays says why the object is not deleted. It is empty if the object is deleted.
+	Stays string
+	// Heir is the owner that applies the object from now on, if the release still has
+	// it. An object that is deleted all the same is made anew.
+	Heir *Owner
+	// Protect says that the command must stop the owner from deleting the object. If
+	// the object does not stay, the command deletes it later.
+	Protect bool
+	// Precaution says that it is not known whether, or when, the owner will let go of the object.
+	Precaution bool
+	// Unsafe says why the object has to stay, where a promotion has no way to keep it.
+	Unsafe string
+	// Warning tells of a risk that the decision leaves.
+	Warning string
+	// SuspendFirst marks a node that stays unmanaged, and that would take objects that are
+	// still needed with it if someone deleted it as it is.
+	SuspendFirst bool
+
+	// unchecked says that the object stays because the snapshot lacks its occupants.
+	unchecked bool
+}
+
+// IsDeleted reports whether the object is deleted.
+func (d Deletion) IsDeleted() bool { return d.Stays == "" }
+
+// ByCommand reports whether no Flux object has the object, so that only the command can delete it.
+func (d Deletion) ByCommand() bool { return d.Owner == object.ID{} }
+
+// Deletions says of each object that loses its owner who deletes it, or why it stays.
+// A node comes before its own objects.
+func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
+	l := &lister{decider: decider{snapshot, decisions}, deleted: map[object.ID]bool{}, visited: map[object.ID]bool{}}
+	for _, next := range decisions.Wanted.Owners {
+		if n := snapshot.Tree.Find(next.ID); n != nil {
+			l.listUpgradeOf(n, next)
+		}
+	}
+	// These are the held nodes that no upgrade prunes: top-level ones, those that destroy
+	// names, and those that their parent has already forgotten.
+	nodes := slices.Clone(snapshot.Tree.Nodes)
+	slices.SortStableFunc(nodes, func(a, b *kube.Node) int { return cmp.Compare(depth(a), depth(b)) })
+	for _, n := range nodes {
+		isLeaving := decisions.Holds[n.ID] == kube.Drop || decisions.Holds[n.ID] == kube.Retire
+		if isLeaving && !l.visited[n.ID] {
+			l.listHeldNode(Deletion{ID: n.ID, Object: n.Object}, n)
+		}
+	}
+	l.listOwnObjects()
+	l.listProtectedOrphans()
+	l.keepHoldersInUse()
+	return l.list
+}
+
+// lister is one run of Deletions.
+type lister struct {
+	decider
+	list    []Deletion
+	deleted map[object.ID]bool
+	// visited has the nodes whose removal has been listed.
+	visited map[object.ID]bool
+}
+
+// removal is the event in which a node deletes objects.
+type removal struct {
+	node *kube.Node
+	// during is the owner whose upgrade sets off the event. It is nil where the
+	// command, or the follower, deletes a held node.
+	during *Owner
+	// reinstall says that the node is a HelmRelease that makes its objects anew.
+	reinstall bool
+}
+
+func (l *lister) add(d Deletion) {
+	l.list = append(l.list, d)
+	if d.IsDeleted() {
+		l.deleted[d.ID] = true
+	}
+}
+
+// listUpgradeOf lists what a node prunes when it gets its next spec.
+func (l *lister) listUpgradeOf(n *kube.Node, next *Owner) {
+	event := removal{node: n, during: next, reinstall: l.reinstalls(next)}
+	switch {
+	case l.keepsItsObjects(n, l.Decisions):
+	case next.isUncertain():
+		l.takePrecautions(n, l.applied(n), n.ID.String()+" could not be rendered in full here")
+	case l.Frozen[n.ID] != "":
+		l.takePrecautions(n, l.stale(n, next), l.Frozen[n.ID])
+	case event.reinstall:
+		for _, o := range l.owned(n, l.applied(n)) {
+			l.listObject(event, o, l.leftOnUninstall(n, o))
+		}
+	default:
+		for _, o := range l.owned(n, l.stale(n, next)) {
+			l.listObject(event, o, leftOnUpgrade(n, next, o))
+		}
+	}
+}
+
+// listObject lists an object that a node lets go of. Left says why Flux would not delete it.
+func (l *lister) listObject(event removal, o *object.Object, left string) {
+	id := object.IDOf(o.Unstructured)
+	d := Deletion{ID: id, Object: o, Owner: event.node.ID, Heir: l.Wanted.appliedBy[id], Stays: left}
+	child := l.Tree.Find(id)
+	isLeaving := l.Holds[id] == kube.Drop || l.Holds[id] == kube.Retire
+	switch {
+	case l.deleted[id]:
+		return
+	case isLeaving:
+		// A hold shields a node from a Kustomization, but not from Helm or the Flux Operator.
+		d.Protect = d.Owner.Kind != object.Kustomization && !l.Removes(d.Owner) && l.Wanted.Command != Promote
+		l.listHeldNode(d, child)
+		return
+	case d.Heir != nil && left == "":
+		l.decideMove(event, &d)
+	case d.Heir == nil && l.isFlux(event.node, o):
+		if left == "" {
+			l.keep(&d, partOfFlux)
+		} else {
+			d.Stays = partOfFlux
+		}
+	}
+	l.add(d)
+	if d.IsDeleted() && child != nil && appliesObjects(id) {
+		l.listDeletionOf(child, event.during)
+	}
+}
+
+// keep overrules Flux, which would delete the object. A promotion can only say that it should not.
+func (l *lister) keep(d *Deletion, reason string) {
+	if l.Wanted.Command == Promote {
+		d.Unsafe = reason
+		return
+	}
+	d.Stays = reason
+	d.Protect = true
+}
+
+// listHeldNode lists a node that is dropped or retired, and then its objects.
+func (l *lister) listHeldNode(d Deletion, n *kube.Node) {
+	d.Stays = ""
+	if !l.Removes(n.ID) {
+		d.Stays = "it is suspended until `bundle promote --retire`"
+	}
+	l.add(d)
+	if l.Holds[n.ID] == kube.Retire {
+		l.listRetirementOf(n)
+	} else {
+		l.listDeletionOf(n, nil)
+	}
+}
+
+func (l *lister) listDeletionOf(n *kube.Node, during *Owner) {
+	if l.visited[n.ID] {
+		return
+	}
+	l.visited[n.ID] = true
+	for _, o := range l.owned(n, l.applied(n)) {
+		l.listObject(removal{node: n, during: during}, o, l.leftOnDeletion(n, o))
+	}
+}
+
+// listRetirementOf lists the objects of a node that is deleted while it is suspended.
+// They all stay, except the sources that nothing reads any more.
+func (l *lister) listRetirementOf(n *kube.Node) {
+	if l.visited[n.ID] {
+		return
+	}
+	l.visited[n.ID] = true
+	for _, o := range l.owned(n, l.applied(n)) {
+		id := object.IDOf(o.Unstructured)
+		d := Deletion{ID: id, Object: o, Owner: n.ID, Heir: l.Wanted.appliedBy[id]}
+		if l.Holds[id] == kube.Drop || l.Holds[id] == kube.Retire {
+			if !l.visited[id] {
+				l.listHeldNode(d, l.Tree.Find(id))
+			}
+			continue
+		}
+		if d.Heir != nil || !l.Removes(n.ID) || !l.isUnreadSource(n, o) {
+			d.Stays = "it is not in the release, and nothing manages it now"
+		}
+		if child := l.Tree.Find(id); child != nil {
+			d.SuspendFirst = l.whyNeededBelow(child) != ""
+		}
+		l.add(d)
+	}
+}
+
+func (l *lister) isUnreadSource(n *kube.Node, o *object.Object) bool {
+	id := object.IDOf(o.Unstructured)
+	return id.Group == object.SourceGroup && leftByMark(n, o) == "" && !l.Wanted.isExternal(id) && l.readerOf(id) == nil
+}
+
+const moves = "it moves to another owner"
+
+// decideMove decides about an object that its owner would delete, and that the release still has.
+func (l *lister) decideMove(event removal, d *Deletion) {
+	isVital := outlivesReinstall(d.ID) || l.isFlux(event.node, d.Object)
+	// A hold shields a node from its parent for as long as the parent runs.
+	isShielded := l.Holds[d.ID] != "" && d.Owner.Kind == object.Kustomization && event.during != nil
+	switch {
+	case isShielded:
+		d.Stays = moves
+	case l.Wanted.Command == Promote:
+		l.predictMove(event, d)
+	case event.reinstall && !isVital: // a reinstall is meant to make the objects anew
+	default:
+		l.keep(d, moves)
+	}
+	mayBeDeleted := d.IsDeleted() || d.Warning != ""
+	if l.Wanted.Command == Promote && mayBeDeleted && (isHolder(d.ID) || l.isFlux(event.node, d.Object)) {
+		d.Unsafe = "it would be deleted and made anew"
+	}
+}
+
+// predictMove says whether an object's heir takes it over before its owner deletes it.
+// In a channel nothing protects the object, so that depends on the order in which they run.
+func (l *lister) predictMove(event removal, d *Deletion) {
+	heir, during := d.Heir, event.during
+	betweenKustomizations := d.Owner.Kind == object.Kustomization && heir.ID.Kind == object.Kustomization
+	heirRunsLater := during != nil && (heir == during || l.Wanted.runsAfter(heir, during, l.Tree))
+	switch {
+	case heir == topLevel:
+		d.Stays = moves
+	case !betweenKustomizations: // a change of labels stops only a Kustomization from deleting
+		if !heirRunsLater {
+			d.Warning = fmt.Sprintf("%s may be deleted after %s has applied it, and is then missing until that runs again", d.ID, heir.ID)
+		}
+	case l.Frozen[heir.ID] != "" || heirRunsLater:
+	case during == nil || l.Wanted.runsAfter(during, heir, l.Tree):
+		d.Stays = moves
+	default:
+		d.Stays = moves
+		d.Warning = fmt.Sprintf("%s moves to %s, and is deleted and made anew if %s happens to run first; a dependsOn from %[3]s to %[2]s rules that out",
+			d.ID, heir.ID.Name, d.Owner.Name)
+	}
+}
+
+// takePrecautions protects the Namespaces, the CRDs and the parts of Flux among a node's
+// objects and below them. It is for a node that may prune them at a time when, or for a
+// reason that, the command can't see.
+func (l *lister) takePrecautions(n *kube.Node, ids []object.ID, reason string) {
+	for _, o := range l.owned(n, ids) {
+		id := object.IDOf(o.Unstructured)
+		child := l.Tree.Find(id)
+		isUnknownChild := child != nil && child.Parent == n && l.Wanted.owners[id] == nil
+		if isUnknownChild {
+			l.takePrecautions(child, l.applied(child), reason)
+		}
+		// A mark on a chart's objects would not stop an uninstall, so the HelmRelease gets one.
+		isChartWithHolder := isUnknownChild && id.Kind == object.HelmRelease && l.hasHolderBelow(child)
+		if leftByMark(n, o) == "" && (isHolder(id) || isChartWithHolder || l.isFlux(n, o)) {
+			d := Deletion{ID: id, Object: o, Owner: n.ID, Precaution: true}
+			l.keep(&d, reason)
+			d.Stays = reason
+			l.add(d)
+		}
+	}
+}
+
+func (l *lister) hasHolderBelow(top *kube.Node) bool {
+	for n := range kube.Walk(top) {
+		if slices.ContainsFunc(l.applied(n), isHolder) || l.installsFlux(n.ID) {
+			return true
+		}
+	}
+	return false
+}
+
+func depth(n *kube.Node) (levels int) {
+	for ; n.Parent != nil; n = n.Parent {
+		levels++
+	}
+	return levels
+}
