@@ -137,3 +137,22 @@ func TestAPlainImportReplacesALayerOfTheWrongSize(t *testing.T) {
 	next := releaseOf(t, "2.0.0", base, layerOf("next", 100))
 	wantWhole(t, must(publish(t, host, next, release.PublishOptions{})).Ref, next, "the import")
 }
+
+func TestADamagedSignatureOfAnotherPackDoesNotStopAPrune(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	host, _ := start(t, folder, Options{})
+	must(publish(t, host, releaseOf(t, "1.0.0", layerOf("old", 100)), release.PublishOptions{}))
+	for _, file := range filesUnder(filepath.Join(folder, "docker")) {
+		must(0, os.Truncate(file, 0))
+	}
+	// Packing again gives the same release, but other signatures.
+	ref := must(publish(t, host, releaseOf(t, "1.0.0", layerOf("old", 100)), release.PublishOptions{Repair: true})).Ref
+	must(publish(t, host, releaseOf(t, "2.0.0", layerOf("new", 100)), release.PublishOptions{}))
+	prune(t, host)
+	for _, tag := range must(client.Tags(t.Context(), ref)) {
+		if strings.Contains(tag, ref.Digest.Encoded()) {
+			t.Errorf("the tag %s of the pruned release stays", tag)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/pkg/oci"
 )
@@ -22,4 +23,16 @@ func digestToKeep(ctx context.Context, client *oci.Client, ref oci.Reference, wa
 		return damaged, nil
 	}
 	return "", nil
+}
+
+// damagedSignature returns an artifact with only the digest of the damaged
+// signature under a tag, or readErr if the registry does not tell that. A
+// signature keeps no other manifest, so prune needs no more. It must not stop
+// there, since only the archive with that very signature could repair it.
+func damagedSignature(ctx context.Context, client *oci.Client, tag oci.Reference, readErr error) (oci.Artifact, error) {
+	damaged, err := digestToKeep(ctx, client.ForRepair(), tag, "")
+	if err != nil || damaged == "" {
+		return oci.Artifact{}, readErr
+	}
+	return oci.Artifact{Descriptor: ocispec.Descriptor{Digest: damaged}, Store: client.Repository(tag)}, nil
 }

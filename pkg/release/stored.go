@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
@@ -135,6 +136,10 @@ func resolveTags(ctx context.Context, client *oci.Client, repository oci.Referen
 	tags = slices.DeleteFunc(tags, func(tag string) bool { return !include(tag) })
 	artifacts, err := mapParallel(ctx, tags, func(ctx context.Context, tag string) (oci.Artifact, error) {
 		artifact, err := client.Resolve(ctx, repository.WithTag(tag))
+		isSignature := isCosignTag(tag) && strings.Contains(tag, ".sig")
+		if isSignature && errors.Is(err, oci.ErrCorrupt) {
+			return damagedSignature(ctx, client, repository.WithTag(tag), err)
+		}
 		if errors.Is(err, oci.ErrNotFound) { // deleted since it was listed
 			return oci.Artifact{}, nil
 		}
