@@ -161,14 +161,15 @@ func TestTheDiskFillsDuringPack(t *testing.T) {
 	v := newVendor(t, 3<<20)
 	fails := func(t *testing.T, folder string, start func(*exec.Cmd) error, want string) {
 		archive, stderr := filepath.Join(folder, "shop.tar"), &strings.Builder{}
-		sure(0, os.WriteFile(archive, []byte("older"), 0o600))
+		older := sure(os.ReadFile(filepath.Join(lab.Root(), "testdata", "registry", "format-1", "shop-1.0.0.tar")))[:4096]
+		sure(0, os.WriteFile(archive, older, 0o600))
 		cmd := v.command(t, "pack", v.repo, "--key", v.key, "-o", archive)
 		cmd.Stderr = stderr
 		if sure(0, start(cmd)); cmd.Wait() == nil || cmd.ProcessState.ExitCode() != 1 {
 			t.Errorf("pack ended with %v", cmd.ProcessState)
 		}
 		mentions(t, stderr.String(), "write "+archive+": "+want)
-		if files := lab.ReadFiles(t, folder); len(files) != 1 || files["shop.tar"] != "older" {
+		if files := lab.ReadFiles(t, folder); len(files) != 1 || files["shop.tar"] != string(older) {
 			t.Errorf("the folder has %d files, or the older one changed", len(files))
 		}
 	}

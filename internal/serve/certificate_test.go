@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,12 +46,15 @@ func TestACertificateNearItsEndIsNamedAndRenewedWithNoRestart(t *testing.T) {
 		return strings.Contains(logged.String(), "tls.crt expires on "+old.NotAfter.UTC().Format(time.DateOnly))
 	})
 
+	// A client that leaves before its handshake is not worth a warning.
+	_ = must(net.Dial("tcp", host)).Close()
+
 	must(0, os.WriteFile(opts.TLSCert, newCert, 0o600))
 	wantServed(old, "with only the certificate renewed")
 	wantServed(old, "a second time")
 	must(0, os.WriteFile(opts.TLSKey, newKey, 0o600))
 	wantServed(renewed, "with both files renewed")
-	if text := logged.String(); strings.Count(text, "expires") != 1 || strings.Count(text, "previous certificate stays") != 1 {
+	if text := logged.String(); strings.Count(text, "\n") != 2 || !strings.Contains(text, "previous certificate stays") {
 		t.Errorf("want one warning of each kind, got:\n%s", text)
 	}
 }

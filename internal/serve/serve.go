@@ -18,6 +18,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -93,7 +94,7 @@ func listen(ctx context.Context, opts Options, openRegistry func(*Server) (http.
 	if s.log == nil {
 		s.log = log.New(io.Discard, "", 0)
 	}
-	s.http = &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: s.log}
+	s.http = &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: log.New(connectionLog{s.log}, "", 0)}
 
 	address, err := opts.resolveAddress()
 	if err != nil {
@@ -124,6 +125,20 @@ func listen(ctx context.Context, opts Options, openRegistry func(*Server) (http.
 		s.background = append(s.background, certificate.watchExpiry)
 	}
 	return s, nil
+}
+
+// connectionLog passes on what net/http logs, except for a handshake that the
+// client simply left. Every command that exits leaves a few spare connections
+// so, and those entries would bury the warnings that matter.
+type connectionLog struct{ to *log.Logger }
+
+func (l connectionLog) Write(entry []byte) (int, error) {
+	text := strings.TrimSpace(string(entry))
+	clientLeft := strings.HasSuffix(text, "EOF") || strings.HasSuffix(text, "connection reset by peer") || strings.HasSuffix(text, "broken pipe")
+	if !clientLeft || !strings.Contains(text, "TLS handshake") {
+		l.to.Print(text)
+	}
+	return len(entry), nil
 }
 
 // resolveAddress resolves a host name once, so that the address that is checked is the one that is bound.
