@@ -8,62 +8,44 @@ import (
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// learnSecrets gathers the evidence of what may be shown. The cluster's objects
-// came from the installed release, so that one vouches for the old values.
+// learnSecrets finds out which values came from a Secret, so that
+// [planner.maskedPlan] can hide them. It renders the release a second time with
+// every Secret scrambled, and whatever then differs is secret.
+//
+// The old side of a diff is what the installed release made. So that release is
+// rendered in both ways too, to show which old values are public. installed is nil
+// if it could not be read.
 func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverified) error {
-	secrets := p.live.secrets
+	origins := p.live.secrets
 	for n := range p.result.All() {
 		for _, o := range n.Objects {
-			secrets.AddSecret(o.Unstructured)
+			origins.AddSecret(o.Unstructured)
 		}
 	}
-	if err := p.learnLiveSecrets(ctx); err != nil {
+	if err := p.readSecretsInUse(ctx); err != nil {
 		return err
 	}
-	showsOld, showsHelm := len(p.dropped) > 0, false
-	for _, r := range p.rows {
-		for _, s := range r.steps {
-			if r.picked && s.action == Update {
-				showsOld, showsHelm = true, showsHelm || s.by.Kind == object.HelmRelease
-			}
-		}
-	}
-	if !p.live.sawSecret.Load() && !showsHelm { // the old chart may have looked one up
-		p.result.TraceSecrets(p.result, secrets)
+	showsOld, showsOldChart := p.showsOldValues()
+	// The installed chart may have read a Secret with `lookup`, which only its render can tell.
+	if !p.live.sawSecret.Load() && !showsOldChart {
+		p.result.TraceSecrets(p.result, origins)
 		return nil
 	}
-	releases := []*emit.Desired{p.want}
+
+	p.traceSecrets(ctx, p.want, p.result)
+	hasInstalled := false
 	if installed != nil && showsOld {
-		if target, err := emit.ClusterOf(installed.Record, p.site.Cluster); err == nil {
-			old := emit.Of(*installed)
-			releases = append(releases, &emit.Desired{
-				Set:    emit.New(old, target, emit.Site{Namespace: p.site.Namespace, Registry: p.site.Registry, ServiceAccount: p.site.ServiceAccount}, nil),
-				Values: p.want.Values, Renderer: p.want.Renderer.From(emit.NewFetcher(old, p.site.Registry)),
-			})
-		}
+		hasInstalled = p.traceInstalledSecrets(ctx, *installed)
 	}
-	scrambling := &liveRender{view: p.view, secrets: secrets, sawSecret: p.live.sawSecret, scrambled: true}
-	for _, d := range releases {
-		actual, err := p.result, error(nil)
-		if d != p.want {
-			actual, err = p.live.render(ctx, d)
-		}
-		if err != nil {
-			continue
-		}
-		scrambled, err := scrambling.render(ctx, d)
-		if err != nil {
-			scrambled = &render.Result{} // then nothing is vouched for
-		}
-		actual.TraceSecrets(scrambled, secrets)
-	}
-	if secrets.DistrustOld = p.live.sawSecret.Load(); secrets.DistrustOld && len(releases) == 1 {
-		for ref := range p.dropped {
-			secrets.AddUnrenderedName(ref.Name)
+	origins.DistrustOld = p.live.sawSecret.Load()
+	if origins.DistrustOld && !hasInstalled {
+		for id := range p.dropped {
+			origins.AddUnrenderedName(id.Name)
 		}
 		if showsOld {
 			p.notef("no installed release could be read from the registry, so old values that may be secret are hidden")
@@ -72,10 +54,59 @@ func (p *planner) learnSecrets(ctx context.Context, installed *release.Unverifie
 	return ctx.Err()
 }
 
-// learnLiveSecrets reads the Secrets from which what runs now takes values.
-func (p *planner) learnLiveSecrets(ctx context.Context) error {
+// showsOldValues reports whether the plan will show anything that the installed
+// release made, and whether some of that was made by a chart.
+func (p *planner) showsOldValues() (anything, ofChart bool) {
+	anything = len(p.dropped) > 0
+	for _, r := range p.rows {
+		for _, s := range r.steps {
+			if r.picked && s.action == Update {
+				anything = true
+				ofChart = ofChart || s.by.Kind == object.HelmRelease
+			}
+		}
+	}
+	return anything, ofChart
+}
+
+// traceSecrets compares a release's actual render with its scrambled one.
+func (p *planner) traceSecrets(ctx context.Context, desired *emit.Desired, actual *render.Result) {
+	scrambler := &liveRender{view: p.view, secrets: p.live.secrets, sawSecret: p.live.sawSecret, scrambled: true}
+	scrambled, err := scrambler.render(ctx, desired)
+	if err != nil {
+		scrambled = &render.Result{} // an empty render shows nothing to be public
+	}
+	actual.TraceSecrets(scrambled, p.live.secrets)
+}
+
+// traceInstalledSecrets is traceSecrets for the installed release. It returns false
+// if that release can't be rendered for this cluster.
+func (p *planner) traceInstalledSecrets(ctx context.Context, installed release.Unverified) bool {
+	target, err := emit.ClusterOf(installed.Record, p.site.Cluster)
+	if err != nil {
+		return false
+	}
+	content := emit.Of(installed)
+	site := emit.Site{Namespace: p.site.Namespace, Registry: p.site.Registry, ServiceAccount: p.site.ServiceAccount}
+	desired := &emit.Desired{
+		Set:      emit.New(content, target, site, nil),
+		Values:   p.want.Values,
+		Renderer: p.want.Renderer.From(emit.NewFetcher(content, p.site.Registry)),
+	}
+	actual, err := p.live.render(ctx, desired)
+	if err != nil {
+		return false
+	}
+	p.traceSecrets(ctx, desired, actual)
+	return true
+}
+
+// readSecretsInUse reads the Secrets from which the cluster's Flux objects take
+// values now. Reading a Secret adds its values to those that are hidden.
+func (p *planner) readSecretsInUse(ctx context.Context) error {
 	for _, n := range p.tree.Nodes {
-		if !p.tree.Has(n) && p.decisions.Holds[n.ID] == "" && p.result.Find(n.ID) == nil {
+		isInPlan := p.tree.Has(n) || p.decisions.Holds[n.ID] != "" || p.result.Find(n.ID) != nil
+		if !isInPlan {
 			continue
 		}
 		if n.Field("spec", "decryption") != nil {
@@ -94,62 +125,77 @@ func (p *planner) learnLiveSecrets(ctx context.Context) error {
 	return nil
 }
 
-// tell is the one way from steps to a result, and hides what is secret.
-func (p *planner) tell() *Plan {
-	secrets := p.live.secrets
-	address := func(id object.ID) string {
-		return object.NewID(id.Kind, secrets.Name(id.Namespace), secrets.Name(id.Name)).String()
+// maskedPlan turns the planner's rows into the result. It is the only way there, so
+// every name, message and diff passes through the mask.
+func (p *planner) maskedPlan() *Plan {
+	origins := p.live.secrets
+	if p.direct.picked {
+		direct := p.maskedRow(p.direct)
+		p.plan.Direct, p.plan.Error = direct.Changes, direct.Error
+		p.plan.Warnings = append(p.plan.Warnings, direct.Warnings...)
+		p.plan.Notes = append(p.plan.Notes, direct.Notes...)
 	}
-	messages := func(texts []string) []string {
-		for i := range texts {
-			texts[i] = secrets.Message(texts[i])
+	for _, r := range p.rows {
+		if r.picked {
+			p.plan.Kustomizations = append(p.plan.Kustomizations, p.maskedRow(r))
 		}
-		return slices.Compact(texts)
-	}
-	for _, r := range append([]*row{p.direct}, p.rows...) {
-		if !r.picked {
-			continue
-		}
-		k := r.KustomizationPlan
-		k.Name, k.Namespace, k.Changes = secrets.Name(k.Name), secrets.Name(k.Namespace), []Change{}
-		k.Error, k.Warnings, k.Notes = strings.Join(messages(r.faults), "\n"), messages(k.Warnings), messages(k.Notes)
-		slices.SortStableFunc(r.steps, func(a, b step) int { return strings.Compare(a.order(), b.order()) })
-		for _, s := range r.steps {
-			change := Change{Address: address(s.ref), Action: s.action, Note: secrets.Message(s.note)}
-			if s.by.Kind == object.HelmRelease {
-				change.HelmRelease = address(s.by)
-			}
-			if s.action == Update {
-				s.pair.Signed = r == p.direct && s.pair.Old.GetLabels()[emit.BlueprintLabel] != ""
-				change.Diff = diffText(s.pair, secrets)
-			}
-			if s.events != nil {
-				k.Hooks = append(k.Hooks, Hook{change.Address, change.HelmRelease, s.events})
-			} else {
-				k.Changes = append(k.Changes, change)
-			}
-		}
-		slices.SortFunc(r.opaque, object.ID.Compare)
-		for _, ref := range slices.Compact(r.opaque) {
-			k.NotComparable = append(k.NotComparable, address(ref))
-		}
-		if r != p.direct {
-			p.plan.Kustomizations = append(p.plan.Kustomizations, k)
-			continue
-		}
-		p.plan.Direct, p.plan.Error = k.Changes, k.Error
-		p.plan.Warnings, p.plan.Notes = append(p.plan.Warnings, k.Warnings...), append(p.plan.Notes, k.Notes...)
 	}
 	for i, claim := range p.plan.Adopted {
-		p.plan.Adopted[i] = transition.Claim{Address: secrets.Message(claim.Address), Owner: secrets.Message(claim.Owner)}
+		p.plan.Adopted[i] = transition.Claim{Address: origins.Message(claim.Address), Owner: origins.Message(claim.Owner)}
 	}
 	return p.plan
 }
 
-// order puts a Kustomization's own objects first, and then each chart's.
-func (s step) order() string {
+func (p *planner) maskedRow(r *row) KustomizationPlan {
+	origins := p.live.secrets
+	k := r.KustomizationPlan
+	k.Name, k.Namespace = origins.Name(k.Name), origins.Name(k.Namespace)
+	k.Error = strings.Join(maskMessages(r.faults, origins), "\n")
+	k.Warnings = maskMessages(k.Warnings, origins)
+	k.Notes = maskMessages(k.Notes, origins)
+
+	k.Changes = []Change{}
+	slices.SortStableFunc(r.steps, func(a, b step) int { return strings.Compare(a.sortKey(), b.sortKey()) })
+	for _, s := range r.steps {
+		change := Change{Address: maskAddress(s.ref, origins), Action: s.action, Note: origins.Message(s.note)}
+		if s.by.Kind == object.HelmRelease {
+			change.HelmRelease = maskAddress(s.by, origins)
+		}
+		if s.action == Update {
+			// What bundle itself wrote came from a release's record, and so from no Secret.
+			s.pair.Signed = r == p.direct && s.pair.Old.GetLabels()[emit.BlueprintLabel] != ""
+			change.Diff = diffText(s.pair, origins)
+		}
+		if s.events != nil {
+			k.Hooks = append(k.Hooks, Hook{change.Address, change.HelmRelease, s.events})
+		} else {
+			k.Changes = append(k.Changes, change)
+		}
+	}
+	slices.SortFunc(r.opaque, object.ID.Compare)
+	for _, id := range slices.Compact(r.opaque) {
+		k.NotComparable = append(k.NotComparable, maskAddress(id, origins))
+	}
+	return k
+}
+
+func maskAddress(id object.ID, origins *redact.Origins) string {
+	id.Namespace, id.Name = origins.Name(id.Namespace), origins.Name(id.Name)
+	return id.String()
+}
+
+// maskMessages changes the list in place, and drops a message that then repeats the one before it.
+func maskMessages(messages []string, origins *redact.Origins) []string {
+	for i, message := range messages {
+		messages[i] = origins.Message(message)
+	}
+	return slices.Compact(messages)
+}
+
+// sortKey puts a Kustomization's own objects first, and then each chart's.
+func (s step) sortKey() string {
 	if s.by.Kind == object.HelmRelease {
-		return "~" + s.by.String() + " " + s.ref.String()
+		return "~" + s.by.String() + " " + s.ref.String() // "~" sorts after every letter
 	}
 	return s.ref.String()
 }

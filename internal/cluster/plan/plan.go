@@ -113,7 +113,7 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	if err := p.advise(ctx, installed); err != nil {
 		return nil, err
 	}
-	return p.tell(), ctx.Err()
+	return p.maskedPlan(), ctx.Err()
 }
 
 // work finds the deletions first, since what is deleted and still wanted is
