@@ -1,9 +1,10 @@
-// Package chart packages Helm charts as Flux's source-controller does, except
-// that the same input always gives the same bytes. It uses no network.
+// Package chart reads and packages Helm charts. It does what Flux's source-controller
+// does for a HelmChart: it packages a folder, adds the subcharts that are missing, and
+// merges valuesFiles. Unlike there, the same input always gives the same bytes. It
+// uses no network, and refuses a chart that is past a limit before Helm parses it.
 package chart
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +13,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -62,7 +63,10 @@ func FromLayer(layer *source.Layer) (*source.Chart, error) {
 }
 
 func readMetadata(tgz []byte) (*helm.Metadata, error) {
-	files, err := archive.LoadArchiveFiles(bytes.NewReader(tgz))
+	files, err := unpack(tgz)
+	if errors.Is(err, yamlfile.ErrLimit) {
+		return nil, err
+	}
 	if err != nil {
 		return nil, fmt.Errorf("not a packaged Helm chart: %w", err)
 	}
@@ -71,7 +75,7 @@ func readMetadata(tgz []byte) (*helm.Metadata, error) {
 		return nil, errors.New("not a packaged Helm chart: it has no " + metadataFile)
 	}
 	metadata := &helm.Metadata{}
-	if err := yaml.Unmarshal(files[at].Data, metadata); err != nil {
+	if err := yamlfile.Unmarshal(files[at].Data, metadata); err != nil {
 		return nil, fmt.Errorf("read %s: %w", metadataFile, err)
 	}
 	if metadata.APIVersion == "" {

@@ -1,25 +1,24 @@
 package chart
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 )
 
 // addDependencies adds the subcharts that a chart declares and does not hold.
 // Like source-controller it goes one level deep.
 func addDependencies(ctx context.Context, chart *helm.Chart, fsys fs.FS, folder string, opts PathOptions) error {
-	wanted := missing(chart)
+	wanted := missingDependencies(chart)
 	found, faults := make([]*helm.Chart, len(wanted)), make([]error, len(wanted))
 	var fetches sync.WaitGroup
 	for i, dependency := range wanted {
@@ -43,9 +42,11 @@ func addDependencies(ctx context.Context, chart *helm.Chart, fsys fs.FS, folder 
 	return nil
 }
 
-// attach adds the subcharts that were found. source-controller renames each to its
-// alias, which renders the same but makes the helm command refuse the chart. So the
-// renaming is left to Helm, unless it could fail to match a subchart to its alias.
+// attach adds the subcharts that were found for the wanted dependencies.
+//
+// source-controller renames each subchart to its alias. That renders the same, but
+// the helm command refuses such a chart. So a subchart keeps its name, and Helm
+// applies the alias, unless Helm could then fail to tell which subchart is meant.
 func attach(chart *helm.Chart, wanted []*helm.Dependency, found []*helm.Chart) {
 	ambiguous, origins := map[string]bool{}, map[string]string{}
 	for _, vendored := range chart.Dependencies() {
@@ -54,7 +55,9 @@ func attach(chart *helm.Chart, wanted []*helm.Dependency, found []*helm.Chart) {
 	for i, subchart := range found {
 		name, version := subchart.Name(), subchart.Metadata.Version
 		origin := wanted[i].Repository + " " + version
-		if name != wanted[i].Name || cmp.Or(origins[name], origin) != origin || !inRange(wanted[i].Version, version) {
+		asDeclared := name == wanted[i].Name && inRange(wanted[i].Version, version)
+		hasNamesake := origins[name] != "" && origins[name] != origin
+		if !asDeclared || hasNamesake {
 			ambiguous[name] = true
 		}
 		origins[name] = origin
@@ -80,13 +83,14 @@ func inRange(versions, version string) bool {
 	return err == nil && constraint.Check(parsed)
 }
 
-func missing(chart *helm.Chart) []*helm.Dependency {
+// missingDependencies lists the dependencies that a chart declares and does not hold.
+func missingDependencies(chart *helm.Chart) []*helm.Dependency {
 	declared := chart.Metadata.Dependencies
 	if chart.Lock != nil {
 		declared = chart.Lock.Dependencies
 	}
-	// source-controller takes as many subcharts as are declared for all of them,
-	// which is how a vendored subchart comes to serve its alias.
+	// If the counts agree, source-controller takes the chart as complete and compares
+	// no names. That is how a subchart in the charts folder serves under an alias.
 	if len(declared) == len(chart.Dependencies()) {
 		return nil
 	}
@@ -100,7 +104,8 @@ func missing(chart *helm.Chart) []*helm.Dependency {
 		if declared[i] == nil {
 			continue
 		}
-		if name := cmp.Or(declared[i].Alias, declared[i].Name); !held[name] {
+		name := cmp.Or(declared[i].Alias, declared[i].Name)
+		if !held[name] {
 			held[name] = true
 			wanted = append(wanted, declared[i])
 		}
@@ -110,11 +115,11 @@ func missing(chart *helm.Chart) []*helm.Dependency {
 
 func localDependency(fsys fs.FS, folder string, dependency *helm.Dependency) (*helm.Chart, error) {
 	relative := cmp.Or(strings.TrimPrefix(dependency.Repository, "file://"), "charts/"+dependency.Name)
-	name, err := within(path.Join(folder, relative))
+	name, err := cleanPath(path.Join(folder, relative))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dependency.Repository, err)
 	}
-	chart, _, err := load(fsys, name)
+	chart, _, err := loadPath(fsys, name)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +130,8 @@ func localDependency(fsys fs.FS, folder string, dependency *helm.Dependency) (*h
 }
 
 func remoteDependency(ctx context.Context, dependency *helm.Dependency, opts PathOptions) (*helm.Chart, error) {
-	if scheme, _, _ := strings.Cut(dependency.Repository, "://"); scheme != "http" && scheme != "https" && scheme != "oci" {
+	scheme, _, _ := strings.Cut(dependency.Repository, "://")
+	if !slices.Contains([]string{"http", "https", "oci"}, scheme) {
 		return nil, fmt.Errorf("repository %q is one that Flux cannot use; give its https://, oci:// or file:// URL", dependency.Repository)
 	}
 	if opts.Dependency == nil {
@@ -135,5 +141,5 @@ func remoteDependency(ctx context.Context, dependency *helm.Dependency, opts Pat
 	if err != nil {
 		return nil, err
 	}
-	return loader.LoadArchive(bytes.NewReader(packaged.Data))
+	return Load(packaged.Data)
 }

@@ -16,6 +16,7 @@ import (
 	"helm.sh/helm/v4/pkg/ignore"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // PathOptions are the parts of a HelmChart that bear on a chart in a tree.
@@ -40,15 +41,16 @@ func FromPath(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*
 }
 
 func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*source.Chart, error) {
-	name, err := within(name)
+	name, err := cleanPath(name)
 	if err != nil {
 		return nil, err
 	}
-	chart, tgz, err := load(fsys, name)
+	chart, tgz, err := loadPath(fsys, name)
 	if err != nil {
 		return nil, err
 	}
-	if tgz != nil && opts.VersionMetadata == "" && !ReplacesValues(opts.ValuesFiles) {
+	unchanged := opts.VersionMetadata == "" && !replacesValues(opts.ValuesFiles)
+	if tgz != nil && unchanged {
 		return FromArchive(tgz)
 	}
 	faults := []error{setVersionMetadata(chart, opts.VersionMetadata), setValuesFromTree(chart, fsys, opts)}
@@ -61,8 +63,8 @@ func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*sou
 	return save(chart)
 }
 
-// within makes a path fit for an fs.FS. A leading slash means the tree's root.
-func within(name string) (string, error) {
+// cleanPath makes a path fit for an fs.FS. A leading slash means the tree's root.
+func cleanPath(name string) (string, error) {
 	name = path.Clean(strings.TrimLeft(name, "/"))
 	if !fs.ValidPath(name) {
 		return "", errors.New("the path leaves the source")
@@ -70,8 +72,8 @@ func within(name string) (string, error) {
 	return name, nil
 }
 
-// load reads a folder or an archive. It also returns the bytes of an archive.
-func load(fsys fs.FS, name string) (chart *helm.Chart, tgz []byte, err error) {
+// loadPath reads a chart's folder or its .tgz. tgz is nil for a folder.
+func loadPath(fsys fs.FS, name string) (chart *helm.Chart, tgz []byte, err error) {
 	info, err := fs.Stat(fsys, name)
 	if err != nil {
 		return nil, nil, err
@@ -80,20 +82,22 @@ func load(fsys fs.FS, name string) (chart *helm.Chart, tgz []byte, err error) {
 		chart, err = loadFolder(fsys, name)
 		return chart, nil, err
 	}
-	if tgz, err = fs.ReadFile(fsys, name); err != nil {
+	if tgz, err = yamlfile.ReadFileFS(fsys, name); err != nil {
 		return nil, nil, err
 	}
-	if chart, err = loader.LoadArchive(bytes.NewReader(tgz)); err != nil {
-		return nil, nil, fmt.Errorf("neither a chart's folder nor a packaged chart: %w", err)
+	chart, err = Load(tgz)
+	if err != nil && !errors.Is(err, yamlfile.ErrLimit) {
+		err = fmt.Errorf("neither a chart's folder nor a packaged chart: %w", err)
 	}
-	return chart, tgz, nil
+	return chart, tgz, err
 }
 
+// loadFolder reads a chart's folder as Helm does, without what .helmignore names.
 func loadFolder(fsys fs.FS, folder string) (*helm.Chart, error) {
 	if _, err := fs.Stat(fsys, path.Join(folder, metadataFile)); err != nil {
 		return nil, fmt.Errorf("the folder is no chart: %w", err)
 	}
-	patterns, err := fs.ReadFile(fsys, path.Join(folder, ignore.HelmIgnore))
+	patterns, err := yamlfile.ReadFileFS(fsys, path.Join(folder, ignore.HelmIgnore))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -104,6 +108,7 @@ func loadFolder(fsys fs.FS, folder string) (*helm.Chart, error) {
 	rules.AddDefaults()
 
 	var files []*archive.BufferedFile
+	var total tally
 	err = fs.WalkDir(fsys, folder, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == folder {
 			return err
@@ -120,9 +125,12 @@ func loadFolder(fsys fs.FS, folder string) (*helm.Chart, error) {
 		if ignored || entry.IsDir() {
 			return nil
 		}
-		data, err := fs.ReadFile(fsys, name)
+		data, err := yamlfile.ReadFileFS(fsys, name)
+		if err != nil {
+			return err
+		}
 		files = append(files, &archive.BufferedFile{Name: inChart, Data: bytes.TrimPrefix(data, []byte("\uFEFF"))})
-		return err
+		return total.addFile(name, int64(len(data)), bytes.NewReader(data))
 	})
 	if err != nil {
 		return nil, err
@@ -146,15 +154,15 @@ func setVersionMetadata(chart *helm.Chart, metadata string) error {
 }
 
 func setValuesFromTree(chart *helm.Chart, fsys fs.FS, opts PathOptions) error {
-	if !ReplacesValues(opts.ValuesFiles) {
+	if !replacesValues(opts.ValuesFiles) {
 		return nil
 	}
 	values, err := mergeValues(opts.ValuesFiles, opts.IgnoreMissingValuesFiles, func(name string) (map[string]any, error) {
-		name, err := within(name)
+		name, err := cleanPath(name)
 		if err != nil {
 			return nil, err
 		}
-		data, err := fs.ReadFile(fsys, name)
+		data, err := yamlfile.ReadFileFS(fsys, name)
 		if err != nil {
 			return nil, err
 		}

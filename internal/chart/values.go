@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // WithValuesFiles replaces a chart's values.yaml with the merge of some of its
@@ -22,10 +22,10 @@ import (
 // The version is left alone. source-controller would set its build metadata to
 // the HelmChart's generation, which only a cluster knows.
 func WithValuesFiles(c *source.Chart, files []string, ignoreMissing bool) (*source.Chart, error) {
-	if !ReplacesValues(files) {
+	if !replacesValues(files) {
 		return c, nil
 	}
-	chart, err := loader.LoadArchive(bytes.NewReader(c.Data))
+	chart, err := Load(c.Data)
 	if err != nil {
 		return nil, fmt.Errorf("load chart %s: %w", c.Name, err)
 	}
@@ -51,12 +51,13 @@ func WithValuesFiles(c *source.Chart, files []string, ignoreMissing bool) (*sour
 	return save(chart)
 }
 
-// ReplacesValues reports whether source-controller acts on a valuesFiles list.
-// It takes "values.yaml" alone for the default, wherever the chart lies.
-func ReplacesValues(files []string) bool {
+// replacesValues reports whether source-controller acts on a valuesFiles list. It
+// does not for "values.yaml" alone, which it takes to mean the chart's own file.
+func replacesValues(files []string) bool {
 	return len(files) > 1 || len(files) == 1 && path.Clean(files[0]) != valuesFile
 }
 
+// mergeValues merges values files in order, and reports every one that it can't read.
 func mergeValues(files []string, ignoreMissing bool, read func(name string) (map[string]any, error)) (map[string]any, error) {
 	merged := map[string]any{}
 	var faults []error
@@ -78,10 +79,11 @@ func mergeValues(files []string, ignoreMissing bool, read func(name string) (map
 
 func parseValues(data []byte) (map[string]any, error) {
 	var values map[string]any
-	err := yaml.Unmarshal(data, &values)
+	err := yamlfile.Unmarshal(data, &values)
 	return values, err
 }
 
+// setValues replaces the values.yaml that the chart will be packaged with.
 func setValues(chart *helm.Chart, values map[string]any) error {
 	file := fileNamed(chart.Raw, valuesFile)
 	if file == nil {

@@ -1,38 +1,38 @@
 package generator
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"strings"
 
 	"github.com/fluxcd/pkg/sourceignore"
-	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// The parser's own message can quote a value, which may be secret.
-var errNotMaps = errors.New("both must be YAML maps: mend the files, or use the Overwrite strategy")
+// errNotMaps stands in for the parser's own error, which may quote a secret value.
+var errNotMaps = errors.New("both must be YAML maps: correct the files, or use the Overwrite strategy")
 
 // mergeYAML merges as Helm merges values files: maps deeply, all else replaced.
 func mergeYAML(files ...[]byte) ([]byte, error) {
 	merged := map[string]any{}
 	for _, file := range files {
+		documents, err := yamlfile.Values(file)
+		if yamlfile.SafeToShow(err) {
+			return nil, err
+		}
+		if err != nil {
+			return nil, errNotMaps
+		}
 		values := map[string]any{}
-		for reader := k8syaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(file))); ; {
-			text, err := reader.Read()
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			var document map[string]any
-			if err != nil || yaml.Unmarshal(text, &document) != nil {
+		for _, document := range documents {
+			fields, isMap := document.(map[string]any)
+			if !isMap && document != nil {
 				return nil, errNotMaps
 			}
-			overlay(values, document)
+			overlay(values, fields)
 		}
 		overlay(merged, values)
 	}

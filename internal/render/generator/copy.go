@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 const (
@@ -48,12 +49,14 @@ func (s copyStep) check() error {
 	return nil
 }
 
-// copier carries out one step.
+// copier carries out one copy step, from a source's files into the artifact that is being staged.
 type copier struct {
 	copyStep
 	input  fs.FS
 	staged *source.Files
-	base   string // excludes match from here, as well as from the source's root
+	// base is the folder that is copied. An exclude pattern may be relative to it, as
+	// well as to the source's root.
+	base string
 }
 
 func (s copyStep) run(inputs map[string]fs.FS, staged *source.Files) error {
@@ -92,7 +95,9 @@ func (c copier) copyNamed(from, to string) error {
 	case c.Strategy == extract:
 		return c.extract(from, to)
 	}
-	if existing, err := c.staged.Stat(to); strings.HasSuffix(c.To, "/") || err == nil && existing.IsDir() {
+	existing, err := c.staged.Stat(to)
+	isFolder := err == nil && existing.IsDir()
+	if isFolder || strings.HasSuffix(c.To, "/") {
 		to = path.Join(to, path.Base(from))
 	}
 	return c.copyFile(from, to, c.Strategy)
@@ -106,6 +111,7 @@ func (c copier) copyMatches(pattern, to string) error {
 	if len(matches) == 0 {
 		return fmt.Errorf("nothing in the source matches %q: check the pattern, and what the source ignores", pattern)
 	}
+	// The base is the folder before the first wildcard. The "x" stands for a name in it.
 	c.base = path.Dir(pattern[:strings.IndexAny(pattern, globLetters)] + "x")
 	matches = slices.DeleteFunc(matches, func(match string) bool { return match == "." || c.excludes(match) })
 	if len(matches) == 0 {
@@ -173,7 +179,7 @@ func (c copier) copyFolder(from, to string) error {
 }
 
 func (c copier) copyFile(from, to string, how strategy) error {
-	data, err := fs.ReadFile(c.input, from)
+	data, err := yamlfile.ReadFileFS(c.input, from)
 	if err != nil {
 		return err
 	}
@@ -205,7 +211,7 @@ func (c copier) makeFolder(name string) error {
 }
 
 func (c copier) extract(archive, to string) error {
-	data, err := fs.ReadFile(c.input, archive)
+	data, err := yamlfile.ReadFileFS(c.input, archive)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,6 @@
-// Package generator replays an ArtifactGenerator: from the files of its
-// sources it makes the artifacts that Flux's source-watcher would.
+// Package generator does what Flux's source-watcher does for an ArtifactGenerator. From
+// the files of the generator's sources it makes the ExternalArtifacts that
+// Kustomizations and HelmReleases then build from. It works in memory.
 package generator
 
 import (
@@ -65,7 +66,7 @@ func Parse(obj *unstructured.Unstructured) (*Generator, error) {
 	for i := range g.Sources {
 		input := &g.Sources[i]
 		input.Namespace = cmp.Or(input.Namespace, obj.GetNamespace())
-		if input.Alias == "" || input.Kind == "" || input.Name == "" {
+		if slices.Contains([]string{input.Alias, input.Kind, input.Name}, "") {
 			faults = append(faults, fmt.Errorf("spec.sources[%d] needs an alias, a kind and a name", i))
 		} else if slices.Index(g.aliases(), input.Alias) < i {
 			faults = append(faults, fmt.Errorf("two sources have the alias %q: rename one", input.Alias))
@@ -182,7 +183,8 @@ func (g *Generator) Run(inputs map[string]fs.FS) ([]Output, error) {
 	var faults []error
 	for _, a := range artifacts {
 		files, err := a.build(inputs)
-		outputs, faults = append(outputs, Output{Name: a.Name, Files: files}), append(faults, err)
+		outputs = append(outputs, Output{Name: a.Name, Files: files})
+		faults = append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err

@@ -53,7 +53,7 @@ func (g *Generator) parsePattern(text string) (*pathPattern, error) {
 		}
 		for _, name := range capture.FindAllString(template, -1) {
 			if !slices.Contains(p.captures, name) {
-				return nil, fmt.Errorf("%q uses %s, which the pattern does not capture: add it, or mend the name", template, name)
+				return nil, fmt.Errorf("%q uses %s, which the pattern does not capture: add it, or correct the name", template, name)
 			}
 		}
 	}
@@ -65,6 +65,7 @@ func (g *Generator) parsePattern(text string) (*pathPattern, error) {
 	return p, err
 }
 
+// expand repeats the templates for each folder that matches, with the captures filled in.
 func (p *pathPattern) expand(files fs.FS, templates []artifact) ([]artifact, error) {
 	var artifacts []artifact
 	err := fs.WalkDir(files, ".", func(folder string, entry fs.DirEntry, err error) error {
@@ -82,13 +83,16 @@ func (p *pathPattern) expand(files fs.FS, templates []artifact) ([]artifact, err
 			if len(validation.IsValidLabelValue(value)) > 0 {
 				return fmt.Errorf("in the folder %q, %s is %q, which cannot be a label's value: rename the folder, or narrow the pattern", folder, name, value)
 			}
-			asIs, lowered = append(asIs, name, match[i+1]), append(lowered, name, value)
+			asIs = append(asIs, name, match[i+1])
+			lowered = append(lowered, name, value)
 		}
 		paths, names := strings.NewReplacer(asIs...), strings.NewReplacer(lowered...)
 		for _, a := range templates {
-			a.Name, a.Copy = names.Replace(a.Name), slices.Clone(a.Copy)
+			a.Name = names.Replace(a.Name)
+			a.Copy = slices.Clone(a.Copy)
 			for i, step := range a.Copy {
-				a.Copy[i].From, a.Copy[i].To = paths.Replace(step.From), paths.Replace(step.To)
+				a.Copy[i].From = paths.Replace(step.From)
+				a.Copy[i].To = paths.Replace(step.To)
 			}
 			artifacts = append(artifacts, a)
 		}

@@ -13,15 +13,18 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// DefaultKubeVersion is fixed, where Helm's follows client-go, so that a
-// release's digest does not move with our dependencies.
-const DefaultKubeVersion = "1.34.0"
+// defaultKubeVersion is what charts see unless the blueprint says otherwise. Helm's
+// own default follows client-go, so a release's digest would move with our dependencies.
+const defaultKubeVersion = "1.34.0"
 
-// builtinKinds are in a cluster's answer to Helm, and not in Helm's own default.
+// builtinKinds lists Kubernetes' stable kinds, as in apps/v1/Deployment. A real cluster
+// reports them to Helm, whose own default has only the groups and versions.
 var builtinKinds = sync.OnceValue(func() []string {
 	kinds := []string{"apiextensions.k8s.io/v1/CustomResourceDefinition", "apiregistration.k8s.io/v1", "apiregistration.k8s.io/v1/APIService"}
 	for kind := range scheme.Scheme.AllKnownTypes() {
-		if stable := len(kind.Version) == 2; stable && !strings.HasSuffix(kind.Kind, "List") && !strings.HasSuffix(kind.Kind, "Options") {
+		stable := len(kind.Version) == 2 // v1, and not v1beta1
+		isResource := !strings.HasSuffix(kind.Kind, "List") && !strings.HasSuffix(kind.Kind, "Options")
+		if stable && isResource {
 			kinds = append(kinds, kind.GroupVersion().String()+"/"+kind.Kind)
 		}
 	}
@@ -30,7 +33,7 @@ var builtinKinds = sync.OnceValue(func() []string {
 })
 
 func capabilitiesOf(kubeVersion string, apiVersions []string) (*common.Capabilities, error) {
-	version, err := common.ParseKubeVersion(cmp.Or(kubeVersion, DefaultKubeVersion))
+	version, err := common.ParseKubeVersion(cmp.Or(kubeVersion, defaultKubeVersion))
 	if err != nil {
 		return nil, fmt.Errorf("kubeVersion: %w", err)
 	}

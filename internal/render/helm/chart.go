@@ -1,44 +1,60 @@
 package helm
 
 import (
-	"bytes"
 	"slices"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
+	"github.com/bundle/bundle/internal/chart"
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/budget"
 )
 
-// Chart is read once, for any number of renders side by side.
+// Chart is a chart that has been read once, for any number of renders side by side.
 type Chart struct {
 	Traits Traits
 	loaded *chartv2.Chart
-	crds   memo.Map[string, []*object.Object]
+	// crds holds the parsed files of the crds folders, by name.
+	crds memo.Map[string, []*object.Object]
 }
 
 // Load reads a packaged chart.
 func Load(archive []byte) (*Chart, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	loaded, err := chart.Load(archive)
 	if err != nil {
 		return nil, err
 	}
-	return &Chart{Traits: Traits{}.withChart(loaded), loaded: loaded}, nil
+	traits := Traits{}.withChart(loaded)
+	instrument(loaded)
+	return &Chart{Traits: traits, loaded: loaded}, nil
 }
 
-// scratchCopy copies what Helm changes as it settles dependencies. Values it
-// copies by itself, and files it only reads.
-func scratchCopy(chart *chartv2.Chart) *chartv2.Chart {
-	copied, metadata := *chart, *chart.Metadata
-	copied.Metadata, metadata.Dependencies = &metadata, slices.Clone(metadata.Dependencies)
-	for i, dependency := range metadata.Dependencies {
-		own := *dependency
-		metadata.Dependencies[i] = &own
+// instrument makes the templates of a chart and of its subcharts count their work.
+func instrument(c *chartv2.Chart) {
+	for i, file := range c.Templates {
+		text := budget.Instrument(string(file.Data), "{{", "}}")
+		c.Templates[i] = &common.File{Name: file.Name, ModTime: file.ModTime, Data: []byte(text)}
 	}
+	for _, subchart := range c.Dependencies() {
+		instrument(subchart)
+	}
+}
+
+// copyForRender copies the parts of a chart that Helm changes when it enables and
+// renames subcharts. Helm copies the values by itself, and only reads the files.
+func copyForRender(c *chartv2.Chart) *chartv2.Chart {
+	metadata := *c.Metadata
+	metadata.Dependencies = slices.Clone(metadata.Dependencies)
+	for i, dependency := range metadata.Dependencies {
+		metadata.Dependencies[i] = new(*dependency)
+	}
+	copied := *c
+	copied.Metadata = &metadata
 	copied.SetDependencies()
-	for _, subchart := range chart.Dependencies() {
-		copied.AddDependency(scratchCopy(subchart))
+	for _, subchart := range c.Dependencies() {
+		copied.AddDependency(copyForRender(subchart))
 	}
 	return &copied
 }

@@ -1,26 +1,25 @@
-// Package helm renders a chart as helm-controller does, without a cluster.
+// Package helm renders a chart as helm-controller does, with Helm's own engine and
+// without a cluster. It also tells which of a cluster's properties a chart looks at,
+// so that callers render it again only when the result could differ.
 package helm
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"text/template"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/opencontainers/go-digest"
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-	"helm.sh/helm/v4/pkg/engine"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Request is all that a render depends on, besides the chart.
@@ -33,49 +32,50 @@ type Request struct {
 	KubeVersion string
 	// APIVersions add to the built-in ones.
 	APIVersions []string
-	Upgrade     bool
-	Tests       bool
-	SkipCRDs    bool
-	SkipSchema  bool
+	// Upgrade renders an upgrade in place of an install.
+	Upgrade bool
+	// Tests keeps the test hooks.
+	Tests      bool
+	SkipCRDs   bool
+	SkipSchema bool
 
 	// Revision is 1 if left out.
 	Revision int
-	// Lookup answers for a real cluster. APIVersions are then all that it serves.
+	// Lookup answers the template function of that name from a real cluster. With
+	// it, APIVersions must list all that the cluster serves, and nothing is added.
 	Lookup func(apiVersion, kind, namespace, name string) (map[string]any, error) `json:"-"`
-	// Variant tells apart requests that must not share a render.
+	// Installed is what lookup finds when there is no real cluster.
+	Installed []*object.Object `json:"-"`
+	// Variant keeps apart requests that must not share a render, such as two that
+	// differ only in Lookup or Installed.
 	Variant string
-	// Later is added to the clock.
+	// Later is added to the time that the templates see.
 	Later time.Duration
 }
 
 // Render gives a chart's CRDs, objects and hooks, before post-renderers.
 func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, error) {
-	chart := scratchCopy(c.loaded)
+	chart := copyForRender(c.loaded)
 	chart.Metadata.Version = req.Version
 	if err := chartutil.ProcessDependencies(chart, req.Values); err != nil {
 		return nil, err
 	}
 
-	var objects []*object.Object
+	var crds []*object.Object
 	if !req.SkipCRDs {
-		for _, crd := range chart.CRDObjects() {
-			parsed, err := c.crds.Get(crd.Filename, func() ([]*object.Object, error) {
-				return appendParsed(nil, string(crd.File.Data), &object.Object{Template: crd.Filename, Static: true})
-			})
-			if err != nil {
-				return nil, err
-			}
-			objects = append(objects, parsed...)
+		var err error
+		if crds, err = c.parseCRDs(chart); err != nil {
+			return nil, err
 		}
 	}
-	// The crds folder is installed first, so the templates see it.
-	capabilities, err := capabilitiesOf(req.KubeVersion, slices.Concat(req.APIVersions, ServedBy(objects...)))
+	// Helm installs the crds folder first, so the templates see those kinds.
+	served := slices.Concat(req.APIVersions, ServedBy(crds...))
+	capabilities, err := capabilitiesOf(req.KubeVersion, served)
 	if err != nil {
 		return nil, err
 	}
-	functions := template.FuncMap{"now": func() time.Time { return time.Now().Add(req.Later) }}
 	if req.Lookup != nil {
-		functions["lookup"], capabilities.APIVersions = req.Lookup, slices.Concat(req.APIVersions, ServedBy(objects...))
+		capabilities.APIVersions = served
 	}
 	if wanted := chart.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
 		return nil, fmt.Errorf("it needs Kubernetes %s, not %s: set the blueprint's kubeVersion to the site's", wanted, capabilities.KubeVersion.String())
@@ -85,17 +85,35 @@ func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, erro
 	if err != nil {
 		return nil, err
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(ctx, chart, values)
+	files, err := runTemplates(ctx, chart, values, req)
 	if err != nil {
 		return nil, err
 	}
-	return appendRendered(objects, files, req.Tests)
+	return appendRendered(crds, files, req.Tests)
 }
 
+func (c *Chart) parseCRDs(chart *chartv2.Chart) ([]*object.Object, error) {
+	var crds []*object.Object
+	for _, file := range chart.CRDObjects() {
+		parsed, err := c.crds.Get(file.Filename, func() ([]*object.Object, error) {
+			return appendParsed(nil, string(file.File.Data), &object.Object{Template: file.Filename, Static: true})
+		})
+		if err != nil {
+			return nil, err
+		}
+		crds = append(crds, parsed...)
+	}
+	return crds, nil
+}
+
+// appendRendered adds the objects in the rendered files: in the order in which Helm
+// installs them, and then the hooks.
 func appendRendered(objects []*object.Object, files map[string]string, tests bool) ([]*object.Object, error) {
-	for name := range files {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
 			delete(files, name)
+		} else if err := yamlfile.Check([]byte(files[name])); err != nil {
+			return nil, fmt.Errorf("what %s prints: %w", name, err)
 		}
 	}
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
@@ -108,7 +126,8 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 		}
 	}
 	for _, hook := range hooks {
-		if !tests && !slices.ContainsFunc(hook.Events, func(event releasev1.HookEvent) bool { return event != releasev1.HookTest }) {
+		onlyForTests := !slices.ContainsFunc(hook.Events, func(event releasev1.HookEvent) bool { return event != releasev1.HookTest })
+		if onlyForTests && !tests {
 			continue
 		}
 		if objects, err = appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true}); err != nil {
@@ -118,7 +137,7 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 	return objects, nil
 }
 
-// appendParsed adds the objects in a YAML stream, each with origin's marks.
+// appendParsed adds the objects in a YAML stream. Each gets origin's Template, Hook and Static.
 func appendParsed(objects []*object.Object, text string, origin *object.Object) ([]*object.Object, error) {
 	parsed, err := object.Parse(strings.NewReader(text))
 	if err != nil {
@@ -128,26 +147,4 @@ func appendParsed(objects []*object.Object, text string, origin *object.Object) 
 		objects = append(objects, origin.With(content))
 	}
 	return objects, nil
-}
-
-// ReleaseName is the name under which Helm stores a HelmRelease.
-func ReleaseName(release *helmv2.HelmRelease) string { return Shortened(release.GetReleaseName()) }
-
-// Shortened is a release's name within Helm's limit.
-func Shortened(name string) string {
-	const limit, kept = 53, 40
-	if len(name) <= limit {
-		return name
-	}
-	return fmt.Sprintf("%s-%.6x", name[:kept], sha256.Sum256([]byte(name)))
-}
-
-// Suffixed is the version that helm-controller gives a chart from an OCIRepository.
-func Suffixed(version string, manifest digest.Digest) (string, error) {
-	parsed, err := semver.NewVersion(version)
-	if err != nil {
-		return "", fmt.Errorf("chart version %q: %w", version, err)
-	}
-	suffixed, err := parsed.SetMetadata(manifest.Encoded()[:12])
-	return suffixed.String(), err
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Traits says what a chart may depend on, so that it is rendered again only
-// for a change that it could notice.
+// Traits says which properties of a cluster a chart's templates may look at. It
+// comes from searching their text, so it may say too much.
 type Traits struct {
-	// APIVersions are those that it asks for by name. AnyAPIVersion says that
-	// it also reads the list in some other way.
-	APIVersions   []string
+	// APIVersions are those that the chart asks about by name.
+	APIVersions []string
+	// AnyAPIVersion means that it also reads the cluster's list in some other way.
 	AnyAPIVersion bool
-	Upgrade       bool
+	// Upgrade means that it can tell an upgrade from an install.
+	Upgrade bool
 	// RemoteSchema is the first address outside the chart that a values schema names.
 	RemoteSchema string
 }
@@ -29,8 +30,12 @@ var metaSchema = regexp.MustCompile(`^https?://json-schema\.org/(draft-0[467]/|d
 
 var apiVersionUse = regexp.MustCompile(`APIVersions(?:\.Has\s+"([\w./-]+)")?`)
 
+// upgradeSigns are the ways in which a template can tell an upgrade from an install.
+var upgradeSigns = []string{"IsUpgrade", "IsInstall", ".Revision", `lookup "`}
+
+// withChart adds the traits of a chart and of its subcharts.
 func (t Traits) withChart(chart *chartv2.Chart) Traits {
-	// Any file or value can reach tpl.
+	// A chart may run any of its files or values as a template, with tpl.
 	for _, file := range slices.Concat(chart.Templates, chart.Files) {
 		t = t.With(file.Data)
 	}
@@ -45,8 +50,8 @@ func (t Traits) withChart(chart *chartv2.Chart) Traits {
 	return t
 }
 
-// outsideReference finds what Helm would load to validate values: a URL, or a
-// file of whoever packs.
+// outsideReference finds an address that Helm would load in order to validate
+// values against a schema: a URL, or a file on the machine that packs.
 func outsideReference(schema any) string {
 	var nested []any
 	switch schema := schema.(type) {
@@ -71,7 +76,7 @@ func outsideReference(schema any) string {
 	return ""
 }
 
-// With adds what some more template text mentions.
+// With adds the traits of some more text that may be run as a template.
 func (t Traits) With(text []byte) Traits {
 	for _, use := range apiVersionUse.FindAllSubmatch(text, -1) {
 		if named := string(use[1]); named == "" {
@@ -80,6 +85,6 @@ func (t Traits) With(text []byte) Traits {
 			t.APIVersions = append(slices.Clip(t.APIVersions), named)
 		}
 	}
-	t.Upgrade = t.Upgrade || bytes.Contains(text, []byte("IsUpgrade")) || bytes.Contains(text, []byte("IsInstall"))
+	t.Upgrade = t.Upgrade || slices.ContainsFunc(upgradeSigns, func(sign string) bool { return bytes.Contains(text, []byte(sign)) })
 	return t
 }

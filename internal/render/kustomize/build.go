@@ -1,5 +1,7 @@
-// Package kustomize builds a Flux Kustomization as kustomize-controller does,
-// and keeps account of the files that it read.
+// Package kustomize builds a Flux Kustomization as kustomize-controller does, with
+// Flux's own generator and kustomize's own library. It records the files that a build
+// read, since those are what a release carries. It also runs a HelmRelease's
+// post-renderers, and substitutes a Kustomization's variables.
 package kustomize
 
 import (
@@ -19,10 +21,11 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// Spec is the part of a Kustomization's spec that decides its build. It stays
-// unstructured because Flux's generator also reads older API versions' fields.
+// Spec is the part of a Kustomization's spec that decides its build. It is a plain
+// map because Flux's generator also reads the fields of older API versions.
 type Spec map[string]any
 
 // SpecOf takes the deciding fields from a Kustomization.
@@ -44,8 +47,8 @@ type Output struct {
 	Objects []*object.Object
 	// Read is what the build needs of its tree, with remote bases laid in.
 	Read source.Selection
-	// order lists the files as they were first read: resources before patches.
-	order []string
+	// readOrder lists the files as they were first read: resources before patches.
+	readOrder []string
 }
 
 // Build builds spec on a tree. Remote bases come from the fetcher.
@@ -55,9 +58,11 @@ func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*
 	if err != nil {
 		return nil, err
 	}
-	if info, err := fs.Stat(tree, folder); err != nil {
+	info, err := fs.Stat(tree, folder)
+	if err != nil {
 		return nil, fmt.Errorf("the path %w: correct the Kustomization's path", err)
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return nil, fmt.Errorf("the path %s is a file: name the folder that holds it", folder)
 	}
 
@@ -66,37 +71,42 @@ func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	v := newView(tree, scratch)
+	v := newBuildFS(tree, scratch)
 
 	objects, err := v.build(ctx, folder, spec, remote)
-	if err != nil {
-		return nil, err
+	if v.pastLimit != nil {
+		return nil, v.pastLimit
 	}
-	return &Output{Objects: objects, Read: v.read, order: v.order}, nil
+	if err != nil {
+		return nil, v.explainEncoding(err)
+	}
+	return &Output{Objects: objects, Read: v.read, readOrder: v.readOrder}, nil
 }
 
-func (v *view) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
+func (v *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
 	v.read.Folders = append(v.read.Folders, folder)
-	walk := &survey{view: v, remote: remote, seen: map[string]bool{}}
-	if err := walk.folder(ctx, folder, 0); err != nil {
+	check := &precheck{buildFS: v, remote: remote, seen: map[string]bool{}}
+	if err := check.folder(ctx, folder, 0); err != nil {
 		return nil, err
 	}
 	file, generated, err := v.generate(folder, spec)
 	if err != nil {
 		return nil, err
 	}
-	// The spec's components and the scanned subfolders are known only now.
+	// Check the generated file too. It adds the spec's components and patches, and the
+	// subfolders that Flux found by scanning.
 	v.generated = map[string][]byte{file: generated}
-	if _, err := walk.file(ctx, file, generated, 0); err != nil {
+	if _, err := check.file(ctx, file, generated, 0); err != nil {
 		return nil, err
 	}
-	objects, err := run(v, v.absolute(folder), walk.customSchema)
-	return objects, v.relative(err)
+	objects, err := run(v, v.absolute(folder), check.customSchema)
+	return objects, v.withoutScratchPath(err)
 }
 
-// generate has Flux's generator write the top kustomization file. It works on
-// disk only, so it gets a copy of the few files that it looks at.
-func (v *view) generate(folder string, spec Spec) (string, []byte, error) {
+// generate has Flux's generator write the top kustomization file, and returns its
+// name and content. The generator works only on disk, so the few files that it looks
+// at are copied to a scratch folder.
+func (v *buildFS) generate(folder string, spec Spec) (string, []byte, error) {
 	if err := v.stage(folder); err != nil {
 		return "", nil, err
 	}
@@ -116,14 +126,14 @@ func (v *view) generate(folder string, spec Spec) (string, []byte, error) {
 	generator := fluxkustomize.NewGenerator(v.root, unstructured.Unstructured{Object: map[string]any{"spec": probed}})
 	generated, file, _, err := generator.GenerateManifest(v.absolute(folder))
 	if err != nil {
-		return "", nil, v.relative(err)
+		return "", nil, v.withoutScratchPath(err)
 	}
 	return path.Join(folder, filepath.Base(file)), generated, nil
 }
 
-// stage copies a folder's kustomization file to disk or, if it has none, all
-// that Flux scans in its place.
-func (v *view) stage(folder string) error {
+// stage copies a folder's kustomization file to the scratch folder. If there is none,
+// it copies the YAML files that Flux scans in order to generate one.
+func (v *buildFS) stage(folder string) error {
 	if err := os.MkdirAll(v.absolute(folder), 0o700); err != nil {
 		return err
 	}
@@ -148,7 +158,7 @@ func (v *view) stage(folder string) error {
 	return nil
 }
 
-func (v *view) stageFile(name string) error {
+func (v *buildFS) stageFile(name string) error {
 	data, err := v.readFile(name)
 	if err != nil {
 		return err
@@ -156,8 +166,23 @@ func (v *view) stageFile(name string) error {
 	return os.WriteFile(v.absolute(name), data, 0o600)
 }
 
-// relative takes the scratch folder out of a message.
-func (v *view) relative(err error) error {
+// explainEncoding names the cause where the YAML parser met zero bytes, as it does
+// in UTF-16 that has no byte order mark.
+func (v *buildFS) explainEncoding(err error) error {
+	if !strings.Contains(err.Error(), "control characters are not allowed") {
+		return err
+	}
+	for _, name := range v.readOrder {
+		cause := yamlfile.CheckEncoding(v.read.Files[name])
+		if cause != nil && dataFile.MatchString(name) {
+			return fmt.Errorf("%s: %w", name, cause)
+		}
+	}
+	return err
+}
+
+// withoutScratchPath takes the scratch folder out of a message.
+func (v *buildFS) withoutScratchPath(err error) error {
 	if err == nil {
 		return nil
 	}

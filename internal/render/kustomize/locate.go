@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Locate gives the file and line that define an object, or "". It searches
@@ -16,22 +17,19 @@ import (
 func (out *Output) Locate(o *object.Object) string {
 	name, namespace := o.Patchable().GetName(), o.Patchable().GetNamespace()
 	best, bestScore := "", 0
-	for _, file := range out.order {
+	for _, file := range out.readOrder {
 		data := out.Read.Files[file]
 		if !bytes.Contains(data, []byte(o.GetKind())) {
 			continue
 		}
-		for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-			var document yaml.Node
-			if decoder.Decode(&document) != nil || len(document.Content) == 0 {
-				break
-			}
-			root := document.Content[0]
+		documents, _ := yamlfile.Documents(data) // a file that is not YAML defines no object
+		for _, root := range documents {
 			written := textAt(root, "metadata", "name")
 			if textAt(root, "kind") != o.GetKind() || written == "" {
 				continue
 			}
-			// Overlays add to a name, so the longest part of it is the likeliest.
+			// Overlays add prefixes and suffixes to a name. So the likeliest document is the
+			// one whose name is the longest part of the final name.
 			score := 0
 			if strings.Contains(name, written) {
 				score = 2 + 2*len(written)
@@ -51,7 +49,7 @@ func (out *Output) Locate(o *object.Object) string {
 
 // Mentions reports whether some file of the build holds text.
 func (out *Output) Mentions(text string) bool {
-	return slices.ContainsFunc(out.order, func(file string) bool { return bytes.Contains(out.Read.Files[file], []byte(text)) })
+	return slices.ContainsFunc(out.readOrder, func(file string) bool { return bytes.Contains(out.Read.Files[file], []byte(text)) })
 }
 
 func textAt(node *yaml.Node, keys ...string) string {

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,9 +17,9 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// vendorFolder lies beside the kustomization file that names a remote base.
-// Flux's scan for manifests never enters a folder that has such a file.
-const vendorFolder = ".remote"
+// remoteFolder holds the copies of remote bases. It lies beside the kustomization file
+// that names them, where Flux's scan for manifests never looks.
+const remoteFolder = ".remote"
 
 var (
 	remoteHost = regexp.MustCompile(`(?i)^(?:git::)?((?:https?|ssh)://[^/]+/|[a-z][a-z0-9-]*@[^/:]+[:/]|github\.com[:/])`)
@@ -28,32 +29,33 @@ var (
 
 func isRemote(location string) bool { return remoteHost.MatchString(location) }
 
-// vendor fetches a remote file or base, and returns its path from folder.
-func (s *survey) vendor(ctx context.Context, folder, location string, mayBeBase bool) (string, error) {
-	home := path.Join(vendorFolder, digest.FromString(location).Encoded()[:12])
+// fetchRemote fetches a remote file or base, and returns its path from folder.
+func (s *precheck) fetchRemote(ctx context.Context, folder, location string, mayBeBase bool) (string, error) {
+	home := path.Join(remoteFolder, digest.FromString(location).Encoded()[:12])
 	base, inner, explicit := parseBase(location)
 
 	// kustomize tries a URL as a file first, and then as a Git repository.
-	var asFile error
+	var fileErr error
 	if address, err := url.Parse(location); err == nil && strings.HasPrefix(address.Scheme, "http") {
-		certain := !mayBeBase || dataFile.MatchString(address.Path)
-		if certain || !explicit {
+		mustBeFile := !mayBeBase || dataFile.MatchString(address.Path)
+		if mustBeFile || !explicit {
 			data, err := s.remote.File(ctx, location)
-			if err == nil && (certain || strings.Contains(string(data), "apiVersion") && !looksLikeHTML(data)) {
+			if err == nil && (mustBeFile || looksLikeManifest(data)) {
 				local := path.Join(home, path.Base(path.Clean("/file/"+address.Path)))
-				s.put(path.Join(folder, local), data)
-				return local, nil
+				return local, s.add(path.Join(folder, local), data)
 			}
-			if asFile = err; certain {
+			if mustBeFile {
 				return "", fmt.Errorf("remote file: %w", err)
 			}
+			fileErr = err
 		}
 	}
 
 	snapshot, err := s.remote.Git(ctx, strings.TrimSuffix(path.Base(base.URL), ".git"), base)
 	if err != nil {
-		if asFile != nil && !errors.Is(asFile, source.ErrNoMatch) && !errors.Is(err, asFile) {
-			return "", fmt.Errorf("remote base: %w (as a file: %v)", err, asFile) //nolint:errorlint // the Git error decides the exit code
+		fileErrorIsNews := !errors.Is(fileErr, source.ErrNoMatch) && !errors.Is(err, fileErr)
+		if fileErr != nil && fileErrorIsNews {
+			return "", fmt.Errorf("remote base: %w (as a file: %v)", err, fileErr) //nolint:errorlint // the Git error decides the exit code
 		}
 		return "", fmt.Errorf("remote base: %w", err)
 	}
@@ -62,10 +64,13 @@ func (s *survey) vendor(ctx context.Context, folder, location string, mayBeBase 
 	return path.Join(home, inner), err
 }
 
-func looksLikeHTML(data []byte) bool { return strings.HasPrefix(strings.TrimSpace(string(data)), "<") }
+// looksLikeManifest tells a manifest from the web page that a Git host shows for a repository.
+func looksLikeManifest(data []byte) bool {
+	return bytes.Contains(data, []byte("apiVersion")) && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("<"))
+}
 
 // parseBase splits a remote base, by kustomize's rules, into a repository and a
-// folder. It is explicit if it could not as well be a plain file's URL.
+// folder. explicit means that the location can't be the URL of a plain file.
 func parseBase(location string) (spec sourcev1.GitRepositorySpec, folder string, explicit bool) {
 	location, rawQuery, _ := strings.Cut(location, "?")
 	query, _ := url.ParseQuery(rawQuery) // kustomize passes over a bad query too
@@ -81,19 +86,7 @@ func parseBase(location string) (spec sourcev1.GitRepositorySpec, folder string,
 		host = "ssh://" + host[:len(host)-1] + "/"
 	}
 
-	var repository string
-	if before, after, found := strings.Cut(rest, "_git/"); found {
-		repository, folder, _ = strings.Cut(after, "/")
-		repository, explicit = before+"_git/"+repository, true
-	} else if repository, folder, explicit = strings.Cut(rest, "//"); !explicit {
-		if repository, folder, explicit = strings.Cut(rest, ".git"); explicit {
-			repository += ".git"
-		} else {
-			segments := append(strings.SplitN(rest, "/", 3), "", "")
-			repository, folder = path.Join(segments[:2]...), segments[2]
-		}
-	}
-
+	repository, folder, explicit := splitRepository(rest)
 	ref := cmp.Or(query.Get("ref"), query.Get("version"))
 	spec = sourcev1.GitRepositorySpec{
 		URL:               host + repository,
@@ -104,4 +97,21 @@ func parseBase(location string) (spec sourcev1.GitRepositorySpec, folder string,
 		spec.Reference = &sourcev1.GitRepositoryRef{Commit: ref}
 	}
 	return spec, folder, explicit || ref != ""
+}
+
+// splitRepository finds where the repository ends in a URL's path. marked is false if
+// nothing shows that, and the first two segments were taken.
+func splitRepository(urlPath string) (repository, folder string, marked bool) {
+	if project, rest, found := strings.Cut(urlPath, "_git/"); found { // Azure DevOps
+		repository, folder, _ = strings.Cut(rest, "/")
+		return project + "_git/" + repository, folder, true
+	}
+	if repository, folder, found := strings.Cut(urlPath, "//"); found {
+		return repository, folder, true
+	}
+	if repository, folder, found := strings.Cut(urlPath, ".git"); found {
+		return repository + ".git", folder, true
+	}
+	segments := append(strings.SplitN(urlPath, "/", 3), "", "")
+	return path.Join(segments[:2]...), segments[2], false
 }

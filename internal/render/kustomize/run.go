@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	fluxkustomize "github.com/fluxcd/pkg/kustomize"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -18,11 +19,13 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// A probe is a last patch that copies what it sees to a field of its own, which
-// is taken off again after the build. Redirects will stand in its place, and
-// kustomize has no other way to tell what an object is called at that point.
+// Redirects are patches that are added last, and must target an object by the name that
+// it has at that point: before the final namespace and name prefix are applied.
+// kustomize has no way to ask for that name. So each build gets probes, which are last
+// patches that copy what they see to these fields. takeProbes removes the fields again.
 const (
 	probedMetadata = "bundleProbedMetadata"
 	probedSpec     = "bundleProbedSpec"
@@ -49,12 +52,16 @@ func probe(group, kind, from, to string) map[string]any {
 	}
 }
 
-// schemaUse guards kustomize's global OpenAPI schema. Flux's Build runs one
-// build at a time and parses the schema anew for each, which takes longer than
-// most builds. Only a build that brings a schema needs that; the rest share
-// the built-in one and run side by side.
+// A JSON patch that copies a field into itself doubles it with each operation. The
+// library takes its limit only as a global.
+func init() { jsonpatch.AccumulatedCopySizeLimit = yamlfile.MaxFileBytes }
+
+// schemaLock guards kustomize's OpenAPI schema, which is a global. Flux's Build runs
+// one build at a time and parses the schema anew for each, which takes longer than most
+// builds do. Only a build that brings its own schema needs that, and takes the write
+// lock. All others share the built-in schema, and run side by side.
 var (
-	schemaUse    sync.RWMutex
+	schemaLock   sync.RWMutex
 	schemaLoaded atomic.Bool
 )
 
@@ -79,9 +86,9 @@ func run(files filesys.FileSystem, folder string, customSchema bool) ([]*object.
 }
 
 func runWithOwnSchema(files filesys.FileSystem, folder string) (resmap.ResMap, error) {
-	schemaUse.Lock()
-	defer schemaUse.Unlock()
-	defer openapi.Schema()
+	schemaLock.Lock()
+	defer schemaLock.Unlock()
+	defer openapi.Schema() // loads the built-in schema again, before others share it
 	return fluxkustomize.Build(files, folder)
 }
 
@@ -101,13 +108,13 @@ func Run(files filesys.FileSystem, folder string) (built resmap.ResMap, err erro
 // shareSchema holds the built-in schema until release is called. kustomize loads
 // it on demand, which is safe only for a build that runs alone.
 func shareSchema() (release func()) {
-	if !schemaLoaded.Load() && schemaUse.TryLock() {
-		return schemaUse.Unlock
+	if !schemaLoaded.Load() && schemaLock.TryLock() {
+		return schemaLock.Unlock
 	}
-	schemaUse.RLock()
+	schemaLock.RLock()
 	openapi.Schema()
 	schemaLoaded.Store(true)
-	return schemaUse.RUnlock
+	return schemaLock.RUnlock
 }
 
 func contentOf(res *resource.Resource) (*unstructured.Unstructured, error) {
@@ -122,6 +129,7 @@ func contentOf(res *resource.Resource) (*unstructured.Unstructured, error) {
 	return content, nil
 }
 
+// takeProbes moves what the probes copied out of the content, into AsPatched.
 func takeProbes(content *unstructured.Unstructured) *object.Object {
 	o := object.New(content)
 	if metadata, ok := content.Object[probedMetadata]; ok {

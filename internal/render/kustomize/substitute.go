@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/envsubst"
 	"github.com/fluxcd/pkg/envsubst/parse"
 	fluxkustomize "github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,18 +15,20 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// Variables maps each variable that an object uses to whether some use of it
-// has no default. It is nil for an object that substitution leaves as it is.
+// Variables has the variables that an object uses. A variable is true if it is
+// required, because some use of it has no default. The map is nil for an object that
+// substitution leaves as it is.
 type Variables map[string]bool
 
 // VariablesOf finds the variables in an object.
 func VariablesOf(o *object.Object) (Variables, error) {
 	const optOut = "kustomize.toolkit.fluxcd.io/substitute"
-	if !strings.Contains(o.JSON(), "$") ||
-		o.Text("metadata", "labels", optOut) == fluxkustomize.DisabledValue ||
-		o.Text("metadata", "annotations", optOut) == fluxkustomize.DisabledValue {
+	optedOut := o.Text("metadata", "labels", optOut) == fluxkustomize.DisabledValue ||
+		o.Text("metadata", "annotations", optOut) == fluxkustomize.DisabledValue
+	if optedOut || !strings.Contains(o.JSON(), "$") {
 		return nil, nil
 	}
 	text, err := yaml.JSONToYAML([]byte(o.JSON()))
@@ -48,7 +51,8 @@ func (v Variables) collect(node parse.Node) {
 		children = node.Nodes
 	case *parse.FuncNode:
 		hasDefault := slices.Contains([]string{"-", "+", "=", "?"}, strings.TrimPrefix(node.Name, ":"))
-		v[node.Param], children = v[node.Param] || !hasDefault, node.Args
+		v[node.Param] = v[node.Param] || !hasDefault
+		children = node.Args
 	}
 	for _, child := range children {
 		v.collect(child)
@@ -60,6 +64,9 @@ func (v Variables) Names() []string { return slices.Sorted(maps.Keys(v)) }
 
 // Substitute fills in an object's variables, strictly, as Flux does.
 func Substitute(ctx context.Context, o *object.Object, values map[string]string) (*object.Object, error) {
+	if err := checkSubstituted(o, values); err != nil {
+		return nil, err
+	}
 	defer shareSchema()()
 	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromBytes([]byte(o.JSON()))
 	if err != nil {
@@ -79,4 +86,32 @@ func Substitute(ctx context.Context, o *object.Object, values map[string]string)
 		return nil, err
 	}
 	return o.With(content), nil
+}
+
+// checkSubstituted checks an object against the limits as it will be once its variables
+// are filled in. Flux puts their text into the object's YAML, and parses the result.
+func checkSubstituted(o *object.Object, values map[string]string) error {
+	size, bringsSyntax := len(o.JSON()), false
+	for name, value := range values {
+		size += strings.Count(o.JSON(), "${"+name) * len(value)
+		bringsSyntax = bringsSyntax || strings.ContainsAny(value, "*[{")
+	}
+	if size > yamlfile.MaxFileBytes {
+		return fmt.Errorf("with its variables filled in, %w", yamlfile.ErrTooLarge)
+	}
+	if !bringsSyntax {
+		return nil
+	}
+	text, err := yaml.JSONToYAML([]byte(o.JSON()))
+	if err != nil {
+		return err
+	}
+	// Flux drops the line breaks in a value. Its own substitution reports any error.
+	filled, _ := envsubst.Eval(string(text), func(name string) (string, bool) {
+		return strings.ReplaceAll(values[name], "\n", ""), true
+	})
+	if err := yamlfile.Check([]byte(filled)); err != nil {
+		return fmt.Errorf("with its variables filled in, %w", err)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package operator
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -10,15 +11,15 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
-	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// variants are the registries whose variant the operator knows without being told.
+// variants gives the variant that the operator assumes for each well-known registry.
 var variants = map[string]string{
 	"fluxcd":                                        "upstream-alpine",
 	"ghcr.io/fluxcd":                                "upstream-alpine",
@@ -30,8 +31,8 @@ var variants = map[string]string{
 }
 
 // Version is the newest Flux in the extracted artifact that the instance allows.
-// An operator that is older than the artifact passes over the minor versions
-// that its own image lacks, which the artifact does not tell.
+// An operator that is older than the artifact may choose an older Flux, since it skips
+// the minor versions that its own image lacks. The artifact can't tell us which those are.
 func (i *Instance) Version(manifests fs.FS) (string, error) {
 	wanted := i.spec.Distribution.Version
 	allowed, err := semver.NewConstraint(wanted)
@@ -96,15 +97,19 @@ func (i *Instance) Images(manifests fs.FS) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
+// objects reads the objects of one kind from the manifests of the instance's components.
 func (i *Instance) objects(manifests fs.FS, version, kind string) ([]*unstructured.Unstructured, error) {
 	var found []*unstructured.Unstructured
 	for _, component := range i.spec.Components {
 		file := path.Join("flux", version, component+".yaml")
-		data, err := fs.ReadFile(manifests, file)
+		data, err := yamlfile.ReadFileFS(manifests, file)
+		if errors.Is(err, yamlfile.ErrLimit) {
+			return nil, err
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the artifact has no %s for Flux %s: take it out of spec.components, or change the version", component, version)
 		}
-		objects, err := ssautil.ReadObjects(bytes.NewReader(data))
+		objects, err := object.Parse(bytes.NewReader(data))
 		if err != nil {
 			return nil, fmt.Errorf("read %s in the artifact: %w", file, err)
 		}
@@ -119,7 +124,8 @@ func (i *Instance) renames(manifests fs.FS, version string) []types.Image {
 	registry := strings.TrimSuffix(i.spec.Distribution.Registry, "/")
 	variant := cmp.Or(i.spec.Distribution.Variant, variants[registry])
 	var listed types.Kustomization
-	if data, err := fs.ReadFile(manifests, path.Join("flux-images", version, variant+".yaml")); err != nil || yaml.Unmarshal(data, &listed) != nil {
+	data, err := yamlfile.ReadFileFS(manifests, path.Join("flux-images", version, variant+".yaml"))
+	if err != nil || yamlfile.Unmarshal(data, &listed) != nil {
 		listed.Images = nil
 	}
 	var plain, pinned []types.Image

@@ -31,14 +31,14 @@ const (
 // input is what a template gets from `inputs`.
 type input = map[string]any
 
-// supply is the inputs of one object: the ResourceSet itself, or a provider.
-type supply struct {
+// inputSource is the inputs of one object: the ResourceSet itself, or a provider.
+type inputSource struct {
 	name   string
 	inputs []input
 }
 
-func newSupply(from *unstructured.Unstructured, values ...input) supply {
-	s := supply{name: from.GetName()}
+func newInputSource(from *unstructured.Unstructured, values ...input) inputSource {
+	s := inputSource{name: from.GetName()}
 	for _, value := range values {
 		in := input{}
 		maps.Copy(in, runtime.DeepCopyJSON(value)) // a template may call set or unset
@@ -48,12 +48,14 @@ func newSupply(from *unstructured.Unstructured, values ...input) supply {
 	return s
 }
 
+// combineInputs joins the set's own inputs with its providers', as its inputStrategy says.
 func (s *setSpec) combineInputs(set *unstructured.Unstructured, providers []*unstructured.Unstructured) ([]input, error) {
 	picked, faults := s.pickProviders(set.GetNamespace(), providers)
-	supplies := []supply{newSupply(set, s.Inputs...)}
+	sources := []inputSource{newInputSource(set, s.Inputs...)}
 	for _, name := range slices.Sorted(maps.Keys(picked)) {
 		values, err := staticInput(picked[name])
-		supplies, faults = append(supplies, newSupply(picked[name], values)), append(faults, err)
+		sources = append(sources, newInputSource(picked[name], values))
+		faults = append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
@@ -61,32 +63,33 @@ func (s *setSpec) combineInputs(set *unstructured.Unstructured, providers []*uns
 	switch s.InputStrategy.Name {
 	case "", "Flatten":
 		var inputs []input
-		for _, supply := range supplies {
-			inputs = append(inputs, supply.inputs...)
+		for _, source := range sources {
+			inputs = append(inputs, source.inputs...)
 		}
 		return inputs, nil
 	case "Permute":
 		if !s.InputStrategy.IncludeEmptyProviders {
-			supplies = slices.DeleteFunc(supplies, func(s supply) bool { return len(s.inputs) == 0 })
+			sources = slices.DeleteFunc(sources, func(s inputSource) bool { return len(s.inputs) == 0 })
 		}
-		return permute(supplies)
+		return permute(sources)
 	}
 	return nil, fmt.Errorf("there is no input strategy %q: use Flatten or Permute", s.InputStrategy.Name)
 }
 
+// pickProviders returns, by name, the providers that spec.inputsFrom names or selects.
 func (s *setSpec) pickProviders(namespace string, providers []*unstructured.Unstructured) (map[string]*unstructured.Unstructured, []error) {
-	near, picked := map[string]*unstructured.Unstructured{}, map[string]*unstructured.Unstructured{}
+	inNamespace, picked := map[string]*unstructured.Unstructured{}, map[string]*unstructured.Unstructured{}
 	for _, provider := range providers {
 		if provider.GetKind() == providerKind && provider.GetNamespace() == namespace {
-			near[provider.GetName()] = provider
+			inNamespace[provider.GetName()] = provider
 		}
 	}
 	var faults []error
 	for i, ref := range s.InputsFrom {
 		selector, err := metav1.LabelSelectorAsSelector(ref.Selector)
 		switch {
-		case near[ref.Name] != nil:
-			picked[ref.Name] = near[ref.Name]
+		case inNamespace[ref.Name] != nil:
+			picked[ref.Name] = inNamespace[ref.Name]
 		case ref.Name != "":
 			faults = append(faults, fmt.Errorf("%w: %s/%s/%s. Add it to the repository, or write its values under spec.inputs", ErrNoProvider, providerKind, namespace, ref.Name))
 		case ref.Selector == nil:
@@ -94,7 +97,7 @@ func (s *setSpec) pickProviders(namespace string, providers []*unstructured.Unst
 		case err != nil:
 			faults = append(faults, fmt.Errorf("spec.inputsFrom[%d].selector: %w", i, err))
 		default:
-			for name, provider := range near {
+			for name, provider := range inNamespace {
 				if selector.Matches(labels.Set(provider.GetLabels())) {
 					picked[name] = provider
 				}
@@ -104,6 +107,7 @@ func (s *setSpec) pickProviders(namespace string, providers []*unstructured.Unst
 	return picked, faults
 }
 
+// staticInput returns the one input of a Static provider. Any other type is an error.
 func staticInput(provider *unstructured.Unstructured) (input, error) {
 	address := providerKind + "/" + provider.GetNamespace() + "/" + provider.GetName()
 	var spec struct {
@@ -124,15 +128,16 @@ func staticInput(provider *unstructured.Unstructured) (input, error) {
 	return values, nil
 }
 
-// permute makes an input for each way to take one from every supply, the last
-// supply turning fastest. Each is found under its supply's name.
-func permute(supplies []supply) ([]input, error) {
-	if len(supplies) == 0 {
+// permute makes one input for each way to take one input from every source, with the
+// last source changing fastest. A template finds each part under its source's name.
+func permute(sources []inputSource) ([]input, error) {
+	if len(sources) == 0 {
 		return nil, nil
 	}
 	count := 1
-	for _, s := range supplies {
-		if count *= len(s.inputs); count > maxPermutations {
+	for _, s := range sources {
+		count *= len(s.inputs)
+		if count > maxPermutations {
 			return nil, fmt.Errorf("the inputs make more than %d permutations, the operator's limit: split the ResourceSet", maxPermutations)
 		}
 	}
@@ -140,7 +145,7 @@ func permute(supplies []supply) ([]input, error) {
 	for n := range inputs {
 		in, stride := input{}, count
 		var choices []string
-		for _, s := range supplies {
+		for _, s := range sources {
 			stride /= len(s.inputs)
 			key, choice := templateKey(s.name), n/stride%len(s.inputs)
 			in[key] = s.inputs[choice]

@@ -10,6 +10,8 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Instance is a FluxInstance.
@@ -23,7 +25,8 @@ type Instance struct {
 	spec instanceSpec
 }
 
-// Sync is the source and the Kustomization, both of one name, that an instance makes.
+// Sync is what an instance makes in order to sync the cluster: a source and a
+// Kustomization, which have the same name.
 type Sync struct {
 	Kind, Name, Namespace, Path string
 	// Source and Kustomization have the instance's patches applied, which is how
@@ -72,8 +75,14 @@ func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
 	if spec.Distribution.Version == "" || spec.Distribution.Registry == "" {
 		return nil, errors.New("spec.distribution needs a version and a registry, such as 2.x and ghcr.io/fluxcd")
 	}
-	if instance.Artifact = spec.Distribution.Artifact; instance.Artifact != "" && !strings.HasPrefix(instance.Artifact, "oci://") {
+	instance.Artifact = spec.Distribution.Artifact
+	if instance.Artifact != "" && !strings.HasPrefix(instance.Artifact, "oci://") {
 		return nil, errors.New("spec.distribution.artifact must start with oci://")
+	}
+	for i, patch := range spec.Kustomize.Patches {
+		if err := yamlfile.Check([]byte(patch.Patch)); err != nil {
+			return nil, fmt.Errorf("spec.kustomize.patches[%d]: %w", i, err)
+		}
 	}
 	if len(spec.Components) == 0 {
 		spec.Components = []string{"source-controller", "kustomize-controller", "helm-controller", "notification-controller"}
@@ -87,6 +96,7 @@ func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
 	return instance, nil
 }
 
+// buildSync makes the objects of spec.sync as the operator does, with the instance's patches.
 func (s *instanceSpec) buildSync(namespace string) (*Sync, error) {
 	sync := &Sync{Kind: s.Sync.Kind, Name: cmp.Or(s.Sync.Name, namespace), Namespace: namespace, Path: s.Sync.Path}
 	sourceSpec, err := s.Sync.sourceSpec()

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	builder "github.com/bundle/bundle/internal/render/kustomize"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // build runs kustomize on some of an instance's objects, and on a copy of them for each shard.
@@ -82,13 +83,13 @@ func targeted(patches []kustomize.Patch) []types.Patch {
 // imagePath matches the JSON pointers that lead to an image, or to what holds one.
 var imagePath = regexp.MustCompile(`^(/spec(/template(/spec(/(containers|initContainers|volumes)(/[^/]+(/image(/.*)?)?)?)?)?)?)?$`)
 
-// onlyImageChanges drops the JSON operations that cannot change an image. They
-// may rest on arguments and settings that the operator adds and we do not.
+// onlyImageChanges drops the JSON patch operations that can't change an image. Those
+// might fail here, since they may refer to arguments that the real operator adds first.
 func onlyImageChanges(patches []types.Patch) []types.Patch {
 	var result []types.Patch
 	for _, patch := range patches {
 		var operations []map[string]any
-		if yaml.Unmarshal([]byte(patch.Patch), &operations) == nil {
+		if yamlfile.Unmarshal([]byte(patch.Patch), &operations) == nil {
 			operations = slices.DeleteFunc(operations, func(operation map[string]any) bool {
 				pointer, _ := operation["path"].(string)
 				return !imagePath.MatchString(pointer)

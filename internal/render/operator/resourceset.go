@@ -1,5 +1,6 @@
-// Package operator works out what the Flux Operator would apply for a
-// ResourceSet or a FluxInstance, with no cluster and no network.
+// Package operator works out what the Flux Operator would apply, with no cluster and no
+// network. For a ResourceSet it runs the templates on the inputs. For a FluxInstance it
+// finds the images and CRDs of the Flux that it installs, and the objects of its sync.
 package operator
 
 import (
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/budget"
 )
 
 const (
@@ -20,8 +22,8 @@ const (
 	reconcileAnnotation = "fluxcd.controlplane.io/reconcile"
 )
 
-// TemplateFields are the fields of a ResourceSet's spec, other than resources,
-// that its expansion has used up.
+// TemplateFields are the fields of a ResourceSet's spec that feed its templates, apart
+// from resources. A set that is rewritten to hold its own expansion has none of them.
 var TemplateFields = []string{"inputs", "inputsFrom", "inputStrategy", "resourcesTemplate", "steps"}
 
 // Step is a group of objects that must be healthy before the next is applied.
@@ -31,7 +33,8 @@ type Step struct {
 	Objects []*unstructured.Unstructured
 }
 
-type templates struct {
+// stepSpec is an entry of spec.steps, or all templates of a set that has no steps.
+type stepSpec struct {
 	Name              string           `json:"name"`
 	Timeout           string           `json:"timeout"`
 	Resources         []map[string]any `json:"resources"`
@@ -41,7 +44,7 @@ type templates struct {
 type setSpec struct {
 	Resources         []map[string]any `json:"resources"`
 	ResourcesTemplate string           `json:"resourcesTemplate"`
-	Steps             []templates      `json:"steps"`
+	Steps             []stepSpec       `json:"steps"`
 	Inputs            []input          `json:"inputs"`
 	InputsFrom        []struct {
 		Name     string                `json:"name"`
@@ -76,14 +79,19 @@ func ExpandSteps(set *unstructured.Unstructured, providers []*unstructured.Unstr
 	}
 	stages := spec.Steps
 	if len(stages) == 0 {
-		stages = []templates{{Resources: spec.Resources, ResourcesTemplate: spec.ResourcesTemplate}}
+		stages = []stepSpec{{Resources: spec.Resources, ResourcesTemplate: spec.ResourcesTemplate}}
 	} else if len(spec.Resources) > 0 || spec.ResourcesTemplate != "" {
 		return nil, errors.New("spec.steps excludes spec.resources and spec.resourcesTemplate: move those into a step")
 	}
 	inputs, err := spec.combineInputs(set, providers)
-	if err != nil || len(inputs) == 0 && len(spec.InputsFrom) > 0 {
+	if err != nil {
 		return nil, err
 	}
+	if len(inputs) == 0 && len(spec.InputsFrom) > 0 {
+		return nil, nil // the providers gave nothing, so the operator applies nothing
+	}
+	var work budget.Budget
+	defer work.Close()
 	steps := make([]Step, len(stages))
 	stepOf := map[object.ID]int{}
 	for i, stage := range stages {
@@ -91,7 +99,7 @@ func ExpandSteps(set *unstructured.Unstructured, providers []*unstructured.Unstr
 		if len(spec.Steps) > 0 {
 			field = fmt.Sprintf("spec.steps[%d]", i)
 		}
-		objects, err := stage.expand(field, inputs)
+		objects, err := stage.expand(&work, field, inputs)
 		if err != nil {
 			return nil, err
 		}
@@ -108,10 +116,10 @@ func ExpandSteps(set *unstructured.Unstructured, providers []*unstructured.Unstr
 }
 
 // expand renders each template for each input. The first object of a name wins.
-func (t templates) expand(field string, inputs []input) ([]*unstructured.Unstructured, error) {
+func (t stepSpec) expand(work *budget.Budget, field string, inputs []input) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
 	for i, resource := range t.Resources {
-		rendered, err := renderResource(fmt.Sprintf("%s.resources[%d]", field, i), resource, inputs)
+		rendered, err := renderResource(work, fmt.Sprintf("%s.resources[%d]", field, i), resource, inputs)
 		if err != nil {
 			return nil, err
 		}
@@ -122,14 +130,15 @@ func (t templates) expand(field string, inputs []input) ([]*unstructured.Unstruc
 	if len(inputs) == 0 {
 		unfiltered = len(objects)
 	}
-	rendered, err := render(field+".resourcesTemplate", t.ResourcesTemplate, inputs, ssautil.ReadObjects)
+	rendered, err := render(work, field+".resourcesTemplate", t.ResourcesTemplate, inputs, ssautil.ReadObjects)
 	if err != nil {
 		return nil, err
 	}
 	var kept []*unstructured.Unstructured
 	seen := map[object.ID]bool{}
 	for i, obj := range slices.Concat(objects, rendered) {
-		if i < unfiltered || !seen[object.IDOf(obj)] && obj.GetAnnotations()[reconcileAnnotation] != "disabled" {
+		dropped := seen[object.IDOf(obj)] || obj.GetAnnotations()[reconcileAnnotation] == "disabled"
+		if i < unfiltered || !dropped {
 			seen[object.IDOf(obj)] = true
 			kept = append(kept, obj)
 		}

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -12,12 +13,16 @@ import (
 	"github.com/gosimple/slug"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/bundle/bundle/internal/render/budget"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // The operator cuts a slug to the length of a label's value, and the library
 // takes that setting only as a global.
 func init() { slug.MaxLength = 63 }
 
+// functions returns the operator's template functions. `inputs` gives what current points at.
 func functions(current *input) template.FuncMap {
 	toYAML := func(value any) (string, error) {
 		text, err := yaml.Marshal(value)
@@ -34,23 +39,25 @@ func functions(current *input) template.FuncMap {
 	return all
 }
 
-// renderResource treats the resource's YAML as the template, so an action can
-// give a number or a whole block where a string stood.
-func renderResource(field string, resource map[string]any, inputs []input) ([]*unstructured.Unstructured, error) {
+// renderResource runs an entry of spec.resources. As in the operator, the entry's whole
+// YAML is the template, so an action can put a number or a block where a string stood.
+func renderResource(work *budget.Budget, field string, resource map[string]any, inputs []input) ([]*unstructured.Unstructured, error) {
 	text, err := yaml.Marshal(resource)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", field, err)
 	}
-	return render(field, string(text), inputs, func(r io.Reader) ([]*unstructured.Unstructured, error) {
+	return render(work, field, string(text), inputs, func(r io.Reader) ([]*unstructured.Unstructured, error) {
 		obj, err := ssautil.ReadObject(r)
 		return []*unstructured.Unstructured{obj}, err
 	})
 }
 
 // render runs a template once for each input, or once if there are none.
-func render(field, text string, inputs []input, read func(io.Reader) ([]*unstructured.Unstructured, error)) ([]*unstructured.Unstructured, error) {
+func render(work *budget.Budget, field, text string, inputs []input, read func(io.Reader) ([]*unstructured.Unstructured, error)) ([]*unstructured.Unstructured, error) {
 	var current input
-	parsed, err := template.New(field).Delims("<<", ">>").Option("missingkey=error").Funcs(functions(&current)).Parse(text)
+	funcs := functions(&current)
+	parsed, err := template.New(field).Delims("<<", ">>").Option("missingkey=error").
+		Funcs(funcs).Funcs(work.Funcs(funcs)).Parse(budget.Instrument(text, "<<", ">>"))
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +68,12 @@ func render(field, text string, inputs []input, read func(io.Reader) ([]*unstruc
 	for i := range inputs {
 		current = inputs[i]
 		var out bytes.Buffer
-		if err := parsed.Execute(&out, nil); err != nil {
-			return nil, fmt.Errorf("input %d of %d: %w", i+1, len(inputs), err)
+		err := parsed.Execute(&out, nil)
+		if limit := cmp.Or(work.Err(), yamlfile.Check(out.Bytes())); limit != nil {
+			return nil, fmt.Errorf("input %d of %d: %s: %w", i+1, len(inputs), field, limit)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("input %d of %d: %s", i+1, len(inputs), budget.Uninstrument(err.Error()))
 		}
 		rendered, err := read(&out)
 		if err != nil {
@@ -75,13 +86,14 @@ func render(field, text string, inputs []input, read func(io.Reader) ([]*unstruc
 	return objects, nil
 }
 
-// Literal returns a copy of obj that, as an entry of spec.resources, comes out
-// of the operator's templating as obj.
+// Literal escapes obj for use as an entry of spec.resources, so that the operator's
+// templating turns it back into obj.
 func Literal(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: escapeFields(obj.Object)}
 }
 
-// The action has no space at which YAML could fold it, and no quote to be escaped.
+// delimiters replaces each "<<" by an action that prints it. That action has no space at
+// which YAML could fold the line, and no quote that YAML would escape.
 var delimiters = strings.NewReplacer("<<", "<<`<<`>>")
 
 func escapeFields(fields map[string]any) map[string]any {
