@@ -15,19 +15,19 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// chartOf gives the chart that a HelmRelease names, in either of its ways.
+// chartOf gives the chart that a HelmRelease names under spec.chart or spec.chartRef.
 func (p *pass) chartOf(ctx context.Context, n *Node) (*source.Chart, error) {
 	if n.Object.Field("spec", "chartRef") == nil {
 		template, ok := n.Object.Field("spec", "chart").(map[string]any)
 		if !ok {
 			return nil, errors.New("it names no chart: give it a chart or a chartRef")
 		}
-		if err := decidedValue(n.Parent, "spec.chart.spec", template["spec"]); err != nil {
+		if err := checkValueDecided(n.Parent, "spec.chart.spec", template["spec"]); err != nil {
 			return nil, err
 		}
 		return p.chartFromSpec(ctx, n.ID, n.Source, template["spec"])
 	}
-	if err := decided(n.Parent, n.Object, "chartRef"); err != nil {
+	if err := checkDecided(n.Parent, n.Object, "chartRef"); err != nil {
 		return nil, err
 	}
 	switch n.Source.Kind {
@@ -48,19 +48,21 @@ func (p *pass) chartOf(ctx context.Context, n *Node) (*source.Chart, error) {
 	return p.chartFromTree(ctx, n.Source, tree, sourcev1.HelmChartSpec{Chart: chartFolder(tree)})
 }
 
-// chartFolder finds the chart in an artifact, which has it at the top or, as a
-// packaged chart does, in its only folder.
+// chartFolder finds the chart in an artifact. It lies at the top, or else in the only
+// folder, as it does in a packaged chart.
 func chartFolder(tree *source.Tree) string {
-	if entries, err := tree.ReadDir("."); err == nil && len(entries) == 1 && entries[0].IsDir() {
-		if _, err := fs.Stat(tree, path.Join(entries[0].Name(), "Chart.yaml")); err == nil {
-			return entries[0].Name()
-		}
+	entries, _ := tree.ReadDir(".") // packaging the chart reports an error
+	if len(entries) != 1 {
+		return "."
 	}
-	return "."
+	if _, err := fs.Stat(tree, path.Join(entries[0].Name(), "Chart.yaml")); err != nil {
+		return "."
+	}
+	return entries[0].Name()
 }
 
 func (p *pass) namedHelmChart(ctx context.Context, id object.ID) (*source.Chart, error) {
-	found, err := find(p, id, new(sourcev1.HelmChartSpec))
+	found, err := findSource(p, id, new(sourcev1.HelmChartSpec))
 	if err != nil {
 		return nil, err
 	}
@@ -68,18 +70,19 @@ func (p *pass) namedHelmChart(ctx context.Context, id object.ID) (*source.Chart,
 	return named, about(id, err)
 }
 
-func (p *pass) helmChart(ctx context.Context, id object.ID, found placed) (*source.Chart, error) {
-	if err := decided(found.by, found.object, "chart", "version", "sourceRef", "valuesFiles"); err != nil {
+func (p *pass) helmChart(ctx context.Context, id object.ID, found definition) (*source.Chart, error) {
+	if err := checkDecided(found.by, found.object, "chart", "version", "sourceRef", "valuesFiles"); err != nil {
 		return nil, err
 	}
 	return p.chartFromSpec(ctx, id, sourceOf(found.object, id), found.object.Field("spec"))
 }
 
-// chartFromSpec does what source-controller does for a HelmChart.
+// chartFromSpec does what source-controller does for a HelmChart. by is the object that
+// asks, from is the chart's source, and fields is the HelmChart's spec.
 func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any) (*source.Chart, error) {
 	var spec struct {
 		sourcev1.HelmChartSpec
-		// ValuesFile is of the older API versions.
+		// ValuesFile exists only in older API versions.
 		ValuesFile string `json:"valuesFile"`
 	}
 	if err := decode(fields, &spec); err != nil {
@@ -93,7 +96,7 @@ func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any
 	asked := Fetched{By: by, Namespace: from.Namespace, Verify: written["verify"]}
 	if from.Kind != object.HelmRepository {
 		if asked.Verify != nil {
-			noteFetched(ctx, asked)
+			recordFetched(ctx, asked)
 		}
 		tree, err := p.tree(ctx, from, nil)
 		if err != nil {
@@ -103,15 +106,17 @@ func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any
 	}
 
 	var repository sourcev1.HelmRepositorySpec
-	if _, err := find(p, from, &repository); err != nil {
+	if _, err := findSource(p, from, &repository); err != nil {
 		return nil, err
 	}
 	fetched, err := p.fetcher.Chart(ctx, by.Name, repository, spec.Chart, spec.Version)
 	if err != nil {
 		return nil, about(from, err)
 	}
-	asked.Pin, asked.Layer = fetched.Pin, &fetched.Layer
-	if noteFetched(ctx, asked); len(spec.ValuesFiles) == 0 {
+	asked.Pin = fetched.Pin
+	asked.Layer = &fetched.Layer
+	recordFetched(ctx, asked)
+	if len(spec.ValuesFiles) == 0 {
 		return fetched, nil
 	}
 	return p.charts.Get(object.Key(fetched.Artifact.Descriptor.Digest, spec.ValuesFiles, spec.IgnoreMissingValuesFiles), func() (*source.Chart, error) {
@@ -119,8 +124,9 @@ func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any
 	})
 }
 
-// chartFromTree leaves out the revision that source-controller may add to the
-// version: the carried chart's own digest takes its place.
+// chartFromTree packages a chart that lies in a source's files. source-controller may add
+// the source's revision to the version. We don't, because at the site Flux adds the
+// chart's own digest there.
 func (p *pass) chartFromTree(ctx context.Context, from object.ID, tree *source.Tree, spec sourcev1.HelmChartSpec) (*source.Chart, error) {
 	folder, err := source.Clean(spec.Chart)
 	if err != nil {

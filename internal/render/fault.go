@@ -30,7 +30,7 @@ type objectError struct {
 	error
 }
 
-// Fault places an error, which may quote secret values.
+// Fault makes a fault of an error, and hides the secret values in it.
 func (r *Result) Fault(where string, err error) Fault {
 	return Fault{Where: r.Secrets().Hide(where), Text: r.Redact(err.Error()), Cause: err}
 }
@@ -41,14 +41,17 @@ func (r *Result) Faults() []Fault {
 	for n := range r.All() {
 		faults = append(faults, r.FaultsOf(n)...)
 	}
-	return append(faults, r.dependencyCycles()...)
+	for result := r; result != nil; result = result.Upgraded {
+		faults = append(faults, result.dependencyCycles()...)
+	}
+	return faults
 }
 
 // FaultsOf lists what failed at one node.
 func (r *Result) FaultsOf(n *Node) (faults []Fault) {
-	for _, err := range split(n.Err) {
+	for _, err := range splitJoined(n.Err) {
 		where := n.Where()
-		if inObject := (*objectError)(nil); errors.As(err, &inObject) {
+		if inObject, ok := errors.AsType[*objectError](err); ok {
 			where = n.WhereIs(inObject.object)
 		}
 		faults = append(faults, r.Fault(where, err))
@@ -56,18 +59,23 @@ func (r *Result) FaultsOf(n *Node) (faults []Fault) {
 	return faults
 }
 
-func split(err error) (errs []error) {
+// splitJoined undoes [errors.Join]. An error with several causes and words of its own
+// stays whole.
+func splitJoined(err error) (errs []error) {
+	if err == nil {
+		return nil
+	}
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok || err.Error() != errors.Join(joined.Unwrap()...).Error() {
-		return slices.DeleteFunc([]error{err}, func(err error) bool { return err == nil })
+		return []error{err}
 	}
 	for _, one := range joined.Unwrap() {
-		errs = append(errs, split(one)...)
+		errs = append(errs, splitJoined(one)...)
 	}
 	return errs
 }
 
-// dependencyCycles finds the rings of dependsOn, on which Flux waits forever.
+// dependencyCycles finds the cycles in dependsOn, on which Flux waits forever.
 func (r *Result) dependencyCycles() (faults []Fault) {
 	done := map[*Node]bool{}
 	var visit func(path []*Node)
@@ -76,11 +84,11 @@ func (r *Result) dependencyCycles() (faults []Fault) {
 		for _, id := range n.DependsOn() {
 			next := r.index[id]
 			if start := slices.Index(path, next); start >= 0 {
-				var ring []string
+				var names []string
 				for _, member := range append(slices.Clone(path[start:]), next) {
-					ring = append(ring, member.ID.Name)
+					names = append(names, member.ID.Name)
 				}
-				faults = append(faults, r.Fault(next.Where(), fmt.Errorf("dependsOn forms a cycle, %s: remove one of these links", strings.Join(ring, " → "))))
+				faults = append(faults, r.Fault(next.Where(), fmt.Errorf("dependsOn forms a cycle, %s: remove one of these links", strings.Join(names, " → "))))
 			} else if next != nil && !done[next] {
 				visit(append(slices.Clone(path), next))
 			}

@@ -11,7 +11,7 @@ import (
 
 // Fetched is something that a node took from an upstream.
 type Fetched struct {
-	// By is the source, or the HelmRelease whose chart template stands for one.
+	// By is the source object that asks. For a chart under spec.chart, it is the HelmRelease.
 	By object.ID
 	// Namespace is that of the Secrets which Verify names.
 	Namespace string
@@ -23,19 +23,21 @@ type Fetched struct {
 	Layer *source.Layer
 }
 
-// nodeKey carries a node down through includes and generators, to where they fetch.
+// nodeKey is the context key of the node that is being evaluated. Fetches happen several
+// calls below it, in includes and generators, and are recorded on that node.
 type nodeKey struct{}
 
-func noteFetched(ctx context.Context, fetched Fetched) {
+func recordFetched(ctx context.Context, fetched Fetched) {
 	if n, ok := ctx.Value(nodeKey{}).(*Node); ok {
 		n.Fetched = append(n.Fetched, fetched)
 	}
 }
 
-// Secret gives a Secret's data, from the tree or else from the site's side.
+// Secret gives a Secret's data, from the tree or else from [Input.Site].
 func (r *Result) Secret(ctx context.Context, namespace, name string) (map[string]string, error) {
 	id := object.NewID(object.Secret, namespace, name)
-	found, err := (&pass{in: r.in, world: r.world, secrets: &secrets{}}).settings(ctx, id)
+	finished := &pass{in: r.in, state: r.state, secrets: &secrets{}}
+	found, err := finished.settings(ctx, id)
 	switch {
 	case err != nil:
 		return nil, err

@@ -14,7 +14,7 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// generatedTree finds the ArtifactGenerator that makes an ExternalArtifact, and replays it.
+// generatedTree finds the ArtifactGenerator that makes an ExternalArtifact, and runs it.
 func (p *pass) generatedTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	for _, o := range p.list(object.ArtifactGenerator, id.Namespace) {
 		maker, _ := o.ID(id.Namespace)
@@ -22,22 +22,25 @@ func (p *pass) generatedTree(ctx context.Context, id object.ID, via []object.ID)
 		if err != nil {
 			return nil, about(maker, err)
 		}
-		if names := parsed.Outputs(); len(names) > 0 && !slices.Contains(names, id.Name) || slices.Contains(via, maker) {
+		names := parsed.Outputs() // none if a pathPattern decides them
+		makesOthers := len(names) > 0 && !slices.Contains(names, id.Name)
+		if makesOthers || slices.Contains(via, maker) {
 			continue
 		}
-		outputs, err := p.replay(ctx, maker, o, parsed, append(slices.Clone(via), id, maker))
+		outputs, err := p.runGenerator(ctx, maker, o, parsed, append(slices.Clone(via), id, maker))
 		if err != nil || outputs[id.Name] != nil {
 			return outputs[id.Name], about(maker, err)
 		}
 	}
-	return nil, missing(id)
+	return nil, missingSourceError(id)
 }
 
-func (p *pass) replay(ctx context.Context, id object.ID, o *object.Object, parsed *generator.Generator, via []object.ID) (map[string]*source.Tree, error) {
+// runGenerator gives the files of each artifact that a generator makes, by name.
+func (p *pass) runGenerator(ctx context.Context, id object.ID, o *object.Object, parsed *generator.Generator, via []object.ID) (map[string]*source.Tree, error) {
 	if p.isExternal(id) {
 		return nil, errExternal
 	}
-	if err := decided(p.peek(id).by, o, "sources", "artifacts"); err != nil {
+	if err := checkDecided(p.peek(id).by, o, "sources", "artifacts"); err != nil {
 		return nil, err
 	}
 	inputs := map[string]fs.FS{}
@@ -54,8 +57,9 @@ func (p *pass) replay(ctx context.Context, id object.ID, o *object.Object, parse
 	}
 	if len(external) == len(parsed.Sources) {
 		return nil, errExternal
-	} else if len(external) > 0 {
-		return nil, mixed(id, external[0])
+	}
+	if len(external) > 0 {
+		return nil, mixedSourcesError(id, external[0])
 	}
 
 	key := object.Key(o.Field("spec"))
@@ -72,7 +76,7 @@ func (p *pass) replay(ctx context.Context, id object.ID, o *object.Object, parse
 	})
 }
 
-// inputTree is a generator's input, which may also be a chart.
+// inputTree gives the files of a generator's source. A HelmChart gives its unpacked chart.
 func (p *pass) inputTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	if id.Kind != object.HelmChart {
 		return p.tree(ctx, id, via)

@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,44 +13,49 @@ import (
 	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
+// helmRelease does what helm-controller does: it finds the chart, merges the values,
+// renders, and runs the post-renderers.
 func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	if p.in.Charts == NoCharts {
 		return nil
 	}
 	release := &helmv2.HelmRelease{}
-	release.Namespace, release.Name = n.ID.Namespace, n.ID.Name
+	release.Namespace = n.ID.Namespace
+	release.Name = n.ID.Name
 	if err := decodeSpec(p, n.Object, &release.Spec); err != nil {
 		return err
 	}
 	if n.Chart, err = p.chartOf(ctx, n); err != nil {
 		return err
 	}
-	values, without, err := p.values(ctx, n, release)
+	values, unavailable, err := p.values(ctx, n, release)
 	if err != nil {
 		return err
 	}
 	loaded, err := p.load(n.Chart)
 	if err != nil {
-		return err
+		return fmt.Errorf("chart %s %s: %w", n.Chart.Name, n.Chart.Version, err)
 	}
 	valuesText := object.Key(values)
 	traits := loaded.Traits.With([]byte(valuesText))
 
 	install := release.GetInstall()
+	// The schema would judge the placeholders and the ciphertext, not the site's values.
+	valuesIncomplete := n.Undecided("", valuesText) != nil || object.IsCiphertext(valuesText)
 	req := helm.Request{
 		Name: helm.ReleaseName(release), Namespace: release.GetReleaseNamespace(), Version: n.Chart.Version,
 		Values: values, KubeVersion: p.in.KubeVersion, Tests: release.GetTest().Enable,
-		SkipCRDs: install.CRDs == helmv2.Skip || install.CRDs == "" && install.SkipCRDs,
-		// A schema would judge the placeholders, not the site's values.
-		SkipSchema: install.DisableSchemaValidation || traits.RemoteSchema != "" ||
-			n.Undecided("", valuesText) != nil || object.IsCiphertext(valuesText),
+		SkipCRDs:   install.CRDs == helmv2.Skip || install.CRDs == "" && install.SkipCRDs,
+		SkipSchema: install.DisableSchemaValidation || traits.RemoteSchema != "" || valuesIncomplete,
 	}
 	if traits.AnyAPIVersion || len(traits.APIVersions) > 0 {
 		req.APIVersions = p.apiVersions(n.ID, traits)
 	}
-	if traits.RemoteSchema != "" && (!install.DisableSchemaValidation || !release.GetUpgrade().DisableSchemaValidation) {
+	siteValidates := !install.DisableSchemaValidation || !release.GetUpgrade().DisableSchemaValidation
+	if traits.RemoteSchema != "" && siteValidates {
 		n.warnf("the chart's values.schema.json loads %s, which a disconnected cluster can't reach: set disableSchemaValidation under install and upgrade", traits.RemoteSchema)
 	}
 
@@ -61,15 +67,15 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	if err != nil {
 		err = fmt.Errorf("chart %s %s: %w", n.Chart.Name, n.Chart.Version, err)
 		if undecided := n.Undecided("", valuesText); undecided != nil {
-			without = append(without, "the variables that only the site can fill")
+			unavailable = append(unavailable, "the variables that only the site can fill")
 		}
-		if len(without) > 0 {
-			return fmt.Errorf("%w\nIt was rendered without %s.\nGive values for rendering under `standIns`", err, strings.Join(without, "; "))
+		if len(unavailable) > 0 && !errors.Is(err, yamlfile.ErrLimit) {
+			return fmt.Errorf("%w\nIt was rendered without %s.\nGive values for rendering under `standIns`", err, strings.Join(unavailable, "; "))
 		}
 		return err
 	}
-	if len(without) > 0 {
-		n.notef("rendered without %s", strings.Join(without, "; "))
+	if len(unavailable) > 0 {
+		n.notef("rendered without %s", strings.Join(unavailable, "; "))
 	}
 	return nil
 }
@@ -99,38 +105,52 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 		return err
 	}
 	if p.in.Charts == AsCarried && !fromRegistry {
+		// At the site the chart will come from an OCIRepository. See what that changes.
 		carried, err := p.release(ctx, n.Chart, release, suffixed)
-		n.Unsuffixed, _ = p.harms.Get(fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil), func() (string, error) {
-			return harmOfSuffix(n.Objects, carried, suffixed.Version, err), nil
+		n.Unsuffixed, _ = p.suffixProblems.Get(fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil), func() (string, error) {
+			return suffixProblem(n.Objects, carried, suffixed.Version, err), nil
 		})
 		if n.Unsuffixed == "" {
-			n.Objects, req = carried, suffixed
+			n.Objects = carried
+			req = suffixed
 		}
 	}
-	if traits.Upgrade {
-		// Many charts refuse an upgrade in which lookup finds nothing.
-		req.Upgrade = true
-		n.OnUpgrade, _ = p.release(ctx, n.Chart, release, req)
+	if p.in.Upgrades && traits.Upgrade {
+		return p.renderUpgrade(ctx, n, release, req)
 	}
 	return nil
 }
 
-// release renders a chart and post-renders it. Equal requests get the very same
-// objects, so what a chart makes at random is the same in every pass, and on
-// both sides of the proof.
+// release renders a chart and runs the HelmRelease's post-renderers.
 func (p *pass) release(ctx context.Context, chart *source.Chart, release *helmv2.HelmRelease, req helm.Request) ([]*object.Object, error) {
-	objects, err := p.releases.Get(object.Key(chart.Artifact.Descriptor.Digest, req), func() ([]*object.Object, error) {
+	objects, err := p.chartOutput(ctx, chart, req)
+	if err != nil {
+		return nil, err
+	}
+	return p.postRendered(objects, release)
+}
+
+// chartOutput renders a chart. Equal requests get the very same objects. So a password
+// that a chart makes at random is the same in every pass, and also in the second render
+// by which pack checks the release.
+func (p *pass) chartOutput(ctx context.Context, chart *source.Chart, req helm.Request) ([]*object.Object, error) {
+	return p.chartOutputs.Get(object.Key(chart.Artifact.Descriptor.Digest, req), func() ([]*object.Object, error) {
 		loaded, err := p.load(chart)
 		if err != nil {
 			return nil, err
 		}
 		return loaded.Render(ctx, req)
 	})
-	if err != nil || len(release.Spec.PostRenderers) == 0 && release.Spec.CommonMetadata == nil {
-		return objects, err
+}
+
+// postRendered applies a HelmRelease's postRenderers and commonMetadata. They never see
+// the crds folder, and see hooks as postRenderStrategy says.
+func (p *pass) postRendered(objects []*object.Object, release *helmv2.HelmRelease) ([]*object.Object, error) {
+	if len(release.Spec.PostRenderers) == 0 && release.Spec.CommonMetadata == nil {
+		return objects, nil
 	}
 	strategy := release.GetPostRenderStrategy()
-	key := identities(objects) + object.Key(release.Spec.PostRenderers, release.Spec.CommonMetadata, strategy)
+	key := addressKey(objects) + object.Key(release.Spec.PostRenderers, release.Spec.CommonMetadata, strategy)
 	return p.derived.Get(key, func() ([]*object.Object, error) {
 		var untouched, manifests, hooks []*object.Object
 		for _, o := range objects {
@@ -143,7 +163,8 @@ func (p *pass) release(ctx context.Context, chart *source.Chart, release *helmv2
 				manifests = append(manifests, o)
 			}
 		}
-		if manifests, err = postRender(manifests, release.Spec); err != nil {
+		manifests, err := postRender(manifests, release.Spec)
+		if err != nil {
 			return nil, err
 		}
 		hooks, err = postRender(hooks, release.Spec)

@@ -13,8 +13,10 @@ import (
 	"github.com/bundle/bundle/internal/render/kustomize"
 )
 
+// kustomization does what kustomize-controller does before it applies: it builds,
+// substitutes variables, and adds commonMetadata.
 func (p *pass) kustomization(ctx context.Context, n *Node) error {
-	if err := decided(n.Parent, n.Object, "sourceRef", "path", "components"); err != nil {
+	if err := checkDecided(n.Parent, n.Object, "sourceRef", "path", "components"); err != nil {
 		return err
 	}
 	var spec kustomizev1.KustomizationSpec
@@ -22,7 +24,7 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	if n.Parent == nil && n.Source.Name == "" {
+	if n.Parent == nil && n.Source.Name == "" { // a root with no sourceRef builds from the repository
 		n.Source = object.ID{}
 		if len(p.in.Self) > 0 {
 			n.Source = p.in.Self[0]
@@ -38,12 +40,13 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 	}
 
 	key, _ := p.buildKeys.Get(n.Object, func() (digest.Digest, error) { return digest.FromString(object.Key(kustomize.SpecOf(n.Object))), nil })
-	if n.Build, err = p.builds.Get(fmt.Sprintf("%p %s", n.Tree, key), func() (*kustomize.Output, error) {
+	n.Build, err = p.builds.Get(fmt.Sprintf("%p %s", n.Tree, key), func() (*kustomize.Output, error) {
 		return kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
-	}); err != nil {
-		if !n.Self {
-			return fmt.Errorf("in %s: %w", n.Source, err)
-		}
+	})
+	if err != nil && !n.Self {
+		return fmt.Errorf("in %s: %w", n.Source, err)
+	}
+	if err != nil {
 		return err
 	}
 	n.Objects = n.Build.Objects
@@ -55,20 +58,21 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 		n.Objects = p.withMetadata(n.Objects, spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations)
 	}
 	if spec.Decryption == nil && slices.ContainsFunc(n.Objects, (*object.Object).Encrypted) {
-		n.warnf("it applies objects that SOPS encrypted, and has no `decryption`: Flux will fail on them unless the controller has a default key")
+		n.warnf("it applies objects that SOPS encrypted, and has no `decryption`: Flux will fail on them unless the controller has a default key. Add spec.decryption")
 	}
 	return err
 }
 
 func (p *pass) withMetadata(objects []*object.Object, labels, annotations map[string]string) []*object.Object {
-	marked, _ := p.derived.Get(identities(objects)+object.Key(labels, annotations), func() ([]*object.Object, error) {
+	marked, _ := p.derived.Get(addressKey(objects)+object.Key(labels, annotations), func() ([]*object.Object, error) {
 		return object.WithMetadata(objects, labels, annotations), nil
 	})
 	return marked
 }
 
-// identities is a key for a list of objects that the renderer keeps alive.
-func identities(objects []*object.Object) string {
+// addressKey makes a cache key of the objects' addresses. That is sound because objects
+// never change, and the cache keeps them alive.
+func addressKey(objects []*object.Object) string {
 	var key strings.Builder
 	for _, o := range objects {
 		fmt.Fprintf(&key, "%p", o)

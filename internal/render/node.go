@@ -11,27 +11,33 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// Result is all that one cluster runs.
+// Result is all that one cluster runs after a first install.
 type Result struct {
-	Roots    []*Node
-	index    map[object.ID]*Node
-	external []object.ID
-	secrets  *secrets
-	in       Input
-	world    world
+	Roots []*Node
+	// Upgraded is the same cluster once its HelmReleases have been upgraded. It is set
+	// only under [Input.Upgrades], and only if an upgrade changes what Flux goes on to
+	// build. An upgrade may install further charts, so it can have an Upgraded too.
+	Upgraded *Result
+
+	// beforeUpgrade is the result whose Upgraded this one is.
+	beforeUpgrade *Result
+	index         map[object.ID]*Node
+	external      []object.ID
+	secrets       *secrets
+	in            Input
+	state         clusterState
+	// lookedUp has the address of each object that some node read.
+	lookedUp map[string]bool
 }
 
 // Node is a Flux object, with what Flux makes of it.
 type Node struct {
 	ID     object.ID
 	Object *object.Object
-	// Parent made the object. A root has none.
+	// Parent is the node that made the object. A root has none.
 	Parent *Node
 	// Objects is what the node applies.
 	Objects []*object.Object
-	// OnUpgrade is what a chart applies in an upgrade, where it can tell one
-	// from an install.
-	OnUpgrade []*object.Object
 	// Children has a node for each Flux object among Objects.
 	Children []*Node
 
@@ -39,42 +45,57 @@ type Node struct {
 	Source object.ID
 	// External marks a source that the site serves, and whatever builds from one.
 	External bool
-	// CopyOf is the root that this Kustomization repeats, as gotk-sync.yaml does.
-	CopyOf *Node
-	// Tree and Build belong to a Kustomization. Self says that the tree is the input's.
-	Tree  *source.Tree
-	Self  bool
-	Build *kustomize.Output
-	// Chart belongs to a HelmRelease or a HelmChart.
-	Chart *source.Chart
-	// Fetched is what the node's tree or chart was made from.
+	// Fetched lists what the node's tree or chart was made from.
 	Fetched []Fetched
-	// Unsuffixed says why a carried chart can't bear an OCIRepository's suffix
-	// on its version, if so.
+
+	// Tree holds the files that a Kustomization builds from, and Build is its output.
+	Tree  *source.Tree
+	Build *kustomize.Output
+	// Self means that Tree is the repository's own.
+	Self bool
+	// CopyOf is the root that this Kustomization repeats, as gotk-sync.yaml does. Such a
+	// copy is not built.
+	CopyOf *Node
+
+	// Chart is the chart of a HelmRelease or a HelmChart.
+	Chart *source.Chart
+	// Unsuffixed is set if the chart must keep its plain version at the site. It says
+	// what the suffix that an OCIRepository adds to the version would break.
 	Unsuffixed string
-	// Distribution belongs to a FluxInstance.
+	// OnUpgrade is what the chart applies in an upgrade, if it can tell one from an
+	// install. UpgradeErr says why that could not be rendered.
+	OnUpgrade  []*object.Object
+	UpgradeErr error
+
+	// Distribution is the Flux that a FluxInstance installs.
 	Distribution *Distribution
-	// Providers are those that a ResourceSet could choose from.
+	// Providers are the input providers that a ResourceSet could choose from.
 	Providers []*object.Object
 
-	// Lacks lists the ConfigMaps and Secrets that the node needs and nothing
-	// has, and Encrypted those whose values it needs and SOPS hides.
-	Lacks, Encrypted []object.ID
+	// Lacks lists the ConfigMaps and Secrets that the node needs and that were not found.
+	Lacks []object.ID
+	// Encrypted lists those that were found, with values that SOPS hides.
+	Encrypted []object.ID
 
 	// Warnings need the user's attention. Notes only inform.
 	Warnings, Notes []string
 	Err             error
 
-	// unknown gives the origin of each variable that was left as ${NAME}.
-	unknown map[string]string
+	// unfilled has the variables that were left as ${NAME}, with where each comes from.
+	unfilled map[string]string
+	// changedByUpgrade lists the objects that OnUpgrade adds or changes, as far as they
+	// are of a kind that a render reads.
+	changedByUpgrade []object.ID
 }
 
-// All visits every node, parents first.
+// All visits every node, parents first, and then those of [Result.Upgraded].
 func (r *Result) All() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
-		for _, root := range r.Roots {
-			if !root.visit(yield) {
-				return
+		for result := r; result != nil; result = result.Upgraded {
+			for _, root := range result.Roots {
+				if !root.visit(yield) {
+					return
+				}
 			}
 		}
 	}
@@ -84,18 +105,36 @@ func (r *Result) All() iter.Seq[*Node] {
 func (n *Node) All() iter.Seq[*Node] { return func(yield func(*Node) bool) { n.visit(yield) } }
 
 func (n *Node) visit(yield func(*Node) bool) bool {
-	return yield(n) && !slices.ContainsFunc(n.Children, func(child *Node) bool { return !child.visit(yield) })
+	if !yield(n) {
+		return false
+	}
+	for _, child := range n.Children {
+		if !child.visit(yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // Find gives the first node of an ID, or nil.
-func (r *Result) Find(id object.ID) *Node { return r.index[id] }
+func (r *Result) Find(id object.ID) *Node {
+	if r.index[id] == nil && r.Upgraded != nil {
+		return r.Upgraded.Find(id)
+	}
+	return r.index[id]
+}
 
 // External reports whether the site serves a source itself.
 func (r *Result) External(id object.ID) bool {
-	return slices.Contains(r.external, id) || r.index[id] != nil && r.index[id].External
+	if slices.Contains(r.external, id) {
+		return true
+	}
+	n := r.Find(id)
+	return n != nil && n.External
 }
 
-// Chain is the way from the root to the node. Kustomizations go by name alone.
+// Chain is the way from the root to the node, as in "apps → HelmRelease/shop/db".
+// Kustomizations go by their name alone.
 func (n *Node) Chain() string {
 	var links []string
 	for ; n != nil; n = n.Parent {
@@ -122,6 +161,7 @@ func (n *Node) WhereIs(o *object.Object) string {
 	return n.Where() + " → " + o.Address() + n.locate(o)
 }
 
+// locate gives the file that defines one of the node's objects, in parentheses, or "".
 func (n *Node) locate(o *object.Object) string {
 	place := o.Template
 	if n.Build != nil {
@@ -159,12 +199,12 @@ func (n *Node) DependsOn() (dependencies []object.ID) {
 	return dependencies
 }
 
-// Undecided fails if text, which decides something, still holds a variable
-// that only the site can fill.
+// Undecided returns an error if text still holds a variable that only the site can
+// fill. what names the field for the message. n may be nil.
 func (n *Node) Undecided(what, text string) error {
 	for ; n != nil; n = n.Parent {
 		for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
-			if origin, ok := n.unknown[match[1]]; ok {
+			if origin, ok := n.unfilled[match[1]]; ok {
 				return fmt.Errorf("%s %q needs %s, which comes from %s.\nGive it a value for rendering under `standIns`", what, text, match[1], origin)
 			}
 		}

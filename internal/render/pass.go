@@ -12,32 +12,38 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// sideBySide is how many nodes run at once. Most wait on a fetch.
-const sideBySide = 16
+// maxConcurrentNodes is how many nodes run at once. Most wait on a fetch.
+const maxConcurrentNodes = 16
 
-// pass is one walk from the roots down. It runs in waves: the nodes of a wave
-// read the world side by side, and what they made joins it afterwards, in
-// order, so that no result depends on timing.
+// pass is one walk from the roots down. It runs in waves. The nodes of a wave run side by
+// side and only read the state. What they made is added afterwards, in the tree's order,
+// so that no result depends on timing.
 type pass struct {
 	*Renderer
 	in       Input
 	previous *pass
+	// beforeUpgrade is nil for a first install. Otherwise it is the render of the
+	// cluster that this pass upgrades.
+	beforeUpgrade *Result
 
 	roots   []*Node
 	pending []*Node
 	nodes   int
-	world   world
+	state   clusterState
 	secrets *secrets
 
 	mu      sync.Mutex
-	answers []answer
+	lookups []lookup
 }
 
-func newPass(r *Renderer, in Input, previous *pass) *pass {
-	p := &pass{Renderer: r, in: in, previous: previous, world: newWorld(previous), secrets: &secrets{}}
+func newPass(r *Renderer, in Input, previous *pass, beforeUpgrade *Result) *pass {
+	p := &pass{Renderer: r, in: in, previous: previous, beforeUpgrade: beforeUpgrade, state: newClusterState(previous), secrets: &secrets{}}
+	if beforeUpgrade != nil {
+		p.secrets = beforeUpgrade.secrets
+	}
 	for _, o := range in.Given {
 		if id, ok := o.ID(""); ok {
-			p.world.add(id, o, nil)
+			p.state.add(id, o, nil)
 		}
 	}
 	for _, root := range in.Roots {
@@ -51,7 +57,7 @@ func (p *pass) run(ctx context.Context) error {
 	for len(p.pending) > 0 && ctx.Err() == nil {
 		wave := p.nextWave()
 		var group errgroup.Group
-		group.SetLimit(sideBySide)
+		group.SetLimit(maxConcurrentNodes)
 		for _, n := range wave {
 			group.Go(func() error {
 				if n.Err == nil {
@@ -62,7 +68,7 @@ func (p *pass) run(ctx context.Context) error {
 		}
 		_ = group.Wait() // faults stay on their nodes
 		for _, n := range wave {
-			p.adopt(n)
+			p.register(n)
 		}
 		if p.nodes > maxNodes {
 			return fmt.Errorf("%w: the tree makes more than %d Flux objects: look for a Kustomization that repeats a folder above it", ErrFault, maxNodes)
@@ -71,17 +77,17 @@ func (p *pass) run(ctx context.Context) error {
 	return nil
 }
 
-// nextWave takes the nodes that are likeliest to find all they need. A wrong
-// guess costs a second pass, never a wrong result.
+// nextWave takes the pending nodes that are likeliest to find all that they need. A
+// wrong guess costs one more pass, and never gives a wrong result.
 func (p *pass) nextWave() []*Node {
-	ranks := make([]int, len(p.pending))
+	priorities := make([]int, len(p.pending))
 	for i, n := range p.pending {
-		ranks[i] = p.rank(n)
+		priorities[i] = p.priority(n)
 	}
-	best := slices.Min(ranks)
+	best := slices.Min(priorities)
 	var wave, rest []*Node
 	for i, n := range p.pending {
-		if ranks[i] == best {
+		if priorities[i] == best {
 			wave = append(wave, n)
 		} else {
 			rest = append(rest, n)
@@ -91,23 +97,27 @@ func (p *pass) nextWave() []*Node {
 	return wave
 }
 
-// rank puts Kustomizations before charts, which are slow and seldom make what
-// another needs, and then the nodes that have their settings before the rest.
-func (p *pass) rank(n *Node) int {
+// priority is lowest for the nodes that should run first. A node whose source is not yet
+// known comes last. Kustomizations come before charts, which are slow and seldom make
+// what another node needs. Last, a node that has its ConfigMaps and Secrets is preferred.
+func (p *pass) priority(n *Node) int {
 	const lacksSettings, isChart, lacksSource = 1, 2, 4
-	rank := 0
+	priority := 0
 	if n.ID.Kind != object.Kustomization {
-		rank += isChart
+		priority += isChart
 	}
 	if slices.ContainsFunc(slices.Concat(n.References("valuesFrom"), n.References("postBuild", "substituteFrom")), p.lacks) {
-		rank += lacksSettings
+		priority += lacksSettings
 	}
-	if id := sourceOf(n.Object, n.ID); id.Name != "" && p.lacks(id) && !p.isSelf(id) && !p.isExternal(id) {
-		rank += lacksSource
+	id := sourceOf(n.Object, n.ID)
+	needsDefinition := id.Name != "" && !p.isSelf(id) && !p.isExternal(id)
+	if needsDefinition && p.lacks(id) {
+		priority += lacksSource
 	}
-	return rank
+	return priority
 }
 
+// evaluate does for a node what its controller would, and fills in the node.
 func (p *pass) evaluate(ctx context.Context, n *Node) error {
 	n.Source = sourceOf(n.Object, n.ID)
 	ctx = context.WithValue(ctx, nodeKey{}, n)
@@ -131,10 +141,10 @@ func (p *pass) evaluate(ctx context.Context, n *Node) error {
 	return err
 }
 
-// adopt adds what a node made to the world, and queues the Flux objects in it.
-func (p *pass) adopt(n *Node) {
+// register adds what a node made to the state, and queues a child for each Flux object in it.
+func (p *pass) register(n *Node) {
 	if n.Distribution != nil {
-		p.adoptDistribution(n)
+		p.registerDistribution(n)
 	}
 	for _, o := range n.Objects {
 		id, known := o.ID(n.DefaultNamespace())
@@ -143,9 +153,9 @@ func (p *pass) adopt(n *Node) {
 		}
 		remote := n.Object.Field("spec", "kubeConfig") != nil
 		if !remote {
-			p.world.add(id, o, n)
+			p.state.add(id, o, n)
 		}
-		if !id.IsSource() && !slices.Contains([]string{object.Kustomization, object.HelmRelease, object.ResourceSet, object.FluxInstance}, id.Kind) {
+		if !becomesNode(id) {
 			continue
 		}
 		child := &Node{ID: id, Object: o, Parent: n}
@@ -168,21 +178,36 @@ func (p *pass) adopt(n *Node) {
 	}
 }
 
+// becomesNode reports whether an object is one that Flux acts on, and a render follows.
+func becomesNode(id object.ID) bool {
+	switch id.Kind {
+	case object.Kustomization, object.HelmRelease, object.ResourceSet, object.FluxInstance:
+		return true
+	default:
+		return id.IsSource()
+	}
+}
+
 func checkNesting(n *Node) error {
 	depth := 0
 	for above := n.Parent; above != nil; above = above.Parent {
-		if depth++; above.ID == n.ID {
+		depth++
+		if above.ID == n.ID {
 			return fmt.Errorf("%s makes itself, which is a cycle: take it out of what it applies, or list it in the blueprint as a top-level Kustomization", n.ID)
 		}
 	}
-	if depth >= MaxDepth {
-		return fmt.Errorf("it lies deeper than %d levels: list one of the Kustomizations above it in the blueprint", MaxDepth)
+	if depth >= maxDepth {
+		return fmt.Errorf("it lies deeper than %d levels: list one of the Kustomizations above it in the blueprint", maxDepth)
 	}
 	return nil
 }
 
 func (p *pass) result() *Result {
-	result := &Result{Roots: p.roots, index: map[object.ID]*Node{}, external: p.in.External, secrets: p.secrets, in: p.in, world: p.world}
+	result := &Result{Roots: p.roots, index: map[object.ID]*Node{}, external: p.in.External, secrets: p.secrets, in: p.in, state: p.state, beforeUpgrade: p.beforeUpgrade}
+	result.lookedUp = map[string]bool{}
+	for _, l := range p.lookups {
+		result.lookedUp[l.about] = true
+	}
 	for _, root := range p.roots {
 		result.index[root.ID] = root
 	}

@@ -1,7 +1,12 @@
 // Package render works out all that Flux would build from some top-level
-// Kustomizations: the Kustomizations, HelmReleases and ResourceSets that they
-// make, and those that these make, until nothing new appears. It uses no
-// network: sources come through a [source.Fetcher].
+// Kustomizations: the Kustomizations, HelmReleases and ResourceSets that they make,
+// and those that these make, until nothing new appears. The result is a tree with a
+// [Node] for each Flux object. It uses no network and no cluster: sources come through
+// a [source.Fetcher].
+//
+// Start at [Renderer.Render]. pass.go walks the tree, and each kind of node has a file:
+// kustomization.go, helmrelease.go, fluxoperator.go and sources.go. The sub-packages
+// run kustomize, Helm, the Flux Operator's templates and ArtifactGenerators.
 package render
 
 import (
@@ -21,33 +26,37 @@ import (
 )
 
 const (
-	// MaxDepth is how deep objects may make objects.
-	MaxDepth = 16
+	// maxDepth is how many levels of Flux objects may lie below each other.
+	maxDepth = 16
 	// maxNodes stops a tree that multiplies at every level.
 	maxNodes = 50_000
-	// maxPasses bounds the passes in which objects find what later ones make.
+	// maxPasses stops a tree in which objects keep changing each other's inputs.
 	maxPasses = 12
 )
 
-// Input is one cluster.
+// Input describes one cluster.
 type Input struct {
 	Roots []Root
 	// Given objects exist beside the roots, as if something had applied them.
 	Given []*object.Object
-	// Tree is what the Self sources stand for.
+	// Tree holds the repository's own files, and Self lists the sources that mean it.
 	Tree *source.Tree
 	Self []object.ID
-	// External sources are the site's own. What builds from them is not followed.
+	// External lists the sources that the site serves. What builds from them is not followed.
 	External []object.ID
-	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted,
-	// or nil. It must answer the same each time.
+	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted. It returns
+	// nil if it has none, and must answer the same each time.
 	Site func(ctx context.Context, id object.ID) (*object.Object, error)
-	// StandIns says that Site also adds keys to the tree's own objects, which
-	// may be empty ones that something at the site fills.
-	StandIns    bool
+	// StandIns means that Site is asked about every ConfigMap and Secret, and may add
+	// keys. The tree's copy may be an empty one that something fills at the site.
+	StandIns bool
+	// KubeVersion and APIVersions are what charts see of the cluster.
 	KubeVersion string
 	APIVersions []string
 	Charts      ChartMode
+	// Upgrades also renders what charts make when they are upgraded. See
+	// [Node.OnUpgrade] and [Result.Upgraded].
+	Upgrades bool
 	// Live is set for a plan. Site, if set too, then answers from a real
 	// cluster, so that what it lacks does not exist.
 	Live Live
@@ -55,14 +64,16 @@ type Input struct {
 	Scramble ScrambleMode
 }
 
-func (in Input) real() bool { return in.Live != nil && in.Site != nil }
+// againstCluster reports whether Site answers from a real cluster.
+func (in Input) againstCluster() bool { return in.Live != nil && in.Site != nil }
 
 // Live is the part of a render that only a real cluster can decide.
 type Live interface {
-	// Secret is shown the data of each Secret or encrypted ConfigMap that is
-	// read, and gives what to use.
+	// Secret gets the data of each Secret or encrypted ConfigMap that is read, and
+	// returns the data to render with.
 	Secret(data map[string]string, madeByChart bool) map[string]string
-	// Release gives a HelmRelease's objects. The request is that of an install.
+	// Release gives a HelmRelease's objects. req is the request for an install, which
+	// Release may adjust before it calls render.
 	Release(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request, render func(helm.Request) ([]*object.Object, error)) ([]*object.Object, error)
 }
 
@@ -71,8 +82,8 @@ type Root struct {
 	Namespace, Name string
 	// Spec with no sourceRef builds from [Input.Tree].
 	Spec kustomizev1.KustomizationSpec
-	// Over, if set, gives the spec to use where the tree holds a copy of the
-	// root, from that copy's spec.
+	// Over is for a tree that holds a copy of the root, as gotk-sync.yaml is. It gets
+	// that copy's spec, and returns the spec to use. It may be nil.
 	Over func(kustomizev1.KustomizationSpec) (kustomizev1.KustomizationSpec, error)
 }
 
@@ -81,76 +92,89 @@ type ChartMode int
 
 // The chart modes.
 const (
-	// NoCharts leaves HelmReleases closed, and fetches only what is built from.
+	// NoCharts renders no HelmRelease, and fetches no chart.
 	NoCharts ChartMode = iota
 	// AsWritten renders each chart as its HelmRelease asks.
 	AsWritten
-	// AsCarried renders each chart as the site will, once it is redirected.
+	// AsCarried renders each chart as the site will, where it comes from an
+	// OCIRepository and so has a suffix on its version.
 	AsCarried
 )
 
-// Renderer does equal work once, across passes and clusters. It is safe for
-// concurrent use.
+// Renderer renders clusters. It caches each build and each chart's output by its inputs,
+// so further passes and further clusters are cheap. It is safe for concurrent use.
 type Renderer struct {
 	fetcher source.Fetcher
-	*work
+	*cache
 }
 
-// work is keyed by content, or by the address of something that it holds.
-type work struct {
-	trees         memo.Map[string, *source.Tree]
-	generated     memo.Map[string, map[string]*source.Tree]
-	builds        memo.Map[string, *kustomize.Output]
-	variables     memo.Map[*object.Object, kustomize.Variables]
-	substitutions memo.Map[string, *object.Object]
-	charts        memo.Map[string, *source.Chart]
-	loaded        memo.Map[digest.Digest, *helm.Chart]
-	releases      memo.Map[string, []*object.Object]
-	harms         memo.Map[string, string]
-	specs         memo.Map[specKey, any]
-	buildKeys     memo.Map[*object.Object, digest.Digest]
+// cache holds finished work. A key is made of the inputs' content, or of the address of
+// a tree or an object that the cache itself keeps alive.
+type cache struct {
+	trees          memo.Map[string, *source.Tree]
+	generated      memo.Map[string, map[string]*source.Tree]
+	builds         memo.Map[string, *kustomize.Output]
+	variables      memo.Map[*object.Object, kustomize.Variables]
+	substitutions  memo.Map[string, *object.Object]
+	charts         memo.Map[string, *source.Chart]
+	loaded         memo.Map[digest.Digest, *helm.Chart]
+	chartOutputs   memo.Map[string, []*object.Object]
+	suffixProblems memo.Map[string, string]
+	specs          memo.Map[specKey, any]
+	buildKeys      memo.Map[*object.Object, digest.Digest]
 	// derived holds what post-renderers, commonMetadata and ResourceSets make.
 	derived memo.Map[string, []*object.Object]
 }
 
 // New makes a renderer that takes its sources from a fetcher.
-func New(fetcher source.Fetcher) *Renderer { return &Renderer{fetcher, &work{}} }
+func New(fetcher source.Fetcher) *Renderer { return &Renderer{fetcher, &cache{}} }
 
 // From is a renderer with other sources, which shares this one's work. A chart
 // that both render with the same values gives both the same random strings.
-func (r *Renderer) From(fetcher source.Fetcher) *Renderer { return &Renderer{fetcher, r.work} }
+func (r *Renderer) From(fetcher source.Fetcher) *Renderer { return &Renderer{fetcher, r.cache} }
 
-// Render follows a cluster's roots. A fault stays on its node and stops only
-// what lies below it; [Result.Faults] gathers them.
-//
-// An object may read what a later one makes: a source, a ConfigMap, a CRD. So
-// each pass may use what the one before found, and the last pass is one in
-// which every answer was already the final one.
+// Render renders one cluster. A fault stays on its node and stops only what lies below
+// that; [Result.Faults] gathers them all.
 func (r *Renderer) Render(ctx context.Context, in Input) (*Result, error) {
+	result, err := r.renderUntilSettled(ctx, in, nil)
+	if err != nil || !in.Upgrades {
+		return result, err
+	}
+	return result, r.followUpgrades(ctx, result)
+}
+
+// renderUntilSettled walks the tree as often as it takes.
+//
+// A node may need what a later node makes, such as a source, a ConfigMap or a CRD. So
+// each pass can also see what the pass before it found, and records every lookup. The
+// last pass is one in which every lookup already got its final answer.
+func (r *Renderer) renderUntilSettled(ctx context.Context, in Input, beforeUpgrade *Result) (*Result, error) {
 	var previous *pass
 	for count := 1; ; count++ {
-		p := newPass(r, in, previous)
+		p := newPass(r, in, previous, beforeUpgrade)
 		if err := errors.Join(p.run(ctx), ctx.Err()); err != nil {
 			return nil, err
 		}
-		unsettled := p.unsettled()
-		if unsettled == "" {
+		stale := p.staleLookup()
+		if stale == "" {
 			return p.result(), nil
 		}
 		if count == maxPasses {
-			return neverSettled(unsettled, p, previous)
+			return explainUnsettled(stale, p, previous)
 		}
-		previous, p.previous = p, nil
+		p.previous = nil // frees the older passes
+		previous = p
 	}
 }
 
-// neverSettled prefers a fault as the cause: a node that fails on something that
-// it made itself no longer makes it, and so works in every other pass.
-func neverSettled(unsettled string, last ...*pass) (*Result, error) {
+// explainUnsettled returns a fault of one of the last passes, if there is one, because
+// that is the likelier cause. A node that fails on an object that it makes itself does
+// not make it in that pass, and so succeeds in the next.
+func explainUnsettled(stale string, last ...*pass) (*Result, error) {
 	for _, p := range last {
 		if result := p.result(); len(result.Faults()) > 0 {
 			return result, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: %s changes each time that it is rendered, because it feeds into itself", ErrFault, unsettled)
+	return nil, fmt.Errorf("%w: %s changes each time that it is rendered: look for a Kustomization or a HelmRelease that makes its own input", ErrFault, stale)
 }

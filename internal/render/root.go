@@ -13,20 +13,21 @@ import (
 	"github.com/bundle/bundle/internal/source"
 )
 
-// rootNode makes a root's object. Where the last pass met a copy of the root in
-// the tree, the root takes that copy's spec, since Git would have run that one.
+// rootNode makes the node of a root. If the previous pass met a copy of the root in the
+// tree, the root takes that copy's spec, since under Git the copy would overwrite it.
 func (p *pass) rootNode(root Root) *Node {
 	n := &Node{ID: object.NewID(object.Kustomization, root.Namespace, root.Name)}
 	spec := root.Spec
 	if root.Over != nil {
 		var copied *object.Object
 		if p.previous != nil {
-			copied = p.previous.world.copies[n.ID].objectOrNil()
+			copied = p.previous.state.rootCopies[n.ID].objectOrNil()
 		}
-		p.remember("the spec of "+n.ID.String(), func() bool { return copied.Equal(p.world.copies[n.ID].objectOrNil()) })
+		p.recordLookup("the spec of "+n.ID.String(), func() bool { return copied.Equal(p.state.rootCopies[n.ID].objectOrNil()) })
 		if copied != nil {
-			if spec, n.Err = specOfCopy(copied, root); n.Err != nil {
-				n.Err = fmt.Errorf("its copy in the tree: %w", n.Err)
+			var err error
+			if spec, err = specOfCopy(copied, root); err != nil {
+				n.Err = fmt.Errorf("its copy in the tree: %w", err)
 			}
 			spec.SourceRef = root.Spec.SourceRef
 		}
@@ -51,8 +52,9 @@ func (n *Node) objectOrNil() *object.Object {
 	return n.Object
 }
 
-// specOfCopy goes into the release, so it takes no value from a ConfigMap, a
-// Secret or a stand-in: such a variable stays, for the root to fill at the site.
+// specOfCopy gives a root's spec, based on its copy in the tree. That spec goes into the
+// release, so it must hold no value from a ConfigMap, a Secret or a stand-in. Only inline
+// variables are filled in. The others stay, for the root to fill at the site.
 func specOfCopy(copied *object.Object, root Root) (kustomizev1.KustomizationSpec, error) {
 	written := object.New(copied.Patchable())
 	if written.Field("spec", "postBuild") != nil {
@@ -80,32 +82,33 @@ func specOfCopy(copied *object.Object, root Root) (kustomizev1.KustomizationSpec
 	return root.Over(spec)
 }
 
-// matchRoot marks a Kustomization that repeats a root: the same name, or the
-// same folder of the same tree as the root above it.
+// matchRoot sets CopyOf if a Kustomization repeats a root. It does if it has a root's
+// name, or if it builds the same folder of the repository as the root above it.
 func (p *pass) matchRoot(n *Node) {
 	top := n
 	for top.Parent != nil {
 		top = top.Parent
 	}
 	for _, root := range p.roots {
-		samePath := PathOf(root.Object.Text("spec", "path")) == PathOf(n.Object.Text("spec", "path"))
+		samePath := cleanPath(root.Object.Text("spec", "path")) == cleanPath(n.Object.Text("spec", "path"))
+		sameSource := root.Self && p.isSelf(sourceOf(n.Object, n.ID))
 		switch {
 		case root.ID == n.ID && !samePath:
 			n.Err = fmt.Errorf("the blueprint has a Kustomization of this name too, with the path %q and not %q: rename one, or make the paths agree",
 				root.Object.Text("spec", "path"), n.Object.Text("spec", "path"))
 			return
-		case root.ID == n.ID, root == top && root.Self && samePath && p.isSelf(sourceOf(n.Object, n.ID)):
+		case root.ID == n.ID, root == top && sameSource && samePath:
 			n.CopyOf = root
-			if p.world.copies[root.ID] == nil {
-				p.world.copies[root.ID] = n
+			if p.state.rootCopies[root.ID] == nil {
+				p.state.rootCopies[root.ID] = n
 			}
 			return
 		}
 	}
 }
 
-// PathOf spells a Kustomization's path in one way, for comparing.
-func PathOf(specPath string) string {
+// cleanPath spells a Kustomization's path in one way, for comparing.
+func cleanPath(specPath string) string {
 	if name, err := source.Clean(specPath); err == nil {
 		return name
 	}

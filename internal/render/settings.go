@@ -23,22 +23,23 @@ type settings struct {
 	encrypted []string
 }
 
-// settings reads a ConfigMap or Secret from the tree, or else from the site's
-// side. It gives nil if neither has it.
+// settings reads a ConfigMap or Secret from the tree, or else from [Input.Site]. It gives
+// nil if neither has it.
 func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	if id.Kind != object.ConfigMap && id.Kind != object.Secret {
 		return nil, fmt.Errorf("%s can't give values: name a ConfigMap or a Secret", id)
 	}
-	own := p.lookup(id)
+	own := p.lookUp(id)
 	if own.object != nil {
 		if namespace, name, ok := strings.Cut(own.object.Text("metadata", "annotations", copyFrom), "/"); ok {
 			id = object.NewID(id.Kind, namespace, name)
-			own = p.lookup(id)
+			own = p.lookUp(id)
 		}
 	}
-	if p.in.real() && own.object != nil && LeftToSite(own.object) {
+	if p.in.againstCluster() && own.object != nil && LeftToSite(own.object) {
+		// Flux won't overwrite the cluster's copy, so that one counts if there is one.
 		if live, err := p.in.Site(ctx, id); err != nil || live != nil {
-			own = placed{}
+			own = definition{}
 		}
 	}
 	found := settingsIn(own.object)
@@ -48,7 +49,8 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	if found != nil && isSecret && !madeByChart && p.in.Scramble == ScrambleAll {
 		found.values = redact.ScrambleData(found.values)
 	}
-	if p.in.Site != nil && (found == nil || encrypted || p.in.StandIns) {
+	siteMayAdd := found == nil || encrypted || p.in.StandIns
+	if p.in.Site != nil && siteMayAdd {
 		standIn, err := p.in.Site(ctx, id)
 		if err != nil {
 			return nil, err
@@ -61,7 +63,8 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 					fromSite.values = redact.ScrambleData(fromSite.values)
 				}
 			}
-			found, madeByChart = found.with(fromSite), false
+			found = found.with(fromSite)
+			madeByChart = false
 		}
 	}
 	if found != nil && isSecret {
@@ -73,13 +76,13 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	return found, nil
 }
 
-// LeftToSite reports whether Flux keeps the cluster's copy of an object as it is.
+// LeftToSite reports whether an object's ssa policy tells Flux never to update it.
 func LeftToSite(o *object.Object) bool {
 	policy := strings.ToLower(cmp.Or(o.Text("metadata", "annotations", object.SSAKey), o.Text("metadata", "labels", object.SSAKey)))
 	return policy == "ifnotpresent" || policy == "ignore"
 }
 
-// with fills the encrypted keys, and adds others, from a stand-in.
+// with takes from a stand-in the keys that s lacks or has encrypted. s may be nil.
 func (s *settings) with(standIn *settings) *settings {
 	if s == nil {
 		return standIn
@@ -93,6 +96,7 @@ func (s *settings) with(standIn *settings) *settings {
 	return s
 }
 
+// settingsIn reads the data of a ConfigMap or a Secret, which may be nil.
 func settingsIn(o *object.Object) *settings {
 	if o == nil {
 		return nil

@@ -26,47 +26,50 @@ func sourceOf(o *object.Object, id object.ID) object.ID {
 	return object.ID{}
 }
 
-// source looks at a source object itself. Most are fetched only for what builds
-// from them; a HelmChart names a chart of its own.
+// source evaluates the node of a source object. A source is fetched only when something
+// builds from it, so there is mostly nothing to do. But a HelmChart's chart is always carried.
 func (p *pass) source(ctx context.Context, n *Node) (err error) {
 	switch {
 	case p.isExternal(n.ID):
 		return errExternal
 	case n.ID.Kind == object.ArtifactGenerator:
-		if inputs := n.References("sources"); len(inputs) > 0 && !slices.ContainsFunc(inputs, func(id object.ID) bool { return !p.isExternal(id) }) {
+		inputs := n.References("sources")
+		isCarried := func(id object.ID) bool { return !p.isExternal(id) }
+		if len(inputs) > 0 && !slices.ContainsFunc(inputs, isCarried) {
 			return errExternal
 		}
 	case n.ID.Kind == object.HelmChart && p.isExternal(n.Source):
 		return errExternal
 	case n.ID.Kind == object.HelmChart && p.in.Charts != NoCharts:
-		n.Chart, err = p.helmChart(ctx, n.ID, placed{n.Object, n.Parent})
+		n.Chart, err = p.helmChart(ctx, n.ID, definition{n.Object, n.Parent})
 	}
 	return err
 }
 
-// find gives the object of a source, with its spec in Flux's type.
-func find[T any](p *pass, id object.ID, spec *T) (placed, error) {
+// findSource finds the object of a source, and decodes its spec.
+func findSource[T any](p *pass, id object.ID, spec *T) (definition, error) {
 	if p.isExternal(id) {
-		return placed{}, errExternal
+		return definition{}, errExternal
 	}
-	found := p.lookup(id)
+	found := p.lookUp(id)
 	if found.object == nil {
-		return found, missing(id)
+		return found, missingSourceError(id)
 	}
-	err := decided(found.by, found.object, "url", "ref", "include", "layerSelector", "type")
+	err := checkDecided(found.by, found.object, "url", "ref", "include", "layerSelector", "type")
 	if err == nil {
 		err = decodeSpec(p, found.object, spec)
 	}
 	return found, about(id, err)
 }
 
-func missing(id object.ID) error {
+func missingSourceError(id object.ID) error {
 	if id.Name == "" {
 		return errors.New("it names no source: give it a sourceRef")
 	}
 	return fmt.Errorf("nothing in the tree defines %s.\nAdd it; or list it in the blueprint under `self` if it means this repository, or under `external` if the site serves it", id)
 }
 
+// about says which object an error, if there is one, is about.
 func about(id object.ID, err error) error {
 	if err == nil {
 		return nil
@@ -74,7 +77,8 @@ func about(id object.ID, err error) error {
 	return fmt.Errorf("%s: %w", id, err)
 }
 
-// tree gives a source's files. via lists the sources that lead to this one.
+// tree gives a source's files. via lists the includes and generators that led here, in
+// order to catch a cycle.
 func (p *pass) tree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	switch {
 	case p.isExternal(id):
@@ -100,7 +104,7 @@ func (p *pass) tree(ctx context.Context, id object.ID, via []object.ID) (*source
 	case object.Bucket:
 		return nil, BucketError(id)
 	case "":
-		return nil, missing(id)
+		return nil, missingSourceError(id)
 	}
 	return nil, fmt.Errorf("%s holds no files to build from: name a GitRepository, an OCIRepository or an ExternalArtifact", id)
 }
@@ -110,12 +114,12 @@ func BucketError(id object.ID) error {
 	return fmt.Errorf("%s can't be carried, as a bucket has no version to pin.\nMove its files to Git or a registry, or list it under `external` if the site serves it", id)
 }
 
-// selfTree is the input's tree, under the rules of its source object if the
-// tree holds one.
+// selfTree gives the repository's own files. If the repository defines the GitRepository
+// that stands for it, that object's ignore, sparseCheckout and include apply.
 func (p *pass) selfTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	var spec sourcev1.GitRepositorySpec
 	if id.Kind == object.GitRepository {
-		if found := p.lookup(id); found.object != nil {
+		if found := p.lookUp(id); found.object != nil {
 			if err := decode(found.object.Field("spec"), &spec); err != nil {
 				return nil, about(id, err)
 			}
@@ -124,12 +128,12 @@ func (p *pass) selfTree(ctx context.Context, id object.ID, via []object.ID) (*so
 	if spec.Ignore == nil && len(spec.Include)+len(spec.SparseCheckout) == 0 {
 		return p.in.Tree, nil
 	}
-	return p.shaped(ctx, id, spec, via, fmt.Sprintf("%p", p.in.Tree), p.in.Tree.With)
+	return p.applyGitOptions(ctx, id, spec, via, fmt.Sprintf("%p", p.in.Tree), p.in.Tree.With)
 }
 
 func (p *pass) gitTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	var spec sourcev1.GitRepositorySpec
-	found, err := find(p, id, &spec)
+	found, err := findSource(p, id, &spec)
 	if err != nil {
 		return nil, err
 	}
@@ -137,27 +141,28 @@ func (p *pass) gitTree(ctx context.Context, id object.ID, via []object.ID) (*sou
 	if err != nil {
 		return nil, about(id, err)
 	}
-	noteFetched(ctx, Fetched{id, id.Namespace, found.object.Field("spec", "verify"), snapshot.Pin, nil})
-	return p.shaped(ctx, id, spec, via, object.Key(snapshot.Commit, spec.RecurseSubmodules), func(opts source.TreeOptions) *source.Tree {
+	recordFetched(ctx, Fetched{By: id, Namespace: id.Namespace, Verify: found.object.Field("spec", "verify"), Pin: snapshot.Pin})
+	return p.applyGitOptions(ctx, id, spec, via, object.Key(snapshot.Commit, spec.RecurseSubmodules), func(opts source.TreeOptions) *source.Tree {
 		return source.NewTree(snapshot.Files, opts)
 	})
 }
 
-// shaped applies a GitRepository's ignore, sparseCheckout and include.
-func (p *pass) shaped(ctx context.Context, id object.ID, spec sourcev1.GitRepositorySpec, via []object.ID, key string, open func(source.TreeOptions) *source.Tree) (*source.Tree, error) {
+// applyGitOptions calls open with a GitRepository's ignore, sparseCheckout and include.
+// key identifies the files that open reads, for the cache.
+func (p *pass) applyGitOptions(ctx context.Context, id object.ID, spec sourcev1.GitRepositorySpec, via []object.ID, key string, open func(source.TreeOptions) *source.Tree) (*source.Tree, error) {
 	opts := source.TreeOptions{Includes: map[string]fs.FS{}}
 	if spec.Ignore != nil {
 		opts.Ignore = *spec.Ignore
 	}
 	for _, folder := range spec.SparseCheckout {
-		opts.Only = append(opts.Only, PathOf(folder))
+		opts.Only = append(opts.Only, cleanPath(folder))
 	}
 	key += object.Key(opts.Ignore, opts.Only)
 	for _, include := range spec.Include {
 		other := object.NewID(object.GitRepository, id.Namespace, include.GitRepositoryRef.Name)
 		tree, err := p.tree(ctx, other, append(slices.Clone(via), id))
 		if errors.Is(err, errExternal) {
-			return nil, mixed(id, other)
+			return nil, mixedSourcesError(id, other)
 		} else if err != nil {
 			return nil, about(id, err)
 		}
@@ -177,13 +182,13 @@ func (p *pass) shaped(ctx context.Context, id object.ID, spec sourcev1.GitReposi
 	return p.trees.Get(key, func() (*source.Tree, error) { return open(opts), nil })
 }
 
-func mixed(id, external object.ID) error {
+func mixedSourcesError(id, external object.ID) error {
 	return fmt.Errorf("%s takes files from %s, which is external: carry both, or list both under `external`", id, external)
 }
 
 // ociLayer fetches what an OCIRepository selects, and fills in its spec.
 func (p *pass) ociLayer(ctx context.Context, id object.ID, spec *sourcev1.OCIRepositorySpec) (*source.Layer, error) {
-	found, err := find(p, id, spec)
+	found, err := findSource(p, id, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -191,10 +196,11 @@ func (p *pass) ociLayer(ctx context.Context, id object.ID, spec *sourcev1.OCIRep
 	if err != nil {
 		return nil, about(id, err)
 	}
-	noteFetched(ctx, Fetched{id, id.Namespace, found.object.Field("spec", "verify"), layer.Pin, layer})
+	recordFetched(ctx, Fetched{By: id, Namespace: id.Namespace, Verify: found.object.Field("spec", "verify"), Pin: layer.Pin, Layer: layer})
 	return layer, nil
 }
 
+// ociTree unpacks a layer as an OCIRepository's artifact would have it.
 func (p *pass) ociTree(layer *source.Layer, spec sourcev1.OCIRepositorySpec) (*source.Tree, error) {
 	opts := source.TreeOptions{Verbatim: spec.LayerSelector != nil && spec.LayerSelector.Operation == sourcev1.OCILayerCopy}
 	if spec.Ignore != nil {

@@ -11,9 +11,10 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// harmOfSuffix compares a chart's render under its own version with that under
-// the version which an OCIRepository gives it. It says what the suffix breaks.
-func harmOfSuffix(plain, suffixed []*object.Object, version string, err error) string {
+// suffixProblem compares what a chart renders under its own version with what it renders
+// under the suffixed version that an OCIRepository gives it. err is the error of that
+// second render. It returns what the suffix breaks, or "" if it is harmless.
+func suffixProblem(plain, suffixed []*object.Object, version string, err error) string {
 	if err != nil || len(plain) != len(suffixed) {
 		return "changes what the chart renders"
 	}
@@ -34,16 +35,16 @@ func harmOfSuffix(plain, suffixed []*object.Object, version string, err error) s
 		case id.IsSource() && object.Key(before.Field("spec")) != object.Key(after.Field("spec")),
 			id.Kind == object.HelmRelease && object.Key(before.Field("spec", "chart")) != object.Key(after.Field("spec", "chart")):
 			return "changes the source of " + before.Address()
-		case umbrella && handsOn(after, version):
+		case umbrella && passesVersionOn(after, version):
 			return "reaches other charts or Kustomizations through " + before.Address()
 		}
 	}
 	return ""
 }
 
-// handsOn reports whether an object gives a version to what is rendered below
-// it, where it may become an image's tag or a label.
-func handsOn(o *object.Object, version string) bool {
+// passesVersionOn reports whether an object gives the version to another chart or
+// Kustomization, where it might become an image's tag or a label.
+func passesVersionOn(o *object.Object, version string) bool {
 	var given any
 	switch id, _ := o.ID(""); id.Kind {
 	case object.HelmRelease, object.Kustomization:
@@ -65,7 +66,7 @@ func invalidLabels(value any) (count int) {
 		for key, nested := range value {
 			count += invalidLabels(nested)
 			labels, _ := nested.(map[string]any)
-			if key != "labels" && key != "matchLabels" && key != "selector" {
+			if !slices.Contains([]string{"labels", "matchLabels", "selector"}, key) {
 				continue
 			}
 			for label := range maps.Values(labels) {

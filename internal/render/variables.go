@@ -12,24 +12,37 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/kustomize"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // variables is what a Kustomization substitutes.
 type variables struct {
 	values map[string]string
-	// hidden gives the origin of each variable whose name we can see, but not its value.
-	hidden map[string]string
-	// absent describes the references that may hold any variable at the site.
+	// encrypted has the variables whose values SOPS hides, with where each comes from.
+	encrypted map[string]string
+	// absent names the entries of substituteFrom that were not found. At the site, those
+	// may set any variable.
 	absent []string
-	// firm marks the values that no absent reference can override.
-	firm   map[string]bool
+	// final marks the values that no absent entry can override, because they come later.
+	final map[string]bool
+	// secret marks the values that come from a Secret.
 	secret map[string]bool
-	// assumed gathers the variables that were filled with a default, or a value that is not firm.
+	// assumed gathers the variables that we filled in, and that an absent entry may set
+	// differently at the site.
 	assumed map[string]bool
 }
 
+func (v variables) set(name, value string, secret bool) {
+	v.values[name] = value
+	v.final[name] = true
+	v.secret[name] = secret
+	delete(v.encrypted, name)
+}
+
+// variablesFor gathers the variables in Flux's order: a later entry of substituteFrom wins
+// over an earlier one, and substitute wins over all.
 func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.PostBuild) (variables, error) {
-	v := variables{values: map[string]string{}, hidden: map[string]string{}, firm: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}}
+	v := variables{values: map[string]string{}, encrypted: map[string]string{}, final: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}}
 	for _, ref := range postBuild.SubstituteFrom {
 		id := object.NewID(ref.Kind, n.ID.Namespace, ref.Name)
 		found, err := p.settings(ctx, id)
@@ -40,9 +53,9 @@ func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.
 			if !ref.Optional {
 				n.Lacks = append(n.Lacks, id)
 			}
-			if !ref.Optional || !p.in.real() {
+			if !ref.Optional || !p.in.againstCluster() {
 				v.absent = append(v.absent, id.String())
-				clear(v.firm)
+				clear(v.final)
 			}
 			continue
 		}
@@ -50,20 +63,21 @@ func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.
 			n.Encrypted = append(n.Encrypted, id)
 		}
 		for name, value := range found.values {
-			v.values[name], v.firm[name], v.secret[name] = value, true, id.Kind == object.Secret
-			delete(v.hidden, name)
+			v.set(name, value, id.Kind == object.Secret)
 		}
 		for _, name := range found.encrypted {
-			v.values[name], v.hidden[name] = "${"+name+"}", id.String()+" and is encrypted"
+			v.values[name] = "${" + name + "}"
+			v.encrypted[name] = id.String() + " and is encrypted"
 		}
 	}
 	for name, value := range postBuild.Substitute {
-		v.values[name], v.firm[name], v.secret[name] = value, true, false
-		delete(v.hidden, name)
+		v.set(name, value, false)
 	}
 	return v, nil
 }
 
+// substitute fills in the variables in a Kustomization's objects. A variable that only
+// the site can fill stays as ${NAME}, and is noted on the node.
 func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.PostBuild) error {
 	v, err := p.variablesFor(ctx, n, postBuild)
 	if err != nil {
@@ -73,7 +87,7 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 	if len(v.values)+len(v.absent) == 0 && postBuild.SubstituteStrategy != kustomizev1.SubstituteStrategyAlways {
 		return nil
 	}
-	n.unknown = map[string]string{}
+	n.unfilled = map[string]string{}
 	var substituted []*object.Object
 	var faults []error
 	for _, o := range n.Objects {
@@ -85,8 +99,8 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 		substituted = append(substituted, filled)
 	}
 	n.Objects = substituted
-	if len(n.unknown) > 0 {
-		n.notef("only the site can fill ${%s}; left as written", strings.Join(slices.Sorted(maps.Keys(n.unknown)), "}, ${"))
+	if len(n.unfilled) > 0 {
+		n.notef("only the site can fill ${%s}; left as written", strings.Join(slices.Sorted(maps.Keys(n.unfilled)), "}, ${"))
 	}
 	if len(v.assumed) > 0 {
 		n.notef("%s may give ${%s} other values; the release holds the images and charts of the tree's values alone",
@@ -104,22 +118,25 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 	var unset, secret []string
 	for _, name := range used.Names() {
 		value, known := v.values[name]
-		if len(v.absent) > 0 && !v.firm[name] && v.hidden[name] == "" && (known || !used[name]) {
+		hasDefault := !used[name]
+		siteMayOverride := len(v.absent) > 0 && !v.final[name] && v.encrypted[name] == ""
+		if siteMayOverride && (known || hasDefault) {
 			v.assumed[name] = true
 		}
 		switch {
 		case known:
 			values[name] = value
-			if origin, hidden := v.hidden[name]; hidden {
-				n.unknown[name] = origin
+			if origin, encrypted := v.encrypted[name]; encrypted {
+				n.unfilled[name] = origin
 			} else if v.secret[name] {
 				secret = append(secret, name)
 			}
-		case !used[name]: // it has a default
+		case hasDefault:
 		case n.inherits(name):
 			values[name] = "${" + name + "}"
 		case len(v.absent) > 0:
-			values[name], n.unknown[name] = "${"+name+"}", strings.Join(v.absent, " or ")+" and is not in the blueprint"
+			values[name] = "${" + name + "}"
+			n.unfilled[name] = strings.Join(v.absent, " or ") + " and is not in the blueprint"
 		default:
 			unset = append(unset, name)
 		}
@@ -130,15 +147,15 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 	filled, err := p.substitutions.Get(fmt.Sprintf("%p %s", o, object.Key(values)), func() (*object.Object, error) {
 		return kustomize.Substitute(ctx, o, values)
 	})
-	if err != nil && len(secret) > 0 {
+	if err != nil && len(secret) > 0 && !errors.Is(err, yamlfile.ErrLimit) {
 		// The parser's words may quote a part of the value.
 		return nil, fmt.Errorf("it is no valid YAML with the secret values of ${%s} filled in: quote the variable", strings.Join(secret, "}, ${"))
 	}
 	return filled, err
 }
 
-// inherits reports whether a variable came into a build through the
-// Kustomization's own spec, where an ancestor will have filled it at the site.
+// inherits reports whether an unfilled variable came into a build through the
+// Kustomization's own spec, as in a patch. At the site, a Kustomization above has filled it.
 func (n *Node) inherits(name string) bool {
 	text := "${" + name + "}"
 	return n.Parent.Undecided("", text) != nil && strings.Contains(object.Key(kustomize.SpecOf(n.Object)), text)

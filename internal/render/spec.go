@@ -12,6 +12,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
+// placeholder matches a variable that substitution has left in place.
 var placeholder = regexp.MustCompile(`\$\{(\w+)\}`)
 
 // decode reads a spec into Flux's type. A variable that only the site can fill
@@ -22,9 +23,10 @@ func decode[T any](spec any, into *T) error {
 		*into = *new(T)
 		err = json.Unmarshal([]byte(object.Key(withoutPlaceholders(spec))), into)
 	}
-	if wrong := (*json.UnmarshalTypeError)(nil); errors.As(err, &wrong) {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("spec.%s is a %s, where Flux takes a %s: correct it, or quote it", wrong.Field, wrong.Value, wrong.Type.Kind())
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("Flux can't read its spec: %w", err) //nolint:staticcheck // a name
 	}
 	return nil
@@ -35,8 +37,8 @@ type specKey struct {
 	as     reflect.Type
 }
 
-// decodeSpec decodes an object's spec once for all passes and clusters, which
-// then share its lists and maps.
+// decodeSpec is decode with a cache. All passes and clusters share the lists and maps of
+// the result, so the caller must not change them.
 func decodeSpec[T any](p *pass, o *object.Object, into *T) error {
 	spec, err := p.specs.Get(specKey{o, reflect.TypeFor[T]()}, func() (any, error) {
 		spec := new(T)
@@ -46,6 +48,8 @@ func decodeSpec[T any](p *pass, o *object.Object, into *T) error {
 	return err
 }
 
+// withoutPlaceholders drops the fields that hold a variable. It keeps values and
+// substitute, which take any text.
 func withoutPlaceholders(value any) any {
 	fields, ok := value.(map[string]any)
 	if !ok {
@@ -64,30 +68,30 @@ func withoutPlaceholders(value any) any {
 	return kept
 }
 
-// decided fails if a variable that only the site can fill stands in one of the
-// given fields of an object's spec.
-func decided(by *Node, o *object.Object, fields ...string) error {
+// checkDecided fails if one of the given fields of an object's spec holds a variable that
+// only the site can fill. by is the node that made the object.
+func checkDecided(by *Node, o *object.Object, fields ...string) error {
 	for _, field := range fields {
-		if err := decidedValue(by, "spec."+field, o.Field("spec", field)); err != nil {
+		if err := checkValueDecided(by, "spec."+field, o.Field("spec", field)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func decidedValue(by *Node, field string, value any) error {
+func checkValueDecided(by *Node, field string, value any) error {
 	var faults []error
 	switch value := value.(type) {
 	case string:
 		return by.Undecided(field, value)
 	case []any:
 		for _, item := range value {
-			faults = append(faults, decidedValue(by, field, item))
+			faults = append(faults, checkValueDecided(by, field, item))
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if key != "interval" {
-				faults = append(faults, decidedValue(by, field+"."+key, value[key]))
+			if key != "interval" { // an interval changes nothing that is rendered
+				faults = append(faults, checkValueDecided(by, field+"."+key, value[key]))
 			}
 		}
 	}

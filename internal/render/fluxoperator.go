@@ -26,6 +26,7 @@ type Distribution struct {
 	crds []*object.Object
 }
 
+// resourceSet expands a ResourceSet, unless the set or one of its providers is the site's.
 func (p *pass) resourceSet(n *Node) (err error) {
 	for _, id := range n.References("inputsFrom") {
 		if p.isExternal(object.NewID(object.InputProvider, id.Namespace, id.Name)) {
@@ -38,7 +39,7 @@ func (p *pass) resourceSet(n *Node) (err error) {
 	if n.Object.Field("spec", "inputsFrom") != nil {
 		n.Providers = p.list(object.InputProvider, n.ID.Namespace)
 	}
-	n.Objects, err = p.derived.Get(identities(append(slices.Clone(n.Providers), n.Object))+n.ID.String(), func() ([]*object.Object, error) {
+	n.Objects, err = p.derived.Get(addressKey(append(slices.Clone(n.Providers), n.Object))+n.ID.String(), func() ([]*object.Object, error) {
 		expanded, err := operator.ExpandResourceSet(n.InNamespace(n.Object), Contents(n.Providers, n.ID.Namespace))
 		objects := make([]*object.Object, len(expanded))
 		for i, content := range expanded {
@@ -64,8 +65,9 @@ func Contents(objects []*object.Object, namespace string) []*unstructured.Unstru
 	return contents
 }
 
+// fluxInstance finds the Flux that a FluxInstance installs, and fetches its manifests.
 func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
-	if err := decided(n.Parent, n.Object, "distribution"); err != nil {
+	if err := checkDecided(n.Parent, n.Object, "distribution"); err != nil {
 		return err
 	}
 	instance, err := operator.ParseInstance(n.InNamespace(n.Object))
@@ -93,7 +95,7 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 		return fmt.Errorf("spec.distribution.artifact: %w", err)
 	}
 	n.Distribution.Manifests = layer
-	noteFetched(ctx, Fetched{By: n.ID, Pin: layer.Pin})
+	recordFetched(ctx, Fetched{By: n.ID, Pin: layer.Pin})
 	manifests, err := p.ociTree(layer, spec)
 	if err != nil {
 		return err
@@ -101,7 +103,9 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if n.Distribution.Images, err = instance.Images(manifests); err != nil {
 		return err
 	}
-	if version, _ := instance.Version(manifests); strings.TrimPrefix(version, "v") != strings.TrimPrefix(n.Object.Text("spec", "distribution", "version"), "v") {
+	version, _ := instance.Version(manifests) // Images has reported any error
+	written := n.Object.Text("spec", "distribution", "version")
+	if strings.TrimPrefix(version, "v") != strings.TrimPrefix(written, "v") {
 		n.warnf("spec.distribution.version is a range, and the images of Flux %[1]s are carried for it. An older operator would choose another Flux: set the version to %[1]s", version)
 	}
 	crds, err := instance.CRDs(manifests)
@@ -111,19 +115,20 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	return err
 }
 
-// adoptDistribution adds Flux's own CRDs to the world, and treats the
-// instance's sync as a copy of the root that will take its place.
-func (p *pass) adoptDistribution(n *Node) {
+// registerDistribution adds Flux's own CRDs to the state. The release drops the instance's
+// sync, so this also looks for the root that takes its place.
+func (p *pass) registerDistribution(n *Node) {
 	for _, crd := range n.Distribution.crds {
 		id, _ := crd.ID("")
-		p.world.add(id, crd, n)
+		p.state.add(id, crd, n)
 	}
 	if n.Distribution.Sync == nil {
 		return
 	}
 	sync := &Node{Object: n.Distribution.Sync, Parent: n}
 	sync.ID, _ = sync.Object.ID(n.ID.Namespace)
-	if p.matchRoot(sync); sync.CopyOf == nil {
+	p.matchRoot(sync)
+	if sync.CopyOf == nil {
 		n.warnf("its sync of %q is dropped, and no top-level Kustomization builds that path: add one to the blueprint if the site needs it", sync.Object.Text("spec", "path"))
 	}
 }
