@@ -1,5 +1,7 @@
-// Package olm reads the file-based catalogs of the Operator Lifecycle Manager,
-// and works out which bundles it would install for a namespace's Subscriptions.
+// Package olm works out which operator bundles the Operator Lifecycle Manager would install
+// for the Subscriptions of a namespace, so that their images can be carried. [Read] takes
+// a file-based catalog from its image, and [Resolve] picks bundles from catalogs as OLM
+// does: by channel, by what each bundle requires, and through the upgrades that follow.
 package olm
 
 import (
@@ -11,8 +13,8 @@ import (
 	"github.com/operator-framework/operator-registry/alpha/property"
 )
 
-// Catalog holds, by package name, what resolving needs: a small part of the
-// files, which are mostly icons, descriptions and manifests.
+// Catalog holds an operator catalog's packages by name. It keeps only what resolving needs,
+// which is a small part of the files. Most of those are icons, descriptions and manifests.
 type Catalog map[string]*Package
 
 // Package is one operator, in all its versions.
@@ -30,7 +32,8 @@ type Bundle struct {
 	Related  []declcfg.RelatedImage
 	Provides []property.GVK
 	Needs    []Need
-	// Opaque says that it has a further need, in a form that is not evaluated here.
+	// Opaque means that the bundle has a further requirement, in a form such as CEL
+	// that this package does not evaluate.
 	Opaque bool
 }
 
@@ -41,10 +44,11 @@ func (c Catalog) packageNamed(name string) *Package {
 	return c[name]
 }
 
-// addition is what one document adds to a catalog.
+// addition adds one document to a catalog. It is put off until all layers are read, since
+// only then is it known which files an .indexignore leaves out.
 type addition func(Catalog)
 
-// readDocuments holds one document of a stream of JSON or YAML at a time.
+// readDocuments reads a stream of JSON or YAML, with one document in memory at a time.
 func readDocuments(file io.Reader) (additions []addition, err error) {
 	err = declcfg.WalkMetasReader(file, func(meta *declcfg.Meta, err error) error {
 		if err != nil {
@@ -64,10 +68,12 @@ func readDocument(meta *declcfg.Meta) (addition, error) {
 	switch name := meta.Name; meta.Schema {
 	case declcfg.SchemaPackage:
 		var p struct{ DefaultChannel string }
-		return func(c Catalog) { c.packageNamed(name).DefaultChannel = p.DefaultChannel }, json.Unmarshal(meta.Blob, &p)
+		err := json.Unmarshal(meta.Blob, &p)
+		return func(c Catalog) { c.packageNamed(name).DefaultChannel = p.DefaultChannel }, err
 	case declcfg.SchemaChannel:
 		var channel declcfg.Channel
-		return func(c Catalog) { c.packageNamed(channel.Package).Channels[name] = channel.Entries }, json.Unmarshal(meta.Blob, &channel)
+		err := json.Unmarshal(meta.Blob, &channel)
+		return func(c Catalog) { c.packageNamed(channel.Package).Channels[name] = channel.Entries }, err
 	case declcfg.SchemaBundle:
 		b, err := readBundle(meta.Blob)
 		return func(c Catalog) { c.packageNamed(b.Package).Bundles[name] = b }, err
@@ -98,8 +104,10 @@ func readBundle(document []byte) (*Bundle, error) {
 		case property.TypeGVKRequired:
 			err = json.Unmarshal(p.Value, &need.GVK)
 		case property.TypeConstraint:
-			if err = json.Unmarshal(p.Value, &need); !need.evaluable() {
-				need, b.Opaque = Need{}, true
+			err = json.Unmarshal(p.Value, &need)
+			if !need.evaluable() {
+				need = Need{}
+				b.Opaque = true
 			}
 		case "olm.label.required":
 			b.Opaque = true

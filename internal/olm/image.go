@@ -23,21 +23,21 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// ErrNoCatalog marks an image that was fetched whole, and is of no use.
+// ErrNoCatalog marks an image that could be fetched, but holds no catalog that we can read.
 var ErrNoCatalog = errors.New("no file-based catalog")
 
 const (
-	configsLabel  = "operators.operatorframework.io.index.configs.v1"
-	databaseLabel = "operators.operatorframework.io.index.database.v1"
-	ignoreFile    = ".indexignore"
-	whiteout      = ".wh."
-	opaque        = ".wh..wh..opq"
+	configsLabel   = "operators.operatorframework.io.index.configs.v1"
+	databaseLabel  = "operators.operatorframework.io.index.database.v1"
+	ignoreFile     = ".indexignore"
+	whiteoutPrefix = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
 )
 
-// Read streams a catalog image's layers, and keeps none of them. The catalog is
-// in dir, or for "" where the image's label says.
+// Read takes the catalog from an image. It streams the layers, and keeps none of them. dir is
+// the catalog's folder in the image. If it is empty, the image's label gives it.
 func Read(ctx context.Context, image oci.Artifact, dir string) (Catalog, error) {
-	manifest, err := oneManifest(ctx, image.Store, image.Descriptor)
+	manifest, err := pickManifest(ctx, image.Store, image.Descriptor)
 	if err != nil {
 		return nil, err
 	}
@@ -45,23 +45,25 @@ func Read(ctx context.Context, image oci.Artifact, dir string) (Catalog, error) 
 	if err := readJSON(ctx, image.Store, manifest.Config, &config); err != nil {
 		return nil, err
 	}
-	switch dir = cmp.Or(dir, config.Config.Labels[configsLabel]); {
+	dir = cmp.Or(dir, config.Config.Labels[configsLabel])
+	switch {
 	case dir == "" && config.Config.Labels[databaseLabel] != "":
 		return nil, fmt.Errorf("%w: it is an SQLite catalog, which `opm migrate` converts", ErrNoCatalog)
 	case dir == "":
 		return nil, fmt.Errorf("%w: it lacks the label %s", ErrNoCatalog, configsLabel)
 	}
-	tree := overlay{dir: path.Join("/", dir), files: map[string]file{}, hidden: map[string]bool{}}
+	tree := catalogFolder{dir: path.Join("/", dir), files: map[string]file{}, hidden: map[string]bool{}}
 	for _, layer := range slices.Backward(manifest.Layers) {
-		if err := oci.Stream(ctx, image.Store, layer, tree.addBelow); err != nil {
+		if err := oci.Stream(ctx, image.Store, layer, tree.addLayer); err != nil {
 			return nil, err
 		}
 	}
 	return tree.catalog()
 }
 
-// oneManifest picks from an index, whose platforms differ in the server and not in the catalog.
-func oneManifest(ctx context.Context, store oci.Store, desc ocispec.Descriptor) (ocispec.Manifest, error) {
+// pickManifest returns the manifest of an image, or one of those in an index. Any platform
+// will do, since they differ in the server's program and not in the catalog.
+func pickManifest(ctx context.Context, store oci.Store, desc ocispec.Descriptor) (ocispec.Manifest, error) {
 	var either struct {
 		ocispec.Manifest
 		Manifests []ocispec.Descriptor
@@ -73,7 +75,7 @@ func oneManifest(ctx context.Context, store oci.Store, desc ocispec.Descriptor) 
 	if i < 0 {
 		i = slices.IndexFunc(either.Manifests, func(d ocispec.Descriptor) bool { return d.Platform == nil || d.Platform.OS != "unknown" })
 	}
-	return oneManifest(ctx, store, either.Manifests[max(i, 0)])
+	return pickManifest(ctx, store, either.Manifests[max(i, 0)])
 }
 
 func readJSON(ctx context.Context, store oci.Store, desc ocispec.Descriptor, into any) error {
@@ -84,29 +86,31 @@ func readJSON(ctx context.Context, store oci.Store, desc ocispec.Descriptor, int
 	return err
 }
 
-// overlay is the catalog's folder as a container sees it. Layers come from the
-// top down, so that no file is parsed only to be replaced.
-type overlay struct {
+// catalogFolder is the catalog's folder as a container would see it. Layers are added from
+// the top down, so that no file is parsed only to be replaced by a later layer.
+type catalogFolder struct {
 	dir   string
 	files map[string]file
-	// hidden has the paths at and under which upper layers leave nothing to see.
+	// hidden has the paths that an upper layer has replaced or deleted, with all below them.
 	hidden map[string]bool
 }
 
-// file keeps its fault for later, when it is known whether a pattern ignores it.
+// file is a catalog file or an .indexignore. Its error counts only if the file turns out
+// not to be ignored.
 type file struct {
 	additions []addition
 	patterns  []gitignore.Pattern
 	err       error
 }
 
-func (o overlay) addBelow(layer io.Reader) error {
+// addLayer adds the files of the next lower layer.
+func (o catalogFolder) addLayer(layer io.Reader) error {
 	plain, err := decompress(bufio.NewReaderSize(layer, 64<<10))
 	if err != nil {
 		return fmt.Errorf("%w: a layer is unreadable: %w", ErrNoCatalog, err)
 	}
 	defer plain.Close()
-	// A whiteout spares its own layer.
+	// A whiteout hides only the layers below its own, so these take effect at the end.
 	hides := map[string]bool{}
 	for entries := tar.NewReader(plain); ; {
 		header, err := entries.Next()
@@ -118,14 +122,16 @@ func (o overlay) addBelow(layer io.Reader) error {
 		}
 		name := path.Join("/", header.Name)
 		folder, base := path.Dir(name), path.Base(name)
+		unrelated := !under(name, o.dir) && !under(o.dir, folder)
 		switch {
-		case !under(name, o.dir) && !under(o.dir, folder), header.Typeflag == tar.TypeDir, o.isHidden(name):
-		case base == opaque:
+		case unrelated, header.Typeflag == tar.TypeDir, o.isHidden(name):
+		case base == opaqueWhiteout:
 			hides[folder] = true
-		case strings.HasPrefix(base, whiteout):
-			hides[path.Join(folder, strings.TrimPrefix(base, whiteout))] = true
+		case strings.HasPrefix(base, whiteoutPrefix):
+			hides[path.Join(folder, strings.TrimPrefix(base, whiteoutPrefix))] = true
 		default:
-			if hides[name] = true; under(name, o.dir) {
+			hides[name] = true
+			if under(name, o.dir) {
 				o.files[name] = readFile(name, header, entries)
 			}
 		}
@@ -134,11 +140,11 @@ func (o overlay) addBelow(layer io.Reader) error {
 
 func under(name, dir string) bool { return dir == "/" || strings.HasPrefix(name+"/", dir+"/") }
 
-func (o overlay) isHidden(name string) bool {
+func (o catalogFolder) isHidden(name string) bool {
 	return o.hidden[name] || name != "/" && o.isHidden(path.Dir(name))
 }
 
-// decompress goes by the first bytes, as runtimes do.
+// decompress tells gzip and zstd by their first bytes, as container runtimes do.
 func decompress(layer *bufio.Reader) (io.ReadCloser, error) {
 	switch start, _ := layer.Peek(4); {
 	case bytes.HasPrefix(start, []byte{0x1f, 0x8b}):
@@ -174,7 +180,7 @@ func readFile(name string, header *tar.Header, content io.Reader) (f file) {
 
 func isSlash(r rune) bool { return r == '/' }
 
-func (o overlay) catalog() (Catalog, error) {
+func (o catalogFolder) catalog() (Catalog, error) {
 	// A deeper folder's patterns come later, and win.
 	names := slices.SortedFunc(maps.Keys(o.files), func(a, b string) int {
 		return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))

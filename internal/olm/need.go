@@ -33,7 +33,8 @@ func (n Need) compound() (word string, parts []Need) {
 	return "", nil
 }
 
-// evaluable is false where a part is of another kind, such as CEL.
+// evaluable reports false if the need, or a part of it, is of a kind that Need has no
+// field for, such as a CEL rule.
 func (n Need) evaluable() bool {
 	_, parts := n.compound()
 	return n != Need{} && !slices.ContainsFunc(parts, func(part Need) bool { return !part.evaluable() })
@@ -42,12 +43,12 @@ func (n Need) evaluable() bool {
 func (n Need) metBy(b *Bundle) bool {
 	switch _, parts := n.compound(); {
 	case n.Package != nil:
-		return b.Package == n.Package.PackageName && b.within(n.Package.VersionRange)
+		return b.Package == n.Package.PackageName && b.inRange(n.Package.VersionRange)
 	case n.GVK != nil:
 		return slices.Contains(b.Provides, *n.GVK)
 	case n.All != nil:
 		return !slices.ContainsFunc(parts, func(part Need) bool { return !part.metBy(b) })
-	default:
+	default: // Any wants one part to be met, and Not wants none
 		return slices.ContainsFunc(parts, func(part Need) bool { return part.metBy(b) }) == (n.Any != nil)
 	}
 }
@@ -67,8 +68,9 @@ func (n Need) String() string {
 	return word + " of (" + strings.Join(texts, ", ") + ")"
 }
 
-// within uses OLM's own dialect of ranges, in which a pre-release is a version like any other.
-func (b *Bundle) within(versions string) bool {
+// inRange reports whether the bundle's version is in a range. It uses OLM's semver library,
+// to which a pre-release is a version like any other.
+func (b *Bundle) inRange(versions string) bool {
 	accepts, rangeErr := semver.ParseRange(versions)
 	version, err := semver.Parse(b.Version)
 	return rangeErr == nil && err == nil && accepts(version)

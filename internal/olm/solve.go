@@ -9,24 +9,27 @@ import (
 	"github.com/operator-framework/operator-registry/alpha/property"
 )
 
-// goal is one of some choices, or else the need of a bundle that was chosen.
+// goal is something that the solver must satisfy. It is either a list of candidates, of
+// which one must be chosen, or a need of a bundle that has been chosen.
 type goal struct {
-	choices []choice
-	need    Need
-	of      *choice
+	candidates []candidate
+	need       Need
+	// of is the bundle that has the need. It is nil for a list of candidates.
+	of *candidate
 }
 
-func (g goal) metBy(c choice) bool {
+func (g goal) metBy(c candidate) bool {
 	if g.of != nil {
 		return g.need.metBy(c.Bundle)
 	}
-	return slices.ContainsFunc(g.choices, func(own choice) bool { return own.Bundle == c.Bundle })
+	return slices.ContainsFunc(g.candidates, func(own candidate) bool { return own.Bundle == c.Bundle })
 }
 
-// options come from the first catalog that has any, which is that of the needy bundle if it can be.
-func (g goal) options() ([]choice, error) {
+// options lists the bundles that would satisfy the goal. For a need they come from the
+// first catalog that has any, and the catalog of the bundle with the need is asked first.
+func (g goal) options() ([]candidate, error) {
 	if g.of == nil {
-		return g.choices, nil
+		return g.candidates, nil
 	}
 	var asked []string
 	for i, source := range g.of.sources {
@@ -34,37 +37,37 @@ func (g goal) options() ([]choice, error) {
 		if err != nil {
 			return nil, err
 		}
-		offers, err := catalog.offers(g.need)
-		if err != nil || len(offers) > 0 {
+		found, err := catalog.providersOf(g.need)
+		if err != nil || len(found) > 0 {
 			sources := slices.Concat([]*Source{source}, g.of.sources[:i], g.of.sources[i+1:])
-			for j, offer := range offers {
-				offers[j] = choice{Pick{offer.Bundle, g.of.For, g.of.Why + " → requires " + offer.Name}, offer.chain, sources}
+			for j, offer := range found {
+				found[j] = candidate{Pick{offer.Bundle, g.of.For, g.of.Why + " → requires " + offer.Name}, offer.upgradePath, sources}
 			}
-			return offers, err
+			return found, err
 		}
 		asked = append(asked, source.Name)
 	}
-	return nil, fmt.Errorf("%s requires %s, which is not in %s.\nAdd the catalog that has it, to the tree or under `catalogs`", g.of.Name, g.need, among(asked, ""))
+	return nil, fmt.Errorf("%s requires %s, which is not in %s.\nAdd the catalog that has it, to the tree or under `catalogs`", g.of.Name, g.need, listNear(asked, ""))
 }
 
-// maxTries bounds the search in a catalog whose conflicts interlock.
+// maxTries ends a search that conflicts between many versions would make endless.
 const maxTries = 100_000
 
 // solver chooses at most one bundle for each package and each API.
 type solver struct {
-	chosen []choice
+	chosen []candidate
 	tries  int
 }
 
-// deadEnd is the first conflict in a search that failed, and the packages whose
-// choices led there. Only those are chosen anew.
-type deadEnd struct {
+// conflict is why a search failed. blamed has the packages whose choices led to it. The
+// solver tries other versions only of those, since no other choice could help.
+type conflict struct {
 	Fault
 	blamed map[string]bool
 }
 
 // solve returns nil if it met every goal.
-func (s *solver) solve(goals []goal) *deadEnd {
+func (s *solver) solve(goals []goal) *conflict {
 	if len(goals) == 0 {
 		return nil
 	}
@@ -74,13 +77,15 @@ func (s *solver) solve(goals []goal) *deadEnd {
 	}
 	options, err := g.options()
 	if err != nil {
-		// OLM would fall back to an older bundle, but not at a site with a catalog that meets the need.
-		return &deadEnd{Fault: Fault{g.of.For, err}}
+		// Here OLM would fall back to an older bundle. But the site may have a further
+		// catalog that meets the need, and would then install what we did not carry.
+		return &conflict{Fault: Fault{g.of.For, err}}
 	}
-	if s.tries++; s.tries > maxTries {
-		return &deadEnd{Fault: Fault{options[0].For, errors.New("too many versions of the namespace's operators conflict: give each a startingCSV")}}
+	s.tries++
+	if s.tries > maxTries {
+		return &conflict{Fault: Fault{options[0].For, errors.New("too many versions of the namespace's operators conflict: give each a startingCSV")}}
 	}
-	end := &deadEnd{blamed: map[string]bool{}}
+	end := &conflict{blamed: map[string]bool{}}
 	if g.of != nil {
 		end.blamed[g.of.Package] = true
 	}
@@ -97,11 +102,12 @@ func (s *solver) solve(goals []goal) *deadEnd {
 	return end
 }
 
-func (s *solver) try(c choice, goals []goal) *deadEnd {
+// try chooses a candidate and solves the remaining goals, along with its needs.
+func (s *solver) try(c candidate, goals []goal) *conflict {
 	if i := slices.IndexFunc(s.chosen, c.excludes); i >= 0 {
 		rival := s.chosen[i]
 		err := fmt.Errorf("%s conflicts with %s: a namespace takes one operator for each package and each API.\nChange a channel or a startingCSV", c.Why, rival.Why)
-		return &deadEnd{Fault{c.For, err}, map[string]bool{c.Package: true, rival.Package: true}}
+		return &conflict{Fault{c.For, err}, map[string]bool{c.Package: true, rival.Package: true}}
 	}
 	goals = slices.Clone(goals)
 	for _, need := range c.Needs {
@@ -115,6 +121,7 @@ func (s *solver) try(c choice, goals []goal) *deadEnd {
 	return end
 }
 
-func (c choice) excludes(other choice) bool {
+// excludes reports whether two bundles are of one package, or provide the same API.
+func (c candidate) excludes(other candidate) bool {
 	return c.Package == other.Package || slices.ContainsFunc(c.Provides, func(api property.GVK) bool { return slices.Contains(other.Provides, api) })
 }

@@ -1,7 +1,7 @@
-// Package blueprint reads and checks blueprints and locks. A blueprint names a
-// release and the top-level Flux Kustomizations that each cluster runs. [Load]
-// returns it with its defaults filled in and its clusters merged, or with every
-// fault that it found, each with its line and its fix.
+// Package blueprint reads and checks blueprint.yaml. A blueprint names a release, and
+// lists the top-level Flux Kustomizations that each cluster runs. [Load] returns it
+// with the defaults filled in and each cluster's own settings merged over the shared
+// ones. If the file has faults, it returns them all, each with its line and its fix.
 package blueprint
 
 import (
@@ -18,7 +18,7 @@ import (
 // ErrInvalid marks a fault in the user's input, as opposed to a failure to read it.
 var ErrInvalid = errors.New("invalid input")
 
-// Blueprint is a checked blueprint.
+// Blueprint is a blueprint that has been read and checked.
 type Blueprint struct {
 	// Dir is the absolute root of the tree that paths are relative to.
 	Dir string
@@ -32,13 +32,14 @@ type Blueprint struct {
 	Images      Images
 	// Charts are carried although no HelmRelease names them.
 	Charts []Chart
-	// Catalogs take the place of the tree's CatalogSources of the same name.
+	// Catalogs are OLM catalogs that the site provides. One replaces a CatalogSource
+	// of the same name in the tree.
 	Catalogs []Catalog
 	// Verify says whose signatures to demand of upstreams, and which checks to waive.
 	Verify []Rule
-	// Platforms is empty for all of them.
+	// Platforms lists the image platforms to carry. Empty means all.
 	Platforms []ocispec.Platform
-	// Self lists the sources that mean this tree.
+	// Self lists the Flux sources that stand for this repository, as flux-system does.
 	Self []object.ID
 	// External lists the sources that the site serves itself.
 	External []object.ID
@@ -91,13 +92,14 @@ type Kustomization struct {
 	Keep bool
 	// DestroyOnly makes it run only as a step of destroy.
 	DestroyOnly bool
-	// Spec has the defaults filled in. Its SourceRef is empty for the
-	// blueprint's own tree. A dependsOn entry has no namespace only where it
-	// names a Kustomization in this one's namespace or in the site's.
+	// Spec has the defaults filled in. Its SourceRef is empty if it builds from the
+	// blueprint's own tree. A dependsOn entry with no namespace names a Kustomization
+	// in this one's namespace, or in the namespace that the site chooses.
 	Spec kustomizev1.KustomizationSpec
-	// Line is where the blueprint last wrote about it.
+	// Line is that of its entry, or of the cluster's entry that overrides it.
 	Line int
 
+	// written has the fields that the blueprint sets, without the defaults.
 	written specFields
 }
 
@@ -105,7 +107,8 @@ type Kustomization struct {
 func (b *Blueprint) Cluster(name string) (Cluster, error) {
 	var names []string
 	for _, cluster := range b.Clusters {
-		if cluster.Name == name || name == "" && len(b.Clusters) == 1 {
+		isOnlyChoice := name == "" && len(b.Clusters) == 1
+		if cluster.Name == name || isOnlyChoice {
 			return cluster, nil
 		}
 		names = append(names, cluster.Name)

@@ -8,7 +8,7 @@ import (
 // Catalog is an OLM CatalogSource that the site's platform provides.
 type Catalog struct {
 	Name, Namespace string
-	// Image is zero where the site has the catalog's operators too.
+	// Image is zero if the site also has the catalog's operators, so that none is carried.
 	Image oci.Reference
 }
 
@@ -21,13 +21,14 @@ type catalogEntry struct {
 func (r *reader) catalogs(root *yamlfile.Node, entries []catalogEntry) (catalogs []Catalog) {
 	seen := firstLines{}
 	for i, entry := range entries {
-		n, catalog := root.Item("catalogs", i), Catalog{Name: entry.Name, Namespace: entry.Namespace}
+		n := root.Item("catalogs", i)
+		catalog := Catalog{Name: entry.Name, Namespace: entry.Namespace}
 		r.checkName(n.At("name"), entry.Name, objectName)
 		r.checkName(n.At("namespace"), entry.Namespace, dnsLabel)
 		r.checkUnique(seen, n, "catalog", entry.Namespace+"/"+entry.Name)
 		if n.Has("image") {
 			var err error
-			if catalog.Image, err = oci.ParseImage(bareImage(entry.Image)); err != nil {
+			if catalog.Image, err = oci.ParseImage(trimImage(entry.Image)); err != nil {
 				r.Faultf(n.At("image"), "%v. Name one image, as in quay.io/operatorhubio/catalog:latest.", err)
 			}
 		}

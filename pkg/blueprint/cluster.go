@@ -11,7 +11,7 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// clusters lays each cluster's own settings over the shared ones.
+// clusters builds each cluster from the shared settings and its own.
 func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 	base := r.withSettings(Cluster{}, root, doc.clusterSettings)
 	seen := firstLines{}
@@ -22,7 +22,7 @@ func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 		}
 	}
 	if len(doc.Clusters) == 0 {
-		base.Kustomizations = r.finish(root, shared, doc)
+		base.Kustomizations = r.applyDefaults(root, shared, doc)
 		return []Cluster{base}
 	}
 
@@ -33,12 +33,15 @@ func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 		r.checkName(n.At("name"), own.Name, labelValue)
 		r.checkUnique(seen, n.At("name"), "cluster", own.Name)
 		cluster := r.withSettings(base, n, own.clusterSettings)
-		cluster.Name, cluster.Kustomizations = own.Name, r.finish(n, r.merge(n, own, shared), doc)
+		cluster.Name = own.Name
+		cluster.Kustomizations = r.applyDefaults(n, r.merge(n, own, shared), doc)
 		clusters = append(clusters, cluster)
 	}
 	return clusters
 }
 
+// withSettings returns cluster with more settings. kubeVersion is replaced, and the
+// lists are appended to.
 func (r *reader) withSettings(cluster Cluster, n *yamlfile.Node, settings clusterSettings) Cluster {
 	if n.Has("kubeVersion") {
 		cluster.KubeVersion = withoutV(settings.KubeVersion)
@@ -54,8 +57,9 @@ func (r *reader) withSettings(cluster Cluster, n *yamlfile.Node, settings cluste
 	return cluster
 }
 
-// merge lets the more specific variable win: the shared entry's, then the
-// cluster's, then that of the cluster's own entry.
+// merge lays a cluster's entries and variables over the shared Kustomizations. Of three
+// values for a variable, the shared entry's loses to the cluster's `substitute`, and that
+// loses to the one in the cluster's own entry.
 func (r *reader) merge(n *yamlfile.Node, own clusterEntry, shared []draft) []draft {
 	drafts, overrides := slices.Clone(shared), map[string]draft{}
 	for _, d := range r.drafts(n, own.Kustomize, firstLines{}) {
@@ -65,19 +69,20 @@ func (r *reader) merge(n *yamlfile.Node, own clusterEntry, shared []draft) []dra
 			continue
 		}
 		if d.Name != "" && !d.entries[0].Has("path") {
-			r.overrideOfNothing(d, shared)
+			r.reportUnknownOverride(d, shared)
 		}
 		drafts = append(drafts, d)
 	}
 
 	r.checkVariables(n, "substitute")
+	// The cluster's variables go only to the Kustomizations that already substitute.
 	reached := len(own.Substitute) == 0
 	for i, d := range drafts {
 		if d.written["postBuild"] == nil {
 			continue
 		}
 		reached = true
-		drafts[i].written = overlay(d.written, substituting(own.Substitute))
+		drafts[i].written = overlay(d.written, specWithVariables(own.Substitute))
 		if postBuild := overrides[d.Name].written["postBuild"]; postBuild != nil {
 			drafts[i].written = overlay(drafts[i].written, specFields{"postBuild": postBuild})
 		}
@@ -89,7 +94,7 @@ func (r *reader) merge(n *yamlfile.Node, own clusterEntry, shared []draft) []dra
 	return drafts
 }
 
-func (r *reader) overrideOfNothing(d draft, shared []draft) {
+func (r *reader) reportUnknownOverride(d draft, shared []draft) {
 	var names []string
 	for _, other := range shared {
 		names = append(names, other.Name)
@@ -101,27 +106,29 @@ func (r *reader) overrideOfNothing(d draft, shared []draft) {
 	r.Faultf(d.at("name"), "%q overrides nothing, as no shared Kustomization has this name. %s", d.Name, fix)
 }
 
-// finish fills in the defaults, and checks what shows only after the merge.
-func (r *reader) finish(owner *yamlfile.Node, drafts []draft, doc document) []Kustomization {
+// applyDefaults fills in the defaults, and checks what shows only after the merge.
+func (r *reader) applyDefaults(owner *yamlfile.Node, drafts []draft, doc document) []Kustomization {
 	if len(drafts) == 0 {
 		r.Faultf(owner.At("kustomize"), "there is no Kustomization to run. Add one, as in `kustomize: [{name: apps, path: ./apps}]`.")
 	}
 	for i := range drafts {
 		d := &drafts[i]
 		var err error
-		// This can fail only on a value of the wrong shape, which has its fault already.
-		if d.Spec, err = d.Over(defaultSpec()); err != nil && !r.Failed() {
+		// This fails only on a value of the wrong shape, which the decoder has reported.
+		d.Spec, err = d.Over(defaultSpec())
+		if err != nil && !r.Failed() {
 			r.Faultf(d.at("name"), "%v", err)
 		}
 		r.checkComponents(*d)
 		if d.Keep && d.DestroyOnly {
 			r.Faultf(d.at("destroyOnly"), "with `destroy: false` it would never run. Remove one of the two.")
 		}
-		if t := slices.IndexFunc(doc.Tenants, func(t tenantEntry) bool { return t.Name == d.Tenant }); d.Tenant != "" && t >= 0 {
-			r.checkConfined(*d, doc.Tenants[t], doc.MultiTenant)
+		t := slices.IndexFunc(doc.Tenants, func(t tenantEntry) bool { return t.Name == d.Tenant })
+		if d.Tenant != "" && t >= 0 {
+			r.checkTenantLimits(*d, doc.Tenants[t], doc.MultiTenant)
 		}
 	}
-	return r.link(drafts)
+	return r.resolveDependencies(drafts)
 }
 
 func (r *reader) checkComponents(d draft) {

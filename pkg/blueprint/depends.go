@@ -1,13 +1,15 @@
 package blueprint
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
 
-// link completes the dependsOn entries that name another of drafts, and refuses
-// an order that can never finish. Other names may be those of child Kustomizations.
-func (r *reader) link(drafts []draft) []Kustomization {
+// resolveDependencies adds the namespace to each dependsOn entry that names a top-level
+// Kustomization in another namespace, and refuses an order that can never finish. It
+// leaves other names alone, since the tree may make those Kustomizations.
+func (r *reader) resolveDependencies(drafts []draft) []Kustomization {
 	index := make(map[string]int, len(drafts))
 	for i, d := range drafts {
 		index[d.Name] = i
@@ -17,7 +19,8 @@ func (r *reader) link(drafts []draft) []Kustomization {
 	for i, d := range drafts {
 		for j, dependency := range d.Spec.DependsOn {
 			k, known := index[dependency.Name]
-			if !known || dependency.Name == "" || !mayLiveIn(drafts[k], dependency.Namespace) {
+			isTopLevel := known && mayLiveIn(drafts[k], dependency.Namespace)
+			if !isTopLevel || dependency.Name == "" {
 				continue
 			}
 			needs[i] = append(needs[i], k)
@@ -34,29 +37,31 @@ func (r *reader) link(drafts []draft) []Kustomization {
 	return kustomizations
 }
 
-// mayLiveIn takes the site's namespace for the usual one, as it is not known yet.
+// mayLiveIn reports whether a dependency's namespace can mean d. The namespace that the
+// site will choose is not known yet, and is taken to be flux-system.
 func mayLiveIn(d draft, namespace string) bool {
-	return namespace == "" || namespace == d.Namespace || d.Namespace == "" && namespace == defaultSelf.Namespace
+	return namespace == "" || namespace == cmp.Or(d.Namespace, defaultSelf.Namespace)
 }
 
+// checkCycles reports each cycle. needs lists, by index, what each draft depends on.
 func (r *reader) checkCycles(drafts []draft, needs [][]int) {
 	visited := make([]bool, len(drafts))
-	var visit func(i int, trail []int)
-	visit = func(i int, trail []int) {
-		if start := slices.Index(trail, i); start >= 0 {
-			var ring []string
-			for _, member := range trail[start:] {
-				ring = append(ring, drafts[member].Name)
+	var visit func(i int, chain []int)
+	visit = func(i int, chain []int) {
+		if start := slices.Index(chain, i); start >= 0 {
+			var cycle []string
+			for _, member := range chain[start:] {
+				cycle = append(cycle, drafts[member].Name)
 			}
-			r.Faultf(drafts[trail[len(trail)-1]].at("dependsOn"), "a cycle: %s → %s. Remove one of these dependencies.",
-				strings.Join(ring, " → "), drafts[i].Name)
+			r.Faultf(drafts[chain[len(chain)-1]].at("dependsOn"), "a cycle: %s → %s. Remove one of these dependencies.",
+				strings.Join(cycle, " → "), drafts[i].Name)
 		}
 		if visited[i] {
 			return
 		}
 		visited[i] = true
 		for _, next := range needs[i] {
-			visit(next, append(trail, i))
+			visit(next, append(chain, i))
 		}
 	}
 	for i := range drafts {

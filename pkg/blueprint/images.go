@@ -28,7 +28,8 @@ func (i Images) Ignores(written string) bool {
 	})
 }
 
-// spellings splits the image by hand, since what is ignored is often no valid reference.
+// spellings lists the ways to write an image: with and without its registry, tag and
+// digest. It splits the text by hand, since an ignored image is often no valid reference.
 func spellings(written string) []string {
 	name, digest, _ := strings.Cut(written, "@")
 	tag := ""
@@ -54,7 +55,8 @@ func spellings(written string) []string {
 	return all
 }
 
-// matchGlob knows only *, so that "${REGISTRY}/app" and "[::1]/app" stay text.
+// matchGlob has * as its only wildcard, so that "${REGISTRY}/app" and "[::1]/app" match
+// themselves.
 func matchGlob(pattern, text string) bool {
 	parts := strings.Split(pattern, "*")
 	if len(parts) == 1 {

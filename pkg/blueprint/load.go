@@ -14,7 +14,7 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// maxVersionLength is that of a tag.
+// maxVersionLength is the longest that a tag may be.
 const maxVersionLength = 128
 
 var laterAPIVersion = regexp.MustCompile(`^bundle/v([2-9]|[1-9]\d+)((alpha|beta)\d+)?$`)
@@ -30,17 +30,20 @@ type LoadOptions struct {
 // [ErrInvalid] lists every fault, one a line.
 func Load(dirOrFile string, opts LoadOptions) (*Blueprint, error) {
 	file := filepath.Clean(dirOrFile)
-	if info, err := os.Stat(file); err != nil && !errors.Is(err, fs.ErrPermission) {
+	info, err := os.Stat(file)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return nil, invalidf("%s does not exist. Name a blueprint, or the folder that holds %s.", file, FileName)
-	} else if err == nil && info.IsDir() {
+	}
+	if err == nil && info.IsDir() {
 		file = filepath.Join(file, FileName)
 	}
 	data, err := yamlfile.ReadFile(file)
-	if errors.Is(err, yamlfile.ErrLimit) {
-		return nil, invalidf("%v", err)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, invalidf("%s does not exist. Write one with `bundle init`, or give the path of a blueprint with another name.", file)
-	} else if err != nil {
+	case errors.Is(err, yamlfile.ErrLimit):
+		return nil, invalidf("%v", err)
+	case err != nil:
 		return nil, fmt.Errorf("reading the blueprint: %w", err)
 	}
 	return read(file, data, opts)
@@ -68,9 +71,11 @@ func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
 	return b, nil
 }
 
-// readDocument stops at a foreign apiVersion or kind, where faults in fields would be noise.
+// readDocument picks the format by apiVersion and kind. If it knows neither, it reports
+// only that, since faults in the other fields would be noise.
 func (r *reader) readDocument(root *yamlfile.Node, b *Blueprint) {
-	switch version, written := root.Get("apiVersion"), root.Get("kind"); {
+	version, written := root.Get("apiVersion"), root.Get("kind")
+	switch {
 	case version != nil && laterAPIVersion.MatchString(version.Text):
 		r.Faultf(version, "%s is newer than this program, which reads %s: upgrade bundle.", version.Text, apiVersion)
 	case written != nil && written.Text != kind:
@@ -87,7 +92,8 @@ func (r *reader) readDocument(root *yamlfile.Node, b *Blueprint) {
 func (r *reader) readBlueprint(root *yamlfile.Node, b *Blueprint) {
 	var doc document
 	r.Decode(root, &doc)
-	b.Name, b.MultiTenant = doc.Metadata.Name, doc.MultiTenant
+	b.Name = doc.Metadata.Name
+	b.MultiTenant = doc.MultiTenant
 	if meta := root.Get("metadata"); meta != nil {
 		r.checkName(meta.At("name"), b.Name, releaseName)
 		if b.Version == "" {
@@ -120,7 +126,7 @@ func (r *reader) version(meta *yamlfile.Node, written string) string {
 	return version
 }
 
-// releaseVersion returns the version without its "v", also where it is not valid.
+// releaseVersion checks a version. It returns it without a leading "v", valid or not.
 func releaseVersion(written string) (string, error) {
 	version := withoutV(written)
 	if len(version) > maxVersionLength {

@@ -22,7 +22,8 @@ func Schema() []byte {
 	schema.Title = "Blueprint"
 	schema.PatternProperties = map[string]*jsonschema.Schema{"^" + yamlfile.ExtensionPrefix: jsonschema.TrueSchema}
 
-	// An entry is most of the schema, and stands in three places.
+	// An entry of `kustomize` is most of the schema and occurs three times, so it is
+	// defined once and referred to.
 	shared := schema.Properties.Value("kustomize")
 	schema.Definitions = jsonschema.Definitions{"kustomization": shared.Items}
 	shared.Items = &jsonschema.Schema{Ref: "#/$defs/kustomization"}
@@ -36,7 +37,7 @@ func Schema() []byte {
 	return append(data, '\n')
 }
 
-// specialSchema covers the types that the reader takes in a form of their own.
+// specialSchema describes the types that are written differently than Go declares them.
 func specialSchema(t reflect.Type) *jsonschema.Schema {
 	switch t {
 	case reflect.TypeFor[metav1.Duration]():

@@ -14,9 +14,9 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// specFields is a part of a Kustomization's spec, in JSON's types. Unlike the
-// struct, it tells "wait: false" from a field that was not written. Nil stands
-// for a written zero. Clusters share it, so it is never changed in place.
+// specFields holds some fields of a Kustomization's spec, in JSON's types. Unlike the
+// struct, it can tell "wait: false" from a field that was not written. A field that was
+// written with its zero value is nil. Clusters share these maps, so none is changed in place.
 type specFields = map[string]any
 
 // Over returns base with the fields that the blueprint wrote laid over it, and
@@ -44,6 +44,7 @@ func defaultSpec() kustomizev1.KustomizationSpec {
 	}
 }
 
+// convert copies a value into another type, by way of JSON.
 func convert(from, into any) error {
 	data, err := json.Marshal(from)
 	if err != nil {
@@ -52,7 +53,8 @@ func convert(from, into any) error {
 	return json.Unmarshal(data, into)
 }
 
-// overlay merges mappings, appends patches, and replaces the rest.
+// overlay lays one spec over another. Mappings merge, patches are appended, and any other
+// field is replaced.
 func overlay(under, over specFields) specFields {
 	merged := make(specFields, len(under)+len(over))
 	maps.Copy(merged, under)
@@ -70,22 +72,25 @@ func overlay(under, over specFields) specFields {
 	return merged
 }
 
-// writtenIn returns the part of all whose keys n has.
-func writtenIn(n *yamlfile.Node, all specFields) specFields {
+// fieldsWrittenIn picks from a whole spec the fields that an entry sets.
+func fieldsWrittenIn(n *yamlfile.Node, all specFields) specFields {
 	written := specFields{}
 	for _, child := range n.Children {
 		value, present := all[child.Key]
 		if child.Kind == yaml.MappingNode {
 			inner, _ := value.(specFields)
-			written[child.Key] = writtenIn(child, inner)
-		} else if !child.Null || present && value == "" {
+			written[child.Key] = fieldsWrittenIn(child, inner)
+			continue
+		}
+		emptyVariable := present && value == "" // written as "name:", with nothing after it
+		if !child.Null || emptyVariable {
 			written[child.Key] = value
 		}
 	}
 	return written
 }
 
-func substituting(variables map[string]string) specFields {
+func specWithVariables(variables map[string]string) specFields {
 	return specFields{"postBuild": specFields{"substitute": anyValues(variables)}}
 }
 

@@ -28,16 +28,20 @@ func (r *reader) tenants(root *yamlfile.Node, entries []tenantEntry) []Tenant {
 	return tenants
 }
 
+// ownedBy places a Kustomization in its tenant's first namespace, and has it run as the
+// tenant's ServiceAccount.
 func (d draft) ownedBy(tenant tenantEntry) draft {
 	if len(tenant.Namespaces) > 0 {
-		d.Tenant, d.Namespace = tenant.Name, cmp.Or(d.Namespace, tenant.Namespaces[0])
+		d.Tenant = tenant.Name
+		d.Namespace = cmp.Or(d.Namespace, tenant.Namespaces[0])
 		d.written = overlay(specFields{"serviceAccountName": tenant.Name}, d.written)
 	}
 	return d
 }
 
-// checkConfined runs after the merge, so that a cluster's entry can't free a tenant either.
-func (r *reader) checkConfined(d draft, tenant tenantEntry, multiTenant bool) {
+// checkTenantLimits refuses a Kustomization that leaves its tenant's namespaces or account.
+// It runs after the merge, so it also covers what a cluster's entry changes.
+func (r *reader) checkTenantLimits(d draft, tenant tenantEntry, multiTenant bool) {
 	if len(tenant.Namespaces) == 0 {
 		return
 	}
@@ -49,7 +53,8 @@ func (r *reader) checkConfined(d draft, tenant tenantEntry, multiTenant bool) {
 		r.Faultf(d.at("serviceAccountName"), "the Kustomizations of tenant %q run as its own account. Remove the field.", tenant.Name)
 	}
 	checkReach := func(key, namespace string) {
-		if multiTenant && namespace != "" && !slices.Contains(tenant.Namespaces, namespace) {
+		outside := namespace != "" && !slices.Contains(tenant.Namespaces, namespace)
+		if multiTenant && outside {
 			r.Faultf(d.at(key), "tenant %q can't reach namespace %q under multiTenant. Add it to the tenant's namespaces, or use one of: %s.",
 				tenant.Name, namespace, strings.Join(tenant.Namespaces, ", "))
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// Rule is an entry of `verify`. It has one of Image, Chart and Source, and one
-// of Key, Issuer with Subject, Keyring and Waive.
+// Rule is an entry of `verify`. One of Image, Chart and Source says what it covers. Then
+// it has a Key, an Issuer with a Subject, or a Keyring to check that with, or else Waive.
 type Rule struct {
 	// Image is a pattern as in [Images.Ignores].
 	Image string
@@ -18,7 +18,8 @@ type Rule struct {
 	Source string
 	// Key and Keyring are clean slash paths, from the blueprint's folder.
 	Key, Keyring string
-	// Issuer and Subject are patterns for a certificate's, in which * matches anything.
+	// Issuer and Subject are patterns for the certificate of a keyless signature. In
+	// them, * matches anything.
 	Issuer, Subject string
 	// Waive is the reason for not checking.
 	Waive string
@@ -41,18 +42,19 @@ func (r Rule) MatchesImage(image string) bool {
 	return r.Image != "" && Images{Ignore: []string{r.Image}}.Ignores(image)
 }
 
-// MatchesChart takes a pattern with or without the URL's scheme.
+// MatchesChart reports whether the rule is about the chart at a URL. The pattern may
+// leave out the scheme.
 func (r Rule) MatchesChart(url string) bool {
 	_, bare, _ := strings.Cut(url, "://")
 	return r.Chart != "" && (matchGlob(r.Chart, url) || matchGlob(r.Chart, bare))
 }
 
-// MatchesSource takes an address, Kind/namespace/name.
+// MatchesSource reports whether the rule is about the source at Kind/namespace/name.
 func (r Rule) MatchesSource(address string) bool {
 	return r.Source != "" && matchGlob(r.Source, address)
 }
 
-func given(fields ...string) int {
+func countSet(fields ...string) int {
 	return len(slices.DeleteFunc(fields, func(field string) bool { return field == "" }))
 }
 
@@ -60,7 +62,7 @@ func (r *reader) rules(root *yamlfile.Node, entries []ruleEntry) (rules []Rule) 
 	for i, entry := range entries {
 		n := root.Item("verify", i)
 		rule := Rule{
-			Image: bareImage(entry.Image), Chart: strings.TrimRight(entry.Chart, "/"), Source: entry.Source,
+			Image: trimImage(entry.Image), Chart: strings.TrimRight(entry.Chart, "/"), Source: entry.Source,
 			Issuer: entry.Issuer, Subject: entry.Subject, Waive: strings.TrimSpace(entry.Waive), Line: n.Line,
 		}
 		if entry.Key != "" {
@@ -70,13 +72,13 @@ func (r *reader) rules(root *yamlfile.Node, entries []ruleEntry) (rules []Rule) 
 			rule.Keyring = r.relativePath(n.At("keyring"), entry.Keyring)
 		}
 		switch {
-		case given(rule.Image, rule.Chart, rule.Source) != 1:
+		case countSet(rule.Image, rule.Chart, rule.Source) != 1:
 			r.Faultf(n, `say what the entry is about with exactly one of "image", "chart" and "source".`)
 		case rule.Waive == "true" || rule.Waive == "false":
 			r.Faultf(n.At("waive"), "this takes the reason, which goes into the release. Write it in words, or remove the entry.")
-		case given(rule.Key, rule.Issuer+rule.Subject, rule.Keyring, rule.Waive) != 1:
+		case countSet(rule.Key, rule.Issuer+rule.Subject, rule.Keyring, rule.Waive) != 1:
 			r.Faultf(n, `give exactly one of "key", "issuer" with "subject", "keyring" and "waive". To accept either of two signers, repeat the entry.`)
-		case given(rule.Issuer, rule.Subject) == 1:
+		case countSet(rule.Issuer, rule.Subject) == 1:
 			r.Faultf(n, `a keyless check needs both "issuer" and "subject".`)
 		case rule.Source != "" && rule.Waive == "":
 			r.Faultf(n, `a source is checked as its own spec.verify says, and an entry can only "waive" that.`)

@@ -25,17 +25,18 @@ const (
 	windsorVersion   = "0.0.0"
 	// windsorDeferred stands for a value that Terraform has yet to give.
 	windsorDeferred = "<deferred>"
-	composeFirst    = "Compose the blueprint first: give bundle what `windsor show blueprint` prints."
+	composeAdvice   = "Compose the blueprint first: give bundle what `windsor show blueprint` prints."
 )
 
-// windsor turns one Windsor blueprint into ours.
+// windsor turns a blueprint of the Windsor CLI into ours. The result has the same
+// Kustomizations, sources and ConfigMaps that Windsor would apply.
 type windsor struct {
 	*reader
 	root    *yamlfile.Node
 	doc     windsorDocument
 	notes   []string
 	objects []*unstructured.Unstructured
-	// sourceKinds has the sources other than the tree, by name.
+	// sourceKinds has the kind of each source by its name, apart from the repository itself.
 	sourceKinds map[string]string
 }
 
@@ -54,11 +55,12 @@ func (r *reader) readWindsor(root *yamlfile.Node, b *Blueprint) {
 		}
 	}
 	if len(drafts) == 0 {
-		r.Faultf(root.At("kustomize"), "there is no Kustomization to run. %s", composeFirst)
+		r.Faultf(root.At("kustomize"), "there is no Kustomization to run. %s", composeAdvice)
 	}
-	b.Name, b.Dir = w.doc.Metadata.Name, windsorProject(b.Dir)
+	b.Name = w.doc.Metadata.Name
+	b.Dir = windsorProject(b.Dir)
 	b.Self = []object.ID{object.NewID(w.doc.Repository.kind(), windsorNamespace, b.Name)}
-	b.Clusters = []Cluster{{Kustomizations: r.link(drafts), Objects: w.objects}}
+	b.Clusters = []Cluster{{Kustomizations: r.resolveDependencies(drafts), Objects: w.objects}}
 	if b.Version == "" {
 		b.Version = windsorVersion
 		w.notef(root, "a Windsor blueprint has no version, so this one is %s. Set one with --version.", windsorVersion)
@@ -70,7 +72,8 @@ func (w *windsor) notef(n *yamlfile.Node, format string, args ...any) {
 	w.notes = append(w.notes, fmt.Sprintf("%s:%d: %s", w.File, n.Line, fmt.Sprintf(format, args...)))
 }
 
-// windsorProject finds the tree's root, as Windsor keeps blueprints in contexts/<name>.
+// windsorProject finds the tree's root from the blueprint's folder. Windsor keeps its
+// blueprints two levels down, in contexts/<name>.
 func windsorProject(dir string) string {
 	if _, err := os.Stat(filepath.Join(dir, windsorFolder)); err != nil && filepath.Base(filepath.Dir(dir)) == "contexts" {
 		return filepath.Dir(filepath.Dir(dir))
@@ -78,10 +81,11 @@ func windsorProject(dir string) string {
 	return dir
 }
 
-// checkComposed refuses Windsor's expressions, and notes the parts that are not ours.
+// checkComposed refuses a blueprint whose ${...} expressions Windsor has yet to evaluate.
+// It also notes the parts that bundle does not apply, such as terraform.
 func (w *windsor) checkComposed(n *yamlfile.Node) {
 	if n.Text == windsorDeferred || strings.Contains(n.Text, "${") {
-		w.Rejectf(n, "%q is not evaluated. %s", n.Text, composeFirst)
+		w.Rejectf(n, "%q is not evaluated. %s", n.Text, composeAdvice)
 	}
 	for _, child := range n.Children {
 		switch child.Key {
@@ -98,7 +102,8 @@ func (w *windsor) checkComposed(n *yamlfile.Node) {
 	}
 }
 
-// checkValues lets ${ pass with a note, since a value may well hold it as text.
+// checkValues is checkComposed for variables. Those may well hold ${ as plain text, so
+// that only gets a note.
 func (w *windsor) checkValues(n *yamlfile.Node) {
 	if n.Text == windsorDeferred {
 		w.Faultf(n, "the value waits for a Terraform output. Apply that and compose again, or write the value here.")
@@ -110,6 +115,7 @@ func (w *windsor) checkValues(n *yamlfile.Node) {
 	}
 }
 
+// draft makes the Kustomization of an entry, with Windsor's defaults.
 func (w *windsor) draft(e windsorEntry) draft {
 	n := e.node
 	if e.Name == "" {
@@ -120,11 +126,11 @@ func (w *windsor) draft(e windsorEntry) draft {
 	w.checkName(n.At("targetNamespace"), e.TargetNamespace, dnsLabel)
 	d := draft{entries: []*yamlfile.Node{n}, Kustomization: Kustomization{
 		Name: e.Name, Namespace: cmp.Or(e.Namespace, windsorNamespace), Line: n.Line,
-		Keep: !unlessFalse(e.Destroy), DestroyOnly: e.DestroyOnly,
+		Keep: !trueByDefault(e.Destroy), DestroyOnly: e.DestroyOnly,
 	}}
 	d.Spec = kustomizev1.KustomizationSpec{
 		SourceRef: w.source(e), Path: w.path(e), Patches: w.patches(e), PostBuild: w.postBuild(e, d.Namespace),
-		Prune: unlessFalse(e.Prune), Wait: unlessFalse(e.Wait), Force: e.Force,
+		Prune: trueByDefault(e.Prune), Wait: trueByDefault(e.Wait), Force: e.Force,
 		TargetNamespace: e.TargetNamespace, Decryption: e.Decryption,
 		RetryInterval:  &metav1.Duration{Duration: cmp.Or(e.RetryInterval.Duration, 2*time.Minute)},
 		Timeout:        &metav1.Duration{Duration: cmp.Or(e.Timeout.Duration, 5*time.Minute)},
@@ -152,6 +158,7 @@ func (w *windsor) draft(e windsorEntry) draft {
 	return d
 }
 
+// path returns an entry's path from the tree's root. Windsor's are below kustomize/.
 func (w *windsor) path(e windsorEntry) string {
 	clean := w.relativePath(e.node.At("path"), cmp.Or(e.Path, e.Name))
 	if !strings.HasPrefix(clean+"/", windsorFolder+"/") {
@@ -164,7 +171,7 @@ func (w *windsor) patches(e windsorEntry) (patches []kustomize.Patch) {
 	for i, p := range e.Patches {
 		if p.Patch == "" {
 			if p.Path != "" {
-				w.Faultf(e.node.Item("patches", i), "the patch is still a file's name. %s", composeFirst)
+				w.Faultf(e.node.Item("patches", i), "the patch is still a file's name. %s", composeAdvice)
 			}
 			continue
 		}

@@ -24,6 +24,8 @@ func (r windsorRepository) kind() string {
 	return "GitRepository"
 }
 
+// installs reports whether Windsor applies the source's CRDs. By default it does for an
+// OCI source.
 func (s windsorSource) installs() bool {
 	if s.Install == nil {
 		return s.kind() == "OCIRepository"
@@ -31,9 +33,13 @@ func (s windsorSource) installs() bool {
 	return *s.Install
 }
 
-// isTree covers Windsor's "template" source, which is local unless it has a URL.
+// isTree reports whether a source's name means the repository itself. Windsor's source
+// "template" does, unless it has a URL.
 func (w *windsor) isTree(source string) bool {
-	return source == "" || source == w.doc.Metadata.Name || source == "template" && w.sourceKinds[source] == ""
+	if source == "template" && w.sourceKinds[source] == "" {
+		return true
+	}
+	return source == "" || source == w.doc.Metadata.Name
 }
 
 func (w *windsor) addSources() {
@@ -42,7 +48,8 @@ func (w *windsor) addSources() {
 		n := w.root.Item("sources", i)
 		w.checkName(n.At("name"), source.Name, objectName)
 		w.checkUnique(seen, n.At("name"), "source", source.Name)
-		if source.Name == w.doc.Metadata.Name || source.URL == "" && w.isTree(source.Name) {
+		isLocal := source.URL == "" && w.isTree(source.Name)
+		if isLocal || source.Name == w.doc.Metadata.Name {
 			continue
 		}
 		if source.URL == "" {
@@ -53,6 +60,7 @@ func (w *windsor) addSources() {
 	}
 }
 
+// spec returns the spec of the GitRepository or OCIRepository for a source.
 func (r windsorRepository) spec() map[string]any {
 	url := strings.TrimSpace(r.URL)
 	ref := map[string]any{"branch": r.Ref.Branch, "tag": r.Ref.Tag, "semver": r.Ref.SemVer, "commit": r.Ref.Commit}
@@ -67,7 +75,8 @@ func (r windsorRepository) spec() map[string]any {
 		url = "https://" + url
 	}
 	spec := map[string]any{"url": url, "interval": "1h"}
-	if maps.DeleteFunc(ref, func(_ string, value any) bool { return value == "" }); len(ref) > 0 {
+	maps.DeleteFunc(ref, func(_ string, value any) bool { return value == "" })
+	if len(ref) > 0 {
 		spec["ref"] = ref
 	}
 	if r.SecretName != "" {
@@ -82,7 +91,7 @@ func (w *windsor) source(e windsorEntry) kustomizev1.CrossNamespaceSourceReferen
 	}
 	if w.sourceKinds[e.Source] == "" {
 		n := e.node
-		for !n.Has("source") && n.Parent != nil { // a tier inherits its system's
+		for !n.Has("source") && n.Parent != nil { // a tier inherits its system's source
 			n = n.Parent
 		}
 		w.Faultf(n.At("source"), "there is no source %q. Add it under `sources`, or remove the field to build from this tree.", e.Source)
@@ -90,8 +99,8 @@ func (w *windsor) source(e windsorEntry) kustomizev1.CrossNamespaceSourceReferen
 	return kustomizev1.CrossNamespaceSourceReference{Kind: w.sourceKinds[e.Source], Namespace: windsorNamespace, Name: e.Source}
 }
 
-// postBuild also adds the ConfigMaps that it names, in the namespace where Flux
-// looks for them. The shared ones come last, so they win.
+// postBuild returns an entry's substituteFrom, and adds the ConfigMaps that it names to the
+// entry's namespace. The shared ConfigMaps come last, so their values win.
 func (w *windsor) postBuild(e windsorEntry, namespace string) *kustomizev1.PostBuild {
 	if e.Name == crdLayer || strings.HasPrefix(e.Name, crdLayer+"-") {
 		return nil
@@ -106,13 +115,13 @@ func (w *windsor) postBuild(e windsorEntry, namespace string) *kustomizev1.PostB
 		use("values-" + e.Name)
 	}
 	if common := w.variables(w.root, w.doc.Substitutions, w.doc.Substitute); len(common) > 0 {
-		fill(w.configMap(namespace, commonValues), overlay(common, anyValues(w.doc.ConfigMaps[commonValues])))
+		addMissing(w.configMap(namespace, commonValues), overlay(common, anyValues(w.doc.ConfigMaps[commonValues])))
 		use(commonValues)
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.doc.ConfigMaps)) {
 		w.checkName(w.root.At("configMaps", name), name, objectName)
 		w.checkVariables(w.root.At("configMaps"), name)
-		fill(w.configMap(namespace, name), anyValues(w.doc.ConfigMaps[name]))
+		addMissing(w.configMap(namespace, name), anyValues(w.doc.ConfigMaps[name]))
 		use(name)
 	}
 	if from == nil {
@@ -121,15 +130,15 @@ func (w *windsor) postBuild(e windsorEntry, namespace string) *kustomizev1.PostB
 	return &kustomizev1.PostBuild{SubstituteFrom: from}
 }
 
-// variables joins the two spellings of one field.
+// variables joins `substitutions` and `substitute`, which mean the same to Windsor.
 func (w *windsor) variables(owner *yamlfile.Node, substitutions, substitute map[string]string) map[string]any {
 	w.checkVariables(owner, "substitutions")
 	w.checkVariables(owner, "substitute")
 	return overlay(anyValues(substitutions), anyValues(substitute))
 }
 
-// fill adds the values that data lacks.
-func fill(data, values map[string]any) { maps.Copy(data, overlay(values, data)) }
+// addMissing adds the values that data lacks.
+func addMissing(data, values map[string]any) { maps.Copy(data, overlay(values, data)) }
 
 // configMap returns the data of a ConfigMap, which it adds where it is new.
 func (w *windsor) configMap(namespace, name string) map[string]any {

@@ -25,7 +25,8 @@ func (w *windsor) entries() []windsorEntry {
 	}
 	entries := slices.Clone(layers)
 	for i, e := range w.doc.Kustomize {
-		e.node, e.DependsOn = w.root.Item("kustomize", i), afterLayers(e.DependsOn)
+		e.node = w.root.Item("kustomize", i)
+		e.DependsOn = afterLayers(e.DependsOn)
 		entries = append(entries, e)
 	}
 	var global [][]windsorEntry
@@ -51,6 +52,7 @@ func entryNames(entries []windsorEntry) (names []string) {
 	return names
 }
 
+// crdLayers returns a Kustomization for each list of `crds`. All others wait for these.
 func (w *windsor) crdLayers() (layers []windsorEntry) {
 	add := func(owner *yamlfile.Node, name, source string, crds []string) {
 		if len(crds) > 0 {
@@ -71,14 +73,19 @@ func (w *windsor) crdLayers() (layers []windsorEntry) {
 // tiers returns the system's install tier, if it has components, then its resources.
 func (s windsorSystem) tiers(n *yamlfile.Node) (tiers []windsorEntry) {
 	add := func(e windsorEntry, n *yamlfile.Node, tier, variant string) {
-		e.node, e.system, e.Name = n, s.Name, strings.TrimSuffix(s.Name+"-"+tier+"-"+variant, "-")
+		e.node = n
+		e.system = s.Name
+		e.Name = strings.TrimSuffix(s.Name+"-"+tier+"-"+variant, "-")
 		e.Path = path.Join(cmp.Or(s.Path, s.Name), tier)
-		e.Source, e.Enabled, e.Destroy = cmp.Or(e.Source, s.Source), cmp.Or(e.Enabled, s.Enabled), cmp.Or(e.Destroy, s.Destroy)
+		e.Source = cmp.Or(e.Source, s.Source)
+		e.Enabled = cmp.Or(e.Enabled, s.Enabled)
+		e.Destroy = cmp.Or(e.Destroy, s.Destroy)
 		tiers = append(tiers, e)
 	}
 	before := s.DependsOn
 	if install := s.Install; len(install.Components) > 0 {
-		install.DependsOn, install.Timeout.Duration = before, cmp.Or(install.Timeout.Duration, 10*time.Minute)
+		install.DependsOn = before
+		install.Timeout.Duration = cmp.Or(install.Timeout.Duration, 10*time.Minute)
 		add(install, n.At("install"), "install", "")
 		before = entryNames(tiers)
 	}
@@ -101,7 +108,8 @@ func resolveSystemNames(entries []windsorEntry) {
 	}
 }
 
-// waitForSystem makes each entry that the system doesn't need wait for its last tiers.
+// waitForSystem handles a system with globalDependency. Every entry waits for the system's
+// last tiers, apart from the entries that the system itself depends on.
 func waitForSystem(entries, tiers []windsorEntry) {
 	last := entryNames(tiers)
 	if len(tiers) > 1 && path.Base(tiers[0].Path) == "install" {
@@ -142,17 +150,18 @@ func reachable(entries []windsorEntry, names []string) []string {
 	return found
 }
 
-// enabled also drops dependencies on what is disabled, for which Flux would wait for ever.
+// enabled returns the enabled entries. It drops their dependencies on disabled ones, for
+// which Flux would wait for ever.
 func (w *windsor) enabled(entries []windsorEntry) (kept []windsorEntry) {
 	disabled := map[string]bool{}
 	for _, e := range entries {
-		if !unlessFalse(e.Enabled) {
+		if !trueByDefault(e.Enabled) {
 			disabled[e.Name] = true
 			w.notef(e.node, "%s is not enabled, so it is left out and nothing waits for it.", e.Name)
 		}
 	}
 	for _, e := range entries {
-		if unlessFalse(e.Enabled) {
+		if trueByDefault(e.Enabled) {
 			e.DependsOn = slices.DeleteFunc(slices.Clone(e.DependsOn), func(name string) bool { return disabled[name] })
 			kept = append(kept, e)
 		}

@@ -15,15 +15,16 @@ import (
 // maxNameLength leaves room in a label value for a suffix such as "-3fa9c1d2".
 const maxNameLength = validation.DNS1123LabelMaxLength - 9
 
-// markerRepository lists a registry's blueprints, beside their own repositories.
-const markerRepository = "bundles"
+// reservedName is the repository in which a registry lists its blueprints. It lies
+// beside theirs, so no blueprint can have its name.
+const reservedName = "bundles"
 
 var (
 	variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)
 	absolutePath = regexp.MustCompile(`^(/|~/|[A-Za-z]:|[a-z]+://)`)
 )
 
-// nameRule is what one sort of name must be.
+// nameRule checks one sort of name, and says how to correct one that fails.
 type nameRule struct {
 	valid func(string) bool
 	fix   string
@@ -32,7 +33,7 @@ type nameRule struct {
 var (
 	releaseName = nameRule{
 		func(name string) bool {
-			return dnsLabel.valid(name) && len(name) <= maxNameLength && name != markerRepository
+			return dnsLabel.valid(name) && len(name) <= maxNameLength && name != reservedName
 		},
 		`Use up to 54 lower-case letters, digits and inner dashes, and not "bundles", which the registry layout takes.`,
 	}
@@ -49,7 +50,7 @@ var (
 		func(name string) bool { return objectName.valid(name) && labelValue.valid(name) },
 		"Use up to 63 lower-case letters, digits, and inner dashes and dots.",
 	}
-	// A label value is also a valid tag, which a cluster's name must be.
+	// A cluster's name is used as a label value and as a tag, and this rule covers both.
 	labelValue = nameRule{
 		func(name string) bool { return len(validation.IsValidLabelValue(name)) == 0 },
 		"Use up to 63 letters, digits, and inner dashes, dots and underscores.",
@@ -68,16 +69,17 @@ func CheckName(name string) error {
 	return nil
 }
 
-// checkName passes an empty name: whether one is required is the decoder's business.
+// checkName lets an empty name pass. The decoder reports those that are required.
 func (r *reader) checkName(n *yamlfile.Node, name string, rule nameRule) {
 	if name != "" && !rule.valid(name) {
 		r.Faultf(n, "%q is not allowed here. %s", name, rule.fix)
 	}
 }
 
-// firstLines finds names that are used twice.
+// firstLines has the line on which each name was first used.
 type firstLines map[string]int
 
+// checkUnique reports a name that was seen before, and returns whether it is new.
 func (r *reader) checkUnique(seen firstLines, n *yamlfile.Node, what, name string) bool {
 	first, duplicate := seen[name]
 	if !duplicate {
@@ -88,7 +90,7 @@ func (r *reader) checkUnique(seen firstLines, n *yamlfile.Node, what, name strin
 	return !duplicate
 }
 
-// checkVariables checks the mapping under key, if there is one.
+// checkVariables checks the variables' names in the mapping under key, if there is one.
 func (r *reader) checkVariables(n *yamlfile.Node, key string) {
 	if !n.Has(key) || n.Get(key).Rejected {
 		return

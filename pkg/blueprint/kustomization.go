@@ -1,6 +1,7 @@
 package blueprint
 
 import (
+	"errors"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -9,14 +10,14 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-// draft is a Kustomization on its way through the merge, with the entries that
-// wrote it, so that a fault in the result still has a line.
+// draft is a Kustomization that is still being merged. It keeps the YAML entries that it
+// came from, the shared one first, so that a fault in the result has a line.
 type draft struct {
 	Kustomization
 	entries []*yamlfile.Node
 }
 
-// at returns the field in the last entry that wrote it.
+// at returns a field in the last entry that sets it, or else the last entry itself.
 func (d draft) at(key string) *yamlfile.Node {
 	for _, n := range slices.Backward(d.entries) {
 		if n.Has(key) {
@@ -38,7 +39,9 @@ func (d draft) with(over draft) draft {
 	if n.Has("destroyOnly") {
 		d.DestroyOnly = over.DestroyOnly
 	}
-	d.Line, d.written, d.entries = over.Line, overlay(d.written, over.written), slices.Concat(d.entries, over.entries)
+	d.Line = over.Line
+	d.written = overlay(d.written, over.written)
+	d.entries = slices.Concat(d.entries, over.entries)
 	return d
 }
 
@@ -61,6 +64,8 @@ func (r *reader) drafts(owner *yamlfile.Node, entries []entry, seen firstLines) 
 	return drafts
 }
 
+// writtenSpec checks an entry's spec, and returns the fields that the entry sets. The
+// shorthand `substitute` becomes postBuild.substitute.
 func (r *reader) writtenSpec(n *yamlfile.Node, e entry) specFields {
 	spec := e.KustomizationSpec
 	spec.Path = fluxPath(r.treePath(n.At("path"), spec.Path))
@@ -73,20 +78,21 @@ func (r *reader) writtenSpec(n *yamlfile.Node, e entry) specFields {
 	if err := convert(spec, &all); err != nil {
 		r.Faultf(n, "%v", err)
 	}
-	written := writtenIn(n, all)
+	written := fieldsWrittenIn(n, all)
 	if n.Has("substitute") {
 		r.checkVariables(n, "substitute")
+		long := n.Lookup("postBuild", "substitute")
 		for _, variable := range n.Get("substitute").Children {
-			if long := n.At("postBuild").Get("substitute"); n.Has("postBuild") && long != nil && long.Has(variable.Key) {
+			if long.Has(variable.Key) {
 				r.Faultf(variable, "also set in postBuild.substitute, on line %d. Keep one of the two.", long.Get(variable.Key).Line)
 			}
 		}
-		written = overlay(written, substituting(e.Substitute))
+		written = overlay(written, specWithVariables(e.Substitute))
 	}
 	return written
 }
 
-// checkSpec finds what the API server would refuse only at the site.
+// checkSpec finds the faults that would otherwise show only when the site applies the spec.
 func (r *reader) checkSpec(n *yamlfile.Node, spec kustomizev1.KustomizationSpec) {
 	r.checkName(n.At("targetNamespace"), spec.TargetNamespace, dnsLabel)
 	r.checkName(n.At("serviceAccountName"), spec.ServiceAccountName, objectName)
@@ -99,7 +105,10 @@ func (r *reader) checkSpec(n *yamlfile.Node, spec kustomizev1.KustomizationSpec)
 		r.checkName(item.At("namespace"), dependency.Namespace, dnsLabel)
 	}
 	for i, patch := range spec.Patches {
-		if _, err := yamlfile.Documents([]byte(patch.Patch)); err != nil {
+		_, err := yamlfile.Documents([]byte(patch.Patch))
+		if errors.Is(err, yamlfile.ErrLimit) {
+			r.Faultf(n.Item("patches", i).At("patch"), "in the patch, %v.", err)
+		} else if err != nil {
 			r.Faultf(n.Item("patches", i).At("patch"), "the patch is not valid YAML (%v). Check its indentation.", err)
 		}
 	}

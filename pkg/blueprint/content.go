@@ -16,36 +16,40 @@ import (
 )
 
 var (
-	defaultSelf  = object.NewID("GitRepository", "flux-system", "flux-system")
+	// defaultSelf is the source that `flux bootstrap` makes.
+	defaultSelf = object.NewID("GitRepository", "flux-system", "flux-system")
+	// treeKinds may be listed under self, and sourceKinds under external.
 	treeKinds    = []string{"GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"}
 	sourceKinds  = slices.Concat(treeKinds, []string{"HelmRepository", "HelmChart", "ResourceSetInputProvider", "ResourceSet"})
 	platformName = regexp.MustCompile(`^([a-z0-9]+)/([a-z0-9_]+)(?:/([a-z0-9.]+))?$`)
-	// unameArchitectures would match no image, as images use Go's names.
-	unameArchitectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
+	// architectureAliases turns the names that uname prints into those that images use.
+	architectureAliases = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 )
 
 func (r *reader) images(n *yamlfile.Node, rules imageRules) Images {
 	var images Images
 	for i, written := range rules.Include {
-		ref, err := oci.ParseImage(bareImage(written))
+		ref, err := oci.ParseImage(trimImage(written))
 		if err != nil {
 			r.Faultf(n.Item("include", i), "%v. Name one image, as in ghcr.io/shop/tools:2.1.", err)
 		}
 		images.Include = append(images.Include, ref)
 	}
 	for i, written := range rules.Ignore {
-		if bareImage(written) == "" {
+		if trimImage(written) == "" {
 			r.Faultf(n.Item("ignore", i), "the pattern is empty. Fill it in or remove it.")
 		}
-		images.Ignore = append(images.Ignore, bareImage(written))
+		images.Ignore = append(images.Ignore, trimImage(written))
 	}
 	return images
 }
 
-func bareImage(written string) string {
+// trimImage drops the scheme and the slashes that people copy along with an image's name.
+func trimImage(written string) string {
 	return strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(written), "oci://"), "docker://"), "/")
 }
 
+// chart checks an entry of `charts`, and returns it in its normal form.
 func (r *reader) chart(n *yamlfile.Node, chart Chart) Chart {
 	chart.Version = cmp.Or(strings.TrimSpace(chart.Version), "*")
 	if _, err := semver.NewConstraint(chart.Version); err != nil {
@@ -54,11 +58,13 @@ func (r *reader) chart(n *yamlfile.Node, chart Chart) Chart {
 	if chart.URL == "" {
 		return chart
 	}
-	if chart.URL = strings.TrimRight(strings.TrimSpace(chart.URL), "/"); !strings.Contains(chart.URL, "://") {
+	chart.URL = strings.TrimRight(strings.TrimSpace(chart.URL), "/")
+	if !strings.Contains(chart.URL, "://") {
 		chart.URL = "oci://" + chart.URL
 	}
 	// No message quotes the URL, which may hold a password.
-	switch address, err := url.Parse(chart.URL); {
+	address, err := url.Parse(chart.URL)
+	switch {
 	case err != nil || address.Host == "" || !slices.Contains([]string{"oci", "https", "http"}, address.Scheme):
 		r.Faultf(n.At("url"), "not the address of a chart. Write oci://host/path/chart, or the https:// address of a Helm repository.")
 	case address.User != nil:
@@ -72,7 +78,7 @@ func (r *reader) chart(n *yamlfile.Node, chart Chart) Chart {
 	case strings.ContainsAny(address.Path, ":@"):
 		r.Faultf(n.At("url"), `the address holds a tag or a digest. Give the version under "version".`)
 	default:
-		if _, err := oci.ParseImage(bareImage(chart.URL)); err != nil || address.Path == "" {
+		if _, err := oci.ParseImage(trimImage(chart.URL)); err != nil || address.Path == "" {
 			r.Faultf(n.At("url"), "not the address of a chart. Write oci://host/path/chart, in lower case.")
 		}
 	}
@@ -85,26 +91,29 @@ func (r *reader) platform(n *yamlfile.Node, written string) ocispec.Platform {
 		r.Faultf(n, "%q is not a platform. Write os/arch or os/arch/variant, as in linux/amd64.", written)
 		return ocispec.Platform{}
 	}
-	return ocispec.Platform{OS: parts[1], Architecture: cmp.Or(unameArchitectures[parts[2]], parts[2]), Variant: parts[3]}
+	return ocispec.Platform{OS: parts[1], Architecture: cmp.Or(architectureAliases[parts[2]], parts[2]), Variant: parts[3]}
 }
 
+// sources reads `self` and `external`. A source may be in only one of them.
 func (r *reader) sources(root *yamlfile.Node, doc document) (self, external []object.ID) {
 	seen := firstLines{}
 	list := func(key string, addresses, kinds []string) (refs []object.ID) {
 		for i, address := range addresses {
-			refs = append(refs, r.sourceRef(root.Item(key, i), address, kinds))
+			refs = append(refs, r.sourceID(root.Item(key, i), address, kinds))
 			r.checkUnique(seen, root.Item(key, i), "source", address)
 		}
 		return refs
 	}
-	self, external = list("self", doc.Self, treeKinds), list("external", doc.External, sourceKinds)
+	self = list("self", doc.Self, treeKinds)
+	external = list("external", doc.External, sourceKinds)
 	if !root.Has("self") && !slices.Contains(external, defaultSelf) {
 		self = []object.ID{defaultSelf}
 	}
 	return self, external
 }
 
-func (r *reader) sourceRef(n *yamlfile.Node, address string, kinds []string) object.ID {
+// sourceID reads an address of the form Kind/namespace/name.
+func (r *reader) sourceID(n *yamlfile.Node, address string, kinds []string) object.ID {
 	parts := strings.Split(address, "/")
 	if len(parts) != 3 || slices.Contains(parts, "") {
 		r.Faultf(n, "%q is not the address of a source. Write Kind/namespace/name, as in %s.", address, defaultSelf)

@@ -48,6 +48,7 @@ type clusterSettings struct {
 	StandIns    []string `json:"standIns" jsonschema_description:"Files of ConfigMaps and Secrets that exist only at the site. Used to render, never shipped."`
 }
 
+// entry is an item of `kustomize`: the spec of a Flux Kustomization, and our own fields.
 type entry struct {
 	Name        string            `json:"name" jsonschema:"required"`
 	Namespace   string            `json:"namespace" jsonschema_description:"Default: the namespace that the site chooses."`
@@ -75,7 +76,8 @@ type imageRules struct {
 	Ignore  []string `json:"ignore" jsonschema_description:"Images to leave out. * matches anything, and a pattern with no tag covers every tag."`
 }
 
-// fieldChoices has what Flux's types say only in comments, by type and field.
+// fieldChoices lists the values that some of Flux's fields take. Flux's Go types state
+// these only in comments, for its CRD generator.
 var fieldChoices = map[string][]string{
 	"KustomizationSpec.deletionPolicy": {
 		kustomizev1.DeletionPolicyMirrorPrune, kustomizev1.DeletionPolicyDelete,
@@ -91,6 +93,7 @@ var fieldChoices = map[string][]string{
 	"Decryption.provider":      {"sops"},
 }
 
+// refusedFields gives the reason why a field of Flux's spec can't be used in a blueprint.
 var refusedFields = map[string]string{
 	"KustomizationSpec.sourceRef": "a top-level Kustomization always builds from this tree, which the release carries. " +
 		"Remove the field. To build from another source, put that source and a Flux Kustomization for it in the tree.",

@@ -72,7 +72,7 @@ type windsorEntry struct {
 	Substitute      map[string]string       `json:"substitute"`
 	Substitutions   map[string]string       `json:"substitutions"`
 	Decryption      *kustomizev1.Decryption `json:"decryption"`
-	When            yamlfile.Ignored        `json:"when"` // composing has acted on it
+	When            yamlfile.Ignored        `json:"when"` // Windsor has evaluated it already
 
 	node *yamlfile.Node
 	// system is the flux entry that this is a tier of, if any.
@@ -85,6 +85,8 @@ type windsorPatch struct {
 	Target *kustomize.Selector `json:"target"`
 }
 
+// windsorSystem is an entry of `flux`. It stands for several Kustomizations, which Windsor
+// calls tiers: one that installs a system, and then those that make its resources.
 type windsorSystem struct {
 	Name             string           `json:"name" jsonschema:"required"`
 	Path             string           `json:"path"`
@@ -101,4 +103,4 @@ type windsorSystem struct {
 	Ordinal          yamlfile.Ignored `json:"ordinal"`
 }
 
-func unlessFalse(flag *bool) bool { return flag == nil || *flag }
+func trueByDefault(flag *bool) bool { return flag == nil || *flag }
