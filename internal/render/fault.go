@@ -30,6 +30,8 @@ type objectError struct {
 	error
 }
 
+func (e *objectError) Unwrap() error { return e.error }
+
 // Fault makes a fault of an error, and hides the secret values in it.
 func (r *Result) Fault(where string, err error) Fault {
 	return Fault{Where: r.Secrets().Hide(where), Text: r.Redact(err.Error()), Cause: err}

@@ -104,18 +104,22 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 	if n.Objects, err = p.release(ctx, n.Chart, release, req); err != nil {
 		return err
 	}
+	withUpgrade := p.in.Upgrades && traits.Upgrade
 	if p.in.Charts == AsCarried && !fromRegistry {
 		// At the site the chart will come from an OCIRepository. See what that changes.
 		carried, err := p.release(ctx, n.Chart, release, suffixed)
 		n.Unsuffixed, _ = p.suffixProblems.Get(fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil), func() (string, error) {
 			return suffixProblem(n.Objects, carried, suffixed.Version, err), nil
 		})
+		if n.Unsuffixed == "" && withUpgrade {
+			n.Unsuffixed = p.upgradeSuffixProblem(ctx, n.Chart, req, suffixed)
+		}
 		if n.Unsuffixed == "" {
 			n.Objects = carried
 			req = suffixed
 		}
 	}
-	if p.in.Upgrades && traits.Upgrade {
+	if withUpgrade {
 		return p.renderUpgrade(ctx, n, release, req)
 	}
 	return nil

@@ -3,12 +3,15 @@ package render
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
@@ -61,13 +64,7 @@ func (r *Result) definitionOf(id object.ID) definition {
 // renderUpgrade renders the upgrade of a chart whose install req describes. If the
 // HelmRelease was there before this pass's upgrade, the result takes the install's place.
 func (p *pass) renderUpgrade(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request) error {
-	installed, err := p.chartOutput(ctx, n.Chart, req)
-	if err != nil {
-		return err
-	}
-	req.Upgrade = true
-	req.Revision = 2
-	output, err := p.upgradeOutput(ctx, n, req, installed)
+	installed, output, err := p.upgradeOutput(ctx, n.Chart, req)
 	var objects []*object.Object
 	if err == nil {
 		objects, err = p.postRendered(output, release)
@@ -87,17 +84,50 @@ func (p *pass) renderUpgrade(ctx context.Context, n *Node, release *helmv2.HelmR
 	return nil
 }
 
-// upgradeOutput lets lookup find what the install made, as it would in a cluster. Those
+// upgradeOutput renders a chart's install and then its upgrade, before post-renderers.
+//
+// In the upgrade, lookup finds what the install made, as it would in a cluster. Those
 // objects have no status, so a chart that fails on them gets a lookup that finds nothing.
-func (p *pass) upgradeOutput(ctx context.Context, n *Node, req helm.Request, installed []*object.Object) ([]*object.Object, error) {
-	afterInstall := req
-	afterInstall.Installed = installed
-	afterInstall.Variant = "after an install"
-	output, err := p.chartOutput(ctx, n.Chart, afterInstall)
-	if err == nil || errors.Is(err, yamlfile.ErrLimit) {
-		return output, err
+func (p *pass) upgradeOutput(ctx context.Context, chart *source.Chart, install helm.Request) (installed, upgraded []*object.Object, err error) {
+	installed, err = p.chartOutput(ctx, chart, install)
+	if err != nil {
+		return nil, nil, err
 	}
-	return p.chartOutput(ctx, n.Chart, req)
+	upgrade := install
+	upgrade.Upgrade = true
+	upgrade.Revision = 2
+
+	withLookup := upgrade
+	withLookup.Installed = installed
+	withLookup.Variant = "after an install"
+	upgraded, err = p.chartOutput(ctx, chart, withLookup)
+	if err != nil && !errors.Is(err, yamlfile.ErrLimit) {
+		upgraded, err = p.chartOutput(ctx, chart, upgrade)
+	}
+	return installed, upgraded, err
+}
+
+// upgradeSuffixProblem is suffixProblem for a chart's upgrade. It renders the upgrade under
+// the plain version only if the suffix shows more often than it does in the install.
+func (p *pass) upgradeSuffixProblem(ctx context.Context, chart *source.Chart, plain, suffixed helm.Request) string {
+	installed, upgraded, err := p.upgradeOutput(ctx, chart, suffixed)
+	if err != nil {
+		return "" // renderUpgrade reports it
+	}
+	problem, _ := p.suffixProblems.Get(fmt.Sprintf("upgrade %p", upgraded), func() (string, error) {
+		_, suffix, _ := strings.Cut(suffixed.Version, "+")
+		inInstall := map[string]int{}
+		for _, o := range installed {
+			inInstall[o.Address()] = strings.Count(o.JSON(), suffix)
+		}
+		showsMore := func(o *object.Object) bool { return strings.Count(o.JSON(), suffix) > inInstall[o.Address()] }
+		if !slices.ContainsFunc(upgraded, showsMore) {
+			return "", nil
+		}
+		_, unsuffixed, err := p.upgradeOutput(ctx, chart, plain)
+		return suffixProblem(unsuffixed, upgraded, suffixed.Version, err), nil
+	})
+	return problem
 }
 
 // changedObjects lists the objects in after that before lacks or has with other content.
