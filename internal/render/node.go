@@ -86,6 +86,8 @@ type Node struct {
 	// changedByUpgrade lists the objects that OnUpgrade adds or changes, as far as they
 	// are of a kind that a render reads.
 	changedByUpgrade []object.ID
+	// upgrades counts the steps through [Result.Upgraded] that lead to the node's result.
+	upgrades int
 }
 
 // All visits every node, parents first, and then those of [Result.Upgraded].

@@ -84,7 +84,7 @@ func (r *Result) TraceSecrets(scrambled *Result, origins *redact.Origins) {
 	}
 	failed := map[*Node]bool{}
 	for n := range r.All() {
-		twin := scrambled.Find(n.ID)
+		twin := scrambled.Counterpart(n)
 		failed[n] = failed[n.Parent] || twin != nil && twin.Err != nil
 		switch {
 		case failed[n]:

@@ -23,7 +23,7 @@ import (
 // followUpgrades sets result.Upgraded where it is needed. It repeats that while an
 // upgrade installs charts whose own upgrade changes what Flux builds.
 func (r *Renderer) followUpgrades(ctx context.Context, result *Result) error {
-	for range maxDepth {
+	for count := 1; count <= maxDepth; count++ {
 		if !result.upgradeChangesTheTree() || len(result.Faults()) > 0 {
 			break
 		}
@@ -31,10 +31,22 @@ func (r *Renderer) followUpgrades(ctx context.Context, result *Result) error {
 		if err != nil {
 			return err
 		}
+		for n := range upgraded.All() {
+			n.upgrades = count
+		}
 		result.Upgraded = upgraded
 		result = upgraded
 	}
 	return nil
+}
+
+// Counterpart finds the node that stands where n does in another render of the same
+// cluster: the one with n's ID, after as many upgrades. It returns nil if there is none.
+func (r *Result) Counterpart(n *Node) *Node {
+	for count := 0; count < n.upgrades && r.Upgraded != nil; count++ {
+		r = r.Upgraded
+	}
+	return r.index[n.ID]
 }
 
 // upgradeChangesTheTree reports whether the upgrade of some chart adds or changes a Flux

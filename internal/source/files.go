@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // A source is held in memory, so an archive may unpack to no more than this.
@@ -99,6 +101,9 @@ func (f *Files) ReadFile(name string) ([]byte, error) {
 	if !n.mode.IsRegular() {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: errNotRegular}
 	}
+	if n.droppedSize > 0 {
+		return nil, fmt.Errorf("%s: %w", name, yamlfile.ErrTooLarge)
+	}
 	return append([]byte{}, n.data...), nil
 }
 
@@ -144,6 +149,8 @@ type node struct {
 	mode     fs.FileMode
 	data     []byte // a file's content, or a link's target
 	children map[string]*node
+	// droppedSize is the size of a file that was too large to keep.
+	droppedSize int64
 }
 
 func newFolder(name string) *node {
@@ -151,7 +158,7 @@ func newFolder(name string) *node {
 }
 
 func (n *node) Name() string       { return n.name }
-func (n *node) Size() int64        { return int64(len(n.data)) }
+func (n *node) Size() int64        { return int64(len(n.data)) + n.droppedSize }
 func (n *node) Mode() fs.FileMode  { return n.mode }
 func (n *node) ModTime() time.Time { return time.Time{} }
 func (n *node) IsDir() bool        { return n.mode.IsDir() }
@@ -178,6 +185,9 @@ func (o *openFile) Read(p []byte) (int, error) {
 	if !o.node.mode.IsRegular() {
 		return 0, &fs.PathError{Op: "read", Path: o.node.name, Err: errNotRegular}
 	}
+	if o.node.droppedSize > 0 {
+		return 0, fmt.Errorf("%s: %w", o.node.name, yamlfile.ErrTooLarge)
+	}
 	return o.content.Read(p)
 }
 
@@ -195,28 +205,55 @@ func (o *openFile) ReadDir(count int) ([]fs.DirEntry, error) {
 
 // Untar reads a gzipped tar. It keeps links as links, wherever they point,
 // and refuses an entry whose own path leaves the tree.
+//
+// A file that is too large for any build to read is listed, and its content is not kept.
 func Untar(tgz []byte) (*Files, error) {
+	// Hold this much at most until the whole archive is known to be within the limits.
+	const heldUnchecked = 64 << 20
+	files := NewFiles()
+	var size int64
+	checked := false
+	err := eachEntry(tgz, func(header *tar.Header, content io.Reader) error {
+		size += max(header.Size, 0)
+		if size > heldUnchecked && !checked {
+			checked = true
+			if err := eachEntry(tgz, func(*tar.Header, io.Reader) error { return nil }); err != nil {
+				return err
+			}
+		}
+		if err := files.extract(header, content); err != nil {
+			return fmt.Errorf("tar entry %q: %w", header.Name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+// eachEntry visits the entries of a gzipped tar, and stops at the limits for a source.
+func eachEntry(tgz []byte, visit func(*tar.Header, io.Reader) error) error {
 	unzipped, err := gzip.NewReader(bytes.NewReader(tgz))
 	if err != nil {
-		return nil, fmt.Errorf("not a gzipped tar: %w", err)
+		return fmt.Errorf("not a gzipped tar: %w", err)
 	}
-	files := NewFiles()
 	archive := tar.NewReader(unzipped)
 	var size int64
 	for count := 0; ; count++ {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return files, nil
+			return nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read tar: %w", err)
+			return fmt.Errorf("read tar: %w", err)
 		}
 		if count >= MaxEntries || header.Size > MaxBytes-size {
-			return nil, fmt.Errorf("the archive unpacks to more than %d MiB or %d entries, the limit for a source", MaxBytes>>20, MaxEntries)
+			return yamlfile.Limitf("at %.200q the archive unpacks to more than %d MiB or %d entries, the limit for a source", header.Name, MaxBytes>>20, MaxEntries)
 		}
 		size += max(header.Size, 0)
-		if err := files.extract(header, archive); err != nil {
-			return nil, fmt.Errorf("tar entry %q: %w", header.Name, err)
+		if err := visit(header, archive); err != nil {
+			return err
 		}
 	}
 }
@@ -236,7 +273,9 @@ func (f *Files) extract(header *tar.Header, content io.Reader) error {
 		if err != nil || !original.mode.IsRegular() {
 			return fmt.Errorf("it is a hard link to %q, which is no earlier file", header.Linkname)
 		}
-		f.Add(name, original.data)
+		f.put(name, &node{mode: original.mode, data: original.data, droppedSize: original.droppedSize})
+	case header.FileInfo().Mode().IsRegular() && header.Size > yamlfile.MaxFileBytes:
+		f.put(name, &node{mode: 0o644, droppedSize: header.Size})
 	case header.FileInfo().Mode().IsRegular():
 		data := make([]byte, header.Size)
 		if _, err := io.ReadFull(content, data); err != nil {

@@ -145,7 +145,7 @@ func (f *Fetcher) findInIndex(ctx context.Context, repository, chartName, versio
 		return entry, archive, err
 	}
 	listing, err := f.indexes.GetContext(ctx, repository, func() (*index, error) {
-		text, err := f.get(ctx, indexURL.String(), repository)
+		text, err := f.get(ctx, indexURL.String(), repository, maxDownload)
 		return newIndex(text), err
 	})
 	if err != nil {

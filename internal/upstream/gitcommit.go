@@ -19,6 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 type commitKey struct {
@@ -137,7 +138,7 @@ type commitReader struct {
 	size    int64
 }
 
-var errTooLarge = fmt.Errorf("it has more than %d MiB or %d entries, the limit for a source", source.MaxBytes>>20, source.MaxEntries)
+var errTooLarge = yamlfile.Limitf("it has more than %d MiB or %d entries, the limit for a source", source.MaxBytes>>20, source.MaxEntries)
 
 func (r *commitReader) read(kind plumbing.ObjectType, hash plumbing.Hash) ([]byte, error) {
 	if data, ok := r.data[hash]; ok {

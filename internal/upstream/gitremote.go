@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
@@ -154,10 +153,5 @@ func fetchPack(ctx context.Context, session transport.UploadPackSession, adverti
 	} else if request.Capabilities.Supports(capability.Sideband) {
 		pack = sideband.NewDemuxer(sideband.Sideband, response)
 	}
-	limited := &io.LimitedReader{R: pack, N: source.MaxBytes}
-	err = packfile.UpdateObjectStorage(into, limited)
-	if err != nil && limited.N == 0 {
-		return fmt.Errorf("the server sends more than %d MiB; clone it yourself, and use --via URL=FOLDER", source.MaxBytes>>20)
-	}
-	return err
+	return storePack(pack, into)
 }

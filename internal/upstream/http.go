@@ -11,12 +11,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -27,7 +29,9 @@ const (
 
 // File reads one HTTP URL.
 func (f *Fetcher) File(ctx context.Context, address string) ([]byte, error) {
-	download := func() ([]byte, error) { return f.download(ctx, address, "") }
+	download := func() ([]byte, error) {
+		return f.downloads.GetContext(ctx, address, func() ([]byte, error) { return f.get(ctx, address, "", yamlfile.MaxFileBytes) })
+	}
 	return fetchPinned(ctx, f, "", lock.Request{Kind: lock.File, From: withoutCredentials(address)},
 		func() (lock.Pin, error) {
 			data, err := download()
@@ -50,14 +54,14 @@ func (f *Fetcher) applyVia(address string) (mapped string, local bool) {
 
 // download is get, once for each address.
 func (f *Fetcher) download(ctx context.Context, address, repository string) ([]byte, error) {
-	return f.downloads.GetContext(ctx, address, func() ([]byte, error) { return f.get(ctx, address, repository) })
+	return f.downloads.GetContext(ctx, address, func() ([]byte, error) { return f.get(ctx, address, repository, maxDownload) })
 }
 
-// get reads a URL, on behalf of a Helm repository if one is given.
-func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, error) {
+// get reads at most limit bytes from a URL, on behalf of a Helm repository if one is given.
+func (f *Fetcher) get(ctx context.Context, address, repository string, limit int64) ([]byte, error) {
 	mapped, local := f.applyVia(address)
 	if local {
-		return readLocal(mapped)
+		return readLocal(mapped, limit)
 	}
 	target, err := parseHTTP(mapped)
 	if err != nil {
@@ -100,14 +104,14 @@ func (f *Fetcher) get(ctx context.Context, address, repository string) ([]byte, 
 	if err := authorize(req, nil); err != nil {
 		return nil, err
 	}
-	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(&client, req) })
+	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(&client, req, limit) })
 	if err != nil {
 		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
 	}
 	return data, nil
 }
 
-func send(client *http.Client, req *http.Request) ([]byte, error) {
+func send(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
 	resp, err := client.Do(req)
 	if err != nil {
 		return nil, withoutURL(err)
@@ -124,15 +128,35 @@ func send(client *http.Client, req *http.Request) ([]byte, error) {
 	default:
 		return nil, errors.New(status)
 	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxDownload+1))
-	if len(data) > maxDownload {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxDownload>>20)
+	if resp.ContentLength > limit {
+		return nil, tooLargeError(limit)
 	}
-	return data, err
+	return readAtMost(resp.Body, limit)
 }
 
-func readLocal(path string) ([]byte, error) {
+func readAtMost(from io.Reader, limit int64) ([]byte, error) {
+	// Pieces are joined only at the end, so a refusal takes no more memory than the limit.
+	var pieces [][]byte
+	for size := int64(0); size <= limit; {
+		piece, err := io.ReadAll(io.LimitReader(from, 4<<20))
+		if err != nil || len(piece) == 0 {
+			return slices.Concat(pieces...), err
+		}
+		pieces = append(pieces, piece)
+		size += int64(len(piece))
+	}
+	return nil, tooLargeError(limit)
+}
+
+func tooLargeError(limit int64) error {
+	return yamlfile.Limitf("it is larger than the limit of %d MiB", limit>>20)
+}
+
+func readLocal(path string, limit int64) ([]byte, error) {
 	path, _, _ = strings.Cut(path, "?")
+	if info, err := os.Stat(path); err == nil && info.Size() > limit {
+		return nil, fmt.Errorf("%s: %w", path, tooLargeError(limit))
+	}
 	if strings.Contains(filepath.ToSlash(path)+"/", "/../") {
 		return nil, fmt.Errorf("%s leaves the folder that --via names", path)
 	}
@@ -143,7 +167,7 @@ func readLocal(path string) ([]byte, error) {
 	// The path is the end of a URL, so it may be percent-encoded.
 	unescaped, err := url.PathUnescape(path)
 	if err == nil && unescaped != path {
-		return readLocal(unescaped)
+		return readLocal(unescaped, limit)
 	}
 	return nil, fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
 }

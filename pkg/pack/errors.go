@@ -5,6 +5,7 @@ import (
 
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
+	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
@@ -23,6 +24,7 @@ func (e upstreamError) Unwrap() error { return e.error }
 // definiteAnswers are the errors by which an upstream, or the lock, says no.
 var definiteAnswers = []error{
 	source.ErrNoMatch, oci.ErrNotFound, oci.ErrInvalidReference, upstream.ErrStale, upstream.ErrSkipped, blueprint.ErrInvalid,
+	yamlfile.ErrLimit,
 }
 
 // classify makes a failed request an [upstreamError], unless it got a definite

@@ -31,6 +31,8 @@ type packer struct {
 	lock *lock.Lock
 	// frozen says that whatever the lock does not pin is an error.
 	frozen bool
+	// installOnly leaves out what charts make only when they are upgraded.
+	installOnly bool
 
 	// folder is the blueprint's folder on disk, and tree is the view of it that builds get.
 	folder   *checkout.Folder
@@ -175,7 +177,7 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 	input := render.Input{
 		Tree: p.tree, Self: p.blueprint.Self, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, APIVersions: c.APIVersions, Charts: charts,
-		Site: site, StandIns: true,
+		Site: site, StandIns: true, Upgrades: !p.installOnly,
 	}
 	// The site chooses the namespace of the top-level Kustomizations. They are
 	// rendered as they would stand in the default one.

@@ -49,9 +49,10 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 	inParallel(clusters, func(i int) {
 		input := emit.New(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
 		input.Site, input.StandIns = clusters[i].input.Site, true
+		input.Upgrades = clusters[i].Upgraded != nil
 		atSite[i], errs[i] = renderer.Render(ctx, input)
 		if errs[i] == nil {
-			faults[i] = redirect.Prove(clusters[i].Result, atSite[i])
+			faults[i] = redirect.ProveWithUpgrades(clusters[i].Result, atSite[i])
 		}
 	})
 	for i, c := range clusters {

@@ -56,6 +56,7 @@ func Render(ctx context.Context, bp *blueprint.Blueprint, opts RenderOptions) ([
 	if err != nil {
 		return nil, Report{}, err
 	}
+	p.installOnly = true
 	clusters, err := p.renderClusters(ctx, []blueprint.Cluster{wanted}, opts.chartMode())
 	if err != nil {
 		return nil, Report{}, err

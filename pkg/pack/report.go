@@ -88,11 +88,18 @@ func (r *reporter) warnInList(heading, item string) {
 	r.warnings.add(remark{text: heading, isHeading: true}, item)
 }
 
+const upgradeHeading = "these charts could not be rendered as an upgrade, so the release may lack an image that only an upgrade runs; " +
+	"give each the values that it asks for, with `standIns` if they are secret, or list such images under images.include"
+
 // addRemarksOf takes over what the renderer said about each Flux object.
 func (r *reporter) addRemarksOf(result *render.Result) {
 	for n := range result.All() {
 		for _, text := range n.Warnings {
 			r.warnAbout(result.Secrets().Hide(n.Chain()), result.Redact(text))
+		}
+		if n.UpgradeErr != nil {
+			cause := strings.Join(strings.Fields(result.Redact(n.UpgradeErr.Error())), " ")
+			r.warnInList(upgradeHeading, fmt.Sprintf("%s: %.200s", result.Secrets().Hide(n.Chain()), cause))
 		}
 		for _, text := range n.Notes {
 			r.noteAbout(result.Secrets().Hide(n.Chain()), result.Redact(text))
