@@ -25,10 +25,10 @@ type Planner struct {
 	MultiTenant bool
 }
 
-// Root returns a top-level Kustomization's spec for the record, and the redirects
+// rootOfOneRender returns a top-level Kustomization's spec for the record, and the redirects
 // for everything below it. The spec is changed directly, since bundle writes the
 // top-level Kustomizations itself.
-func (p Planner) Root(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
+func (p Planner) rootOfOneRender(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
 	var spec kustomizev1.KustomizationSpec
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(specOf(root.Object.Object), &spec); err != nil {
 		return spec, nil, err

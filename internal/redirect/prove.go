@@ -1,6 +1,7 @@
 package redirect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,6 +24,16 @@ const whereToLook = "\nRedirects are patches, so look for a replacement or a pat
 // kustomize says nothing about a patch that misses, so this is the only evidence
 // that the redirects work. It deliberately looks at the two renders alone.
 func Prove(original, redirected *render.Result) []render.Fault {
+	faults := proveOneRender(original, redirected)
+	if len(faults) > 0 || original.Upgraded == nil {
+		return faults
+	}
+	// The same must hold once the charts are upgraded. If the release shows no upgrade
+	// of its own, comparing with its install says what it lacks.
+	return Prove(original.Upgraded, cmp.Or(redirected.Upgraded, redirected))
+}
+
+func proveOneRender(original, redirected *render.Result) []render.Fault {
 	p := &proof{original: original}
 	for _, root := range original.Roots {
 		p.compareNodes(root, redirected.Find(root.ID))

@@ -15,14 +15,14 @@ import (
 // has only one list of post-renderers, so that list gets the patches for both. kustomize
 // passes over a patch whose target is not there.
 
-// RootWithUpgrades is [Planner.Root] with the redirects added that are needed once the
-// cluster's charts have been upgraded.
-func (p Planner) RootWithUpgrades(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
-	spec, redirects, err := p.Root(root)
+// Root returns a top-level Kustomization's spec for the record, and the redirects for
+// everything below it: at the first install, and once its charts have been upgraded.
+func (p Planner) Root(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
+	spec, redirects, err := p.rootOfOneRender(root)
 	for err == nil && p.Result.Upgraded != nil {
 		p.Result = p.Result.Upgraded
 		var later []release.Redirect
-		if _, later, err = p.Root(p.Result.Find(root.ID)); err != nil {
+		if _, later, err = p.rootOfOneRender(p.Result.Find(root.ID)); err != nil {
 			break
 		}
 		if redirects, err = merge(redirects, later); err != nil {
@@ -61,19 +61,4 @@ func withoutChildren(r release.Redirect) string {
 	r.Children = nil
 	r.Append = false
 	return object.Key(r)
-}
-
-// ProveWithUpgrades is [Prove] for the first install and for each upgrade after it.
-func ProveWithUpgrades(original, redirected *render.Result) []render.Fault {
-	for {
-		faults := Prove(original, redirected)
-		if len(faults) > 0 || original.Upgraded == nil {
-			return faults
-		}
-		original = original.Upgraded
-		// If the release shows no upgrade of its own, the next round says what it lacks.
-		if redirected.Upgraded != nil {
-			redirected = redirected.Upgraded
-		}
-	}
 }

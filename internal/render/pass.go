@@ -196,8 +196,8 @@ func checkNesting(n *Node) error {
 			return fmt.Errorf("%s makes itself, which is a cycle: take it out of what it applies, or list it in the blueprint as a top-level Kustomization", n.ID)
 		}
 	}
-	if depth >= maxDepth {
-		return fmt.Errorf("it lies deeper than %d levels: list one of the Kustomizations above it in the blueprint", maxDepth)
+	if depth >= MaxDepth {
+		return fmt.Errorf("it lies deeper than %d levels: list one of the Kustomizations above it in the blueprint", MaxDepth)
 	}
 	return nil
 }

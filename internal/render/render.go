@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// maxDepth is how many levels of Flux objects may lie below each other.
-	maxDepth = 16
+	// MaxDepth is how many levels of Flux objects may lie below each other.
+	MaxDepth = 16
 	// maxNodes stops a tree that multiplies at every level.
 	maxNodes = 50_000
 	// maxPasses stops a tree in which objects keep changing each other's inputs.

@@ -23,7 +23,7 @@ import (
 // followUpgrades sets result.Upgraded where it is needed. It repeats that while an
 // upgrade installs charts whose own upgrade changes what Flux builds.
 func (r *Renderer) followUpgrades(ctx context.Context, result *Result) error {
-	for count := 1; count <= maxDepth; count++ {
+	for count := 1; count <= MaxDepth; count++ {
 		if !result.upgradeChangesTheTree() || len(result.Faults()) > 0 {
 			break
 		}

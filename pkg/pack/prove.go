@@ -52,7 +52,7 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 		input.Upgrades = clusters[i].Upgraded != nil
 		atSite[i], errs[i] = renderer.Render(ctx, input)
 		if errs[i] == nil {
-			faults[i] = redirect.ProveWithUpgrades(clusters[i].Result, atSite[i])
+			faults[i] = redirect.Prove(clusters[i].Result, atSite[i])
 		}
 	})
 	for i, c := range clusters {

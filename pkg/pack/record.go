@@ -75,7 +75,7 @@ func (p *packer) addCluster(ctx context.Context, record *release.Record, c *clus
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
 	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, APIVersions: c.APIVersions}
 	for i, root := range c.Roots {
-		spec, redirects, err := planner.RootWithUpgrades(root)
+		spec, redirects, err := planner.Root(root)
 		if fault, placed := errors.AsType[render.Fault](err); placed {
 			p.faults.add(c, fault)
 		} else if err != nil {

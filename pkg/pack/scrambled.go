@@ -47,7 +47,7 @@ func (p *packer) standInShapes(ctx context.Context, c *cluster, planner redirect
 	if len(planner.Result.Roots) == 0 || len(planner.Result.Faults()) > 0 {
 		return false // a scrambled value broke the render, so there is nothing to compare
 	}
-	spec, redirects, err := planner.RootWithUpgrades(planner.Result.Roots[rootIndex])
+	spec, redirects, err := planner.Root(planner.Result.Roots[rootIndex])
 	return err == nil && object.Key(spec, redirects) != planned
 }
 

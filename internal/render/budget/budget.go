@@ -9,6 +9,7 @@
 package budget
 
 import (
+	"runtime"
 	"sync"
 
 	"github.com/bundle/bundle/internal/yamlfile"
@@ -18,7 +19,7 @@ import (
 const (
 	// maxPrinted bounds the output. What a named template prints counts again
 	// where its caller prints the result.
-	maxPrinted = 64 << 20
+	maxPrinted = 48 << 20
 	// maxValue bounds one string or list.
 	maxValue = 32 << 20
 	// maxBuilt bounds the output together with all values that functions return.
@@ -52,10 +53,14 @@ func (b *Budget) Err() error { return b.err }
 
 // Close ends the render.
 func (b *Budget) Close() {
-	if b.isLarge {
-		b.isLarge = false
-		largeRender.Unlock()
+	if !b.isLarge {
+		return
 	}
+	if b.err != nil {
+		runtime.GC() // frees what this render held, before the next one grows
+	}
+	b.isLarge = false
+	largeRender.Unlock()
 }
 
 // stop fails the template. text/template turns a panic in a function into an

@@ -65,9 +65,9 @@ func FuzzInstrumentChangesNoOutput(f *testing.F) {
 func TestRunawayTemplatesAreStopped(t *testing.T) {
 	kilobyte := strings.Repeat("x", 1024)
 	for text, want := range map[string]string{
-		`{{ range 1000000000 }}` + kilobyte + `{{ end }}`:                                 "print more than 64 MiB",
-		`{{ range 1000000000 }}` + kilobyte + `{{ continue }}{{ end }}`:                   "print more than 64 MiB",
-		`{{ $s := repeat 1000000 "x" }}{{ range 100000 }}{{ $s }}{{ end }}`:               "print more than 64 MiB",
+		`{{ range 1000000000 }}` + kilobyte + `{{ end }}`:                                 "print more than 48 MiB",
+		`{{ range 1000000000 }}` + kilobyte + `{{ continue }}{{ end }}`:                   "print more than 48 MiB",
+		`{{ $s := repeat 1000000 "x" }}{{ range 100000 }}{{ $s }}{{ end }}`:               "print more than 48 MiB",
 		`{{ range 1000000000000 }}{{ end }}`:                                              "10 million steps",
 		`{{ $s := "x" }}{{ range 64 }}{{ $s = print $s $s }}{{ end }}`:                    "a string or a list of more than",
 		`{{ $l := list 1 }}{{ range 64 }}{{ $l = concat $l $l }}{{ end }}`:                "a string or a list of more than",

@@ -85,7 +85,7 @@ func (b *Budget) countYAML(text string) string {
 
 // instrumentTpl sees text that Helm's tpl is about to run.
 func (b *Budget) instrumentTpl(text string) string {
-	const stepsPerCall = 200 // Helm clones all of the chart's templates
+	const stepsPerCall = 250 // Helm clones all of the chart's templates
 	b.step(stepsPerCall + len(text)/bytesPerStep)
 	b.build(len(text))
 	return Instrument(text, "{{", "}}")
