@@ -24,7 +24,7 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) err
 		p.warnf("%s is lower than the installed %s, so apply needs --allow-downgrade", p.plan.Version, p.plan.Installed)
 	}
 	for _, o := range p.owners {
-		if o.row.picked && o.runs && o.ID.Name != "" {
+		if o.row.picked && o.runs && !o.isCommand() {
 			p.findMissingImages(o)
 			p.checkNeeds(o)
 		}
@@ -36,8 +36,12 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) err
 		return nil
 	}
 	conflicts, err := p.release.TagConflicts(ctx, p.Client, p.Prefix)
-	for _, conflict := range conflicts {
-		p.warnf("%s, so apply needs --move-tags", conflict)
+	if len(conflicts) > 0 {
+		var lines []string
+		for _, conflict := range conflicts {
+			lines = append(lines, conflict.String())
+		}
+		p.warnf("apply needs --move-tags, as image tags at the site lead to other content (%d):\n  %s", len(lines), strings.Join(lines, "\n  "))
 	}
 	return err
 }
@@ -45,30 +49,33 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) err
 // checkNeeds looks for what would leave an owner waiting or failing.
 func (p *planner) checkNeeds(o *owner) {
 	for _, id := range o.DependsOn() {
-		if len(o.row.steps) > 0 && slices.ContainsFunc(p.owners, func(other *owner) bool { return other.ID == id && other.row.Suspended }) {
+		isSuspended := slices.ContainsFunc(p.owners, func(other *owner) bool { return other.ID == id && other.row.Suspended })
+		if isSuspended && len(o.row.steps) > 0 {
 			o.row.warnf("it depends on %s, which is suspended, and may wait until that is resumed", id)
 		}
 	}
 	for _, id := range slices.Concat(o.References("valuesFrom"), o.References("postBuild", "substituteFrom")) {
-		if ref := id; p.gone[ref] && p.wantedBy[ref] == nil {
+		if p.gone[id] && p.wantedBy[id] == nil {
 			o.row.warnf("%s takes values from %s, which is deleted", o.ID, id)
 		}
 	}
 }
 
+// findMissingImages looks for images that the site's values call for, and that the release lacks.
 func (p *planner) findMissingImages(o *owner) {
 	record := p.release.Record()
 	for i, wanted := range o.Objects {
 		for _, mention := range images.Find(wanted.Unstructured) {
 			ref, err := oci.ParseImage(mention.Text)
-			if err != nil || (blueprint.Images{Ignore: record.IgnoredImages}).Ignores(mention.Text) || p.carries(record, ref) {
+			isIgnored := blueprint.Images{Ignore: record.IgnoredImages}.Ignores(mention.Text)
+			if err != nil || isIgnored || p.carries(record, ref) {
 				continue
 			}
 			if p.live.secrets.FromSecret(mention.Text) {
-				// Whatever a Secret holds may look like an image.
+				// Any secret value may look like an image, so only a field that is known to hold one counts.
 				if !mention.Guess {
 					p.plan.MissingImages = append(p.plan.MissingImages, "***")
-					o.row.warnf("the release lacks the image in %s of %s, whose name comes from a Secret", mention.Field, o.refs[i])
+					o.row.warnf("the release lacks the image in %s of %s, whose name comes from a Secret", mention.Field, o.ids[i])
 				}
 				continue
 			}
@@ -77,18 +84,19 @@ func (p *planner) findMissingImages(o *owner) {
 	}
 }
 
-// carries also knows an image by its digest alone, and by its name in the site's registry.
+// carries reports whether the release has an image, named as upstream or as in the site's registry.
 func (p *planner) carries(record release.Record, ref oci.Reference) bool {
 	layout := p.release.Layout(p.site.Registry)
 	return slices.ContainsFunc(record.Images, func(image release.Image) bool {
 		return slices.ContainsFunc([]oci.Reference{image.Ref, layout.Image(image)}, func(carried oci.Reference) bool {
-			return carried.Name() == ref.Name() && (ref.Digest == image.Digest || ref.Digest == "" && carried.Tag == ref.Tag)
+			isSameVersion := ref.Digest == image.Digest || ref.Digest == "" && carried.Tag == ref.Tag
+			return carried.Name() == ref.Name() && isSameVersion
 		})
 	})
 }
 
-// findNewHosts takes it that the nodes can pull from the hosts of the installed
-// release, and from those whose images they hold.
+// findNewHosts warns of image hosts for which the nodes may lack a mirror. It trusts the
+// hosts of the installed release, and those of the images that the nodes already have.
 func (p *planner) findNewHosts(ctx context.Context, installed *release.Unverified) {
 	if p.kube == nil {
 		return
@@ -104,7 +112,7 @@ func (p *planner) findNewHosts(ctx context.Context, installed *release.Unverifie
 	}
 	var nodes corev1.NodeList
 	if len(hosts) > 0 {
-		_ = p.kube.List(ctx, &nodes) // one who may not see them gets the warning
+		_ = p.kube.List(ctx, &nodes) // a user who may not list nodes just gets the warning
 	}
 	for _, node := range nodes.Items {
 		for _, image := range node.Status.Images {

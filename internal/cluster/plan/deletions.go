@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/kube"
@@ -11,12 +12,8 @@ import (
 
 // This file decides nothing. It puts the deletions of package transition on the plan's rows.
 
-// lostWith says what else is lost with an object of a kind.
-var lostWith = map[string]string{
-	"Namespace":             "and everything in it",
-	object.CRD:              "and every object of that kind",
-	"PersistentVolumeClaim": "and perhaps its data",
-}
+// namedInWarning is how many objects a warning names. The plan's rows have them all.
+const namedInWarning = 3
 
 // addDeletions puts each deletion on the row of the nearest Kustomization above its object.
 func (p *planner) addDeletions(ctx context.Context) error {
@@ -32,6 +29,7 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			}
 		}
 	}
+	onRow := map[*row][]transition.Deletion{}
 	for _, d := range p.deletions {
 		p.live.secrets.AddSecret(d.Object.Unstructured)
 		if d.Heir == nil && !d.Precaution {
@@ -42,6 +40,7 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			continue
 		}
 		p.addDeletion(r, d)
+		onRow[r] = append(onRow[r], d)
 
 		n := p.tree.Find(d.ID)
 		switch {
@@ -55,15 +54,49 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			}
 		}
 	}
+	for r, deletions := range onRow {
+		r.warnOf(deletions)
+	}
 	return nil
 }
 
+// warnOf gives a row one warning for each kind of deletion that deserves a second look.
+func (r *row) warnOf(deletions []transition.Deletion) {
+	warn := func(consequence string, applies func(transition.Deletion) bool) {
+		var addresses []string
+		for _, d := range deletions {
+			if applies(d) && d.Object.GetDeletionTimestamp() == nil {
+				addresses = append(addresses, d.ID.String())
+			}
+		}
+		switch count := len(addresses); {
+		case count == 1:
+			r.warnf("%s %s", addresses[0], consequence)
+		case count > namedInWarning:
+			r.warnf("each of %s and %d more %s", strings.Join(addresses[:namedInWarning], ", "), count-namedInWarning, consequence)
+		case count > 1:
+			r.warnf("each of %s %s", strings.Join(addresses, ", "), consequence)
+		}
+	}
+	deletes := func(kind string) func(transition.Deletion) bool {
+		return func(d transition.Deletion) bool {
+			return d.IsDeleted() && d.ID == object.NewID(kind, d.ID.Namespace, d.ID.Name)
+		}
+	}
+	warn("is deleted, and everything in it", deletes("Namespace"))
+	warn("is deleted, and every object of its kind", deletes(object.CRD))
+	warn("is deleted, and perhaps its data", deletes("PersistentVolumeClaim"))
+	warn("is deleted and then made anew", func(d transition.Deletion) bool { return d.IsDeleted() && d.Heir != nil })
+	warn("moves to another owner, and Flux may delete it on the way", func(d transition.Deletion) bool { return d.Risk != "" })
+	warn("can't be kept by a promotion, so promote needs --allow-delete", func(d transition.Deletion) bool { return d.Unsafe != "" })
+}
+
 func (p *planner) addDeletion(r *row, d transition.Deletion) {
-	if d.Warning != "" {
-		r.warnf("%s", d.Warning)
+	if d.Risk != "" {
+		r.notef("%s", d.Risk)
 	}
 	if d.Unsafe != "" {
-		r.warnf("a promotion can't keep %s, though %s, so promote needs --allow-delete", d.ID, d.Unsafe)
+		r.notef("a promotion can't keep %s: %s", d.ID, d.Unsafe)
 	}
 	switch {
 	case d.Object.GetDeletionTimestamp() != nil:
@@ -83,13 +116,10 @@ func (p *planner) addDelete(r *row, d transition.Deletion) {
 	if d.Heir != nil {
 		key, value := kube.KeepMark(d.Owner.Kind)
 		deletion.note = "made anew by " + d.Heir.ID.String()
-		r.warnf("%s is deleted before %s makes it anew; to keep it, first release a version that annotates it with %s: %s", d.ID, d.Heir.ID, key, value)
+		r.notef("%s is deleted before %s makes it anew; to keep it, first release a version that annotates it with %s: %s", d.ID, d.Heir.ID, key, value)
 	}
 	p.gone[d.ID] = true
 	r.steps = append(r.steps, deletion)
-	if loss := lostWith[d.ID.Kind]; loss != "" && d.ID == object.NewID(d.ID.Kind, d.ID.Namespace, d.ID.Name) {
-		r.warnf("%s is deleted, %s", d.ID, loss)
-	}
 }
 
 // rowOfDeleted returns the row of a Kustomization that is deleted. It has one already if it is made anew.
@@ -108,9 +138,9 @@ func (p *planner) addUninstallHooks(ctx context.Context, r *row, n *kube.Node) e
 	if !isUninstalled || n.Field("spec", "uninstall", "disableHooks") == true {
 		return nil
 	}
-	stored, err := p.stored(ctx, n)
+	stored, err := p.storedBy(ctx, n)
 	for id, manifest := range stored {
-		r.hook(n.ID, id, manifest, "delete")
+		r.addHook(n.ID, id, manifest, "delete")
 	}
 	return err
 }

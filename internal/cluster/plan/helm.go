@@ -14,8 +14,8 @@ import (
 	"github.com/bundle/bundle/internal/redact"
 )
 
-// stored gives the objects and hooks in Helm's record of a live HelmRelease.
-func (p *planner) stored(ctx context.Context, n *kube.Node) (map[object.ID]*object.Object, error) {
+// storedBy returns the objects and hooks in Helm's record of a live HelmRelease.
+func (p *planner) storedBy(ctx context.Context, n *kube.Node) (map[object.ID]*object.Object, error) {
 	record, err := p.helmRecord(ctx, n.Object)
 	if record == nil {
 		return nil, err
@@ -29,72 +29,96 @@ func (p *planner) stored(ctx context.Context, n *kube.Node) (map[object.ID]*obje
 	return stored, err
 }
 
-func (p *planner) helmTasks(ctx context.Context, o *owner) (tasks []task) {
-	release, upgrade := o.helm.release, o.helm.upgrade && !p.gone[o.ID]
+// chartComparisons compares a chart's new render with the manifest in Helm's record, as an
+// upgrade does. It also adds the hooks that will run.
+func (p *planner) chartComparisons(ctx context.Context, o *owner) (comparisons []comparison) {
+	release := o.helm.release
+	event, hooksDisabled, crdPolicy := "install", release.GetInstall().DisableHooks, release.GetInstall().CRDs
 	var stored map[object.ID]*object.Object
-	event, noHooks, crds := "install", release.GetInstall().DisableHooks, release.GetInstall().CRDs
-	switch {
-	case upgrade && o.helm.idle:
+	switch isUpgrade := o.helm.upgrade && !p.gone[o.ID]; {
+	case isUpgrade && o.helm.unchanged:
 		return nil
-	case upgrade:
-		event, noHooks, crds = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
-		stored, _ = p.stored(ctx, o.live) // it was read for the deletions
+	case isUpgrade:
+		event, hooksDisabled, crdPolicy = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
+		var err error
+		if stored, err = p.storedBy(ctx, o.live); err != nil {
+			o.row.failf("%s", err)
+			return nil
+		}
 	case release.GetInstall().CreateNamespace:
-		if home := object.NamespaceID(o.DefaultNamespace()); p.provided[home] == nil {
-			p.provided[home] = object.New(&unstructured.Unstructured{})
-			if p.pending(ctx, home) {
-				o.row.steps = append(o.row.steps, step{ref: home, action: Create, by: o.ID})
-			}
-		}
+		p.addReleaseNamespace(ctx, o)
 	}
+
 	for i, wanted := range o.Objects {
-		ref, random := o.refs[i], redact.Lines{}
-		if len(o.helm.again) == len(o.Objects) {
-			random = redact.LinesOnlyIn(wanted.Unstructured, o.helm.again[i].Unstructured)
-		}
+		id := o.ids[i]
 		if wanted.Hook {
-			if !noHooks {
-				o.row.hook(o.ID, ref, wanted, event)
+			if !hooksDisabled {
+				o.row.addHook(o.ID, id, wanted, event)
 			}
 			continue
 		}
-		tasks = append(tasks, task{o.row, func(out *row) error {
-			live, err := p.existing(ctx, ref)
-			switch before := stored[ref]; {
-			case err != nil, wanted.Static && live != nil && crds != helmv2.CreateReplace:
+		random := redact.Lines{}
+		if len(o.helm.secondRender) == len(o.Objects) {
+			random = redact.LinesOnlyIn(wanted.Unstructured, o.helm.secondRender[i].Unstructured)
+		}
+		comparisons = append(comparisons, comparison{o.row, func(out *row) error {
+			live, err := p.existing(ctx, id)
+			isUntouchedCRD := wanted.Static && live != nil && crdPolicy != helmv2.CreateReplace
+			switch before := stored[id]; {
+			case err != nil, isUntouchedCRD:
 			case live == nil:
-				out.steps = append(out.steps, step{ref: ref, action: Create, by: o.ID})
-			case before == nil || before.Hook || opaque(o, wanted):
-				err = p.compare(ctx, o, ref, wanted, out)
+				out.steps = append(out.steps, step{ref: id, action: Create, by: o.ID})
+			case before == nil || before.Hook || isOpaque(o, wanted):
+				err = p.compare(ctx, o, id, wanted, out)
 			default:
-				p.compareManifests(ctx, o, ref, diff.Pair{Old: asApplied(o, ref, before), New: asApplied(o, ref, wanted)}, live, out)
+				p.compareManifests(ctx, o, id, diff.Pair{Old: asApplied(o, id, before), New: asApplied(o, id, wanted)}, live, out)
 			}
-			for i := range out.steps {
-				if out.steps[i].pair.Random = random; random[ref.Name] {
-					out.steps[i].note = "its name is random on each render"
-				}
-			}
+			out.markRandom(random)
 			return err
 		}})
 	}
-	return tasks
+	return comparisons
 }
 
-// compareManifests asks the API server only whether it would take the change.
-func (p *planner) compareManifests(ctx context.Context, o *owner, ref object.ID, pair diff.Pair, live *object.Object, out *row) {
+// addReleaseNamespace adds the Namespace that install.createNamespace makes, unless it exists or another owner makes it.
+func (p *planner) addReleaseNamespace(ctx context.Context, o *owner) {
+	id := object.NamespaceID(o.DefaultNamespace())
+	if p.provided[id] != nil {
+		return
+	}
+	p.provided[id] = object.New(&unstructured.Unstructured{})
+	if p.isPending(ctx, id) {
+		o.row.steps = append(o.row.steps, step{ref: id, action: Create, by: o.ID})
+	}
+}
+
+// markRandom tells a row's steps which values the chart makes up anew on each render.
+func (r *row) markRandom(random redact.Lines) {
+	for i := range r.steps {
+		s := &r.steps[i]
+		s.pair.Random = random
+		if random[s.ref.Name] {
+			s.note = "its name is random on each render"
+		}
+	}
+}
+
+// compareManifests takes the diff from the two manifests. The dry run only finds out whether the API server would refuse the change.
+func (p *planner) compareManifests(ctx context.Context, o *owner, id object.ID, pair diff.Pair, live *object.Object, out *row) {
 	if !pair.Differs() {
 		return
 	}
-	out.steps = append(out.steps, step{ref: ref, action: Update, by: o.ID, pair: pair})
+	out.steps = append(out.steps, step{ref: id, action: Update, by: o.ID, pair: pair})
 	if _, _, err := p.dryRun(ctx, o, pair.New, live); err != nil {
-		p.excuse(ctx, o, ref, live, err, out)
+		p.explainFailure(ctx, o, id, live, err, out)
 	}
 }
 
-// hook adds an object if it is a hook that runs before or after an event.
-func (r *row) hook(by object.ID, ref object.ID, o *object.Object, event string) {
+// addHook adds a chart's object if it is a hook that runs before or after an event, such as "upgrade".
+func (r *row) addHook(release, id object.ID, o *object.Object, event string) {
 	events := strings.Split(strings.ReplaceAll(o.Text("metadata", "annotations", "helm.sh/hook"), " ", ""), ",")
-	if events = slices.DeleteFunc(events, func(name string) bool { return !strings.HasSuffix(name, "-"+event) }); len(events) > 0 {
-		r.steps = append(r.steps, step{ref: ref, by: by, events: events})
+	events = slices.DeleteFunc(events, func(name string) bool { return !strings.HasSuffix(name, "-"+event) })
+	if len(events) > 0 {
+		r.steps = append(r.steps, step{ref: id, by: release, events: events})
 	}
 }

@@ -7,16 +7,19 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// installed gives the release that runs now, or nil if it can't be had. The
-// cluster names it by digest, and nothing of it is applied, so it needs no key.
+// installed sets the plan's installed version, and returns that release, or nil if it can't
+// be read. It needs no key: the cluster names it by digest, and nothing of it is applied.
 func (p *planner) installed(ctx context.Context) *release.Unverified {
-	now, ref := cluster.InstalledIn(p.tree), p.release.Layout(p.Prefix).Release("")
-	if p.plan.Installed, ref.Digest = now.Version, now.Digest; ref.Digest == p.release.Digest() {
+	running := cluster.InstalledIn(p.tree)
+	p.plan.Installed = running.Version
+	if running.Digest == p.release.Digest() {
 		return new(p.release.Claims())
 	}
-	if p.Client == nil || ref.Digest.Validate() != nil {
+	if p.Client == nil || running.Digest.Validate() != nil {
 		return nil
 	}
+	ref := p.release.Layout(p.Prefix).Release("")
+	ref.Digest = running.Digest
 	installed, err := release.InRegistry(p.Client, ref).Inspect(ctx)
 	if err != nil {
 		return nil

@@ -1,4 +1,9 @@
-// Package plan says what applying a release would change in a cluster.
+// Package plan says what applying a release would change in a cluster, and changes nothing.
+//
+// [Make] renders the release with the cluster's own values, takes the deletions from package
+// transition, and finds the creates and updates by server-side dry runs. It gathers these
+// on one row for each Kustomization. The rows hold secret values, which are masked in one
+// place, as the rows become the [Plan].
 package plan
 
 import (
@@ -6,14 +11,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
@@ -24,85 +27,65 @@ import (
 type Options struct {
 	// Names picks Kustomizations, at any depth, as name or namespace/name.
 	Names []string
-	// Adopt previews the taking over of what something else owns. Without it,
-	// that is [ErrOwned].
+	// Adopt previews the taking over of objects that something else owns. Without it,
+	// such objects are a [transition.ErrOwned].
 	Adopt bool
-	// Client and Prefix reach the site's registry, for its tags and for the
-	// installed release. Without that, fewer old values can be shown.
+	// Client and Prefix reach the site's registry, to check its image tags and to read the
+	// installed release. Without them, fewer old values can be shown.
 	Client *oci.Client
 	Prefix oci.Prefix
 }
 
-// planner works out one plan. Its steps hold secret values; only [planner.tell]
-// turns them into a result.
+// planner is one run of Make.
 type planner struct {
 	*providedByRelease
 	Options
-	release   *release.Release
-	site      emit.Site
-	want      *emit.Desired
-	result    *render.Result
-	live      *liveRender
-	tree      *kube.Tree
+	release *release.Release
+	site    emit.Site
+	want    *emit.Desired
+	// result is the release as live rendered it, and tree is what runs now.
+	result *render.Result
+	live   *liveRender
+	tree   *kube.Tree
+
 	decisions *transition.Decisions
 	deletions []transition.Deletion
 
 	plan *Plan
-	// direct stands for the command itself, and rows for the Kustomizations.
+	// direct has what the apply command does itself, and rows what each Kustomization does.
 	direct *row
 	rows   []*row
-	// owners are in the order of the tree.
+	// owners has the command first, and then the release's tree, parents first.
 	owners []*owner
-	// wantedBy has the owner that will apply each object, and gone what will be deleted.
+	// wantedBy has the owner under which each object of the release is shown.
 	wantedBy map[object.ID]*owner
-	gone     map[object.ID]bool
-	// dropped has what the release no longer has, be it deleted or left.
-	dropped map[object.ID]bool
+	// gone has the objects that are deleted. dropped has those that the release no
+	// longer has, whether they are deleted or stay.
+	gone, dropped map[object.ID]bool
 }
 
-// Make says what applying a release would change, and changes nothing. For a nil
-// cluster everything is new. A fault in one Kustomization is on its row, and is
-// no error here: see [Plan.Failed].
+// Make says what applying a release would change. With a nil cluster, everything is new.
+// A fault in one Kustomization is no error here, but is on its row: see [Plan.Failed].
 func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit.Site, opts Options) (*Plan, error) {
-	v, err := newView(ctx, c)
-	if err != nil {
-		return nil, err
-	}
 	p := &planner{
-		Options: opts, release: r, site: site,
-		live: &liveRender{view: v, secrets: &redact.Origins{}, sawSecret: &atomic.Bool{}},
-		plan: &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
-		tree: &kube.Tree{}, direct: &row{}, wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
+		Options: opts, release: r, tree: &kube.Tree{}, direct: &row{},
+		plan:     &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
+		wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}
-	if p.want, err = emit.Desire(ctx, r, site, c.SiteValues()); err != nil {
+	if err := p.readAndRender(ctx, c, site); err != nil {
 		return nil, err
 	}
-	p.site = p.want.Site // it now knows which patches have secret values
-	if v.hasFlux {
-		if p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name); err != nil {
-			return nil, err
-		}
-		v.remember(p.tree)
-	}
-	if p.result, err = p.live.render(ctx, p.want); err != nil {
-		return nil, err
-	}
-	p.providedByRelease = newProvided(v, p.topLevel(), p.result)
 	if err := p.decide(ctx, c); err != nil {
 		return nil, err
 	}
 	refusal := p.decisions.Refusal(p.Adopt)
 	if refusal == nil {
-		if err := p.work(ctx); err != nil {
+		if err := p.fillRows(ctx, c); err != nil {
 			return nil, err
-		}
-		if err := p.planPatchedSecrets(ctx, c); err != nil {
-			return nil, err
-		}
-		if err := cluster.CheckUpgradeArrives(p.tree, p.result); err != nil {
-			p.warnf("apply will refuse: %s", err)
 		}
 	}
+
+	// A refusal names objects, so even that must wait until it is known what is secret.
 	installed := p.installed(ctx)
 	if err := p.learnSecrets(ctx, installed); err != nil {
 		return nil, err
@@ -116,28 +99,49 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	return p.maskedPlan(), ctx.Err()
 }
 
-// work finds the deletions first, since what is deleted and still wanted is
-// made anew, and not updated.
-func (p *planner) work(ctx context.Context) error {
+// readAndRender reads the cluster's APIs and its tree, and renders the release against them.
+func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site emit.Site) error {
+	v, err := newView(ctx, c)
+	if err != nil {
+		return err
+	}
+	p.want, err = emit.Desire(ctx, p.release, site, c.SiteValues())
+	if err != nil {
+		return err
+	}
+	p.site = p.want.Site // it now knows which patches have secret values
+	if v.hasFlux {
+		p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name)
+		if err != nil {
+			return err
+		}
+		v.remember(p.tree)
+	}
+	p.live = newLiveRender(v)
+	p.result, err = p.live.render(ctx, p.want)
+	if err != nil {
+		return err
+	}
+	p.providedByRelease = newProvided(v, p.topLevel(), p.result)
+	return nil
+}
+
+func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 	p.findOwners()
+	// Deletions come first: an object that is deleted and still wanted is created, not updated.
 	if err := p.addDeletions(ctx); err != nil {
 		return err
 	}
 	if err := p.pick(); err != nil {
 		return err
 	}
-	var tasks []task
-	for _, o := range p.owners {
-		if o.row.picked && o.runs {
-			tasks = append(tasks, p.tasksOf(ctx, o)...)
-		}
+	if err := p.addChanges(ctx); err != nil {
+		return err
 	}
-	outcomes := make([]row, len(tasks))
-	err := kube.Each(tasks, func(i int, t task) error { return t.run(&outcomes[i]) })
-	for i, t := range tasks {
-		t.row.add(&outcomes[i])
+	if err := cluster.CheckUpgradeArrives(p.tree, p.result); err != nil {
+		p.warnf("apply will refuse: %s", err)
 	}
-	return err
+	return p.planPatchedSecrets(ctx, c)
 }
 
 // pick marks the rows that were asked for.
@@ -148,7 +152,8 @@ func (p *planner) pick() error {
 	for _, r := range p.rows {
 		isNamed := func(name string) bool { return name == r.Name || name == r.Namespace+"/"+r.Name }
 		r.picked = len(p.Names) == 0 || slices.ContainsFunc(p.Names, isNamed)
-		unmatched, choices = slices.DeleteFunc(unmatched, isNamed), append(choices, r.Name)
+		unmatched = slices.DeleteFunc(unmatched, isNamed)
+		choices = append(choices, r.Name)
 	}
 	if len(unmatched) == 0 {
 		return nil

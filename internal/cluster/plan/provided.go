@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -46,59 +45,74 @@ func newProvided(v *view, topLevel []*unstructured.Unstructured, result *render.
 	return s
 }
 
-// place names an object as the cluster will, also if its CRD is yet to come.
+// place identifies an object as the cluster will, also if the cluster does not serve its kind yet.
 func (s *providedByRelease) place(o *unstructured.Unstructured, namespace string) object.ID {
-	ref := object.IDOf(o)
-	namespaced, served := s.namespaced[ref.GroupKind().WithVersion("")]
-	if crd := s.crds[ref.GroupKind()]; !served && crd != nil {
+	id := object.IDOf(o)
+	namespaced, served := s.namespaced[id.GroupKind().WithVersion("")]
+	switch crd := s.crds[id.GroupKind()]; {
+	case served:
+	case crd != nil:
 		namespaced = crd.Text("spec", "scope") != "Cluster"
-	} else if !served {
-		namespaced = !object.ClusterScoped(ref.Kind)
+	default:
+		namespaced = !object.ClusterScoped(id.Kind)
 	}
-	if ref.Namespace = cmp.Or(ref.Namespace, namespace); !namespaced {
-		ref.Namespace = ""
+	id.Namespace = cmp.Or(id.Namespace, namespace)
+	if !namespaced {
+		id.Namespace = ""
 	}
-	return ref
+	return id
 }
 
-// pending reports whether the release brings an object that the cluster lacks,
-// or has with less at a path.
-func (s *providedByRelease) pending(ctx context.Context, ref object.ID, path ...string) bool {
-	brought, brings := s.provided[ref]
-	if !brings {
+// isPending reports whether the release provides an object that the cluster lacks. With a
+// path, it is also true if the release changes or adds something there.
+func (s *providedByRelease) isPending(ctx context.Context, id object.ID, path ...string) bool {
+	provided := s.provided[id]
+	if provided == nil {
 		return false
 	}
-	live, err := s.read(ctx, ref)
-	return err == nil && (live == nil || len(path) > 0 && object.Key(overlay(live.Field(path...), brought.Field(path...))) != object.Key(live.Field(path...)))
+	live, err := s.read(ctx, id)
+	if err != nil || live == nil {
+		return err == nil
+	}
+	now := live.Field(path...)
+	return len(path) > 0 && object.Key(overlay(now, provided.Field(path...))) != object.Key(now)
 }
 
-// changesType reports whether the release brings a new CRD for an object, or a changed one.
-func (s *providedByRelease) changesType(ctx context.Context, ref object.ID) bool {
+// changesCRDOf reports whether the release adds or changes the CRD of an object.
+func (s *providedByRelease) changesCRDOf(ctx context.Context, ref object.ID) bool {
 	crd := s.crds[ref.GroupKind()]
-	return crd != nil && s.pending(ctx, s.place(crd.Unstructured, ""), "spec", "versions")
+	return crd != nil && s.isPending(ctx, s.place(crd.Unstructured, ""), "spec", "versions")
 }
 
-// grants reports whether the release gives an account new rights over an object.
-func (s *providedByRelease) grants(ctx context.Context, account object.ID, over object.ID) bool {
-	if over == object.NamespaceID(over.Name) {
-		over.Namespace = over.Name
+// grants reports whether the release gives a ServiceAccount new rights where an object lies.
+func (s *providedByRelease) grants(ctx context.Context, account, over object.ID) bool {
+	namespace := over.Namespace
+	if over == object.NamespaceID(over.Name) { // to RBAC, a Namespace lies within itself
+		namespace = over.Name
 	}
-	isAccount := func(subject rbacv1.Subject, home string) bool {
-		return subject.Kind == account.Kind && subject.Name == account.Name && cmp.Or(subject.Namespace, home) == account.Namespace ||
-			slices.Contains([]string{userOf(account), "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace}, subject.Name)
-	}
-	for ref, o := range s.provided {
-		var binding rbacv1.RoleBinding
-		if ref.Group != rbacv1.GroupName || ref.Namespace != "" && ref.Namespace != over.Namespace ||
-			runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &binding) != nil ||
-			!slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool { return isAccount(subject, ref.Namespace) }) {
+	for id, o := range s.provided {
+		reaches := id.Namespace == "" || id.Namespace == namespace
+		if id.Group != rbacv1.GroupName || !reaches || !binds(o, id.Namespace, account) {
 			continue
 		}
-		if s.pending(ctx, ref, "subjects") || s.pending(ctx, roleOf(o, ref.Namespace), "rules") {
+		if s.isPending(ctx, id, "subjects") || s.isPending(ctx, roleOf(o, id.Namespace), "rules") {
 			return true
 		}
 	}
 	return false
+}
+
+// binds reports whether an object is a binding whose subjects include a ServiceAccount.
+func binds(o *object.Object, namespace string, account object.ID) bool {
+	var binding rbacv1.RoleBinding
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &binding) != nil {
+		return false
+	}
+	userAndGroups := []string{userOf(account), "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace}
+	return slices.ContainsFunc(binding.Subjects, func(subject rbacv1.Subject) bool {
+		named := object.NewID(subject.Kind, cmp.Or(subject.Namespace, namespace), subject.Name)
+		return named == account || slices.Contains(userAndGroups, subject.Name)
+	})
 }
 
 func roleOf(binding *object.Object, namespace string) object.ID {
@@ -109,43 +123,15 @@ func roleOf(binding *object.Object, namespace string) object.ID {
 	return role
 }
 
-// mayMake reports whether the release brings something that is likely to make a
-// Secret or a ConfigMap at run time, as an ExternalSecret or a Certificate does.
-func (s *providedByRelease) mayMake(id object.ID) bool {
-	for ref, o := range s.provided {
-		custom := strings.Contains(ref.Group, ".") && !strings.HasSuffix(ref.Group, ".k8s.io") && !strings.HasSuffix(ref.Group, ".fluxcd.io")
-		if custom && ref.Namespace == id.Namespace && slices.Contains([]string{ref.Name, o.Text("spec", "secretName"), o.Text("spec", "target", "name")}, id.Name) {
+// mayMake reports whether the release has a custom resource that is likely to make a Secret
+// or a ConfigMap at run time, as an ExternalSecret or a Certificate does.
+func (s *providedByRelease) mayMake(needed object.ID) bool {
+	for id, o := range s.provided {
+		isCustom := strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") && !strings.HasSuffix(id.Group, ".fluxcd.io")
+		names := []string{id.Name, o.Text("spec", "secretName"), o.Text("spec", "target", "name")}
+		if isCustom && id.Namespace == needed.Namespace && slices.Contains(names, needed.Name) {
 			return true
 		}
 	}
 	return false
-}
-
-// overlay is the nearest thing to an apply without an API server: the wanted
-// fields on top of the live ones. It can't tell which fields will go.
-func overlay(live, wanted any) any {
-	switch wanted := wanted.(type) {
-	case map[string]any:
-		fields, _ := live.(map[string]any)
-		merged := map[string]any{}
-		maps.Copy(merged, fields)
-		for key, value := range wanted {
-			merged[key] = overlay(fields[key], value)
-		}
-		return merged
-	case []any:
-		items, _ := live.([]any)
-		merged := slices.Clone(wanted)
-		for i := range min(len(items), len(wanted)) {
-			merged[i] = overlay(items[i], wanted[i])
-		}
-		return merged
-	case nil:
-		return live
-	}
-	return wanted
-}
-
-func overlaid(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: overlay(live.Object, wanted.Object).(map[string]any)}
 }

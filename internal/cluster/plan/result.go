@@ -18,18 +18,18 @@ type Plan struct {
 	Version string `json:"version"`
 	// Installed is the version that runs now, if any.
 	Installed string `json:"installed,omitempty"`
-	// Direct is what the command itself does, and not Flux: the top-level
-	// Kustomizations, their sources and what those need.
+	// Direct has the changes that the command makes itself: to the top-level
+	// Kustomizations, their sources, and the Secrets and accounts that those need.
 	Direct []Change `json:"direct,omitempty"`
-	// Error says why the cluster would refuse some of that.
+	// Error says why the cluster would refuse some of the direct changes.
 	Error string `json:"error,omitempty"`
 	// Kustomizations has children as well as top-level ones.
 	Kustomizations []KustomizationPlan `json:"kustomizations"`
-	// Adopted lists what changes hands.
+	// Adopted lists the objects that are taken over from another owner.
 	Adopted []transition.Claim `json:"adopted,omitempty"`
 	// UnsignedPatches names the site's patches.
 	UnsignedPatches []string `json:"unsignedPatches,omitempty"`
-	// MissingImages are called for at this site, and are not in the release.
+	// MissingImages are images that the site's values call for, and that the release lacks.
 	MissingImages []string `json:"missingImages"`
 	// Warnings need a decision. Notes only inform.
 	Warnings []string `json:"warnings,omitempty"`
@@ -67,7 +67,7 @@ type Change struct {
 	HelmRelease string `json:"helmRelease"`
 	// Diff has an update's fields. Each line starts with " ", "-" or "+".
 	Diff string `json:"diff"`
-	// Note gives a reason that the action alone does not.
+	// Note explains the action, where that is needed.
 	Note string `json:"note,omitempty"`
 }
 
@@ -75,7 +75,7 @@ type Change struct {
 type Hook struct {
 	Address     string `json:"address"`
 	HelmRelease string `json:"helmRelease"`
-	// Events are such as pre-upgrade.
+	// Events say when it runs, such as pre-upgrade.
 	Events []string `json:"events"`
 }
 

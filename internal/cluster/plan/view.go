@@ -21,13 +21,13 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// view is a cluster as one plan sees it: everything is asked for once. The zero
-// value is a cluster with nothing in it.
+// view is a cluster as one plan sees it. It asks for each thing only once. Without a
+// client, it stands for a cluster with nothing in it.
 type view struct {
 	kube        *kube.Client
 	version     string
 	apiVersions []string
-	// namespaced has every kind that is served, in each of its versions and in none.
+	// namespaced says of each served kind whether it has a namespace. Each kind is also there with an empty version.
 	namespaced map[schema.GroupVersionKind]bool
 	hasFlux    bool
 	// defaultAccounts has the --default-service-account of each kind's controller.
@@ -49,7 +49,7 @@ func newView(ctx context.Context, c *cluster.Cluster) (*view, error) {
 		return nil, fmt.Errorf("reach the cluster at %s: %w", c.Server(), err)
 	}
 	v.version = version.GitVersion
-	// An aggregated API that is down does not stop Helm either.
+	// Like Helm, go on without an aggregated API that is down.
 	_, groups, err := c.Kube.Discovery.ServerGroupsAndResources()
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, fmt.Errorf("list the APIs of the cluster at %s: %w", c.Server(), err)
@@ -58,9 +58,12 @@ func newView(ctx context.Context, c *cluster.Cluster) (*view, error) {
 		v.apiVersions = append(v.apiVersions, group.GroupVersion)
 		for _, resource := range group.APIResources {
 			v.apiVersions = append(v.apiVersions, group.GroupVersion+"/"+resource.Kind)
-			if kind := schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind); !strings.Contains(resource.Name, "/") {
-				v.namespaced[kind], v.namespaced[kind.GroupKind().WithVersion("")] = resource.Namespaced, resource.Namespaced
+			if strings.Contains(resource.Name, "/") { // a subresource
+				continue
 			}
+			kind := schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)
+			v.namespaced[kind] = resource.Namespaced
+			v.namespaced[kind.GroupKind().WithVersion("")] = resource.Namespaced
 		}
 	}
 	slices.Sort(v.apiVersions)
@@ -73,29 +76,40 @@ func (v *view) serves(kind schema.GroupVersionKind) bool {
 	return served
 }
 
+// findDefaultAccounts reads --default-service-account from the Deployments of Flux's controllers.
 func (v *view) findDefaultAccounts(ctx context.Context) error {
 	controllers, err := v.kube.Find(ctx, object.ID{Group: "apps", Kind: "Deployment"}, client.MatchingLabels{"app.kubernetes.io/part-of": "flux"})
+	if apierrors.IsForbidden(err) { // a user who plans only one namespace need not see Flux's own
+		return nil
+	}
+	kindOf := map[string]string{"kustomize-controller": object.Kustomization, "helm-controller": object.HelmRelease}
 	for _, controller := range controllers {
-		kind := map[string]string{"kustomize-controller": object.Kustomization, "helm-controller": object.HelmRelease}[controller.GetName()]
 		containers, _, _ := unstructured.NestedSlice(controller.Object, "spec", "template", "spec", "containers")
 		for _, container := range containers {
 			args, _, _ := unstructured.NestedStringSlice(container.(map[string]any), "args")
-			words := strings.Fields(strings.ReplaceAll(strings.Join(args, " "), "=", " "))
-			if i := slices.Index(words, "--default-service-account"); i >= 0 && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-				v.defaultAccounts[kind] = words[i+1]
+			if account := flagValue(args, "--default-service-account"); account != "" {
+				v.defaultAccounts[kindOf[controller.GetName()]] = account
 			}
 		}
-	}
-	if apierrors.IsForbidden(err) { // one who may only plan a namespace need not see Flux's own
-		return nil
 	}
 	return err
 }
 
-// read gives an object, or nil. Without Flux, nothing counts as being there.
+// flagValue finds a flag's value among a container's args, as --flag=value or as two args.
+func flagValue(args []string, flag string) string {
+	words := strings.Fields(strings.ReplaceAll(strings.Join(args, " "), "=", " "))
+	i := slices.Index(words, flag)
+	if i < 0 || i+1 == len(words) || strings.HasPrefix(words[i+1], "-") {
+		return ""
+	}
+	return words[i+1]
+}
+
+// read returns a live object, or nil. On a cluster with no Flux, everything counts as absent.
 func (v *view) read(ctx context.Context, ref object.ID) (*object.Object, error) {
 	namespaced, served := v.namespaced[ref.GroupKind().WithVersion("")]
-	if !v.hasFlux || !served || namespaced && ref.Namespace == "" || ref.Name == "" {
+	isIncomplete := ref.Name == "" || namespaced && ref.Namespace == ""
+	if !v.hasFlux || !served || isIncomplete {
 		return nil, nil
 	}
 	return v.objects.Get(ref, func() (*object.Object, error) { return v.kube.Read(ctx, ref) })
@@ -122,8 +136,8 @@ func userOf(account object.ID) string {
 	return "system:serviceaccount:" + account.Namespace + ":" + account.Name
 }
 
-// as acts as an account or, for a nameless one, as the kubeconfig's user.
-func (v *view) as(account object.ID) (client.Client, error) {
+// clientFor impersonates a ServiceAccount. For one with no name, it acts as the kubeconfig's user.
+func (v *view) clientFor(account object.ID) (client.Client, error) {
 	if account.Name == "" {
 		return v.kube, nil
 	}
@@ -134,9 +148,9 @@ func (v *view) as(account object.ID) (client.Client, error) {
 	})
 }
 
-// lookup is Helm's function of that name.
+// lookup implements Helm's template function of that name: it gets an object or, with no name, a list.
 func (v *view) lookup(ctx context.Context, account object.ID, kind schema.GroupVersionKind, key client.ObjectKey) (map[string]any, error) {
-	c, err := v.as(account)
+	c, err := v.clientFor(account)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,7 +13,6 @@ import (
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
 )
 
@@ -26,7 +24,8 @@ func Wanted(ctx context.Context, c *cluster.Cluster, tree *kube.Tree, want *emit
 	if err != nil {
 		return nil, err
 	}
-	live := &liveRender{view: v, secrets: &redact.Origins{}, sawSecret: &atomic.Bool{}, objectsOnly: true}
+	live := newLiveRender(v)
+	live.objectsOnly = true
 	isInstalledChart := func(n *kube.Node) bool { return n.ID.Kind == object.HelmRelease && result.Find(n.ID) != nil }
 	if slices.ContainsFunc(tree.Nodes, isInstalledChart) {
 		v.remember(tree)
@@ -41,20 +40,20 @@ func Wanted(ctx context.Context, c *cluster.Cluster, tree *kube.Tree, want *emit
 func (l *liveRender) wanted(topLevel []*unstructured.Unstructured, result *render.Result, provided *providedByRelease) *transition.Wanted {
 	wanted := transition.NewWanted(topLevel, result, provided.place)
 	for _, owner := range wanted.Owners {
-		if step := l.helmStepOf(owner.Node); step != nil {
-			owner.Unchanged = step.idle
-			owner.Reinstall = !step.upgrade
+		if action := l.helmActionOf(owner.Node); action != nil {
+			owner.Unchanged = action.unchanged
+			owner.Reinstall = !action.upgrade
 			owner.Incomplete = lacksValues(owner.Node)
 		}
 	}
 	return wanted
 }
 
-// helmStepOf returns nil for a node that is no HelmRelease, or whose chart was not rendered.
-func (l *liveRender) helmStepOf(n *render.Node) *helmStep {
-	stored, _ := l.steps.Load(n)
-	step, _ := stored.(*helmStep)
-	return step
+// helmActionOf returns nil for a node that is no HelmRelease, or whose chart was not rendered.
+func (l *liveRender) helmActionOf(n *render.Node) *helmAction {
+	stored, _ := l.helmActions.Load(n)
+	action, _ := stored.(*helmAction)
+	return action
 }
 
 // lacksValues reports whether a node was rendered without some of the values that Flux will have.

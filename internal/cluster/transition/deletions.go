@@ -28,8 +28,8 @@ type Deletion struct {
 	Precaution bool
 	// Unsafe says why the object has to stay, where a promotion has no way to keep it.
 	Unsafe string
-	// Warning tells of a risk that the decision leaves.
-	Warning string
+	// Risk says how a move in a channel can go wrong, where the order of two owners is left to chance.
+	Risk string
 	// SuspendFirst marks a node that stays unmanaged, and that would take objects that are
 	// still needed with it if someone deleted it as it is.
 	SuspendFirst bool
@@ -225,7 +225,7 @@ func (l *lister) decideMove(event removal, d *Deletion) {
 	default:
 		l.keep(d, moves)
 	}
-	mayBeDeleted := d.IsDeleted() || d.Warning != ""
+	mayBeDeleted := d.IsDeleted() || d.Risk != ""
 	if l.Wanted.Command == Promote && mayBeDeleted && (isHolder(d.ID) || l.isFlux(event.node, d.Object)) {
 		d.Unsafe = "it would be deleted and made anew"
 	}
@@ -242,14 +242,14 @@ func (l *lister) predictMove(event removal, d *Deletion) {
 		d.Stays = moves
 	case !betweenKustomizations: // a change of labels stops only a Kustomization from deleting
 		if !heirRunsLater {
-			d.Warning = fmt.Sprintf("%s may be deleted after %s has applied it, and is then missing until that runs again", d.ID, heir.ID)
+			d.Risk = fmt.Sprintf("%s may be deleted after %s has applied it, and is then missing until that runs again", d.ID, heir.ID)
 		}
 	case l.Frozen[heir.ID] != "" || heirRunsLater:
 	case during == nil || l.Wanted.runsAfter(during, heir, l.Tree):
 		d.Stays = moves
 	default:
 		d.Stays = moves
-		d.Warning = fmt.Sprintf("%s moves to %s, and is deleted and made anew if %s happens to run first; a dependsOn from %[3]s to %[2]s rules that out",
+		d.Risk = fmt.Sprintf("%s moves to %s, and is deleted and made anew if %s happens to run first; a dependsOn from %[3]s to %[2]s rules that out",
 			d.ID, heir.ID.Name, d.Owner.Name)
 	}
 }

@@ -141,7 +141,7 @@ var inEveryNamespace = map[string][]string{
 func isClusterHousekeeping(o *object.Object) bool {
 	id := object.IDOf(o.Unstructured)
 	switch id.GroupKind().String() {
-	case "Event", "Event.events.k8s.io", "Endpoints", "Lease.coordination.k8s.io":
+	case "Endpoints", "Lease.coordination.k8s.io":
 		return true
 	case "Secret":
 		return o.GetAnnotations()[corev1.ServiceAccountNameKey] != ""

@@ -42,7 +42,7 @@ type Protection struct {
 
 // Occupants are the objects in a Namespace, or the custom resources of a CRD.
 type Occupants struct {
-	// Objects need no more than their kind and metadata.
+	// Objects need no more than their kind and metadata. Events are left out.
 	Objects []*object.Object
 	// Owners has the objects that their ownerReferences lead to, at any depth. An owner that is gone is nil.
 	Owners map[types.UID]*object.Object
