@@ -1,5 +1,11 @@
-// Package cluster is what the commands that work on a cluster share: the connection,
-// waiting for Flux, and the state that apply stores there.
+// Package cluster has what the commands that work on a cluster share. Each command
+// is a package below it.
+//
+//   - A [Session] is one command's work on one blueprint. It has the timeout, reports
+//     progress, and waits for Flux. [Cluster.Exclusively] runs one under the Lease.
+//   - A [Forecast] is a reading of the cluster with what package transition decides
+//     about it. A session holds, protects and deletes objects as a forecast says.
+//   - [SiteState] is what apply stores in the cluster for later commands.
 package cluster
 
 import (
@@ -32,8 +38,8 @@ func Connect(opts ConnectOptions) (*Cluster, error) {
 // Server is the API server's URL.
 func (c *Cluster) Server() string { return c.Kube.Config.Host }
 
-// SiteValues gives a render the site's own ConfigMaps and Secrets, each read
-// once. A nil cluster has none.
+// SiteValues returns the function through which a render reads the site's own
+// ConfigMaps and Secrets. It reads each only once. A nil cluster returns nil.
 func (c *Cluster) SiteValues() func(context.Context, object.ID) (*object.Object, error) {
 	if c == nil {
 		return nil

@@ -11,10 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/pkg/oci"
 )
 
 // PullFailure is a Pod that can't pull an image.
@@ -86,54 +84,4 @@ func pullFailuresOf(pod *corev1.Pod) []PullFailure {
 		}
 	}
 	return failures
-}
-
-// RunningImage is an image that a cluster runs.
-type RunningImage struct {
-	Ref oci.Reference `json:"ref"`
-	// Address is that of one workload or Pod that names it.
-	Address string `json:"address"`
-}
-
-// ServedBy reports whether a node would get the image from a release that
-// carries another. A digest alone decides, where there is one.
-func (i RunningImage) ServedBy(carried oci.Reference) bool {
-	return carried == i.Ref || i.Ref.Digest != "" && carried.Digest == i.Ref.Digest && carried.Name() == i.Ref.Name()
-}
-
-// Images lists, sorted, the images of the whole cluster's Pods, and of the
-// workloads that may have none just now.
-func (c *Cluster) Images(ctx context.Context) ([]RunningImage, error) {
-	first := map[oci.Reference]string{}
-	for _, kind := range []object.ID{
-		{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
-		{Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"}, {Kind: "Pod"},
-	} {
-		found, err := c.Kube.Find(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		for _, o := range found {
-			for _, ref := range imagesOf(o) {
-				if first[ref] == "" {
-					first[ref] = o.Address()
-				}
-			}
-		}
-	}
-	running := []RunningImage{}
-	for ref, address := range first {
-		running = append(running, RunningImage{ref, address})
-	}
-	slices.SortFunc(running, func(a, b RunningImage) int { return strings.Compare(a.Ref.String(), b.Ref.String()) })
-	return running, nil
-}
-
-func imagesOf(o *object.Object) (refs []oci.Reference) {
-	for _, mention := range images.Find(o.Unstructured) {
-		if ref, err := oci.ParseImage(mention.Text); err == nil && !mention.Guess && strings.HasPrefix(mention.Field, "spec") {
-			refs = append(refs, ref)
-		}
-	}
-	return refs
 }

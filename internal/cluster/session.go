@@ -107,9 +107,10 @@ func (c *Cluster) Exclusively(ctx context.Context, blueprint string, work func(c
 		},
 		OtherRights: func(ctx context.Context) ([]kube.Right, error) {
 			if err := s.Refresh(ctx); err != nil || opts.Rights == nil {
-				return kube.RightsToReadTree(), err
+				return RightsToRead(), err
 			}
-			return opts.Rights(ctx, s)
+			rights, err := opts.Rights(ctx, s)
+			return append(rights, RightsToRead()...), err
 		},
 	}
 	return c.Kube.WithLease(ctx, blueprint, func(ctx context.Context) error {
@@ -118,13 +119,22 @@ func (c *Cluster) Exclusively(ctx context.Context, blueprint string, work func(c
 		}
 		err := s.Refresh(ctx)
 		if apierrors.IsForbidden(err) {
-			return cmp.Or(c.Kube.CheckRights(ctx, kube.RightsToReadTree()), err)
+			return cmp.Or(c.Kube.CheckRights(ctx, RightsToRead()), err)
 		}
 		if err != nil {
 			return err
 		}
 		return work(ctx, s)
 	}, lease)
+}
+
+// RightsToRead lists what apply and destroy need on any cluster, just to see what there is to do.
+func RightsToRead() []kube.Right {
+	rights := kube.RightsToReadTree()
+	for _, kind := range setupKinds {
+		rights = append(rights, kube.RightsTo(kind, "list")...)
+	}
+	return rights
 }
 
 // startSession makes no request.

@@ -1,10 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -105,7 +106,7 @@ func (s *SiteState) decode() error {
 	return nil
 }
 
-// WriteState stores the state. It fails if another run has written since this one read.
+// WriteState stores the state. It fails if something else has written it since it was read.
 func (c *Cluster) WriteState(ctx context.Context, state *SiteState) error {
 	state.History = state.History[max(0, len(state.History)-historyLength):]
 	state.stored.Data = map[string]string{}
@@ -115,31 +116,53 @@ func (c *Cluster) WriteState(ctx context.Context, state *SiteState) error {
 	if len(state.PatchedSecrets) == 0 {
 		delete(state.stored.Data, patchedSecretsKey)
 	}
-	err := c.storeConfigMap(ctx, &state.stored)
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return errors.New("another apply is at work on this cluster: wait for it, and then run this one again")
-	}
-	if err != nil {
+	if err := c.storeConfigMap(ctx, &state.stored); err != nil {
 		return fmt.Errorf("store the site's settings in the cluster: %w", err)
 	}
 	return nil
 }
 
-// storeConfigMap updates a ConfigMap that was read, or creates it in the first of
-// stateNamespaces that exists.
-func (c *Cluster) storeConfigMap(ctx context.Context, stored *corev1.ConfigMap) error {
-	if stored.ResourceVersion != "" {
-		return c.Kube.Update(ctx, stored, kube.Manager)
+// ID names the ConfigMap where it is, or where it will most likely be made.
+func (s *SiteState) ID() object.ID {
+	return object.NewID(object.ConfigMap, cmp.Or(s.stored.Namespace, stateNamespaces[0]), s.stored.Name)
+}
+
+// RightsToWrite lists what [Cluster.WriteState] needs.
+func (s *SiteState) RightsToWrite() []kube.Right {
+	if s.stored.ResourceVersion == "" {
+		return kube.RightsTo(s.ID(), "create", "update")
 	}
+	return kube.RightsTo(s.ID(), "update")
+}
+
+// storeConfigMap updates a ConfigMap that was read, or creates it in the first of
+// stateNamespaces that exists. It fails if something else has written it since.
+func (c *Cluster) storeConfigMap(ctx context.Context, stored *corev1.ConfigMap) error {
 	var err error
-	for _, namespace := range stateNamespaces {
-		stored.Namespace = namespace
-		err = c.Kube.Create(ctx, stored, kube.Manager)
-		if !apierrors.IsNotFound(err) {
-			break
+	if stored.ResourceVersion != "" {
+		err = c.Kube.Update(ctx, stored, kube.Manager)
+	} else {
+		for _, namespace := range stateNamespaces {
+			stored.Namespace = namespace
+			err = c.Kube.Create(ctx, stored, kube.Manager)
+			if !apierrors.IsNotFound(err) {
+				break
+			}
 		}
 	}
-	return err
+	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	// A write whose answer was lost in an outage is repeated, and then conflicts with itself.
+	var live corev1.ConfigMap
+	if err := c.Kube.Get(ctx, client.ObjectKeyFromObject(stored), &live); err != nil {
+		return err
+	}
+	if !maps.Equal(live.Data, stored.Data) {
+		return fmt.Errorf("something else has changed ConfigMap/%s/%s during this run, such as an earlier version of bundle: run this again", live.Namespace, live.Name)
+	}
+	*stored = live
+	return nil
 }
 
 // History lists a blueprint's runs of apply, oldest first.

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
-	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
@@ -43,13 +42,10 @@ type instance struct {
 
 const unfinishedKey = "unfinished"
 
-// unfinishedNamespaces are where the ConfigMap may lie. The second serves a cluster that lacks the first.
-var unfinishedNamespaces = []string{emit.DefaultNamespace, "kube-system"}
-
 func (c *Cluster) readUnfinished(ctx context.Context, blueprint string) (*unfinished, error) {
 	u := &unfinished{}
 	name := "bundle-unfinished-" + blueprint
-	for i, namespace := range unfinishedNamespaces {
+	for i, namespace := range stateNamespaces {
 		err := c.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &u.stored)
 		if apierrors.IsNotFound(err) || i > 0 && apierrors.IsForbidden(err) {
 			continue
@@ -77,19 +73,11 @@ func (c *Cluster) writeUnfinished(ctx context.Context, u *unfinished) error {
 	u.stored.Data = map[string]string{unfinishedKey: text}
 
 	var err error
-	switch {
-	case isEmpty:
+	if isEmpty {
 		err = client.IgnoreNotFound(c.Kube.Delete(ctx, &u.stored))
 		u.stored = corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: u.stored.Name}}
-	case isStored:
-		err = c.Kube.Update(ctx, &u.stored, kube.Manager)
-	default:
-		for _, namespace := range unfinishedNamespaces {
-			u.stored.Namespace = namespace
-			if err = c.Kube.Create(ctx, &u.stored, kube.Manager); !apierrors.IsNotFound(err) {
-				break
-			}
-		}
+	} else {
+		err = c.storeConfigMap(ctx, &u.stored)
 	}
 	if err != nil {
 		return fmt.Errorf("record the progress of this run in the ConfigMap %s: %w", u.stored.Name, err)
@@ -98,7 +86,7 @@ func (c *Cluster) writeUnfinished(ctx context.Context, u *unfinished) error {
 }
 
 func (u *unfinished) rights() []kube.Right {
-	namespace := cmp.Or(u.stored.Namespace, unfinishedNamespaces[0])
+	namespace := cmp.Or(u.stored.Namespace, stateNamespaces[0])
 	rights := kube.RightsTo(object.NewID(object.ConfigMap, namespace, u.stored.Name), "update", "delete")
 	return append(rights, kube.RightsTo(object.NewID(object.ConfigMap, namespace, ""), "create")...)
 }

@@ -1,41 +1,113 @@
-// Package apply installs or upgrades a release in a cluster.
+// Package apply installs or upgrades a release in a cluster that runs Flux.
+//
+// It does not apply workloads. It gives Flux the release's sources and its top-level
+// Kustomizations, here called roots, and Flux applies all that lies below them. The
+// work lies in the order: no root changes before Flux has verified the new sources,
+// no object is deleted while it moves from one Kustomization to another, and nothing
+// of the previous version is cleaned up before the new one is Ready.
+//
+// [Run] lists the phases. prepare reads the cluster and returns a change, which is
+// data. A rollout then makes that change. What is held, protected and deleted is
+// decided by package transition, as it is for plan and destroy.
 package apply
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
-	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
+// Run installs or upgrades a blueprint, and returns once Flux runs the release and
+// the previous version is cleaned up. If it is interrupted, the same call finishes
+// the job, since every phase can be repeated and all progress is kept in the cluster.
+//
+// A refusal comes before any write but the Lease's, and has no result. After a later
+// failure, the result says how far the rollout got.
+func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFunc, opts Options) (*Result, error) {
+	var result *Result
+	work := func(ctx context.Context, s *cluster.Session) error {
+		change, err := prepare(ctx, s, open, opts)
+		if err != nil {
+			return err
+		}
+		if err := checkRights(ctx, s, change); err != nil {
+			return err
+		}
+
+		ro := newRollout(s, change)
+		result = ro.result
+		err = inOrder(ctx,
+			ro.installFlux,   // with --bootstrap: apply Flux itself, and wait until it runs
+			ro.recordAttempt, // add this run to the history in the cluster
+			ro.applySources,  // apply the keys and sources, and wait until Flux has verified them
+			ro.moveTags,      // with --move-tags: point the registry's image tags at this release
+			ro.storeSettings, // keep the site's settings, which have now proved to work
+			ro.handOver,      // suspend old owners, and protect what Flux must not prune
+			ro.switchRoots,   // point the roots at the new sources: the workloads change from here on
+			ro.awaitRoots,    // wait until the roots, and all below them, are Ready
+			ro.cleanUp,       // delete what the release has dropped
+		)
+		return errors.Join(err, ro.recordOutcome(ctx, err))
+	}
+
+	// A user who may not even take the Lease is told of all the other missing rights too.
+	rights := func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
+		change, err := prepare(ctx, s, open, opts)
+		if err != nil {
+			return nil, err
+		}
+		return neededRights(ctx, s, change)
+	}
+	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: rights})
+	return result, err
+}
+
+// inOrder runs phases until one fails.
+func inOrder(ctx context.Context, phases ...func(context.Context) error) error {
+	for _, phase := range phases {
+		if err := phase(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// OpenFunc reads the settings that earlier runs stored in the cluster, lays the user's
+// flags over them, and verifies the release. [Run] calls it only once its turn has
+// come, since the run before may have changed the settings.
+type OpenFunc func(context.Context) (Target, error)
+
+// Target is a verified release in the site's registry, with the settings to apply it with.
+type Target struct {
+	Release *release.Release
+	Site    emit.Site
+	// Client and Prefix are how this program reaches the registry. The cluster may know
+	// it by another name, which is in Site.
+	Client *oci.Client
+	Prefix oci.Prefix
+}
+
 // Options adjust [Run].
 type Options struct {
 	cluster.WaitOptions
-	// Client and Prefix are how this program reaches the site's registry. Without
-	// them, image tags go unchecked.
-	Client *oci.Client
-	Prefix oci.Prefix
-	// MoveTags points image tags that lead elsewhere at this release's images.
-	MoveTags       bool
+	// AllowDowngrade accepts a lower version than the installed one.
 	AllowDowngrade bool
-	// Adopt takes over objects that something else owns.
+	// Adopt takes over the release's objects that something else owns.
 	Adopt bool
 	// AllowUnchecked goes on though a part of the release can't be checked for such objects.
 	AllowUnchecked bool
-	// Bootstrap first applies the Flux that the release has, as far as no Flux manages it.
+	// MoveTags points image tags that lead to other content at this release's images.
+	MoveTags bool
+	// Bootstrap first installs the Flux that the release has.
 	Bootstrap bool
-	// PullSecret is a Docker config, whose login for the site's registry is tested
-	// and then written beside every source.
+	// PullSecret is a Docker config. Its login for the site's registry is tested, and
+	// then written into each namespace that has a source.
 	PullSecret []byte
 }
 
@@ -46,156 +118,9 @@ type Result struct {
 	Previous  string                `json:"previous,omitempty"`
 	Adopted   []transition.Claim    `json:"adopted,omitempty"`
 	MovedTags []release.TagConflict `json:"movedTags,omitempty"`
-	// Suspended objects were not waited for, and run what they ran before.
+	// Suspended has the objects that a user had suspended. They were not waited for,
+	// and still run what they ran before.
 	Suspended []string `json:"suspended,omitempty"`
 	cluster.Removal
 	Warnings []string `json:"warnings,omitempty"`
-}
-
-// rollout is one run of Apply.
-type rollout struct {
-	*cluster.Session
-	handover
-	Result
-	opts    Options
-	release *release.Release
-	site    emit.Site
-	want    *emit.Desired
-	// roots are the top-level Kustomizations, dependencies first, and base is all else.
-	base, roots []*unstructured.Unstructured
-	// seed is what Bootstrap applies, and login the Docker config for the sources.
-	seed  []*unstructured.Unstructured
-	login []byte
-	// pullFrom has the namespaces that need the login.
-	pullFrom []string
-	// settingsStored says that site patches may now be written into Secrets.
-	settingsStored bool
-}
-
-// Run installs or upgrades a release, waits until Flux runs it, and then
-// removes what the previous version left. Whatever it refuses, it refuses before
-// it writes. If it is interrupted, the same call finishes the job. The outcome
-// is not nil once anything was written.
-func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFunc, opts Options) (result *Result, err error) {
-	err = c.Exclusively(ctx, blueprint, func(ctx context.Context, s *cluster.Session) error {
-		ro, err := newRollout(ctx, s, open, opts)
-		if err != nil {
-			return err
-		}
-		result, err = ro.carryOut(ctx)
-		return err
-	}, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
-		ro, err := newRollout(ctx, s, open, opts)
-		if err != nil {
-			return nil, err
-		}
-		return ro.neededRights(ctx)
-	}})
-	return result, err
-}
-
-// Target is a verified release in the site's registry, with the settings to apply it with.
-type Target struct {
-	Release *release.Release
-	Site    emit.Site
-	// Client and Prefix are how this program reaches the registry.
-	Client *oci.Client
-	Prefix oci.Prefix
-}
-
-// OpenFunc reads the settings that the cluster keeps, and opens the release with them.
-type OpenFunc func(context.Context) (Target, error)
-
-func newRollout(ctx context.Context, s *cluster.Session, open OpenFunc, opts Options) (*rollout, error) {
-	target, err := open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	opts.Client, opts.Prefix = target.Client, target.Prefix
-	ro := &rollout{Session: s, opts: opts, release: target.Release, site: target.Site}
-	return ro, ro.prepare(ctx)
-}
-
-func (ro *rollout) pendingSwitch() *cluster.PendingSwitch {
-	pending := &cluster.PendingSwitch{Version: ro.Version, To: ro.Digest, From: cluster.InstalledIn(ro.Tree).Digest}
-	for _, root := range ro.roots {
-		pending.Roots = append(pending.Roots, object.IDOf(root).String())
-	}
-	return pending
-}
-
-func hasID(id object.ID) func(*unstructured.Unstructured) bool {
-	return func(o *unstructured.Unstructured) bool { return object.IDOf(o) == id }
-}
-
-func (ro *rollout) carryOut(ctx context.Context) (*Result, error) {
-	if err := ro.checkRights(ctx); err != nil {
-		return nil, err
-	}
-	if err := ro.bootstrap(ctx); err != nil {
-		return &ro.Result, err
-	}
-	k, err := ro.ReadState(ctx, ro.Blueprint)
-	if err != nil {
-		return nil, err
-	}
-	k.History = append(k.History, ro.attempt(ctx, k.History))
-	if err := ro.WriteState(ctx, k); err != nil {
-		return nil, err
-	}
-	err = ro.run(ctx, k)
-	if ctx.Err() != nil {
-		return &ro.Result, errors.Join(err, ctx.Err())
-	}
-	k.History[len(k.History)-1].Outcome = cluster.OutcomeReady
-	if err != nil {
-		k.History[len(k.History)-1].Outcome = cluster.OutcomeFailed
-	}
-	return &ro.Result, errors.Join(err, ro.WriteState(ctx, k))
-}
-
-func (ro *rollout) attempt(ctx context.Context, earlier []cluster.Attempt) cluster.Attempt {
-	attempt := cluster.Attempt{
-		Time: time.Now().UTC().Truncate(time.Second), User: ro.Kube.User(ctx),
-		Version: ro.Version, Digest: ro.Digest, Patches: ro.Patches, Outcome: cluster.OutcomeUnfinished,
-	}
-	if len(earlier) > 0 {
-		attempt.Pending = earlier[len(earlier)-1].Pending
-	}
-	for _, key := range ro.release.Signers(ctx) {
-		attempt.Keys = append(attempt.Keys, key.Fingerprint())
-	}
-	return attempt
-}
-
-// run leaves the Kustomizations alone until Flux has verified their sources, so
-// a wrong key, login or address changes neither what runs nor what is kept.
-func (ro *rollout) run(ctx context.Context, k *cluster.SiteState) error {
-	if err := ro.put(ctx, ro.base...); err != nil {
-		return err
-	}
-	if err := ro.notifyAndWait(ctx, ro.want.Sources); err != nil {
-		return fmt.Errorf("%w\nNo Kustomization was changed", err)
-	}
-	k.History[len(k.History)-1].Pending = ro.pendingSwitch()
-	if err := ro.storeSettings(ctx, k); err != nil {
-		return err
-	}
-	if err := ro.handOver(ctx); err != nil {
-		return err
-	}
-	if err := cluster.MoveTags(ctx, ro.release, ro.opts.Client, ro.opts.Prefix, ro.MovedTags); err != nil {
-		return err
-	}
-	if err := ro.switchRoots(ctx); err != nil {
-		return err
-	}
-	k.History[len(k.History)-1].Pending = nil
-	if err := ro.WriteState(ctx, k); err != nil {
-		return err
-	}
-	if err := ro.notifyAndWait(ctx, ro.roots); err != nil {
-		return fmt.Errorf("%w\nFlux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting", err)
-	}
-	return ro.cleanUp(ctx)
 }

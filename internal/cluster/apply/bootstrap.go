@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,140 +13,158 @@ import (
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render"
 )
 
-func (ro *rollout) servesFlux() error {
-	return cmp.Or(ro.serves(object.Kustomization, "v1"), ro.serves(object.OCIRepository, "v1"))
+// stage is a group of Flux's own objects that --bootstrap applies together.
+type stage struct {
+	objects []*unstructured.Unstructured
+	// wait says that the next stage begins only once these objects work.
+	wait bool
 }
 
-// checkFlux sees to it that the cluster has Flux, or is about to get it.
-func (ro *rollout) checkFlux(result *render.Result) error {
-	lack := ro.servesFlux()
-	if lack == nil && !ro.opts.Bootstrap || lack != nil && !errors.Is(lack, ErrNoFlux) {
-		return lack
-	}
-	part, err := fluxIn(result)
-	switch {
-	case !ro.opts.Bootstrap && (len(part) > 0 || err != nil):
-		return fmt.Errorf("%w, or add --bootstrap to install the Flux that this release has", lack)
-	case err != nil && lack != nil:
-		return err
-	case len(part) == 0 && lack != nil && ro.opts.Bootstrap:
-		return fmt.Errorf("%w\n--bootstrap needs a release with Flux's install manifests, or with the Flux Operator and a FluxInstance, and this has neither", lack)
-	case len(part) == 0:
-		return lack
-	}
-	// Without Flux, nothing else would make the namespace that is taken for granted.
-	ro.seed = append(slices.Clone(part), emit.BareNamespace(ro.site.NamespaceOrDefault()))
-	for _, o := range part {
-		if o.GetNamespace() != "" {
-			ro.seed = append(ro.seed, emit.BareNamespace(o.GetNamespace()))
-		}
-	}
-	return nil
-}
-
-// bootstrap applies Flux's part of the release in stages, each once the one
-// before works. What Flux manages already is left to Flux, so it can be run again.
-func (ro *rollout) bootstrap(ctx context.Context) error {
-	if len(ro.seed) == 0 {
+// bootstrapStages sorts Flux's objects into the order in which they can be applied.
+func bootstrapStages(fluxObjects []*unstructured.Unstructured, siteNamespace string, pull pullSecret) []stage {
+	if len(fluxObjects) == 0 {
 		return nil
 	}
-	if len(ro.Tree.Roots) == 0 { // nothing runs yet, and Flux's own images are needed now
-		if err := cluster.MoveTags(ctx, ro.release, ro.opts.Client, ro.opts.Prefix, ro.MovedTags); err != nil {
+	// A release may take flux-system for granted, and on a bare cluster nothing else makes it.
+	objects := append(slices.Clone(fluxObjects), emit.BareNamespace(siteNamespace))
+	for _, o := range fluxObjects {
+		if o.GetNamespace() != "" {
+			objects = append(objects, emit.BareNamespace(o.GetNamespace()))
+		}
+	}
+
+	var definitions, prerequisites, controllers, instances []*unstructured.Unstructured
+	seen := map[object.ID]bool{}
+	for _, o := range objects {
+		if seen[object.IDOf(o)] {
+			continue
+		}
+		seen[object.IDOf(o)] = true
+		switch o.GetKind() {
+		case "Namespace", object.CRD:
+			definitions = append(definitions, o)
+		case "Deployment":
+			controllers = append(controllers, o)
+		case object.FluxInstance:
+			instances = append(instances, o)
+		default:
+			prerequisites = append(prerequisites, o)
+		}
+	}
+	// The Flux Operator pulls Flux's manifests from the site's registry.
+	prerequisites = append(prerequisites, pull.in(emit.PullSecretNamespaces(instances))...)
+	return []stage{
+		{objects: definitions, wait: true},
+		{objects: prerequisites}, // no waiting: a volume, say, is bound only once a Pod uses it
+		{objects: controllers, wait: true},
+		{objects: instances, wait: true},
+	}
+}
+
+// installFlux applies Flux's own objects directly, since no Flux is there to do it.
+// Later in the rollout, Flux takes them over as a part of the release.
+func (ro *rollout) installFlux(ctx context.Context) error {
+	if len(ro.change.fluxStages) == 0 {
+		return nil
+	}
+	// Flux's own images are needed now. On a first install, moving their tags disturbs nothing.
+	if len(ro.Tree.Roots) == 0 {
+		if err := ro.moveTags(ctx); err != nil {
 			return err
 		}
 	}
-	var stages [4][]*unstructured.Unstructured
-	seen := map[object.ID]bool{}
-	for _, o := range ro.seed {
-		stage := 1
-		switch o.GetKind() {
-		case "Namespace", object.CRD:
-			stage = 0
-		case "Deployment":
-			stage = 2
-		case object.FluxInstance:
-			stage = 3
-		}
-		if ref := object.IDOf(o); !seen[ref] {
-			seen[ref], stages[stage] = true, append(stages[stage], o)
-		}
-	}
-	// The operator pulls Flux's manifests from the site's registry.
-	stages[1] = append(stages[1], ro.pullSecrets(emit.PullSecretNamespaces(stages[3]))...)
-	for i, stage := range stages {
-		applied, err := ro.plant(ctx, stage)
-		if err == nil && i != 1 { // a volume, say, is bound only once a Pod uses it
+	for _, stage := range ro.change.fluxStages {
+		applied, err := ro.putUnmanaged(ctx, stage.objects)
+		if err == nil && stage.wait {
 			err = ro.awaitWorking(ctx, applied)
 		}
 		if err != nil {
 			return fmt.Errorf("install Flux: %w", err)
 		}
 	}
-	if err := ro.Poll(ctx, func() (bool, error) { err := ro.servesFlux(); return err == nil, err }); err != nil {
+	err := ro.Poll(ctx, func() (bool, error) {
+		err := checkFluxAPIs(ro.Kube)
+		return err == nil, err
+	})
+	if err != nil {
 		return fmt.Errorf("the release's Flux is installed, but %w", err)
 	}
 	return nil
 }
 
-// plant applies the objects that nothing manages, and lists them.
-func (ro *rollout) plant(ctx context.Context, objects []*unstructured.Unstructured) (applied []object.ID, err error) {
+// putUnmanaged applies the objects that Flux does not manage yet, and returns their
+// IDs. Leaving the others to Flux is what makes --bootstrap safe on every run.
+func (ro *rollout) putUnmanaged(ctx context.Context, objects []*unstructured.Unstructured) ([]object.ID, error) {
+	var applied []object.ID
 	for _, o := range objects {
-		ref := ro.Kube.Place(o, "")
-		live, err := ro.Kube.Read(ctx, ref)
-		switch {
-		case err != nil:
+		id := ro.Kube.Place(o, "")
+		live, err := ro.Kube.Read(ctx, id)
+		if err != nil {
 			return nil, err
-		case live != nil && kube.OwnerOf(live).Name != "":
+		}
+		if isManagedByFlux(live) {
 			continue
 		}
-		o.SetNamespace(ref.Namespace)
-		if changed, err := ro.Kube.Put(ctx, o, false); err != nil {
+		placed := o.DeepCopy()
+		placed.SetNamespace(id.Namespace)
+		changed, err := ro.Kube.Put(ctx, placed, false)
+		if err != nil {
 			return nil, err
-		} else if changed {
-			ro.Report(cluster.Applied, ref)
 		}
-		applied = append(applied, ref)
+		if changed {
+			ro.Report(cluster.Applied, id)
+		}
+		applied = append(applied, id)
 	}
 	return applied, nil
 }
 
-func (ro *rollout) awaitWorking(ctx context.Context, refs []object.ID) error {
-	var trouble string
+func isManagedByFlux(live *object.Object) bool { return live != nil && kube.OwnerOf(live).Name != "" }
+
+// awaitWorking waits until objects of any kind are healthy, or one of them has failed for good.
+func (ro *rollout) awaitWorking(ctx context.Context, ids []object.ID) error {
+	var waitingFor string
 	err := ro.Poll(ctx, func() (bool, error) {
-		live, err := ro.Kube.ReadAll(ctx, refs)
+		live, err := ro.Kube.ReadAll(ctx, ids)
 		if err != nil {
 			return false, err
 		}
 		for i, o := range live {
 			health := healthOf(o)
-			if trouble = refs[i].String() + ": " + health.Message; health.Final {
-				return true, cluster.ErrNotReady
-			} else if !health.Ready {
-				ro.Progress(cluster.Event{Address: refs[i].String(), Step: cluster.Waiting, Message: health.Message, Done: i, Total: len(refs)})
-				return false, nil
+			if health.Ready {
+				continue
 			}
+			waitingFor = ids[i].String() + ": " + health.Message
+			if health.Final {
+				return true, cluster.ErrNotReady
+			}
+			ro.Progress(cluster.Event{Address: ids[i].String(), Step: cluster.Waiting, Message: health.Message, Done: i, Total: len(ids)})
+			return false, nil
 		}
 		return true, nil
 	})
 	if errors.Is(err, cluster.ErrNotReady) {
-		return fmt.Errorf("%w: %s\nCheck that the nodes can pull its images, as `bundle nodes` sets them up to, and run this again", err, trouble)
+		return fmt.Errorf("%w: %s\nCheck that the nodes can pull its images, as `bundle nodes` sets them up to, and run this again", err, waitingFor)
 	}
 	return err
 }
 
+// healthOf judges an object by kstatus, as Flux's health checks do.
 func healthOf(o *object.Object) kube.Health {
 	if o == nil {
 		return kube.Health{Final: true, Message: "something has deleted it"}
 	}
-	if id, _ := o.ID(""); id.Kind == object.FluxInstance { // with no status yet, it would pass for current
+	// To kstatus, a FluxInstance that has no status yet would be healthy.
+	if id, _ := o.ID(""); id.Kind == object.FluxInstance {
 		return (&kube.Node{Object: o, ID: id}).Health()
 	}
 	result, err := status.Compute(o.Unstructured)
 	if err != nil {
 		return kube.Health{Message: err.Error()}
 	}
-	return kube.Health{Ready: result.Status == status.CurrentStatus, Final: result.Status == status.FailedStatus && o.GetKind() != object.CRD, Message: result.Message}
+	// A CRD can count as failed for a moment while it is being established.
+	failedForGood := result.Status == status.FailedStatus && o.GetKind() != object.CRD
+	return kube.Health{Ready: result.Status == status.CurrentStatus, Final: failedForGood, Message: result.Message}
 }

@@ -18,7 +18,7 @@ func (ro *rollout) cleanUp(ctx context.Context) error {
 	if err := ro.endHolds(ctx); err != nil {
 		return err
 	}
-	if err := ro.ResumeWaiting(ctx, ro.forecast, &ro.Removal); err != nil {
+	if err := ro.ResumeWaiting(ctx, ro.forecast, &ro.result.Removal); err != nil {
 		return err
 	}
 	if ro.removesNodes() {
@@ -29,10 +29,10 @@ func (ro *rollout) cleanUp(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := ro.Finish(ctx, ro.forecast, &ro.Removal); err != nil {
+	if err := ro.Finish(ctx, ro.forecast, &ro.result.Removal); err != nil {
 		return err
 	}
-	return ro.CheckAllGone()
+	return ro.result.CheckAllGone()
 }
 
 // endHolds ends the holds of the nodes that are now a part of the release.
@@ -49,7 +49,7 @@ func (ro *rollout) endHolds(ctx context.Context) error {
 		}
 	}
 	if len(waiting) > 0 {
-		ro.Warnings = append(ro.Warnings, fmt.Sprintf(
+		ro.result.Warnings = append(ro.result.Warnings, fmt.Sprintf(
 			"%d held objects stay suspended, as their new parent has not applied them yet; apply again once it has:\n  %s", len(waiting), strings.Join(waiting, "\n  ")))
 	}
 	return nil
@@ -82,7 +82,7 @@ func (ro *rollout) removeNodes(ctx context.Context) error {
 			}
 		}
 	}
-	return ro.TearDown(ctx, ro.forecast, &ro.Removal)
+	return ro.TearDown(ctx, ro.forecast, &ro.result.Removal)
 }
 
 // retire deletes a former owner while it is suspended, so that Flux deletes nothing with it.
@@ -92,14 +92,14 @@ func (ro *rollout) retire(ctx context.Context, n *kube.Node) error {
 		if d.Owner != n.ID || ro.forecast.Decisions.Removes(d.ID) {
 			continue
 		}
-		ro.LeaveStaying(d)
+		ro.result.LeaveStaying(d)
 		if d.IsDeleted() {
-			if err := ro.Remove(ctx, d.Object, &ro.Removal); err != nil {
+			if err := ro.Remove(ctx, d.Object, &ro.result.Removal); err != nil {
 				return err
 			}
 		}
 	}
-	if err := ro.Remove(ctx, n.Object, &ro.Removal); err != nil {
+	if err := ro.Remove(ctx, n.Object, &ro.result.Removal); err != nil {
 		return err
 	}
 	return ro.AwaitGone(ctx, n)

@@ -3,26 +3,10 @@ package apply
 import (
 	"context"
 
-	"github.com/bundle/bundle/internal/cluster"
-	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render"
 )
-
-// handover has apply's latest forecast of what changes hands and what is deleted.
-type handover struct{ forecast *cluster.Forecast }
-
-// decide compares the release with the cluster, exactly as plan does. It writes nothing.
-func (ro *rollout) decide(ctx context.Context, result *render.Result) error {
-	wanted, err := plan.Wanted(ctx, ro.Cluster, ro.Tree, ro.want, result)
-	if err != nil {
-		return err
-	}
-	ro.forecast, err = ro.Forecast(ctx, ro.Tree, wanted)
-	return err
-}
 
 // decideAgain replaces the forecast with one of the cluster as it is now.
 func (ro *rollout) decideAgain(ctx context.Context, rolledOut bool) error {
@@ -31,15 +15,6 @@ func (ro *rollout) decideAgain(ctx context.Context, rolledOut bool) error {
 		ro.forecast = forecast
 	}
 	return err
-}
-
-// wants reports whether the release has an object.
-func (ro *rollout) wants(id object.ID) bool { return ro.forecast.Decisions.Wanted.Has(id) }
-
-// checkClaims fails if the release has objects that apply may not take over.
-func (ro *rollout) checkClaims() error {
-	ro.Adopted = ro.forecast.Decisions.Claims
-	return ro.forecast.Decisions.Refusal(ro.opts.Adopt)
 }
 
 // handOver makes it safe to give the top-level Kustomizations their new spec, upon which
@@ -62,7 +37,7 @@ func (ro *rollout) handOver(ctx context.Context) error {
 			break
 		}
 		if heldAny { // a former owner may have taken some of these back before it stopped
-			if err := ro.put(ctx, ro.base...); err != nil {
+			if err := ro.put(ctx, ro.change.setupAndSources...); err != nil {
 				return err
 			}
 		}
@@ -77,5 +52,5 @@ func (ro *rollout) handOver(ctx context.Context) error {
 // given it this release, and resumed it.
 func (ro *rollout) isResumedAlready(n *kube.Node, decision kube.Decision) bool {
 	isResumed := decision == kube.Resume && ro.Tree.Decision(n) == kube.Resume && !n.SuspendedOrHeld()
-	return isResumed && n.GetAnnotations()[emit.DigestAnnotation] == ro.Digest.String()
+	return isResumed && n.GetAnnotations()[emit.DigestAnnotation] == ro.result.Digest.String()
 }

@@ -1,119 +1,178 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/pkg/release"
 )
 
-// ErrNoFlux says that the cluster lacks Flux, or has one that is too old.
-var ErrNoFlux = errors.New("the cluster does not serve Flux's APIs")
+// change is what an apply is to do. It is not modified once prepare has returned it.
+type change struct {
+	target Target
+	// previous is the release that is installed, and is empty before the first install.
+	previous cluster.Installed
+	// desired is the release with the site's settings and patches applied.
+	desired *emit.Desired
+	// rendered has all that Flux will build from it.
+	rendered *render.Result
 
-// prepare makes every check that needs no write.
-func (ro *rollout) prepare(ctx context.Context) error {
-	record := ro.release.Record()
-	ro.Installed, ro.Previous = cluster.InstalledAs(ro.release, ro.site), cluster.InstalledIn(ro.Tree).Version
-	if err := cmp.Or(ro.refuseFollowing(), cluster.CheckDowngrade(ro.Installed, ro.Previous, ro.opts.AllowDowngrade)); err != nil {
-		return err
+	// fluxStages are what --bootstrap applies before all else. Without that flag there are none.
+	fluxStages []stage
+	// setupAndSources are the Namespaces, accounts, Secrets and sources that the roots need.
+	setupAndSources []*unstructured.Unstructured
+	// roots are the top-level Kustomizations, each after those that it depends on.
+	roots []*unstructured.Unstructured
+	// tagsToMove are the image tags in the registry that lead to other content.
+	tagsToMove []release.TagConflict
+	// forecast says what changes hands and what is deleted, as the cluster stood at the start.
+	forecast *cluster.Forecast
+	warnings []string
+}
+
+// prepare works out the change, and refuses one that must not be made. It only reads.
+func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Options) (*change, error) {
+	target, err := open(ctx)
+	if err != nil {
+		return nil, err
 	}
-	target, err := emit.ClusterOf(record, ro.site.Cluster)
+	previous := cluster.InstalledIn(s.Tree)
+	if err := checkNotFollowing(s.Tree); err != nil {
+		return nil, err
+	}
+	if err := cluster.CheckDowngrade(cluster.InstalledAs(target.Release, target.Site), previous.Version, opts.AllowDowngrade); err != nil {
+		return nil, err
+	}
+
+	// What will apply write, and what will Flux make of it?
+	c := &change{target: target, previous: previous}
+	if err := c.listObjects(ctx, s, opts); err != nil {
+		return nil, err
+	}
+	c.warnings, err = checkRender(s.Tree, c.rendered, c.roots, opts.AllowUnchecked)
+	if err != nil {
+		return nil, err
+	}
+	if err := cluster.CheckUpgradeArrives(s.Tree, c.rendered); err != nil {
+		return nil, err
+	}
+
+	// What becomes of the objects that are there now?
+	c.forecast, err = forecast(ctx, s, c)
+	if apierrors.IsForbidden(err) {
+		return nil, errors.Join(checkRights(ctx, s, c), err) // it may not be the only missing right
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := checkHelmAPI(s.Kube, c); err != nil {
+		return nil, err
+	}
+	if err := c.forecast.Decisions.Refusal(opts.Adopt); err != nil {
+		return nil, err
+	}
+
+	// Will the nodes pull this release's images?
+	c.tagsToMove, err = cluster.TagsToMove(ctx, target.Release, target.Client, target.Prefix, opts.MoveTags)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// listObjects fills in the objects that apply writes itself, and renders what Flux will make of them.
+func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Options) error {
+	site := c.target.Site
+	// A release with one cluster needs no --cluster. Store the name all the same, for one with more.
+	chosen, err := emit.ClusterOf(c.target.Release.Record(), site.Cluster)
 	if err != nil {
 		return err
 	}
-	ro.site.Cluster = target.Name
-	if ro.login, err = ro.pullLogin(ctx); err != nil {
+	site.Cluster = chosen.Name
+	pull, err := findPullSecret(ctx, s, c.target, opts.PullSecret)
+	if err != nil {
 		return err
 	}
-	if ro.want, err = emit.Desire(ctx, ro.release, ro.site, ro.SiteValues()); err != nil {
-		return err
-	}
-	ro.Installed = cluster.InstalledAs(ro.release, ro.want.Site) // it now knows which patches have secret values
-	ro.arrange()
-	if err := ro.checkOwners(ctx); err != nil {
-		return err
-	}
-	if ro.opts.Client != nil {
-		ro.MovedTags, err = cluster.TagsToMove(ctx, ro.release, ro.opts.Client, ro.opts.Prefix, ro.opts.MoveTags)
-	}
-	return err
-}
+	site.SecretRef = pull.name
 
-func (ro *rollout) serves(kind, version string) error {
-	served, err := ro.Kube.Serves(kind, version)
-	if err == nil && !served {
-		err = fmt.Errorf("%w: it lacks %s in %s/%s; install Flux 2.7 or later", ErrNoFlux, kind, object.NewID(kind, "", "").Group, version)
+	c.desired, err = emit.Desire(ctx, c.target.Release, site, s.SiteValues())
+	if err != nil {
+		return err
 	}
-	return err
-}
+	c.rendered, err = c.desired.Render(ctx)
+	if err != nil {
+		return err
+	}
+	fluxObjects, err := fluxToInstall(s.Kube, c.rendered, opts.Bootstrap)
+	if err != nil {
+		return err
+	}
+	c.fluxStages = bootstrapStages(fluxObjects, site.NamespaceOrDefault(), pull)
 
-// arrange puts a dependency before its dependents, so that its old Ready is
-// void by the time that they look at it.
-func (ro *rollout) arrange() {
-	roots := map[object.ID]*unstructured.Unstructured{}
-	for _, o := range ro.want.Objects() {
-		if id := object.IDOf(o); id.Kind == object.Kustomization {
-			roots[id], ro.roots = o, append(ro.roots, o)
+	var roots, others []*unstructured.Unstructured
+	for _, o := range c.desired.Objects() {
+		if o.GetKind() == object.Kustomization {
+			roots = append(roots, o)
 		} else {
-			ro.base = append(ro.base, o)
+			others = append(others, o)
 		}
 	}
-	ro.roots = kube.TopologicalOrder(ro.roots, func(o *unstructured.Unstructured) (first []*unstructured.Unstructured) {
-		for _, id := range (&kube.Node{Object: object.New(o), ID: object.IDOf(o)}).DependsOn() {
-			if roots[id] != nil {
-				first = append(first, roots[id])
+	c.roots = dependenciesFirst(roots)
+	// The pull secrets go after their Namespaces, and before the sources that log in with them.
+	c.setupAndSources = slices.Insert(others, len(c.desired.Setup), pull.in(namespacesThatPull(c.desired, c.rendered))...)
+	return nil
+}
+
+// dependenciesFirst orders the roots by dependsOn. A dependency must get its new spec
+// first, or its dependent would take its old Ready condition as leave to start.
+func dependenciesFirst(roots []*unstructured.Unstructured) []*unstructured.Unstructured {
+	byID := map[object.ID]*unstructured.Unstructured{}
+	for _, root := range roots {
+		byID[object.IDOf(root)] = root
+	}
+	return kube.TopologicalOrder(roots, func(root *unstructured.Unstructured) (dependencies []*unstructured.Unstructured) {
+		node := kube.Node{Object: object.New(root), ID: object.IDOf(root)}
+		for _, id := range node.DependsOn() {
+			if byID[id] != nil {
+				dependencies = append(dependencies, byID[id])
 			}
 		}
-		return first
+		return dependencies
 	})
 }
 
-func (ro *rollout) checkOwners(ctx context.Context) error {
-	result, err := ro.want.Render(ctx)
+// forecast compares the release with the cluster, exactly as plan does.
+func forecast(ctx context.Context, s *cluster.Session, c *change) (*cluster.Forecast, error) {
+	wanted, err := plan.Wanted(ctx, s.Cluster, s.Tree, c.desired, c.rendered)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := ro.checkRender(result); err != nil {
-		return err
+	f, err := s.Forecast(ctx, s.Tree, wanted)
+	if err != nil {
+		return nil, err
 	}
-	if err := ro.checkFlux(result); err != nil {
-		return err
-	}
-	if err := cluster.CheckUpgradeArrives(ro.Tree, result); err != nil {
-		return err
-	}
-	ro.placeLogin(result)
-	if err := ro.decide(ctx, result); err != nil {
-		return err
-	}
-	needsHelm := false
-	for n := range result.All() {
-		needsHelm = needsHelm || n.ID.Kind == object.HelmRelease
-	}
-	bringsHelm := ro.wants(object.NewID(object.CRD, "", "helmreleases."+object.HelmGroup))
-	if needsHelm && !bringsHelm && len(ro.seed) == 0 {
-		if err := ro.serves(object.HelmRelease, "v2"); err != nil {
-			return err
-		}
-	}
-	return ro.checkClaims()
+	return f, nil
 }
 
 // ErrFollowing says that a channel decides what the cluster runs.
 var ErrFollowing = errors.New("the cluster follows a channel")
 
-func (ro *rollout) refuseFollowing() error {
-	if ro.Tree.Follower == nil {
+func checkNotFollowing(tree *kube.Tree) error {
+	if tree.Follower == nil {
 		return nil
 	}
 	return fmt.Errorf("%w, %s, and %s would undo an apply: use `bundle promote`.\n"+
 		"To stop following, with all workloads left running: kubectl delete kustomizations,ocirepositories,secrets,configmaps -A -l %s=%s",
-		ErrFollowing, cluster.ChannelOf(ro.Tree), ro.Tree.Follower.ID, emit.FollowsLabel, ro.Blueprint)
+		ErrFollowing, cluster.ChannelOf(tree), tree.Follower.ID, emit.FollowsLabel, tree.Blueprint)
 }

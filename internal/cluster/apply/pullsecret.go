@@ -18,27 +18,40 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// defaultPullSecret names the pull secret if the user names none.
-func (ro *rollout) defaultPullSecret() string { return ro.Blueprint + "-pull" }
+// pullSecret is the Secret with which Flux logs in to the site's registry.
+type pullSecret struct {
+	blueprint string
+	// name is empty if the registry needs no login.
+	name string
+	// login is a Docker config. It is nil if the site makes the Secret itself.
+	login []byte
+}
 
-// pullLogin returns the Docker config to write beside every source, or nil. Without
-// --pull-secret it is the one that an earlier apply wrote, which a source in a new
-// namespace will need.
-func (ro *rollout) pullLogin(ctx context.Context) ([]byte, error) {
-	if ro.opts.PullSecret != nil {
-		ro.site.SecretRef = cmp.Or(ro.site.SecretRef, ro.defaultPullSecret())
-		return ro.testedLogin(ctx)
+// defaultPullSecretName is used if the user gives a login and no name.
+func defaultPullSecretName(blueprint string) string { return blueprint + "-pull" }
+
+// findPullSecret takes the login from given, the content of --pull-secret. Without that
+// it takes the one that an earlier apply wrote, which a source in a new namespace will need.
+func findPullSecret(ctx context.Context, s *cluster.Session, target Target, given []byte) (pull pullSecret, err error) {
+	pull = pullSecret{blueprint: s.Blueprint, name: target.Site.SecretRef}
+	if given != nil {
+		pull.name = cmp.Or(pull.name, defaultPullSecretName(s.Blueprint))
+		pull.login, err = testLogin(ctx, target, given)
+	} else if pull.name != "" {
+		pull.login, err = readEarlierLogin(ctx, s, target.Site)
 	}
-	if ro.site.SecretRef == "" {
-		return nil, nil
-	}
+	return pull, err
+}
+
+// readEarlierLogin returns nil if no apply has written the site's pull secret.
+func readEarlierLogin(ctx context.Context, s *cluster.Session, site emit.Site) ([]byte, error) {
 	// The site's own namespace comes first, because a tenant can change its copy.
-	namespaces := []string{ro.site.NamespaceOrDefault()}
-	for _, source := range ro.Tree.Sources {
+	namespaces := []string{site.NamespaceOrDefault()}
+	for _, source := range s.Tree.Sources {
 		namespaces = append(namespaces, source.ID.Namespace)
 	}
 	for _, namespace := range slices.Compact(namespaces) {
-		secret, err := ro.Kube.Read(ctx, object.NewID(object.Secret, namespace, ro.site.SecretRef))
+		secret, err := s.Kube.Read(ctx, object.NewID(object.Secret, namespace, site.SecretRef))
 		if err != nil {
 			return nil, err
 		}
@@ -49,55 +62,53 @@ func (ro *rollout) pullLogin(ctx context.Context) ([]byte, error) {
 	return nil, nil
 }
 
-// testedLogin takes the login that fits the release from --pull-secret, reads the
-// release with it, and returns it as a Docker config.
-func (ro *rollout) testedLogin(ctx context.Context) ([]byte, error) {
+// testLogin takes the login that fits the release from a Docker config, reads the
+// release with it, and returns it as a Docker config of its own.
+func testLogin(ctx context.Context, target Target, config []byte) ([]byte, error) {
+	site, blueprint := target.Site, target.Release.Record().Name
 	// The cluster and this program may know the registry by different names.
-	ownPrefix := cmp.Or(ro.opts.Prefix, ro.site.Registry)
-	ref := ownPrefix.Repository(ro.Blueprint)
-	login, err := emit.FindLogin("--pull-secret", ro.opts.PullSecret, ro.site.Registry.Repository(ro.Blueprint).Name(), ref.Name())
+	ref := target.Prefix.Repository(blueprint)
+	login, err := emit.FindLogin("--pull-secret", config, site.Registry.Repository(blueprint).Name(), ref.Name())
 	if err != nil {
 		return nil, err
 	}
-	answeredPlain := ro.opts.Client != nil && ro.opts.Client.AnsweredPlain(ownPrefix.Registry)
 	client, err := oci.NewClient(oci.ClientOptions{
-		CA: ro.site.CA, PlainHTTP: ro.site.PlainHTTP || answeredPlain,
-		LoginHost: ownPrefix.Registry, Username: login.Username, Password: login.Password,
+		CA: site.CA, PlainHTTP: site.PlainHTTP || target.Client.AnsweredPlain(ref.Registry),
+		LoginHost: ref.Registry, Username: login.Username, Password: login.Password,
 	})
 	if err != nil {
 		return nil, err
 	}
-	ref.Digest = ro.release.Digest()
-	if _, err := release.Open(ctx, client, ref, ro.release.Keys()); err != nil {
+	ref.Digest = target.Release.Digest()
+	if _, err := release.Open(ctx, client, ref, target.Release.Keys()); err != nil {
 		// The error's later lines advise on the operator's own login, which is not at fault.
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return nil, fmt.Errorf("the pull secret's login can't read the release, so nothing was changed: %s\nGive --pull-secret a login that may pull %s", cause, ref.Name())
 	}
-	return login.DockerConfig(ro.site.Registry.Registry), nil
+	return login.DockerConfig(site.Registry.Registry), nil
 }
 
-// placeLogin adds the pull secret to the objects to apply, in each namespace that
-// has a source. A FluxInstance needs it too: its operator pulls Flux's manifests itself.
-func (ro *rollout) placeLogin(result *render.Result) {
-	readers := slices.Clone(ro.want.Sources)
-	for n := range result.All() {
-		if n.ID.Kind == object.FluxInstance && n.Object.Text("spec", "distribution", "artifactPullSecret") == ro.site.SecretRef {
+// namespacesThatPull lists the namespaces that need the pull secret: those of the sources,
+// and that of a FluxInstance, whose operator pulls Flux's manifests itself.
+func namespacesThatPull(desired *emit.Desired, rendered *render.Result) []string {
+	readers := slices.Clone(desired.Sources)
+	for n := range rendered.All() {
+		if n.ID.Kind == object.FluxInstance && n.Object.Text("spec", "distribution", "artifactPullSecret") == desired.Site.SecretRef {
 			readers = append(readers, n.InNamespace(n.Object))
 		}
 	}
-	ro.pullFrom = emit.PullSecretNamespaces(readers)
-	ro.base = slices.Insert(ro.base, len(ro.want.Setup), ro.pullSecrets(ro.pullFrom)...)
+	return emit.PullSecretNamespaces(readers)
 }
 
-// pullSecrets makes the pull secret for some namespaces, or nothing if there is no login.
-func (ro *rollout) pullSecrets(namespaces []string) []*unstructured.Unstructured {
-	if ro.login == nil {
+// in makes the Secret for some namespaces, or nothing if there is no login to write.
+func (p pullSecret) in(namespaces []string) []*unstructured.Unstructured {
+	if p.login == nil {
 		return nil
 	}
 	labels := map[string]string{emit.PullSecretLabel: "true"}
 	// destroy deletes what has the blueprint's label. A Secret that the user named may serve others too.
-	if ro.site.SecretRef == ro.defaultPullSecret() {
-		labels[emit.BlueprintLabel] = ro.Blueprint
+	if p.name == defaultPullSecretName(p.blueprint) {
+		labels[emit.BlueprintLabel] = p.blueprint
 	}
-	return emit.NewPullSecrets(ro.site.SecretRef, namespaces, labels, ro.login)
+	return emit.NewPullSecrets(p.name, namespaces, labels, p.login)
 }

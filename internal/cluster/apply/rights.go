@@ -9,63 +9,70 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/cluster"
-	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
 
-// checkRights fails, with all that are missing, unless the user may make every request of the rollout.
-func (ro *rollout) checkRights(ctx context.Context) error {
+// checkRights fails, with all that are missing, unless the user may make every request of a rollout.
+func checkRights(ctx context.Context, s *cluster.Session, c *change) error {
 	// Listing the rights takes requests, which an administrator can do without.
-	isAdmin, err := ro.Kube.IsAdministrator(ctx)
+	isAdmin, err := s.Kube.IsAdministrator(ctx)
 	if isAdmin || err != nil {
 		return err
 	}
-	rights, err := ro.neededRights(ctx)
+	rights, err := neededRights(ctx, s, c)
 	if err != nil {
 		return err
 	}
-	return ro.Kube.CheckRights(ctx, rights)
+	return s.Kube.CheckRights(ctx, rights)
 }
 
-func (ro *rollout) neededRights(ctx context.Context) ([]kube.Right, error) {
-	rights, err := ro.rightsToPut(ctx, slices.Concat(ro.seed, ro.base, ro.roots))
+func neededRights(ctx context.Context, s *cluster.Session, c *change) ([]kube.Right, error) {
+	state, err := s.ReadState(ctx, s.Blueprint)
 	if err != nil {
 		return nil, err
 	}
-	rights = append(rights, kube.RightsTo(object.NewID(object.ConfigMap, emit.DefaultNamespace, cluster.StateName(ro.Blueprint)), "get", "create", "update")...)
-	rights = append(rights, ro.rightsForSecretPatches()...)
-	for n := range ro.Tree.All() {
-		if readsValues(n) {
-			rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)
-		}
-	}
-	return append(rights, ro.forecast.Rights()...), nil
-}
+	rights := slices.Concat(cluster.RightsToRead(), state.RightsToWrite(), rightsForSecretPatches(c.desired, state))
 
-// rightsToPut lists what it takes to apply objects server-side.
-func (ro *rollout) rightsToPut(ctx context.Context, objects []*unstructured.Unstructured) ([]kube.Right, error) {
-	var rights []kube.Right
-	for _, o := range objects {
-		id := ro.Kube.Place(o, "")
-		live, err := ro.Kube.Read(ctx, id)
+	var fluxObjects []*unstructured.Unstructured
+	for _, stage := range c.fluxStages {
+		fluxObjects = append(fluxObjects, stage.objects...)
+	}
+	for i, o := range slices.Concat(fluxObjects, c.setupAndSources, c.roots) {
+		id := s.Kube.Place(o, "")
+		live, err := s.Kube.Read(ctx, id)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
-		onlyCreated := kube.Marked(object.New(o), object.SSAKey, "IfNotPresent")
-		switch {
-		case live == nil:
-			rights = append(rights, kube.RightsTo(id, "get", "create", "patch")...)
-		case onlyCreated:
-			continue
-		default:
-			rights = append(rights, kube.RightsTo(id, "patch")...)
-		}
-		// A tenant is bound to cluster-admin, and nobody may grant more than they have.
-		if binding := object.New(o); id.Group == rbacv1.GroupName && binding.Text("roleRef", "name") == "cluster-admin" {
-			role := object.ID{Group: rbacv1.GroupName, Kind: "ClusterRole", Namespace: id.Namespace, Name: "cluster-admin"}
-			rights = append(rights, kube.RightsTo(role, "bind")...)
+		isLeftToFlux := i < len(fluxObjects) && isManagedByFlux(live)
+		if !isLeftToFlux {
+			rights = append(rights, rightsToPut(id, object.New(o), live != nil)...)
 		}
 	}
+	for n := range s.Tree.All() {
+		if readsValues(n) { // it is asked to reconcile
+			rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)
+		}
+	}
+	if c.forecast != nil { // it is nil if the user may not read enough to make one
+		rights = append(rights, c.forecast.Rights()...)
+	}
 	return rights, nil
+}
+
+// rightsToPut lists what it takes to apply an object server-side.
+func rightsToPut(id object.ID, o *object.Object, exists bool) []kube.Right {
+	if exists && kube.Marked(o, object.SSAKey, "IfNotPresent") {
+		return nil
+	}
+	rights := kube.RightsTo(id, "get", "patch")
+	if !exists {
+		rights = append(rights, kube.RightsTo(id, "create")...)
+	}
+	// A tenant's account is bound to cluster-admin, and Kubernetes lets nobody grant more than they have.
+	if id.Group == rbacv1.GroupName && o.Text("roleRef", "name") == "cluster-admin" {
+		role := object.ID{Group: rbacv1.GroupName, Kind: "ClusterRole", Namespace: id.Namespace, Name: "cluster-admin"}
+		rights = append(rights, kube.RightsTo(role, "bind")...)
+	}
+	return rights
 }

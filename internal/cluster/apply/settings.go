@@ -14,16 +14,19 @@ import (
 // storeSettings stores the site's settings for later runs, and brings the Secrets
 // that site patches write into up to date. It comes before Flux gets the new
 // release, so that whatever reads those Secrets finds the new values.
-func (ro *rollout) storeSettings(ctx context.Context, state *cluster.SiteState) error {
-	site := ro.want.Site
-	if site.Registry == ro.opts.Prefix {
+func (ro *rollout) storeSettings(ctx context.Context) error {
+	state := ro.state
+	// The same write tells status that the roots are about to be switched.
+	ro.attempt().Pending = ro.pendingSwitch()
+	site := ro.change.desired.Site
+	if site.Registry == ro.change.target.Prefix {
 		site.Registry = oci.Prefix{} // the next run takes it from its own reference
 	}
 	// A Secret is listed before it is written, and until its keys are given back,
 	// so a run that is interrupted leaves none unlisted.
 	earlier := slices.Clone(state.PatchedSecrets)
 	var wanted []object.ID
-	for _, secret := range ro.want.PatchedSecrets {
+	for _, secret := range ro.change.desired.PatchedSecrets {
 		wanted = append(wanted, secret.ID)
 		if !slices.Contains(earlier, secret.ID) {
 			state.PatchedSecrets = append(state.PatchedSecrets, secret.ID)
@@ -36,20 +39,12 @@ func (ro *rollout) storeSettings(ctx context.Context, state *cluster.SiteState) 
 		return err
 	}
 	state.PatchedSecrets = wanted
-	ro.settingsStored = true
 	return ro.writePatchedSecrets(ctx)
 }
 
 func (ro *rollout) releaseDroppedKeys(ctx context.Context, secrets []object.ID) error {
-	if len(secrets) == 0 {
-		return nil
-	}
-	next, err := ro.want.Render(ctx)
-	if err != nil {
-		return err
-	}
 	for _, id := range secrets {
-		released, err := ro.ReleaseDroppedKeys(ctx, id, ro.want, next)
+		released, err := ro.ReleaseDroppedKeys(ctx, id, ro.change.desired, ro.change.rendered)
 		if err != nil {
 			return err
 		}
@@ -64,10 +59,7 @@ func (ro *rollout) releaseDroppedKeys(ctx context.Context, secrets []object.ID) 
 // it waits. Flux takes a key back as long as it runs a spec from before the patch,
 // and a Helm upgrade without server-side apply deletes a key that its chart has lost.
 func (ro *rollout) writePatchedSecrets(ctx context.Context) error {
-	if !ro.settingsStored {
-		return nil
-	}
-	for _, secret := range ro.want.PatchedSecrets {
+	for _, secret := range ro.change.desired.PatchedSecrets {
 		wrote, err := ro.WritePatchedSecret(ctx, secret)
 		if err != nil {
 			return err
@@ -80,14 +72,18 @@ func (ro *rollout) writePatchedSecrets(ctx context.Context) error {
 }
 
 // rightsForSecretPatches lists what it takes to store and write patches with secret values.
-func (ro *rollout) rightsForSecretPatches() []kube.Right {
+func rightsForSecretPatches(desired *emit.Desired, state *cluster.SiteState) []kube.Right {
 	var rights []kube.Right
-	if slices.ContainsFunc(ro.want.Site.Patches, func(patch emit.Patch) bool { return patch.HasSecrets }) {
-		stored := object.NewID(object.Secret, emit.DefaultNamespace, cluster.StateName(ro.Blueprint))
+	if slices.ContainsFunc(desired.Site.Patches, func(patch emit.Patch) bool { return patch.HasSecrets }) {
+		stored := state.ID()
+		stored.Kind = object.Secret
 		rights = kube.RightsTo(stored, "get", "create", "patch")
 	}
-	for _, secret := range ro.want.PatchedSecrets {
-		rights = append(rights, kube.RightsTo(secret.ID, "get", "create", "patch", "update")...)
+	for _, secret := range desired.PatchedSecrets {
+		rights = append(rights, kube.RightsTo(secret.ID, "get", "create", "patch")...)
+	}
+	for _, id := range state.PatchedSecrets { // a dropped patch's keys are taken out
+		rights = append(rights, kube.RightsTo(id, "get", "update")...)
 	}
 	return rights
 }
@@ -95,5 +91,5 @@ func (ro *rollout) rightsForSecretPatches() []kube.Right {
 // ownsPatchedSecret reports whether apply must wait for a node even if its parent
 // does not. Until the node has run, it may still undo a patched key.
 func (ro *rollout) ownsPatchedSecret(n *kube.Node) bool {
-	return slices.ContainsFunc(ro.want.PatchedSecrets, func(secret emit.PatchedSecret) bool { return secret.Owner == n.ID })
+	return slices.ContainsFunc(ro.change.desired.PatchedSecrets, func(secret emit.PatchedSecret) bool { return secret.Owner == n.ID })
 }

@@ -1,0 +1,70 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
+)
+
+// errNoFlux says that the cluster lacks Flux, or has one that is too old.
+var errNoFlux = errors.New("the cluster does not serve Flux's APIs")
+
+func checkServed(client *kube.Client, kind, version string) error {
+	served, err := client.Serves(kind, version)
+	if served || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: it lacks %s in %s/%s; install Flux 2.7 or later", errNoFlux, kind, object.NewID(kind, "", "").Group, version)
+}
+
+// checkFluxAPIs fails unless the cluster has the two kinds that every release needs.
+func checkFluxAPIs(client *kube.Client) error {
+	if err := checkServed(client, object.Kustomization, "v1"); err != nil {
+		return err
+	}
+	return checkServed(client, object.OCIRepository, "v1")
+}
+
+// checkHelmAPI fails if the release has a HelmRelease, and neither it nor the cluster has that CRD.
+func checkHelmAPI(client *kube.Client, c *change) error {
+	hasHelmRelease := slices.ContainsFunc(slices.Collect(c.rendered.All()), func(n *render.Node) bool { return n.ID.Kind == object.HelmRelease })
+	crd := object.NewID(object.CRD, "", "helmreleases."+object.HelmGroup)
+	bringsCRD := len(c.fluxStages) > 0 || c.forecast.Decisions.Wanted.Has(crd)
+	if !hasHelmRelease || bringsCRD {
+		return nil
+	}
+	return checkServed(client, object.HelmRelease, "v2")
+}
+
+// fluxToInstall returns the objects that --bootstrap has to apply. It fails if the
+// cluster has no Flux and is not about to get one.
+func fluxToInstall(client *kube.Client, rendered *render.Result, bootstrap bool) ([]*unstructured.Unstructured, error) {
+	lacksFlux := checkFluxAPIs(client)
+	if lacksFlux != nil && !errors.Is(lacksFlux, errNoFlux) {
+		return nil, lacksFlux // the cluster could not be asked
+	}
+	if lacksFlux == nil && !bootstrap {
+		return nil, nil
+	}
+
+	objects, cannotInstall := fluxIn(rendered)
+	releaseHasFlux := len(objects) > 0 || cannotInstall != nil
+	switch {
+	case lacksFlux == nil:
+		// An earlier bootstrap may have stopped after the CRDs, so apply what can be applied.
+		return objects, nil
+	case bootstrap && releaseHasFlux:
+		return objects, cannotInstall
+	case bootstrap:
+		return nil, fmt.Errorf("%w\n--bootstrap needs a release with Flux's install manifests, or with the Flux Operator and a FluxInstance, and this has neither", lacksFlux)
+	case releaseHasFlux:
+		return nil, fmt.Errorf("%w, or add --bootstrap to install the Flux that this release has", lacksFlux)
+	}
+	return nil, lacksFlux
+}

@@ -1,0 +1,165 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
+)
+
+// awaitSources waits until Flux has fetched and verified the release's sources.
+func (ro *rollout) awaitSources(ctx context.Context) error {
+	sources := ro.change.desired.Sources
+	if err := ro.reconcileUnchanged(ctx, sources); err != nil {
+		return err
+	}
+	walk := &readyWalk{rollout: ro}
+	return ro.AwaitReady(ctx, true, func() ([]*kube.Node, error) { return walk.from(ctx, sources) })
+}
+
+// awaitRoots waits until the roots, and all that Flux applies below them, are Ready at the new release.
+func (ro *rollout) awaitRoots(ctx context.Context) error {
+	walk := &readyWalk{rollout: ro, valueReaders: map[object.ID]int64{}}
+	for n := range ro.Tree.All() {
+		if readsValues(n) {
+			walk.valueReaders[n.ID] = n.GetGeneration()
+		}
+	}
+	err := ro.reconcileUnchanged(ctx, ro.change.roots)
+	if err == nil {
+		err = ro.AwaitReady(ctx, true, func() ([]*kube.Node, error) {
+			if err := ro.writePatchedSecrets(ctx); err != nil {
+				return nil, err
+			}
+			return walk.from(ctx, ro.change.roots)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nFlux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting", err)
+	}
+	return nil
+}
+
+// reconcileUnchanged asks Flux to run those of some objects whose spec this rollout has
+// not changed, so that no result from before counts. This is what makes a second run
+// wait as the first did. Flux runs a changed object by itself, and asking as well
+// would make it sit through a failing health check twice.
+//
+// It compares with ro.Tree, which must be from before the objects were applied.
+func (ro *rollout) reconcileUnchanged(ctx context.Context, objects []*unstructured.Unstructured) error {
+	for _, o := range objects {
+		before := ro.Tree.Find(object.IDOf(o))
+		if before == nil || before.SuspendedOrHeld() || before.Static() {
+			continue // it is new, or Flux would ignore the request
+		}
+		now, err := ro.Kube.Read(ctx, before.ID)
+		if err != nil {
+			return err
+		}
+		if now == nil || now.GetGeneration() != before.GetGeneration() {
+			continue
+		}
+		if err := ro.Kube.RequestReconcile(ctx, before.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readsValues reports whether a node below the top level takes values from a ConfigMap or Secret.
+func readsValues(n *kube.Node) bool {
+	references := slices.Concat(n.References("", "valuesFrom"), n.References("", "postBuild", "substituteFrom"))
+	return n.Parent != nil && len(references) > 0
+}
+
+// readyWalk finds, in each new reading of the tree, the nodes that a wait is for. The
+// list grows from the top down, since a node's children are known only once Flux has
+// applied it. On the way it starts the nodes that Flux would not start by itself.
+type readyWalk struct {
+	*rollout
+	// valueReaders has the nodes that read values and are yet to be asked to reconcile,
+	// with the generation that each had at the start. Flux does not notice a change in a
+	// ConfigMap or Secret. But if the generation moves on, it runs the node anyway.
+	valueReaders map[object.ID]int64
+	awaited      []*kube.Node
+}
+
+// from lists the live nodes of some objects, and the nodes to wait for below them.
+func (w *readyWalk) from(ctx context.Context, objects []*unstructured.Unstructured) ([]*kube.Node, error) {
+	w.awaited = nil
+	for _, o := range objects {
+		n := w.Tree.Find(object.IDOf(o))
+		if n == nil {
+			return nil, fmt.Errorf("something has deleted %s since it was applied: run this again", object.IDOf(o))
+		}
+		if err := w.visit(ctx, n, true); err != nil {
+			return nil, err
+		}
+	}
+	return w.awaited, nil
+}
+
+// visit handles one node and those below it. ancestorsHaveRun says that the node's
+// values are now in place, since one of its ancestors may apply them.
+func (w *readyWalk) visit(ctx context.Context, n *kube.Node, ancestorsHaveRun bool) error {
+	switch {
+	case w.forecast.Decisions.Removes(n.ID):
+		return nil // a parent that has just begun its health checks still lists a dropped child
+	case n.SuspendedByUser():
+		if !slices.Contains(w.result.Suspended, n.ID.String()) {
+			w.result.Suspended = append(w.result.Suspended, n.ID.String())
+		}
+		return nil
+	case n.SuspendedOrHeld():
+		// The walk has reached it, so its new parent has given it its new spec.
+		if err := w.Kube.ResumeHeld(ctx, n, w.Blueprint); err != nil {
+			return err
+		}
+	}
+	if ancestorsHaveRun && w.valueReaders[n.ID] == n.GetGeneration() {
+		if err := w.reconcileValueReader(ctx, n); err != nil {
+			return err
+		}
+	}
+	if w.mustBeReady(n) {
+		w.awaited = append(w.awaited, n)
+	}
+	if !n.Applied() {
+		return nil // its children may still be the previous version's
+	}
+	for _, child := range n.Children {
+		if err := w.visit(ctx, child, ancestorsHaveRun && !n.HasPendingRequest()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reconcileValueReader asks Flux to run a node. It then reads the node again, so that
+// the wait sees the open request and does not take the old Ready for the result.
+func (w *readyWalk) reconcileValueReader(ctx context.Context, n *kube.Node) error {
+	if err := w.Kube.RequestReconcile(ctx, n.ID); err != nil {
+		return err
+	}
+	now, err := w.Kube.Read(ctx, n.ID)
+	if err != nil {
+		return err
+	}
+	if now != nil {
+		n.Object = now
+	}
+	delete(w.valueReaders, n.ID)
+	return nil
+}
+
+// mustBeReady honours `wait: false`: a HelmRelease counts only if its parent waits for it.
+func (w *readyWalk) mustBeReady(n *kube.Node) bool {
+	if n.Parent == nil || n.ID.Kind == object.Kustomization {
+		return true
+	}
+	return n.Parent.Awaits(n) || w.ownsPatchedSecret(n)
+}
