@@ -28,7 +28,7 @@ linters:
     depguard:
       rules:
         words:
-          files: ["**/internal/object/**", "**/internal/redact/**", "**/internal/yamlfile/**", "**/internal/diff/**", "**/internal/memo/**", "!$test"]
+          files: ["**/internal/object/**", "**/internal/redact/**", "**/internal/yamlfile/**", "**/internal/diff/**", "**/internal/memo/**", "**/internal/jsonlimit/**", "**/internal/outfile/**", "!$test"]
           list-mode: lax
           deny: &later [{pkg: github.com/bundle/bundle, desc: it is in a later layer}]
           allow: [
@@ -37,22 +37,25 @@ linters:
             &yamlfile github.com/bundle/bundle/internal/yamlfile,
             &diff github.com/bundle/bundle/internal/diff,
             &memo github.com/bundle/bundle/internal/memo,
+            &jsonlimit github.com/bundle/bundle/internal/jsonlimit,
+            &outfile github.com/bundle/bundle/internal/outfile,
           ]
         registries:
-          files: ["**/internal/transport/**", "**/pkg/oci/**", "!$test"]
+          files: ["**/internal/transport/**", "**/pkg/oci/**", "**/internal/registrylock/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile,
             &transport github.com/bundle/bundle/internal/transport,
             &oci github.com/bundle/bundle/pkg/oci,
+            &registrylock github.com/bundle/bundle/internal/registrylock,
           ]
         release:
           files: ["**/pkg/sign/**", "**/internal/sigset/**", "**/pkg/release/**", "**/pkg/airgap/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock,
             &sign github.com/bundle/bundle/pkg/sign,
             &sigset github.com/bundle/bundle/internal/sigset,
             &release github.com/bundle/bundle/pkg/release,
@@ -63,7 +66,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap,
             &blueprint github.com/bundle/bundle/pkg/blueprint,
             &lock github.com/bundle/bundle/internal/lock,
             &scaffold github.com/bundle/bundle/internal/scaffold,
@@ -78,7 +81,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
             &render github.com/bundle/bundle/internal/render,
@@ -90,7 +93,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
@@ -100,7 +103,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *transport, *oci, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit, *pack, *inspect,
             &serve github.com/bundle/bundle/internal/serve,
             &nodes github.com/bundle/bundle/internal/nodes,

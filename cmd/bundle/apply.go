@@ -5,7 +5,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/release"
@@ -18,7 +17,7 @@ func applyCommand() command {
 		usage:   "REF --key PUB",
 		summary: "install or upgrade a release, and wait until Flux runs it",
 		about: "It applies what `bundle emit` prints, and after success removes the sources and Kustomizations of the previous version. " +
-			"The site's settings are kept in the cluster, so the next upgrade needs only REF and the key; an empty value clears one. " +
+			"The site's settings are stored in the cluster, so the next upgrade needs only REF and the key; an empty value clears one. " +
 			"Running it again finishes an apply that was interrupted.",
 		example: "bundle apply oci://registry.internal/site/shop:1.4.0 --key cosign.pub --cluster plant-7 --ca ca.pem --pull-secret pull.json\n" +
 			"bundle apply oci://registry.internal/site/shop:1.5.0 --key cosign.pub",
@@ -34,16 +33,6 @@ func applyCommand() command {
 	}
 }
 
-func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Usage: "wait up to `DURATION`, such as 10m, through failures and an API server that is away; without it, up to 30m while Flux makes progress"}
-}
-
-// waiting reads [timeoutFlag]. Call stop before printing a result.
-func (c *call) waiting() (opts cluster.WaitOptions, stop func()) {
-	progress, stop := c.out.Steps()
-	return cluster.WaitOptions{Timeout: c.Duration("timeout"), Progress: progress}, stop
-}
-
 func runApply(ctx context.Context, c *call) error {
 	target, err := c.connect()
 	if err != nil {
@@ -53,29 +42,36 @@ func runApply(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	opts := apply.Options{
-		Adopt: c.Bool("adopt"), AllowUnchecked: c.Bool("allow-unchecked"), Bootstrap: c.Bool("bootstrap"),
-		AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"),
-	}
-	if opts.PullSecret, err = c.pullSecret(); err != nil {
+	pullSecret, err := c.pullSecret()
+	if err != nil {
 		return err
 	}
+	// The release is opened with the site's stored settings, which another apply
+	// may be changing. So apply.Run calls this once it holds the blueprint's Lease.
 	open := func(ctx context.Context) (apply.Target, error) {
-		s, err := c.atSite(ctx, target)
+		s, err := c.openAtSite(ctx, target)
 		if err != nil {
 			return apply.Target{}, err
 		}
-		c.out.Notef("Applying %s to the cluster at %s.", identify(s.release), target.Server())
+		c.out.Notef("Applying %s to the cluster at %s.", idOf(s.release), target.Server())
 		return apply.Target{Release: s.release, Site: s.site, Client: s.client, Prefix: s.prefix}, nil
 	}
-	var stop func()
-	opts.WaitOptions, stop = c.waiting()
-	outcome, err := apply.Run(ctx, target, release.LayoutOf(ref).Name, open, opts)
-	if stop(); outcome != nil {
-		c.out.Remarks(outcome)
+	wait, stopProgress := c.waitOptions()
+	result, err := apply.Run(ctx, target, release.LayoutOf(ref).Name, open, apply.Options{
+		WaitOptions:    wait,
+		PullSecret:     pullSecret,
+		Adopt:          c.Bool("adopt"),
+		AllowDowngrade: c.Bool("allow-downgrade"),
+		AllowUnchecked: c.Bool("allow-unchecked"),
+		Bootstrap:      c.Bool("bootstrap"),
+		MoveTags:       c.Bool("move-tags"),
+	})
+	stopProgress()
+	if result != nil {
+		c.out.ApplyWarnings(result)
 	}
 	if err != nil {
 		return err
 	}
-	return c.out.Result(outcome, ui.Outcome(outcome))
+	return c.out.Result(result, ui.Applied(result))
 }

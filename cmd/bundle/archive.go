@@ -134,6 +134,14 @@ func (c *call) baseOrigin(ctx context.Context, client *oci.Client, base string) 
 	return origin, done, err
 }
 
+type archiveResult struct {
+	releaseID
+	// File is the archive, or its first part.
+	File string `json:"file"`
+	airgap.Written
+	*pack.Result
+}
+
 // writeArchive writes a release to where -o says, and prints what it wrote.
 // built is nil unless this run made the release.
 func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack.Result, opts airgap.WriteOptions) (err error) {
@@ -160,16 +168,11 @@ func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack
 		c.out.Notef("%s", describeArchive(r, written))
 		return nil
 	}
-	result := struct {
-		identity
-		File string `json:"file"`
-		airgap.Written
-		*pack.Result
-	}{identify(r), written.Files[0], written, built}
+	result := archiveResult{idOf(r), written.Files[0], written, built}
 	if err := c.out.Result(result, describeArchive(r, written)); err != nil {
 		return err
 	}
-	c.out.Next(append([]string{"import", result.File, "oci://HOST/PATH"}, c.trustWords()...)...)
+	c.out.Next(append([]string{"import", result.File, "oci://HOST/PATH"}, c.publicKeyArgs()...)...)
 	return nil
 }
 
@@ -184,8 +187,8 @@ func describeArchive(r *release.Release, written airgap.Written) string {
 		where = fmt.Sprintf("%d parts, %s to %s", len(files), files[0], files[len(files)-1])
 	}
 	record := r.Record()
-	carried := contents(len(record.Images), len(record.Charts), len(record.Sources))
-	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", identify(r), where, carried, ui.Size(written.Size))
+	carried := describeContents(len(record.Images), len(record.Charts), len(record.Sources))
+	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", idOf(r), where, carried, ui.Size(written.Size))
 	if written.Omitted > 0 {
 		text += fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(written.Omitted, "blob"), ui.Size(written.OmittedSize))
 	}

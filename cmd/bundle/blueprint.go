@@ -32,9 +32,9 @@ func clusterFlag() cli.Flag {
 	return &cli.StringFlag{Name: "cluster", EnvVars: []string{"BUNDLE_CLUSTER"}, Usage: "take the cluster `NAME`, where the blueprint lists several"}
 }
 
-// blueprint reads the blueprint that the first argument names, and connects to
-// its upstreams. A password goes to loginHost alone.
-func (c *call) blueprint(ctx context.Context, loginHost string) (*blueprint.Blueprint, pack.Options, error) {
+// loadBlueprint reads the blueprint that the first argument names, and makes a
+// client for its upstreams. A password goes to loginHost alone.
+func (c *call) loadBlueprint(ctx context.Context, loginHost string) (*blueprint.Blueprint, pack.Options, error) {
 	bp, err := blueprint.Load(c.arg(0), blueprint.LoadOptions{Version: c.String("version")})
 	if err != nil {
 		return nil, pack.Options{}, err
@@ -45,12 +45,13 @@ func (c *call) blueprint(ctx context.Context, loginHost string) (*blueprint.Blue
 
 // build makes and signs a blueprint's release.
 func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Options) (*release.Release, *pack.Result, error) {
-	waitForSigner, err := c.signer(ctx)
+	waitForSigner, err := c.loadSigner(ctx, "key")
 	if err != nil {
 		return nil, nil, err
 	}
 	if file := c.String("trusted-root"); file != "" {
-		if opts.TrustedRoot, err = os.ReadFile(file); err != nil {
+		opts.TrustedRoot, err = os.ReadFile(file)
+		if err != nil {
 			return nil, nil, badInputf("--trusted-root: %w", err)
 		}
 	}
@@ -59,7 +60,7 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	if err != nil {
 		return nil, nil, err
 	}
-	c.remark(built.Report)
+	c.printReport(built.Report)
 	if summary := ui.Evidence(inspect.CountEvidence(built.Draft.Record)); summary != "" {
 		c.out.Notef("Upstream evidence: %s.", summary)
 	}
@@ -76,19 +77,19 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	return r, built, err
 }
 
-// remark prints what a render had to say.
-func (c *call) remark(report pack.Report) {
+// printReport prints the notes and warnings of a render.
+func (c *call) printReport(report pack.Report) {
 	for _, note := range report.Notes {
 		c.out.Notef("%s", note)
 	}
 	var skipped []string
 	for _, image := range report.Skipped {
-		if name := image.Ref.String(); !strings.Contains(name, redact.Hidden) { // a warning tells of those
+		name := image.Ref.String()
+		holdsSecret := strings.Contains(name, redact.Hidden) // such names have a warning of their own
+		if !holdsSecret {
 			skipped = append(skipped, name+" ("+image.Why[0]+")")
 		}
 	}
 	c.out.NoteList("Skipped "+ui.Count(len(skipped), "name")+" that looked like an image, and that no registry has:", skipped)
-	for _, warning := range report.Warnings {
-		c.out.Warnf("%s", warning)
-	}
+	c.out.Warnings(report.Warnings)
 }

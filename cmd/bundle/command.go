@@ -42,7 +42,7 @@ type command struct {
 type call struct {
 	*cli.Context
 	out *ui.Printer
-	// login is settled once, however many clients the call makes.
+	// login is read once, however many clients the call makes, since stdin can't be read twice.
 	login struct{ host, password string }
 }
 
@@ -54,8 +54,9 @@ func (c *call) list(name string) []string {
 	return slices.DeleteFunc(slices.Clone(c.StringSlice(name)), func(value string) bool { return value == "" })
 }
 
+// dispatch runs the command that the words after "bundle" name.
 func dispatch(ctx context.Context, out *ui.Printer, words []string) error {
-	if len(words) > 1 && isHelp(words[0]) {
+	if len(words) > 1 && isHelp(words[0]) { // bundle help pack
 		words = []string{words[1], "--help"}
 	}
 	if len(words) == 0 || isHelp(words[0]) {
@@ -81,16 +82,17 @@ func dispatch(ctx context.Context, out *ui.Printer, words []string) error {
 	return badInputf("unknown command %q%s\nRun `bundle --help` for the commands.", name, suggest(name, names))
 }
 
+// execute parses a command's flags and arguments, and runs it.
 func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string) error {
 	cmd.flags = cmd.allFlags()
 	if wantsHelp(words) {
 		return out.Result(nil, cmd.help(helpWidth()))
 	}
-	flags, args, err := separate(cmd.flags, words)
+	flags, args, err := splitFlags(cmd.flags, words)
 	if err != nil {
-		return cmd.misused(err)
+		return cmd.usageError(err)
 	}
-	parsed := false
+	parsed := false // an error before this is set is one of usage
 	app := &cli.App{
 		Name:     cmd.name,
 		Flags:    cmd.flags,
@@ -98,7 +100,7 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 		Writer:   io.Discard,
 		// Paths and URLs may hold commas. A variable gives several values on several lines.
 		SliceFlagSeparator: "\n",
-		// The default handler may end the process.
+		// The default handler would end the process, before main has chosen the exit code.
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(parsedLine *cli.Context) error {
 			c := &call{Context: parsedLine, out: out}
@@ -123,7 +125,7 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 	}
 	err = app.RunContext(ctx, slices.Concat([]string{cmd.name}, flags, []string{"--"}, args))
 	if err != nil && !parsed {
-		return cmd.misused(err)
+		return cmd.usageError(err)
 	}
 	return err
 }
@@ -139,6 +141,6 @@ func (cmd command) synopsis() string {
 	return strings.TrimSpace("bundle " + cmd.name + " " + cmd.usage)
 }
 
-func (cmd command) misused(err error) error {
+func (cmd command) usageError(err error) error {
 	return badInputf("%w\nUsage: %s\nRun `bundle %s --help` for more.", err, cmd.synopsis(), cmd.name)
 }

@@ -67,7 +67,7 @@ func TestEveryExampleFitsItsCommand(t *testing.T) {
 
 func TestAnEmptyValueClearsAKeptSetting(t *testing.T) {
 	site := emit.Site{SecretRef: "pull", ServiceAccount: "deployer", CA: []byte("pem"), Registry: oci.Prefix{Registry: "site.test"}, Namespace: "kept"}
-	cmd := command{name: "try", flags: withSiteFlags(), run: func(_ context.Context, c *call) error { return c.settings(&site) }}
+	cmd := command{name: "try", flags: withSiteFlags(), run: func(_ context.Context, c *call) error { return c.overrideSettings(&site) }}
 	try := func(words ...string) error { return cmd.execute(t.Context(), ui.New(io.Discard, io.Discard), words) }
 	if err := try("--secret-ref"); err == nil {
 		t.Error("a flag with no value at all was taken")

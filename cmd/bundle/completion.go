@@ -33,6 +33,10 @@ complete -c bundle -f -a '(__bundle_offers)'
 `,
 }
 
+type completionResult struct {
+	Script string `json:"script"`
+}
+
 func completionCommand() command {
 	return command{
 		name:    "completion",
@@ -46,7 +50,7 @@ func completionCommand() command {
 			if !known {
 				return badInputf("there is no completion for %q; there is for bash, zsh and fish", c.arg(0))
 			}
-			return c.out.Result(map[string]string{"script": script}, script)
+			return c.out.Result(completionResult{script}, script)
 		},
 	}
 }
@@ -58,9 +62,10 @@ func completions(words []string) []string {
 	}
 	var offers []string
 	typed := words[len(words)-1]
+	afterHelp := len(words) == 2 && isHelp(words[0])
 	for _, cmd := range commands() {
 		switch {
-		case len(words) == 1 || len(words) == 2 && isHelp(words[0]):
+		case len(words) == 1 || afterHelp:
 			offers = append(offers, cmd.name)
 		case cmd.name == words[0] && strings.HasPrefix(typed, "-"):
 			for _, flag := range append(cmd.allFlags(), cli.HelpFlag) {

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -38,25 +34,28 @@ func runDestroy(ctx context.Context, c *call) error {
 	if errors.Is(err, cluster.ErrNoKubeconfig) {
 		nothing := plan.Plan{Name: c.arg(0), Kustomizations: []plan.KustomizationPlan{}, MissingImages: []string{}}
 		return c.out.Result(destroy.Result{Plan: nothing, NotDeployed: []string{c.arg(0)}}, c.arg(0)+" is not deployed: no kubeconfig names a cluster.")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	waiting, stop := c.waiting()
 	confirmed := false
 	confirm := func(planned *destroy.Result) error {
-		c.out.Notef("%s", ui.Doomed(planned))
+		c.out.Notef("%s", ui.DestroyPlan(planned))
 		err := c.confirmDestroy(ctx, planned.Name, target.Server())
 		confirmed = err == nil
 		return err
 	}
-	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: waiting, Names: c.Args().Tail(), DryRun: c.Bool("dry-run"), Confirm: confirm})
-	switch stop(); {
-	case confirmed:
+	wait, stopProgress := c.waitOptions()
+	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: wait, Names: c.Args().Tail(), DryRun: c.Bool("dry-run"), Confirm: confirm})
+	stopProgress()
+	if confirmed {
+		// Deleting has begun, so say what is left even after an error.
 		return errors.Join(err, c.out.Result(result, ui.Destroyed(result, err == nil)))
-	case err != nil:
+	}
+	if err != nil {
 		return err
 	}
-	return c.out.Result(result, ui.Doomed(result))
+	return c.out.Result(result, ui.DestroyPlan(result))
 }
 
 func (c *call) confirmDestroy(ctx context.Context, name, server string) error {
@@ -67,14 +66,4 @@ func (c *call) confirmDestroy(ctx context.Context, name, server string) error {
 		return badInputf("nothing was deleted: add --yes, as there is no terminal to ask on")
 	}
 	return c.confirm(ctx, name, "these from the cluster at "+server)
-}
-
-// confirm has the user type a blueprint's name before something of it is deleted.
-func (c *call) confirm(ctx context.Context, name, what string) error {
-	c.out.Prompt(fmt.Sprintf("Type %s to delete %s: ", name, what))
-	answer, err := await(ctx, func() ([]byte, error) { return bufio.NewReader(os.Stdin).ReadBytes('\n') })
-	if err != nil || strings.TrimSpace(string(answer)) != name {
-		return errors.New("nothing was deleted")
-	}
-	return nil
 }

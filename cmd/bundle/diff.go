@@ -22,13 +22,19 @@ func diffCommand() command {
 	}
 }
 
+type diffResult struct {
+	From releaseID `json:"from"`
+	To   releaseID `json:"to"`
+	*inspect.Difference
+}
+
 func runDiff(ctx context.Context, c *call) error {
-	from, doneWithFrom, err := c.read(ctx, c.arg(0))
+	from, doneWithFrom, err := c.readClaims(ctx, c.arg(0))
 	if err != nil {
 		return err
 	}
 	defer doneWithFrom()
-	to, doneWithTo, err := c.read(ctx, c.arg(1))
+	to, doneWithTo, err := c.readClaims(ctx, c.arg(1))
 	if err != nil {
 		return err
 	}
@@ -37,12 +43,11 @@ func runDiff(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	result := struct {
-		From identity `json:"from"`
-		To   identity `json:"to"`
-		*inspect.Difference
-	}{identity{from.Record.Name, from.Record.Version, from.Digest}, identity{to.Record.Name, to.Record.Version, to.Digest}, difference}
-
+	result := diffResult{
+		From:       releaseID{from.Record.Name, from.Record.Version, from.Digest},
+		To:         releaseID{to.Record.Name, to.Record.Version, to.Digest},
+		Difference: difference,
+	}
 	defer c.warnIfUnverified()
 	return c.out.Result(result, ui.Difference(result.From.String(), result.To.String(), difference, c.Bool("markdown")))
 }

@@ -20,7 +20,7 @@ func emitCommand() command {
 		summary: "print the Flux objects that verify and run a release",
 		about: "They are a Secret with the public keys, an OCIRepository for each chart and source, pinned by digest, " +
 			"and the top-level Kustomizations. Flux is given the CA of --ca too. With --json they come as a Kubernetes List. " +
-			"No cluster is asked, unless --kubeconfig or --context names one whose kept settings to use. " +
+			"No cluster is asked, unless --kubeconfig or --context names one whose stored settings to use. " +
 			"With --follow, REF is PREFIX/NAME and PUB is the site's key, and the objects are those that make a cluster follow a channel of `bundle promote`.",
 		example: "bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub | kubectl apply -f -\n" +
 			"bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub --cluster plant-7 --ca ca.pem --secret-ref site-pull\n" +
@@ -33,14 +33,21 @@ func emitCommand() command {
 	}
 }
 
+// objectList is a Kubernetes List.
+type objectList struct {
+	APIVersion string                       `json:"apiVersion"`
+	Kind       string                       `json:"kind"`
+	Items      []*unstructured.Unstructured `json:"items"`
+}
+
 func runEmit(ctx context.Context, c *call) error {
 	pullSecret, err := c.pullSecret()
 	if err != nil {
 		return err
 	}
-	build := c.emitted
+	build := c.releaseObjects
 	if c.has("follow") {
-		build = c.follower
+		build = c.followerObjects
 	}
 	objects, err := build(ctx, pullSecret)
 	if err != nil {
@@ -50,26 +57,25 @@ func runEmit(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.out.Document(struct {
-		APIVersion string                       `json:"apiVersion"`
-		Kind       string                       `json:"kind"`
-		Items      []*unstructured.Unstructured `json:"items"`
-	}{"v1", "List", objects}, document)
+	return c.out.Document(objectList{APIVersion: "v1", Kind: "List", Items: objects}, document)
 }
 
-func (c *call) emitted(ctx context.Context, pullSecret []byte) (objects []*unstructured.Unstructured, err error) {
+// releaseObjects is what `emit` prints without --follow.
+func (c *call) releaseObjects(ctx context.Context, pullSecret []byte) (objects []*unstructured.Unstructured, err error) {
 	var target *cluster.Cluster
 	// What emit prints must not depend on whichever cluster happens to be current.
-	if c.has("kubeconfig") || c.has("context") {
-		if target, err = c.connect(); err != nil {
+	if c.namesCluster() {
+		target, err = c.connect()
+		if err != nil {
 			return nil, err
 		}
 	}
-	s, err := c.atSite(ctx, target)
+	s, err := c.openAtSite(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	if objects, err = flux.Emit(ctx, s.release, s.site); err != nil {
+	objects, err = flux.Emit(ctx, s.release, s.site)
+	if err != nil {
 		return nil, err
 	}
 	conflicts, err := s.release.TagConflicts(ctx, s.client, s.prefix)

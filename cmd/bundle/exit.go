@@ -31,10 +31,10 @@ const (
 
 var errBadInput = errors.New("bad usage or input")
 
-// errChanges is an answer and no failure, so nothing is printed for it.
+// errChanges gives `plan --exit-code` its exit code. It is no failure, so nothing is printed for it.
 var errChanges = errors.New("the plan has changes")
 
-// exitCodes is searched in order, so an error of several kinds gets the gravest code.
+// exitCodes is searched in order, so an error of several kinds gets the most serious code.
 var exitCodes = []struct {
 	cause error
 	code  int
@@ -87,7 +87,7 @@ func report(ctx context.Context, out *ui.Printer, err error) int {
 	return exitFailed
 }
 
-// badInputf is [fmt.Errorf] for a fault in what the user typed.
+// badInputf is [fmt.Errorf] for a mistake in what the user typed, which exits with 2.
 func badInputf(format string, args ...any) error { return inputError{fmt.Errorf(format, args...)} }
 
 type inputError struct{ error }

@@ -34,7 +34,7 @@ func runExport(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	r, err := c.open(ctx, release.InRegistry(client, ref))
+	r, err := c.openVerified(ctx, release.InRegistry(client, ref))
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/bundle/bundle/pkg/sign"
 )
 
-// follower is `emit --follow`.
-func (c *call) follower(ctx context.Context, pullSecret []byte) ([]*unstructured.Unstructured, error) {
+// followerObjects is what `emit --follow` prints.
+func (c *call) followerObjects(ctx context.Context, pullSecret []byte) ([]*unstructured.Unstructured, error) {
 	ref, err := oci.ParseReference(c.arg(0))
 	switch {
 	case err != nil:
@@ -23,18 +23,19 @@ func (c *call) follower(ctx context.Context, pullSecret []byte) ([]*unstructured
 	case c.has("patch") || c.has("drop-patch"):
 		return nil, badInputf("with --follow the site's patches come through the channel: give them to `bundle promote`")
 	}
-	keys, err := c.publicKeys()
+	keys, err := c.publicKeys("key")
 	if err != nil {
 		return nil, err
 	}
-	client, ch, err := c.channel(ctx, ref, c.String("follow"))
+	client, ch, err := c.findChannel(ctx, ref, c.String("follow"))
 	if err != nil {
 		return nil, err
 	}
 	promotion, err := ch.Read(ctx, client, "", keys)
 	if errors.Is(err, sign.ErrUnverified) {
 		return nil, fmt.Errorf("%w\nWith --follow, --key is the public half of the --sign-key of `bundle promote`", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if promotion == nil {
@@ -43,10 +44,10 @@ func (c *call) follower(ctx context.Context, pullSecret []byte) ([]*unstructured
 	if setBack := promotion.SetBack(); setBack != "" {
 		c.out.Warnf("%s: run `bundle promote` again before a cluster follows it", setBack)
 	}
-	s := sited{site: promotion.Site(), client: client}
-	if err := c.overlay(ctx, &s, ref); err != nil {
+	site, err := c.siteSettings(promotion.Site(), ref)
+	if err != nil {
 		return nil, err
 	}
-	s.learnScheme(ref)
-	return ch.Follow(s.site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
+	site.LearnScheme(client, ref.Registry)
+	return ch.Follow(site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
 }

@@ -52,7 +52,8 @@ func (cmd command) help(width int) string {
 	for _, flag := range cmd.flags {
 		if described, ok := flag.(cli.DocGenerationFlag); ok {
 			name, meaning := describeFlag(described)
-			names, meanings = append(names, name), append(meanings, meaning)
+			names = append(names, name)
+			meanings = append(meanings, meaning)
 			column = max(column, len(name))
 		}
 	}
@@ -67,15 +68,19 @@ func (cmd command) help(width int) string {
 	return text.String()
 }
 
-// describeFlag takes the name of a flag's value from between the backquotes in its usage.
+// describeFlag gives the two columns of a flag's help. As in package flag, the
+// word between backquotes in its usage names its value.
 func describeFlag(flag cli.DocGenerationFlag) (name, meaning string) {
 	var spellings, notes []string
 	for _, spelling := range slices.Backward(flag.Names()) {
 		spellings = append(spellings, dashed(spelling))
 	}
-	name, meaning = strings.Join(spellings, ", "), flag.GetUsage()
-	if parts := strings.SplitN(meaning, "`", 3); len(parts) == 3 && flag.TakesValue() {
-		name, meaning = name+" "+parts[1], strings.Join(parts, "")
+	name = strings.Join(spellings, ", ")
+	meaning = flag.GetUsage()
+	parts := strings.SplitN(meaning, "`", 3)
+	if len(parts) == 3 && flag.TakesValue() {
+		name += " " + parts[1]
+		meaning = strings.Join(parts, "")
 	}
 	if value := flag.GetValue(); !slices.Contains([]string{"", "0", "0s"}, value) {
 		notes = append(notes, "default "+value)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -30,7 +29,7 @@ func imagesCommand() command {
 }
 
 func runImages(ctx context.Context, c *call) error {
-	bp, opts, err := c.blueprint(ctx, "")
+	bp, opts, err := c.loadBlueprint(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -38,28 +37,18 @@ func runImages(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	c.remark(report)
+	c.printReport(report)
 	if c.Bool("compare-cluster") {
 		return c.compareCluster(ctx, bp, images)
 	}
 	if len(images) == 0 {
 		c.out.Notef("Nothing in %s names an image.", bp.Name)
 	}
-	var lines []string
-	for _, image := range images {
-		line := image.Ref.String()
-		if c.Bool("why") {
-			if image.Guess {
-				line += " (guess)"
-			}
-			line += "\n  " + strings.Join(image.Why, "\n  ")
-		}
-		lines = append(lines, line)
-	}
 	defer c.out.Next("pack", c.arg(0), "--key", "KEY", "-o", bp.Name+".tar")
-	return c.out.Result(images, strings.Join(lines, "\n"))
+	return c.out.Result(images, ui.Images(images, c.Bool("why")))
 }
 
+// compareCluster prints the images that a cluster runs and the release would lack.
 func (c *call) compareCluster(ctx context.Context, bp *blueprint.Blueprint, carried []pack.Image) error {
 	target, err := c.connect()
 	if err != nil {
@@ -70,7 +59,8 @@ func (c *call) compareCluster(ctx context.Context, bp *blueprint.Blueprint, carr
 		return err
 	}
 	lacking := slices.DeleteFunc(running, func(image cluster.RunningImage) bool {
-		return bp.Images.Ignores(image.Ref.String()) || slices.ContainsFunc(carried, func(own pack.Image) bool { return image.ServedBy(own.Ref) })
+		isCarried := slices.ContainsFunc(carried, func(own pack.Image) bool { return image.ServedBy(own.Ref) })
+		return isCarried || bp.Images.Ignores(image.Ref.String())
 	})
 	if len(lacking) == 0 {
 		c.out.Notef("The release would have every image that the cluster at %s runs.", target.Server())

@@ -33,7 +33,7 @@ func runImport(ctx context.Context, c *call) error {
 		return err
 	}
 	publish := func(origin release.Origin) error {
-		r, err := c.open(ctx, origin)
+		r, err := c.openVerified(ctx, origin)
 		if err != nil {
 			return err
 		}
@@ -54,10 +54,11 @@ func runImport(ctx context.Context, c *call) error {
 	if canPrompt() {
 		return badInputf("stdin is a terminal; pipe an archive in, or name a FILE")
 	}
-	if c.Bool("password-stdin") || c.has("username") && os.Getenv(registryPasswordVariable) == "" {
+	wouldAskForPassword := c.has("username") && os.Getenv(registryPasswordVariable) == ""
+	if c.Bool("password-stdin") || wouldAskForPassword {
 		return badInputf("stdin carries the archive; give the password in $%s, without --password-stdin", registryPasswordVariable)
 	}
-	_, err = await(ctx, func() ([]byte, error) {
+	_, err = interruptible(ctx, func() ([]byte, error) {
 		origin, err := airgap.OpenStream(os.Stdin, "stdin")
 		if err != nil {
 			return nil, err

@@ -38,12 +38,12 @@ func (c *call) inspect(ctx context.Context) error {
 	if c.Bool("sbom") && c.Bool("graph") {
 		return badInputf("--sbom and --graph print different documents; give one of them")
 	}
-	claimed, done, err := c.read(ctx, c.arg(0))
+	claimed, done, err := c.readClaims(ctx, c.arg(0))
 	if err != nil {
 		return err
 	}
 	defer done()
-	defer c.out.Next(slices.Concat([]string{"verify", c.arg(0)}, c.trustWords(), c.accessWords())...)
+	defer c.out.Next(slices.Concat([]string{"verify", c.arg(0)}, c.publicKeyArgs(), c.registryArgs())...)
 	defer c.warnIfUnverified()
 	if c.Bool("sbom") {
 		c.out.JSON = true
@@ -58,7 +58,7 @@ func (c *call) inspect(ctx context.Context) error {
 	}
 	sizes, err := claimed.Sizes(ctx)
 	if err != nil {
-		c.out.Warnf("no sizes: %v", err)
+		c.out.Warnf("sizes are left out, because a manifest could not be read: %v\n`bundle verify` lists all that is wrong", err)
 	}
 	result := inspect.Summarize(claimed, sizes, c.has("key"))
 	result.Revision = claimed.Revision(ctx)

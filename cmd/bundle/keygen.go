@@ -28,13 +28,15 @@ func keygenCommand() command {
 	}
 }
 
+type keygenResult struct {
+	PrivateKey  string `json:"privateKey"`
+	PublicKey   string `json:"publicKey"`
+	Fingerprint string `json:"fingerprint"`
+}
+
 func runKeygen(ctx context.Context, c *call) error {
 	name := strings.TrimSuffix(c.String("output"), ".key")
-	result := struct {
-		PrivateKey  string `json:"privateKey"`
-		PublicKey   string `json:"publicKey"`
-		Fingerprint string `json:"fingerprint"`
-	}{PrivateKey: name + ".key", PublicKey: name + ".pub"}
+	result := keygenResult{PrivateKey: name + ".key", PublicKey: name + ".pub"}
 	for _, file := range []string{result.PrivateKey, result.PublicKey} {
 		if _, err := os.Lstat(file); err == nil {
 			return badInputf("%s exists, and keys are never overwritten; choose another name with -o", file)
@@ -59,7 +61,7 @@ func runKeygen(ctx context.Context, c *call) error {
 		return errors.Join(err, os.Remove(result.PrivateKey))
 	}
 	if password == "" {
-		c.out.Warnf("%s has no password, so whoever reads it can sign", result.PrivateKey)
+		c.out.Warnf("%s has no password, so whoever reads it can sign. For a key with one, set $%s and run this again with another -o", result.PrivateKey, passwordVariable)
 	}
 	result.Fingerprint = public.Fingerprint()
 	defer c.out.Next("pack", "DIR", "--key", result.PrivateKey, "-o", "release.tar")
@@ -68,7 +70,8 @@ func runKeygen(ctx context.Context, c *call) error {
 }
 
 func (c *call) newPassword(ctx context.Context) (string, error) {
-	if password, given := os.LookupEnv(passwordVariable); given || !canPrompt() {
+	password, given := os.LookupEnv(passwordVariable)
+	if given || !canPrompt() {
 		return password, nil
 	}
 	password, err := c.askPassword(ctx, "Password for the new key: ")

@@ -28,10 +28,8 @@ func privateKeyFlag() cli.Flag {
 	}
 }
 
-// publicKeys reads what [publicKeyFlag] names.
-func (c *call) publicKeys() (sign.PublicKeys, error) { return c.publicKeysFrom("key") }
-
-func (c *call) publicKeysFrom(flag string) (sign.PublicKeys, error) {
+// publicKeys reads the keys that a flag names, such as [publicKeyFlag].
+func (c *call) publicKeys(flag string) (sign.PublicKeys, error) {
 	var keys sign.PublicKeys
 	for _, name := range c.list(flag) {
 		data, err := readKey(name)
@@ -47,9 +45,9 @@ func (c *call) publicKeysFrom(flag string) (sign.PublicKeys, error) {
 	return keys, nil
 }
 
-// trustWords are the --key flags for the command that the call suggests next:
+// publicKeyArgs are the --key flags for the command that the call suggests next:
 // its own public keys, or the one that keygen wrote beside its private key.
-func (c *call) trustWords() []string {
+func (c *call) publicKeyArgs() []string {
 	var words []string
 	for _, name := range c.list("key") {
 		words = append(words, "--key", name)
@@ -63,15 +61,13 @@ func (c *call) trustWords() []string {
 	return []string{"--key", "PUB"}
 }
 
-// signer reads what [privateKeyFlag] names, and asks for its password.
-// Decrypting is slow, so it goes on in the background: wait returns its outcome.
-func (c *call) signer(ctx context.Context) (wait func() (*sign.Signer, error), err error) {
-	return c.signerFrom(ctx, "key")
-}
-
-func (c *call) signerFrom(ctx context.Context, flag string) (wait func() (*sign.Signer, error), err error) {
+// loadSigner reads the private key that a flag names, and asks for its password.
+// Decrypting a key is slow, so it goes on in the background while the command
+// does other work. wait returns the result.
+func (c *call) loadSigner(ctx context.Context, flag string) (wait func() (*sign.Signer, error), err error) {
 	name := c.String(flag)
-	if strings.Contains(name, "://") && !strings.HasPrefix(name, "env://") {
+	isPlugin := strings.Contains(name, "://") && !strings.HasPrefix(name, "env://")
+	if isPlugin {
 		signer, err := sign.PluginSigner(ctx, name)
 		return func() (*sign.Signer, error) { return signer, err }, err
 	}
@@ -80,19 +76,20 @@ func (c *call) signerFrom(ctx context.Context, flag string) (wait func() (*sign.
 		return nil, err
 	}
 	if _, err := sign.ParsePublicKey(data); err == nil {
-		// No password would help, so LoadSigner's refusal need not wait for one.
+		// This is the public half. Get LoadSigner's error for that now, before asking for a password.
 		_, err := sign.LoadSigner(data, nil)
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	text, given := os.LookupEnv(passwordVariable)
+	password, given := os.LookupEnv(passwordVariable)
 	if !given && canPrompt() {
-		if text, err = c.askPassword(ctx, "Password for "+name+": "); err != nil {
+		password, err = c.askPassword(ctx, "Password for "+name+": ")
+		if err != nil {
 			return nil, err
 		}
 		given = true
 	}
 	wait = sync.OnceValues(func() (*sign.Signer, error) {
-		signer, err := sign.LoadSigner(data, []byte(text))
+		signer, err := sign.LoadSigner(data, []byte(password))
 		switch {
 		case err == nil:
 			return signer, nil
@@ -108,7 +105,7 @@ func (c *call) signerFrom(ctx context.Context, flag string) (wait func() (*sign.
 
 func readKey(name string) ([]byte, error) {
 	if strings.Contains(name, "-----") {
-		// The usual error would repeat the name, and with it the secret.
+		// This is PEM. The error for a missing file would print it, and it may be a private key.
 		return nil, badInputf("--key takes a file's name or env://VARIABLE, not the key itself")
 	}
 	if variable, ok := strings.CutPrefix(name, "env://"); ok {

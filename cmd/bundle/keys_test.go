@@ -18,7 +18,7 @@ func TestPrivateKey(t *testing.T) {
 	want := orPanic(sign.ParsePublicKey(pair.Public))
 	t.Setenv("VENDOR", string(pair.Private))
 	cmd := command{name: "try", flags: []cli.Flag{privateKeyFlag()}, run: func(ctx context.Context, c *call) error {
-		wait, err := c.signer(ctx)
+		wait, err := c.loadSigner(ctx, "key")
 		if err != nil {
 			return err
 		}
@@ -26,7 +26,7 @@ func TestPrivateKey(t *testing.T) {
 		if err == nil && signer.Public().Fingerprint() != want.Fingerprint() {
 			t.Errorf("loaded %s", signer.Public().Fingerprint())
 		}
-		if words := c.trustWords(); !slices.Equal(words, []string{"--key", "PUB"}) {
+		if words := c.publicKeyArgs(); !slices.Equal(words, []string{"--key", "PUB"}) {
 			t.Errorf("suggests %q", words)
 		}
 		return err

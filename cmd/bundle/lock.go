@@ -28,7 +28,7 @@ func runLock(ctx context.Context, c *call) error {
 	if c.NArg() > 1 && !c.Bool("update") {
 		return badInputf("a NAME says which pins to move, so it needs --update")
 	}
-	bp, opts, err := c.blueprint(ctx, "")
+	bp, opts, err := c.loadBlueprint(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func runLock(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	c.remark(locked.Report)
+	c.printReport(locked.Report)
 	text := ""
 	for _, change := range locked.Changes {
 		text += change.String() + "\n"

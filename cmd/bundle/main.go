@@ -1,7 +1,9 @@
 // Command bundle packs a Flux repository, with its charts and images, into one
 // signed release, and carries it to a registry that has no way out.
 //
-// Each command has a file, in which it reads its flags, makes one call and prints.
+// Each command has a file of its name, in which it reads its flags, calls one
+// package and prints the result. command.go runs a command, and exit.go chooses
+// the exit code. The other files hold the flags that several commands share.
 package main
 
 import (

@@ -35,7 +35,7 @@ func runNodes(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.atSite(ctx, nil)
+	s, err := c.openAtSite(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -44,11 +44,12 @@ func runNodes(ctx context.Context, c *call) error {
 		PullSecret: c.String("secret-ref"), KubeVersion: c.String("kube-version"), Cluster: s.site.Cluster,
 	}
 	if c.has("auth") {
-		if site.Login, err = nodes.ReadLogin(c.String("auth"), s.site.Registry); err != nil {
+		site.Login, err = nodes.ReadLogin(c.String("auth"), s.site.Registry)
+		if err != nil {
 			return err
 		}
 	}
-	// A password goes only to the host that it is for.
+	// With --registry, nodes use another host than we do, and their password must go to that host alone.
 	if site.Login == nil || s.site.Registry.Registry == s.prefix.Registry {
 		site.Access = nodes.CheckAccess(ctx, s.client, s.release.Record(), s.release.Layout(s.prefix), site.Login)
 	}
@@ -77,13 +78,13 @@ func (c *call) printSettings(settings *nodes.Settings) error {
 		}
 		for i, path := range paths {
 			settings.Files[i] = nodes.File{Path: path, Secret: settings.Files[i].Secret}
-			c.out.Notef("wrote %s", path)
+			c.out.Notef("Wrote %s.", path)
 		}
 	} else {
 		for _, file := range settings.Files {
 			document = []byte(file.Content)
 			if file.Secret {
-				c.out.Warnf("this holds the login; with -o, it is written for its owner's eyes alone")
+				c.out.Warnf("this output holds the nodes' password. Add -o FILE to write it to a file that only you can read")
 			}
 		}
 	}
@@ -93,8 +94,6 @@ func (c *call) printSettings(settings *nodes.Settings) error {
 	for _, step := range settings.Steps {
 		c.out.Notef("%s", step)
 	}
-	for _, warning := range settings.Warnings {
-		c.out.Warnf("%s", warning)
-	}
+	c.out.Warnings(settings.Warnings)
 	return nil
 }

@@ -33,24 +33,28 @@ func runNotify(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	waiting, stop := c.waiting()
-	requests, err := status.Notify(ctx, target, c.arg(0), status.NotifyOptions{WaitOptions: waiting, Names: c.Args().Tail(), Force: c.Bool("force"), Wait: c.Bool("wait")})
-	if stop(); len(requests) == 0 {
+	wait, stopProgress := c.waitOptions()
+	requests, err := status.Notify(ctx, target, c.arg(0), status.NotifyOptions{WaitOptions: wait, Names: c.Args().Tail(), Force: c.Bool("force"), Wait: c.Bool("wait")})
+	stopProgress()
+	if len(requests) == 0 {
 		return err
 	}
-	asked, verb := 0, "Asked Flux to reconcile"
+	verb := "Asked Flux to reconcile"
 	if c.Bool("wait") && err == nil {
 		verb = "Flux has handled the request for"
 	}
+	asked := 0
+	var suspended []string
 	for _, request := range requests {
 		switch {
 		case request.Suspended:
-			c.out.Warnf("%s is suspended, so it was not asked", request.Address)
+			suspended = append(suspended, request.Address+" is suspended")
 		case request.Error != "":
 			err = errors.Join(err, errors.New(request.Error))
 		default:
 			asked++
 		}
 	}
+	c.out.WarnList(fmt.Sprintf("Flux was not asked to reconcile %s. To go on, run `flux resume` on each:", ui.Count(len(suspended), "object")), suspended)
 	return errors.Join(err, c.out.Result(requests, fmt.Sprintf("%s %s.", verb, ui.Count(asked, "object"))))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/bundle/bundle/pkg/airgap"
@@ -37,10 +38,8 @@ func (c *call) origin(ctx context.Context, text string) (origin release.Origin, 
 		return origin, nil, err
 	}
 	loginHost := ref.Registry
-	for _, other := range append(c.list("since"), c.Args().Slice()...) {
-		if at, err := oci.ParseReference(other); err == nil && isReference(other) && at.Registry != ref.Registry {
-			loginHost = "" // only the user knows which of two registries the password is for
-		}
+	if c.namesOtherRegistry(ref.Registry) {
+		loginHost = "" // only the user knows which of the two the password is for
 	}
 	client, err := c.client(ctx, loginHost)
 	if err != nil {
@@ -49,33 +48,47 @@ func (c *call) origin(ctx context.Context, text string) (origin release.Origin, 
 	return release.InRegistry(client, ref), func() {}, nil
 }
 
-// open returns the release at origin if a key of [publicKeyFlag] signed it.
-func (c *call) open(ctx context.Context, origin release.Origin) (*release.Release, error) {
-	keys, err := c.publicKeys()
+// namesOtherRegistry reports whether an argument or a --since is a REF on another host.
+func (c *call) namesOtherRegistry(host string) bool {
+	return slices.ContainsFunc(append(c.list("since"), c.Args().Slice()...), func(text string) bool {
+		ref, err := oci.ParseReference(text)
+		return err == nil && isReference(text) && ref.Registry != host
+	})
+}
+
+// openVerified returns the release at origin if a key of [publicKeyFlag] signed it.
+func (c *call) openVerified(ctx context.Context, origin release.Origin) (*release.Release, error) {
+	keys, err := c.publicKeys("key")
 	if err != nil {
 		return nil, err
 	}
 	return origin.Open(ctx, keys)
 }
 
-// read opens a FILE|REF for a command that only looks, and so needs no key. It
+// readClaims opens a FILE|REF for a command that only looks, and so needs no key. It
 // checks the signatures if it has one.
-func (c *call) read(ctx context.Context, text string) (claimed release.Unverified, done func(), err error) {
+func (c *call) readClaims(ctx context.Context, text string) (claimed release.Unverified, done func(), err error) {
 	origin, done, err := c.origin(ctx, text)
 	if err != nil {
 		return claimed, nil, err
 	}
-	if !c.has("key") {
-		claimed, err = origin.Inspect(ctx)
-	} else if r, openErr := c.open(ctx, origin); openErr == nil {
-		claimed = r.Claims()
-	} else {
-		err = openErr
-	}
+	claimed, err = c.claimsAt(ctx, origin)
 	if err != nil {
 		done()
+		return claimed, nil, err
 	}
-	return claimed, done, err
+	return claimed, done, nil
+}
+
+func (c *call) claimsAt(ctx context.Context, origin release.Origin) (release.Unverified, error) {
+	if !c.has("key") {
+		return origin.Inspect(ctx)
+	}
+	r, err := c.openVerified(ctx, origin)
+	if err != nil {
+		return release.Unverified{}, err
+	}
+	return r.Claims(), nil
 }
 
 func (c *call) warnIfUnverified() {

@@ -23,7 +23,7 @@ func runPack(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	bp, opts, err := c.blueprint(ctx, "")
+	bp, opts, err := c.loadBlueprint(ctx, "")
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/pkg/release"
 )
 
 func planCommand() command {
@@ -41,12 +43,22 @@ func runPlan(ctx context.Context, c *call) error {
 	if err != nil && !errors.Is(err, cluster.ErrNoKubeconfig) {
 		return err
 	}
-	s, err := c.atSiteFrom(ctx, target, (*cluster.Cluster).Followed)
+	ref, err := c.siteReference()
 	if err != nil {
 		return err
 	}
+	var stored emit.Site
 	if target != nil {
 		c.out.Notef("Comparing with the cluster at %s.", target.Server())
+		// Unlike apply, plan also serves a cluster that follows a channel, and takes the channel's settings.
+		stored, err = target.Followed(ctx, release.LayoutOf(ref).Name)
+		if err != nil {
+			return err
+		}
+	}
+	s, err := c.openWithSettings(ctx, ref, stored, nil)
+	if err != nil {
+		return err
 	}
 	planned, err := plan.Make(ctx, target, s.release, s.site, plan.Options{Names: c.Args().Tail(), Adopt: c.Bool("adopt"), Client: s.client, Prefix: s.prefix})
 	if err != nil {
@@ -57,7 +69,8 @@ func runPlan(ctx context.Context, c *call) error {
 	} else {
 		err = c.out.Plan(planned, c.Bool("summary"))
 	}
-	switch failed := planned.Failed(); {
+	failed := planned.Failed()
+	switch {
 	case err != nil:
 		return err
 	case planned.Error != "":

@@ -47,28 +47,35 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	awaitSigner, err := c.signerFrom(ctx, "sign-key")
+	waitForSigner, err := c.loadSigner(ctx, "sign-key")
 	if err != nil {
 		return err
 	}
-	client, ch, err := c.channel(ctx, ref, c.String("channel"))
+	client, ch, err := c.findChannel(ctx, ref, c.String("channel"))
 	if err != nil {
 		return err
 	}
-	signer, err := awaitSigner()
+	signer, err := waitForSigner()
 	if err != nil {
 		return err
 	}
-	opts := channel.PromoteOptions{AllowDowngrade: c.Bool("allow-downgrade"), MoveTags: c.Bool("move-tags"), Retire: c.Bool("retire"), AllowDelete: c.Bool("allow-delete")}
-	if opts.Previous, err = c.previous(ctx, client, ch, signer.Public()); err != nil {
-		return err
+	opts := channel.PromoteOptions{
+		AllowDelete:    c.Bool("allow-delete"),
+		AllowDowngrade: c.Bool("allow-downgrade"),
+		MoveTags:       c.Bool("move-tags"),
+		Retire:         c.Bool("retire"),
 	}
-	s, err := c.openAt(ctx, ref, sited{site: opts.Previous.Site(), client: client})
+	opts.Previous, err = c.previousPromotion(ctx, client, ch, signer.Public())
 	if err != nil {
 		return err
 	}
-	if clusters := s.release.Record().Clusters; opts.Previous != nil && len(clusters) == 1 && clusters[0].Name == "" {
-		s.site.Cluster = "" // its followers still look at the cluster's tag
+	s, err := c.openWithSettings(ctx, ref, opts.Previous.Site(), client)
+	if err != nil {
+		return err
+	}
+	if opts.Previous != nil {
+		// --cluster still has to name the tag that the clusters follow, even if the release no longer lists clusters.
+		s.site.ForgetUnusedCluster(s.release.Record())
 	}
 	promoted, err := ch.Promote(ctx, client, s.release, s.site, signer, opts)
 	if err != nil {
@@ -85,8 +92,8 @@ func runPromote(ctx context.Context, c *call) error {
 	return c.out.Result(promoted, ui.Promoted(promoted))
 }
 
-// channel is one of the blueprint that ref names, for the cluster of --cluster.
-func (c *call) channel(ctx context.Context, ref oci.Reference, name string) (*oci.Client, channel.Channel, error) {
+// findChannel locates a channel of the blueprint that ref names, for the cluster of --cluster.
+func (c *call) findChannel(ctx context.Context, ref oci.Reference, name string) (*oci.Client, channel.Channel, error) {
 	client, err := c.client(ctx, ref.Registry)
 	if err != nil {
 		return nil, channel.Channel{}, err
@@ -96,14 +103,17 @@ func (c *call) channel(ctx context.Context, ref oci.Reference, name string) (*oc
 	return client, channel.Channel{Layout: layout, Name: name, Cluster: c.String("cluster")}, err
 }
 
-func (c *call) previous(ctx context.Context, client *oci.Client, ch channel.Channel, own sign.PublicKey) (*channel.Promotion, error) {
+// previousPromotion reads the promotion that the new one follows: the channel's
+// current one, or that of --previous. It is nil if there is none.
+func (c *call) previousPromotion(ctx context.Context, client *oci.Client, ch channel.Channel, own sign.PublicKey) (*channel.Promotion, error) {
 	at := digest.Digest(c.String("previous"))
 	if at == "none" {
 		return nil, nil
-	} else if at != "" && at.Validate() != nil {
+	}
+	if at != "" && at.Validate() != nil {
 		return nil, badInputf("--previous takes a promotion's whole digest, sha256:…, or none")
 	}
-	keys, err := c.publicKeysFrom("trust")
+	keys, err := c.publicKeys("trust")
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +121,7 @@ func (c *call) previous(ctx context.Context, client *oci.Client, ch channel.Chan
 	if errors.Is(err, sign.ErrUnverified) {
 		err = fmt.Errorf("%w\nIf the site has changed its key, add --trust OLD.pub.\n"+
 			"If the tag was tampered with, add --previous DIGEST: `bundle status %s --json` has the last good one, as the revision of %[2]s-channel.\n"+
-			"--previous none starts afresh, with no kept settings and no care for what the clusters run", err, ch.Layout.Name)
+			"--previous none starts afresh, without the stored settings, and without holding anything that the clusters run now", err, ch.Layout.Name)
 	}
 	return previous, err
 }

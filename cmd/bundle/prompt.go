@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/term"
 )
@@ -20,7 +22,7 @@ func (c *call) askPassword(ctx context.Context, question string) (string, error)
 	c.out.Prompt(question)
 	defer c.out.Prompt("\n")
 
-	password, err := await(ctx, func() ([]byte, error) { return term.ReadPassword(terminal) })
+	password, err := interruptible(ctx, func() ([]byte, error) { return term.ReadPassword(terminal) })
 	if err != nil {
 		// An abandoned read would leave the terminal without echo.
 		_ = term.Restore(terminal, state)
@@ -29,8 +31,9 @@ func (c *call) askPassword(ctx context.Context, question string) (string, error)
 	return string(password), nil
 }
 
-// await abandons a read of stdin, which can't be cancelled, when ctx ends.
-func await(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+// interruptible runs a read of stdin. Such a read can't be cancelled, so when
+// ctx ends it is left running and the error is returned at once.
+func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
 	go func() {
@@ -44,4 +47,14 @@ func await(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// confirm has the user type a blueprint's name before something of it is deleted.
+func (c *call) confirm(ctx context.Context, name, what string) error {
+	c.out.Prompt(fmt.Sprintf("Type %s to delete %s: ", name, what))
+	answer, err := interruptible(ctx, func() ([]byte, error) { return bufio.NewReader(os.Stdin).ReadBytes('\n') })
+	if err != nil || strings.TrimSpace(string(answer)) != name {
+		return fmt.Errorf("the answer was not %q, so nothing was deleted", name)
+	}
+	return nil
 }

@@ -39,6 +39,11 @@ func pruneCommand() command {
 	}
 }
 
+type pruneResult struct {
+	DryRun bool `json:"dryRun"`
+	*release.PrunePlan
+}
+
 func runPrune(ctx context.Context, c *call) error {
 	blueprint, opts, err := c.pruneOptions()
 	if err != nil {
@@ -57,9 +62,7 @@ func runPrune(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range plan.Warnings {
-		c.out.Warnf("%s", warning)
-	}
+	c.out.Warnings(plan.Warnings)
 
 	var shownTable string
 	if mustAsk && len(plan.Manifests) > 0 {
@@ -82,10 +85,7 @@ func runPrune(ctx context.Context, c *call) error {
 	if table := pruneTable(plan); table != shownTable {
 		text = table + text
 	}
-	return c.out.Result(struct {
-		DryRun bool `json:"dryRun"`
-		*release.PrunePlan
-	}{dryRun, plan.PrunePlan}, text)
+	return c.out.Result(pruneResult{dryRun, plan.PrunePlan}, text)
 }
 
 // pruneOptions reads the argument and the flags.
@@ -112,8 +112,7 @@ func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err 
 	opts.IgnoreClusterErrors = c.Bool("ignore-cluster-errors")
 
 	opts.Cluster, err = c.connect()
-	namesCluster := c.has("kubeconfig") || c.has("context")
-	if errors.Is(err, cluster.ErrNoKubeconfig) && !namesCluster {
+	if errors.Is(err, cluster.ErrNoKubeconfig) && !c.namesCluster() {
 		return blueprint, opts, nil
 	}
 	return blueprint, opts, err

@@ -24,7 +24,7 @@ func runPush(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	bp, opts, err := c.blueprint(ctx, prefix.Registry)
+	bp, opts, err := c.loadBlueprint(ctx, prefix.Registry)
 	if err != nil {
 		return err
 	}

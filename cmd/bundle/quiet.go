@@ -11,10 +11,12 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// quietLibraries keeps the remarks of Helm, client-go and kustomize off the
-// terminal: they name no file, come once for each build, and may quote values.
-// kustomize writes straight to os.Stderr, as credential helpers do, whose words
-// a user needs.
+// quietLibraries keeps the warnings of Helm, client-go and kustomize off the
+// terminal. They name no file, repeat for each build, and may quote secret values.
+//
+// Helm and client-go have loggers, which are turned off. kustomize writes straight
+// to os.Stderr. So do credential helpers, whose messages the user needs, and so
+// os.Stderr is not discarded but filtered line by line.
 func quietLibraries() {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	klog.SetLogger(logr.Discard())
@@ -26,7 +28,8 @@ func quietLibraries() {
 	terminal := os.Stderr
 	os.Stderr = writer
 	go func() {
-		for lines := bufio.NewReader(reader); ; {
+		lines := bufio.NewReader(reader)
+		for {
 			line, err := lines.ReadString('\n')
 			if !strings.HasPrefix(line, "# Warning: ") {
 				fmt.Fprint(terminal, line)

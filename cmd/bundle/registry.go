@@ -2,11 +2,9 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -54,7 +52,7 @@ func (c *call) client(ctx context.Context, loginHost string) (*oci.Client, error
 	return c.clientWith(ctx, loginHost, oci.ClientOptions{CA: ca, PlainHTTP: c.Bool("plain-http")})
 }
 
-// clientWith is [call.client] for a caller that has settled whom to trust.
+// clientWith is [call.client] for a caller that brings its own TLS settings.
 func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.ClientOptions) (*oci.Client, error) {
 	opts.Username = c.String("username")
 	for _, text := range c.list("via") {
@@ -68,23 +66,15 @@ func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.Client
 		opts.Sessions = filepath.Join(cache, "uploads")
 	}
 	var err error
-	if opts.RateLimit, err = c.rateLimit(); err != nil {
+	opts.RateLimit, err = c.rateLimit()
+	if err != nil {
 		return nil, err
 	}
-	switch {
-	case c.login.host != "":
-		opts.LoginHost, opts.Password = c.login.host, c.login.password
-	case opts.Username != "":
-		if opts.LoginHost, err = c.loginHost(loginHost); err != nil {
-			return nil, err
-		}
-		if opts.Password, err = c.registryPassword(ctx, opts.Username+" at "+opts.LoginHost); err != nil {
-			return nil, err
-		}
-		c.login.host, c.login.password = opts.LoginHost, opts.Password
-	case c.Bool("password-stdin"):
-		return nil, badInputf("--password-stdin needs --username")
+	if err := c.readLogin(ctx, loginHost); err != nil {
+		return nil, err
 	}
+	opts.LoginHost = c.login.host
+	opts.Password = c.login.password
 	client, err := oci.NewClient(opts)
 	if err != nil {
 		return nil, badInputf("%w", err)
@@ -98,7 +88,8 @@ func (c *call) rateLimit() (int64, error) {
 		return 0, nil
 	}
 	limit, err := humanize.ParseBytes(strings.TrimSuffix(text, "/s"))
-	if err != nil || limit < 1000 || limit > math.MaxInt64 {
+	inRange := limit >= 1000 && limit <= math.MaxInt64
+	if err != nil || !inRange {
 		return 0, badInputf("--limit-rate takes bytes a second from 1KB up, such as 500KB or 2MiB, and not %q", text)
 	}
 	return int64(limit), nil
@@ -109,10 +100,11 @@ func (c *call) withJobs(ctx context.Context) (context.Context, error) {
 	if !c.IsSet("jobs") {
 		return ctx, nil
 	}
-	if jobs := c.Int("jobs"); jobs < 1 || jobs > oci.MaxJobs {
+	jobs := c.Int("jobs")
+	if jobs < 1 || jobs > oci.MaxJobs {
 		return nil, badInputf("--jobs takes a number from 1 to %d", oci.MaxJobs)
 	}
-	return oci.WithJobs(ctx, c.Int("jobs")), nil
+	return oci.WithJobs(ctx, jobs), nil
 }
 
 // certificateAuthorities joins the files that --ca names.
@@ -134,42 +126,9 @@ func (c *call) certificateAuthorities() ([]byte, error) {
 	return all, nil
 }
 
-func (c *call) loginHost(fallback string) (string, error) {
-	host := cmp.Or(c.String("login-host"), fallback)
-	if host == "" {
-		return "", badInputf("--username needs --login-host here, to say which registry gets the password")
-	}
-	prefix, err := oci.ParsePrefix(host)
-	if err != nil {
-		return "", fmt.Errorf("--login-host: %w", err)
-	}
-	return prefix.Registry, nil
-}
-
-func (c *call) registryPassword(ctx context.Context, account string) (string, error) {
-	if !c.Bool("password-stdin") && os.Getenv(registryPasswordVariable) != "" {
-		return os.Getenv(registryPasswordVariable), nil
-	}
-	if canPrompt() {
-		return c.askPassword(ctx, "Password for "+account+": ")
-	}
-	if !c.Bool("password-stdin") {
-		return "", badInputf("no password for %s; add --password-stdin, or set %s", account, registryPasswordVariable)
-	}
-	data, err := await(ctx, func() ([]byte, error) { return io.ReadAll(os.Stdin) })
-	if err != nil {
-		return "", fmt.Errorf("read the password: %w", err)
-	}
-	password := strings.TrimRight(string(data), "\r\n")
-	if password == "" {
-		return "", badInputf("--password-stdin: stdin holds no password")
-	}
-	return password, nil
-}
-
-// accessWords repeats the flags with which the call reached a registry, for
+// registryArgs repeats the flags with which the call reached a registry, for
 // the command that it suggests next.
-func (c *call) accessWords() []string {
+func (c *call) registryArgs() []string {
 	var words []string
 	for _, file := range c.list("ca") {
 		words = append(words, "--ca", file)

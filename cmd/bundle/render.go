@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -31,13 +32,15 @@ func runRender(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	c.remark(report)
+	c.printReport(report)
+	if c.out.JSON {
+		return c.out.Result(rendered, "")
+	}
 	var document []byte
 	for _, k := range rendered {
-		if !c.out.JSON {
-			if document, err = ui.AppendYAML(document, "Kustomization/"+k.Namespace+"/"+k.Kustomization, k.Resources); err != nil {
-				return err
-			}
+		document, err = ui.AppendYAML(document, "Kustomization/"+k.Namespace+"/"+k.Kustomization, k.Resources)
+		if err != nil {
+			return err
 		}
 	}
 	return c.out.Document(rendered, document)
@@ -45,7 +48,7 @@ func runRender(ctx context.Context, c *call) error {
 
 func (c *call) render(ctx context.Context, opts pack.RenderOptions) ([]pack.Rendered, pack.Report, error) {
 	if !isBlueprint(c.arg(0)) {
-		r, done, err := c.read(ctx, c.arg(0))
+		r, done, err := c.readClaims(ctx, c.arg(0))
 		if err != nil {
 			return nil, pack.Report{}, err
 		}
@@ -53,7 +56,7 @@ func (c *call) render(ctx context.Context, opts pack.RenderOptions) ([]pack.Rend
 		defer c.warnIfUnverified()
 		return pack.RenderRelease(ctx, r, opts)
 	}
-	bp, upstreams, err := c.blueprint(ctx, "")
+	bp, upstreams, err := c.loadBlueprint(ctx, "")
 	if err != nil {
 		return nil, pack.Report{}, err
 	}
@@ -64,6 +67,6 @@ func (c *call) render(ctx context.Context, opts pack.RenderOptions) ([]pack.Rend
 // isBlueprint tells a DIR, or the path of its blueprint, from a FILE or a REF.
 func isBlueprint(text string) bool {
 	info, err := os.Stat(text)
-	extension := filepath.Ext(text)
-	return err == nil && info.IsDir() || extension == ".yaml" || extension == ".yml" || extension == ".json"
+	isFolder := err == nil && info.IsDir()
+	return isFolder || slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(text))
 }

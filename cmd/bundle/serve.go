@@ -44,6 +44,17 @@ func serveCommand() command {
 	}
 }
 
+type serveResult struct {
+	Address string `json:"address"`
+	URL     string `json:"url"`
+}
+
+type serveArchiveResult struct {
+	releaseID
+	serveResult
+	Ref string `json:"ref"`
+}
+
 func runServe(ctx context.Context, c *call) error {
 	opts := serve.Options{
 		Address:       c.String("listen"),
@@ -81,7 +92,7 @@ func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
 	c.warnOfClearPasswords(server, opts)
 	address := server.Address().String()
 	url := serverURL(server, opts)
-	if err := c.out.Result(map[string]string{"address": address, "url": url}, address); err != nil {
+	if err := c.out.Result(serveResult{address, url}, address); err != nil {
 		return err
 	}
 	c.out.Notef("Serving %s at %s until Ctrl-C.", c.arg(0), url)
@@ -103,7 +114,7 @@ func serveArchive(ctx context.Context, c *call, opts serve.Options) error {
 		return err
 	}
 	defer archive.Close()
-	r, err := c.open(ctx, archive.Origin())
+	r, err := c.openVerified(ctx, archive.Origin())
 	if err != nil {
 		return err
 	}
@@ -136,17 +147,12 @@ func (c *call) announceRelease(r *release.Release, server *serve.Server, opts se
 		host = net.JoinHostPort(cmp.Or(strings.ToLower(name), "localhost"), strconv.Itoa(server.Address().Port))
 	}
 	ref := "oci://" + host + "/" + r.Record().Name + "@" + r.Digest().String()
-	result := struct {
-		identity
-		Address string `json:"address"`
-		URL     string `json:"url"`
-		Ref     string `json:"ref"`
-	}{identify(r), server.Address().String(), serverURL(server, opts), ref}
+	result := serveArchiveResult{idOf(r), serveResult{server.Address().String(), serverURL(server, opts)}, ref}
 	if err := c.out.Result(result, ref); err != nil {
 		return err
 	}
-	c.out.Notef("Serving %s from %s at %s until Ctrl-C.", result.identity, c.arg(0), result.URL)
-	next := append([]string{"emit", ref}, c.trustWords()...)
+	c.out.Notef("Serving %s from %s at %s until Ctrl-C.", result.releaseID, c.arg(0), result.URL)
+	next := append([]string{"emit", ref}, c.publicKeyArgs()...)
 	if plainBeyondLoopback(server, opts) {
 		next = append(next, "--plain-http")
 	}

@@ -19,7 +19,7 @@ func signCommand() command {
 		usage:   "FILE|REF --key KEY --trust PUB",
 		summary: "add a signature to a release that a trusted key has signed",
 		about: "It signs the release and all that Flux pulls, and keeps the other signatures, so keys can rotate and a site can countersign. " +
-			"oci://HOST/PATH/NAME with no version signs every kept version. An archive is written anew, to -o.",
+			"oci://HOST/PATH/NAME with no version signs every version in the registry. An archive is written anew, to -o.",
 		example: "bundle sign oci://registry.internal/site/shop --key next.key --trust cosign.pub\n" +
 			"bundle sign shop.tar --key site.key --trust vendor.pub -o countersigned.tar",
 		flags: withArchiveFlags(privateKeyFlag(), &cli.StringSliceFlag{
@@ -30,16 +30,19 @@ func signCommand() command {
 }
 
 func runSign(ctx context.Context, c *call) error {
-	if inRegistry := isReference(c.arg(0)); inRegistry && (c.has("output") || c.has("split") || c.has("since")) {
-		return badInputf("a REF is signed where it is; `bundle export` then writes an archive of it")
-	} else if !inRegistry && !c.has("output") {
-		return badInputf("an archive is written anew: say where, with -o FILE")
+	inRegistry := isReference(c.arg(0))
+	hasArchiveFlags := c.has("output") || c.has("split") || c.has("since")
+	if inRegistry && hasArchiveFlags {
+		return badInputf("a REF is signed in its registry, so leave out -o, --split and --since. `bundle export` then writes an archive of it")
 	}
-	trusted, err := c.publicKeysFrom("trust")
+	if !inRegistry && !c.has("output") {
+		return badInputf("signing an archive writes a new one: say where, with -o FILE")
+	}
+	trusted, err := c.publicKeys("trust")
 	if err != nil {
 		return err
 	}
-	wait, err := c.signer(ctx)
+	wait, err := c.loadSigner(ctx, "key")
 	if err != nil {
 		return err
 	}
@@ -47,10 +50,13 @@ func runSign(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	if !isReference(c.arg(0)) {
-		return c.signArchive(ctx, trusted, signer)
+	if inRegistry {
+		return c.signInRegistry(ctx, trusted, signer)
 	}
+	return c.signArchive(ctx, trusted, signer)
+}
 
+func (c *call) signInRegistry(ctx context.Context, trusted sign.PublicKeys, signer *sign.Signer) error {
 	ref, err := oci.ParseReference(c.arg(0))
 	if err != nil {
 		return err
@@ -72,7 +78,7 @@ func runSign(ctx context.Context, c *call) error {
 		}
 	}
 	if err == nil {
-		defer c.out.Next(append([]string{"apply", "oci://" + ref.WithTag(signed[0].Version).String()}, c.trustWords()...)...)
+		defer c.out.Next(append([]string{"apply", "oci://" + ref.WithTag(signed[0].Version).String()}, c.publicKeyArgs()...)...)
 	}
 	return errors.Join(err, c.out.Result(signed, strings.Join(lines, "\n")))
 }
@@ -91,7 +97,8 @@ func (c *call) signArchive(ctx context.Context, trusted sign.PublicKeys, signer 
 	if err != nil {
 		return err
 	}
-	if r, err = r.Countersigned(ctx, signer); err != nil {
+	r, err = r.Countersigned(ctx, signer)
+	if err != nil {
 		return err
 	}
 	return c.writeArchive(ctx, r, nil, opts)

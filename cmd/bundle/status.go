@@ -28,32 +28,37 @@ func statusCommand() command {
 	}
 }
 
+type statusResult struct {
+	*status.Status
+	History []cluster.Attempt `json:"history,omitzero"`
+}
+
 func runStatus(ctx context.Context, c *call) error {
 	target, err := c.connect()
 	if err != nil {
 		return err
 	}
-	waiting, stop := c.waiting()
-	report, err := status.Read(ctx, target, c.arg(0), status.Options{WaitOptions: waiting, Names: c.Args().Tail(), Wait: c.Bool("wait")})
-	if stop(); err != nil {
+	wait, stopProgress := c.waitOptions()
+	report, err := status.Read(ctx, target, c.arg(0), status.Options{WaitOptions: wait, Names: c.Args().Tail(), Wait: c.Bool("wait")})
+	stopProgress()
+	if err != nil {
 		return err
 	}
-	for _, warning := range report.Warnings {
-		c.out.Warnf("%s", warning)
-	}
-	result := struct {
-		*status.Status
-		History []cluster.Attempt `json:"history,omitzero"`
-	}{Status: report}
+	c.out.Warnings(report.Warnings)
+	result := statusResult{Status: report}
 	text := ui.Status(report)
 	if c.Bool("history") {
-		if result.History, err = target.History(ctx, c.arg(0)); err != nil {
+		result.History, err = target.History(ctx, c.arg(0))
+		if err != nil {
 			return err
 		}
 		text += "\n" + ui.History(result.History)
 	}
-	if err := c.out.Result(result, text); err != nil || report.Ready {
+	if err := c.out.Result(result, text); err != nil {
 		return err
 	}
-	return fmt.Errorf("%s is %w", report.Name, cluster.ErrNotReady)
+	if !report.Ready {
+		return fmt.Errorf("%s is %w", report.Name, cluster.ErrNotReady)
+	}
+	return nil
 }

@@ -27,9 +27,9 @@ func dashed(name string) string {
 	return "--" + name
 }
 
-// separate picks the flags out from among the arguments, because urfave/cli
+// splitFlags picks the flags out from among the arguments, because urfave/cli
 // stops parsing at the first argument.
-func separate(known []cli.Flag, words []string) (flags, args []string, err error) {
+func splitFlags(known []cli.Flag, words []string) (flags, args []string, err error) {
 	seen := map[string]bool{}
 	for i := 0; i < len(words); i++ {
 		word := words[i]
@@ -50,12 +50,15 @@ func separate(known []cli.Flag, words []string) (flags, args []string, err error
 			flags = append(flags, name)
 			continue
 		}
-		if !hasValue && i+1 < len(words) && !strings.HasPrefix(words[i+1], "--") {
+		valueFollows := i+1 < len(words) && !strings.HasPrefix(words[i+1], "--")
+		if !hasValue && valueFollows {
 			i++
-			value, hasValue = words[i], true
+			value = words[i]
+			hasValue = true
 		}
-		// An unset shell variable must not quietly turn off a flag such as --htpasswd.
-		if value == "" && (!hasValue || !slices.Contains(clearableFlags, name)) {
+		// Few flags may be empty: an unset shell variable must not quietly turn off one such as --htpasswd.
+		clears := hasValue && slices.Contains(clearableFlags, name)
+		if value == "" && !clears {
 			return nil, nil, fmt.Errorf("%s needs a value", typed)
 		}
 		if seen[name] && !repeats(flag) {
@@ -87,14 +90,16 @@ func repeats(flag cli.Flag) bool {
 func suggest(typed string, choices []string) string {
 	suggestion, best := "", 0.8
 	for _, choice := range choices {
-		if score := smetrics.JaroWinkler(strings.TrimLeft(typed, "-"), strings.TrimLeft(choice, "-"), 0.7, 4); score > best {
-			suggestion, best = "; did you mean "+choice+"?", score
+		score := smetrics.JaroWinkler(strings.TrimLeft(typed, "-"), strings.TrimLeft(choice, "-"), 0.7, 4)
+		if score > best {
+			suggestion = "; did you mean " + choice + "?"
+			best = score
 		}
 	}
 	return suggestion
 }
 
-// checkUsage holds a call against [command.usage].
+// checkUsage checks that a call has the arguments and flags that [command.usage] demands, and no further argument.
 func checkUsage(usage string, c *call) error {
 	var missing []string
 	args := c.Args().Slice()
@@ -112,7 +117,7 @@ func checkUsage(usage string, c *call) error {
 			}
 		case args[0] == "":
 			return fmt.Errorf("%s is empty", strings.Trim(word, "[.]"))
-		case strings.Contains(word, "...") || strings.Contains(word, "…"):
+		case strings.Contains(word, "..."):
 			args = nil
 		default:
 			args = args[1:]

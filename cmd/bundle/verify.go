@@ -27,8 +27,13 @@ func verifyCommand() command {
 	}
 }
 
+type verifyResult struct {
+	Verified bool `json:"verified"`
+	release.Report
+}
+
 func runVerify(ctx context.Context, c *call) error {
-	keys, err := c.publicKeys()
+	keys, err := c.publicKeys("key")
 	if err != nil {
 		return err
 	}
@@ -42,10 +47,7 @@ func runVerify(ctx context.Context, c *call) error {
 	progress.Stop()
 
 	c.warnOfTagConflicts(report.TagConflicts)
-	result := struct {
-		Verified bool `json:"verified"`
-		release.Report
-	}{err == nil, report}
+	result := verifyResult{Verified: err == nil, Report: report}
 	if err != nil && len(report.Findings) == 0 {
 		return err
 	}
@@ -57,7 +59,7 @@ func runVerify(ctx context.Context, c *call) error {
 		return errors.Join(err, c.out.Result(result, ""))
 	}
 	text := fmt.Sprintf("Verified %s %s (%s; %s).\nDigest: %s", report.Name, report.Version,
-		contents(report.Images, report.Charts, report.Sources), ui.Size(report.Bytes), report.Digest)
+		describeContents(report.Images, report.Charts, report.Sources), ui.Size(report.Bytes), report.Digest)
 	if report.Omitted > 0 {
 		text += fmt.Sprintf("\nIt is a delta, and leaves out %s, which import looks for at the site.", ui.Count(report.Omitted, "blob"))
 	}
@@ -68,9 +70,9 @@ func runVerify(ctx context.Context, c *call) error {
 		return err
 	}
 	if isReference(c.arg(0)) {
-		c.out.Next(slices.Concat([]string{"emit", c.arg(0)}, c.trustWords(), c.accessWords())...)
+		c.out.Next(slices.Concat([]string{"emit", c.arg(0)}, c.publicKeyArgs(), c.registryArgs())...)
 	} else {
-		c.out.Next(append([]string{"import", c.arg(0), "oci://HOST/PATH"}, c.trustWords()...)...)
+		c.out.Next(append([]string{"import", c.arg(0), "oci://HOST/PATH"}, c.publicKeyArgs()...)...)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // version and commit are set by the linker in a distributed build. Any other
-// has what the Go tool recorded.
+// build reports what the Go tool recorded.
 var version, commit string
 
 func versionCommand() command {
@@ -21,11 +21,13 @@ func versionCommand() command {
 	}
 }
 
+type versionResult struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit,omitempty"`
+}
+
 func runVersion(_ context.Context, c *call) error {
-	var result struct {
-		Version string `json:"version"`
-		Commit  string `json:"commit,omitempty"`
-	}
+	var result versionResult
 	if build, ok := debug.ReadBuildInfo(); ok {
 		result.Version = build.Main.Version
 		for _, setting := range build.Settings {
@@ -34,6 +36,7 @@ func runVersion(_ context.Context, c *call) error {
 			}
 		}
 	}
-	result.Version, result.Commit = cmp.Or(version, result.Version), cmp.Or(commit, result.Commit)
+	result.Version = cmp.Or(version, result.Version)
+	result.Commit = cmp.Or(commit, result.Commit)
 	return c.out.Result(result, strings.TrimSpace("bundle "+result.Version+" "+result.Commit))
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
 )
 
 // Site holds the settings that differ from one site to the next. Clusters and
@@ -60,6 +61,29 @@ func (s *Site) SetCluster(name string, force bool) error {
 	}
 	s.Cluster = name
 	return nil
+}
+
+// ForgetUnusedCluster clears the cluster's name if the release no longer lists
+// clusters. A name that was stored for an earlier release would match none.
+func (s *Site) ForgetUnusedCluster(record release.Record) {
+	if len(record.Clusters) == 1 && record.Clusters[0].Name == "" {
+		s.Cluster = ""
+	}
+}
+
+// LearnScheme sets PlainHTTP from how the registry has answered client, which
+// reaches it as host.
+func (s *Site) LearnScheme(client *oci.Client, host string) {
+	answeredPlain := client.AnsweredPlain(host)
+	if s.Registry.Registry == host {
+		s.PlainHTTP = answeredPlain
+		return
+	}
+	// The cluster uses another name. That is taken to be the same server, unless
+	// a CA shows that the cluster reaches it through TLS.
+	if answeredPlain && len(s.CA) == 0 {
+		s.PlainHTTP = true
+	}
 }
 
 // NamespaceOrDefault is the namespace of the site's objects.

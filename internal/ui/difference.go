@@ -1,21 +1,15 @@
 package ui
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/bundle/bundle/internal/inspect"
 )
 
-var (
-	differenceMarks = map[string]string{"create": "+", "update": "~", "delete": "-"}
-	longDigest      = regexp.MustCompile(`(sha256:\w{12})\w+`)
-)
-
-func shortDigests(text string) string { return longDigest.ReplaceAllString(text, "$1") }
+var differenceMarks = map[string]string{"create": "+", "update": "~", "delete": "-"}
 
 // Difference lays out what changed between two releases, as text or as Markdown
-// in which the releases' own words stand in code.
+// in which all text from the releases is set as code, so that it can't be markup.
 func Difference(from, to string, difference *inspect.Difference, markdown bool) string {
 	text := ""
 	for _, section := range []struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/bundle/bundle/internal/inspect"
 )
 
-// Mermaid draws a release's graph. A solid arrow leads to what waits for its
-// start, and a dotted one to what its start makes.
+// Mermaid draws a release's graph. A solid arrow from A to B means that B
+// depends on A. A dotted one means that A makes B.
 func Mermaid(nodes []inspect.GraphNode) string {
 	var boxes, arrows strings.Builder
 	ids := map[string]string{}
@@ -33,7 +33,7 @@ func Mermaid(nodes []inspect.GraphNode) string {
 	return "flowchart LR\n" + boxes.String() + arrows.String()
 }
 
-// mermaidText spells as an entity whatever could be markup.
+// mermaidText writes each character that could be markup as an entity code.
 func mermaidText(text string) string {
 	var safe strings.Builder
 	for _, r := range text {

@@ -36,7 +36,7 @@ func Inspection(i inspect.Summary) string {
 	return Table(root.rows("", "")) + "\n" + checks(i.Checks) + Table(facts)
 }
 
-// kustomizationBranch has a line for each distinct one, so that a fleet stays short.
+// kustomizationBranch has one line for a Kustomization that many clusters share, so that a fleet stays short.
 func kustomizationBranch(i inspect.Summary) branch {
 	var order []string
 	clustersOf, all := map[string][]string{}, map[string]bool{}
@@ -48,7 +48,8 @@ func kustomizationBranch(i inspect.Summary) branch {
 		if clustersOf[text] == nil {
 			order = append(order, text)
 		}
-		clustersOf[text], all[k.Cluster] = append(clustersOf[text], k.Cluster), true
+		clustersOf[text] = append(clustersOf[text], k.Cluster)
+		all[k.Cluster] = true
 	}
 	group := branch{cells: []string{Count(len(order), "Kustomization"), knownSize(i.Sizes.Of(i.Digest))}}
 	if len(all) > 1 {
@@ -74,7 +75,8 @@ func artifactBranch(sizes release.Sizes, noun string, artifacts []inspect.Artifa
 			cells = append(cells, Count(len(a.Attachments), "attachment"))
 		}
 		group.children = append(group.children, branch{cells: cells})
-		roots, apart = append(roots, a.Digest), apart+a.Size
+		roots = append(roots, a.Digest)
+		apart += a.Size
 	}
 	together := sizes.Of(roots...)
 	group.cells = []string{Count(len(artifacts), noun), knownSize(together)}
@@ -95,13 +97,12 @@ func Evidence(count inspect.EvidenceCount) string {
 func checks(all []release.Check) string {
 	var rows [][]string
 	for _, check := range all {
-		// A line break in the record's words could pass for a line of ours.
 		row := []string{"checked", check.Subject, check.Method + " " + check.Signer}
 		if check.Waived != "" {
 			row = []string{"waived", check.Subject, check.Waived}
 		}
 		for i, cell := range row {
-			row[i] = shortDigests(strings.Join(strings.Fields(cell), " "))
+			row[i] = oneLine(cell)
 		}
 		rows = append(rows, row)
 	}
@@ -124,6 +125,7 @@ type branch struct {
 	children []branch
 }
 
+// rows draws the branch. lead goes before its own row, and below before the rows of its children.
 func (b branch) rows(lead, below string) [][]string {
 	rows := [][]string{append([]string{lead + b.cells[0]}, b.cells[1:]...)}
 	for i, child := range b.children {

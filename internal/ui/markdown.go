@@ -7,17 +7,18 @@ import (
 	"github.com/bundle/bundle/internal/cluster/plan"
 )
 
-// PlanMarkdown is a plan for a change ticket. All that comes from a release or
-// a cluster stands in code, where it can't become a link, an image or a mention.
+// PlanMarkdown is a plan for a change ticket. All text from a release or
+// a cluster is set as code, where it can't become a link, an image or a mention.
 func PlanMarkdown(planned *plan.Plan, summary bool) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "## Plan for %s\n\n%s\n\n", codeSpan(planTitle(planned)), planCount(planned))
-	if remarks := planRemarks(planned, summary); len(remarks) > 0 {
-		text.WriteString(codeBlock("text", remarks) + "\n")
+	whole := func(warning string) string { return warning }
+	if warnings := planWarnings(planned, summary, whole); len(warnings) > 0 {
+		text.WriteString(codeBlock("text", warnings) + "\n")
 	}
 	text.WriteString("| Kustomization | Create | Update | Delete | State |\n| --- | ---: | ---: | ---: | --- |\n")
 	for _, row := range planRows(planned)[1:] {
-		// A table splits its cells before it looks for code.
+		// Markdown splits a row at each | before it looks for code, so code is no protection here.
 		row[0] = codeSpan(strings.NewReplacer(`\`, `\\`, "|", `\|`).Replace(row[0]))
 		text.WriteString("| " + strings.Join(row, " | ") + " |\n")
 	}

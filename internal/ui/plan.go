@@ -18,7 +18,8 @@ const (
 
 var marks = map[plan.Action]line{plan.Create: {added, "+"}, plan.Update: {changed, "~"}, plan.Delete: {removed, "-"}}
 
-// line has no line break, so that no text can pose as a line of ours.
+// line is one line of a plan. Line breaks in it are escaped, so that text from a
+// release or a cluster can't pass for a line that this program wrote.
 type line struct {
 	shade colour
 	text  string
@@ -30,8 +31,8 @@ func (l *lines) addf(shade colour, format string, args ...any) {
 	*l = append(*l, line{shade, strings.ReplaceAll(escape(fmt.Sprintf(format, args...)), "\n", `\n`)})
 }
 
-// remark keeps a message's lines, under its label.
-func (l *lines) remark(shade colour, label string, messages ...string) {
+// addLabelled adds messages, each after the label, and with its further lines indented.
+func (l *lines) addLabelled(shade colour, label string, messages ...string) {
 	for _, message := range messages {
 		lead := label
 		for text := range strings.Lines(message) {
@@ -50,7 +51,7 @@ func (p *Printer) Plan(planned *plan.Plan, summary bool) error {
 	l.addf(bold, "%s", planTitle(planned))
 	l.addf("", "")
 	if summary {
-		l.remark("", "", Table(planRows(planned)))
+		l.addLabelled("", "", Table(planRows(planned)))
 		l.addf("", "")
 	} else {
 		for _, section := range planSections(planned, "    ") {
@@ -58,7 +59,7 @@ func (p *Printer) Plan(planned *plan.Plan, summary bool) error {
 			l = append(append(l, section.body...), line{})
 		}
 	}
-	if closing := planRemarks(planned, summary); len(closing) > 0 {
+	if closing := planWarnings(planned, summary, p.shorten); len(closing) > 0 {
 		l = append(append(l, closing...), line{})
 	}
 	l.addf(bold, "%s", planCount(planned))
@@ -86,12 +87,12 @@ func planCount(planned *plan.Plan) string {
 	if !planned.HasChanges() {
 		text = "No changes."
 	}
-	opaque := 0
+	notComparable := 0
 	for _, k := range planned.Kustomizations {
-		opaque += len(k.NotComparable)
+		notComparable += len(k.NotComparable)
 	}
-	if opaque > 0 {
-		text += " " + Count(opaque, "object") + " could not be compared."
+	if notComparable > 0 {
+		text += " " + Count(notComparable, "object") + " could not be compared."
 	}
 	if failed := len(planned.Failed()); failed > 0 {
 		text += " " + Count(failed, "Kustomization") + " failed."
@@ -144,9 +145,9 @@ func planSections(planned *plan.Plan, indent string) (sections []section) {
 		for _, hook := range k.Hooks {
 			body.addf(cyan, "  hook: %s (%s) runs at %s", hook.Address, hook.HelmRelease, strings.Join(hook.Events, ", "))
 		}
-		body.remark("", "  not comparable: ", k.NotComparable...)
-		body.remark("", "  note: ", k.Notes...)
-		body.remark(red, "  error: ", k.Error)
+		body.addLabelled("", "  not comparable: ", k.NotComparable...)
+		body.addLabelled("", "  note: ", k.Notes...)
+		body.addLabelled(red, "  error: ", k.Error)
 		if state := stateOf(k); state != "" {
 			sections = append(sections, section{title + " (" + state + ")", body})
 		} else if len(body) > 0 {
@@ -173,23 +174,26 @@ func changeLines(changes []plan.Change, indent string) (l lines) {
 	return l
 }
 
-// planRemarks gathers the warnings at the end, where a long diff can't bury them.
-func planRemarks(planned *plan.Plan, withErrors bool) (l lines) {
-	l.remark("", "note: ", planned.Notes...)
+// planWarnings gathers the warnings at the end, where a long diff can't bury them.
+// Each warning goes through shorten.
+func planWarnings(planned *plan.Plan, withErrors bool, shorten func(string) string) (l lines) {
+	l.addLabelled("", "note: ", planned.Notes...)
 	for _, claim := range planned.Adopted {
-		l.remark("", "adopts: ", claim.String())
+		l.addLabelled("", "adopts: ", claim.String())
 	}
-	l.remark(yellow, "unsigned site patch: ", planned.UnsignedPatches...)
+	l.addLabelled(yellow, "unsigned site patch: ", planned.UnsignedPatches...)
 	for _, k := range planned.Kustomizations {
 		for _, warning := range k.Warnings {
-			l.remark(yellow, "warning: ", k.Name+": "+warning)
+			l.addLabelled(yellow, "warning: ", shorten(k.Name+": "+warning))
 		}
 	}
-	l.remark(yellow, "warning: ", planned.Warnings...)
-	l.remark(yellow, "missing image: ", planned.MissingImages...)
+	for _, warning := range planned.Warnings {
+		l.addLabelled(yellow, "warning: ", shorten(warning))
+	}
+	l.addLabelled(yellow, "missing image: ", planned.MissingImages...)
 	for _, k := range planned.Kustomizations {
 		if withErrors && k.Error != "" {
-			l.remark(red, "error: ", k.Name+": "+k.Error)
+			l.addLabelled(red, "error: ", k.Name+": "+k.Error)
 		}
 	}
 	return l

@@ -37,7 +37,7 @@ type Printer struct {
 	coloured bool
 
 	mu sync.Mutex
-	// drawn is the width of the bar that stands on the cursor's line.
+	// drawn is the width of the progress bar on the cursor's line.
 	drawn int
 }
 
@@ -107,6 +107,13 @@ func (p *Printer) Warnf(format string, args ...any) {
 	p.say(yellow, "warning: ", p.shorten(fmt.Sprintf(format, args...)))
 }
 
+// Warnings prints each text as a warning of its own.
+func (p *Printer) Warnings(texts []string) {
+	for _, text := range texts {
+		p.Warnf("%s", text)
+	}
+}
+
 // WarnList is one warning about many things: a headline, and then a line for
 // each item. With no items it prints nothing.
 func (p *Printer) WarnList(headline string, items []string) {
@@ -145,7 +152,7 @@ func (p *Printer) Errorf(format string, args ...any) {
 }
 
 // Next suggests the command that likely follows, given as the words after
-// "bundle". A script that asked for JSON is spared it.
+// "bundle". With --json it prints nothing.
 func (p *Printer) Next(words ...string) {
 	if p.JSON {
 		return
@@ -162,7 +169,7 @@ func (p *Printer) Prompt(question string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	p.aside(escape(question))
+	p.writeStderr(escape(question))
 }
 
 func (p *Printer) say(shade colour, label, text string) {
@@ -172,15 +179,16 @@ func (p *Printer) say(shade colour, label, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	p.aside(label + escape(strings.TrimRight(text, "\n")) + "\n")
+	p.writeStderr(label + escape(strings.TrimRight(text, "\n")) + "\n")
 }
 
+// erase takes the progress bar off the screen, so that a line can be printed.
 func (p *Printer) erase() {
 	if p.drawn > 0 {
-		p.aside("\r" + strings.Repeat(" ", p.drawn) + "\r")
+		p.writeStderr("\r" + strings.Repeat(" ", p.drawn) + "\r")
 		p.drawn = 0
 	}
 }
 
-// aside writes to stderr. If that fails, there is nowhere left to say so.
-func (p *Printer) aside(text string) { _, _ = io.WriteString(p.stderr, text) }
+// writeStderr ignores an error, since there is nowhere left to report it.
+func (p *Printer) writeStderr(text string) { _, _ = io.WriteString(p.stderr, text) }

@@ -44,7 +44,7 @@ func (p *Progress) Advance(bytes int64) { p.done.Add(bytes) }
 
 // Stop takes the bar off the screen. It may be called more than once.
 func (p *Progress) Stop() {
-	p.start.Do(func() {})
+	p.start.Do(func() {}) // so that a late Expect starts no drawing
 	p.stop.Do(func() { close(p.stopped) })
 	p.drawing.Wait()
 }
@@ -81,7 +81,7 @@ func (p *Printer) redraw(line string) {
 		p.erase()
 		return
 	}
-	p.aside(fmt.Sprintf("\r%-*s", p.drawn, line))
+	p.writeStderr(fmt.Sprintf("\r%-*s", p.drawn, line))
 	p.drawn = len(line)
 }
 
@@ -91,7 +91,9 @@ type transferStatus struct {
 	elapsed     time.Duration
 }
 
-func (s transferStatus) fraction() float64 { return min(max(float64(s.done)/float64(max(s.total, 1)), 0), 1) }
+func (s transferStatus) fraction() float64 {
+	return min(max(float64(s.done)/float64(max(s.total, 1)), 0), 1)
+}
 
 func (s transferStatus) figures() string {
 	text := Size(min(s.done, s.total)) + " of " + Size(s.total)
@@ -107,12 +109,14 @@ func (s transferStatus) figures() string {
 	return text
 }
 
-// bar gives up the bar itself, and then the end of the figures, to fit in width.
+// bar is the line for a terminal. To fit in width it drops first the bar itself,
+// and then the end of the figures.
 func (s transferStatus) bar(width int) string {
 	// The room for figures is fixed, so that the bar keeps its length as they change.
 	const rest = len(" [] 1000 MiB of 1000 MiB, 1000 MiB/s, 10m10s left")
 	line := s.label + " " + s.figures()
-	if cells := min(width-len(s.label)-rest, maxBarWidth); cells >= minBarWidth {
+	cells := min(width-len(s.label)-rest, maxBarWidth)
+	if cells >= minBarWidth {
 		filled := strings.Repeat("=", int(s.fraction()*float64(cells)))
 		line = fmt.Sprintf("%s [%-*s] %s", s.label, cells, filled, s.figures())
 	}

@@ -8,16 +8,14 @@ import (
 
 // Promotion says what a promotion did, and what deserves a look.
 func (p *Printer) Promotion(promoted *channel.Promoted) {
-	for _, warning := range promoted.Warnings {
-		p.Warnf("%s", warning)
-	}
-	for _, address := range promoted.Held {
-		p.Warnf("%s stays in the channel, so that nothing is deleted before its new owner has it; once every cluster runs %s, promote again with --retire", address, promoted.Version)
-	}
+	p.Warnings(promoted.Warnings)
+	p.WarnList(fmt.Sprintf("the release drops %s, whose objects may still have to move to a new owner. Once every cluster runs %s, run `bundle promote` again with --retire:",
+		Count(len(promoted.Held), "object"), promoted.Version), Each(promoted.Held, "%s stays in the channel, suspended"))
 	for _, moved := range promoted.MovedTags {
 		p.Notef("Moved the tag of %s to %.19s.", moved.Image, moved.Want)
 	}
-	switch text := fmt.Sprintf("%s %s to %s", promoted.Name, promoted.Version, promoted.Channel); {
+	text := fmt.Sprintf("%s %s to %s", promoted.Name, promoted.Version, promoted.Channel)
+	switch {
 	case !promoted.Changed:
 		p.Notef("Nothing to do: %s is at %s %s.", promoted.Channel, promoted.Name, promoted.Version)
 	case promoted.Previous != "" && promoted.Previous != promoted.Version:

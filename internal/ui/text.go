@@ -2,19 +2,22 @@ package ui
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
-// escape spells out whatever could move the cursor, restyle the screen or
-// reorder text. The spelling is JSON's, so JSON keeps its meaning.
+// escape replaces each character that could move the cursor, restyle the screen
+// or reorder text. It uses JSON's \uXXXX form, so escaped JSON means the same.
 func escape(text string) string {
 	var safe strings.Builder
 	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		isControl := unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+		if isControl && r != '\n' && r != '\t' {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)
@@ -38,20 +41,36 @@ func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
 // Count spells a number of things, as in "1 image" and "3 images".
 func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+	return english.Plural(n, noun, "")
+}
+
+// Each formats every item with the same format, for [Printer.WarnList].
+func Each[T any](items []T, format string) []string {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = fmt.Sprintf(format, item)
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return lines
+}
+
+var longDigest = regexp.MustCompile(`(sha256:\w{12})\w+`)
+
+// shortDigests cuts each digest in text to 12 digits.
+func shortDigests(text string) string { return longDigest.ReplaceAllString(text, "$1") }
+
+// oneLine makes text fit for a table's cell: one line, with short digests.
+func oneLine(text string) string {
+	return strings.Join(strings.Fields(shortDigests(text)), " ")
 }
 
 // Table lines up rows in columns. A cell can't break out of its row.
 func Table(rows [][]string) string {
-	oneLine := strings.NewReplacer("\n", `\n`, "\t", " ")
+	flatten := strings.NewReplacer("\n", `\n`, "\t", " ")
 	cells := make([][]string, len(rows))
 	widths := map[int]int{}
 	for i, row := range rows {
 		for column, cell := range row {
-			cell = oneLine.Replace(escape(cell))
+			cell = flatten.Replace(escape(cell))
 			cells[i] = append(cells[i], cell)
 			widths[column] = max(widths[column], utf8.RuneCountInString(cell))
 		}

@@ -14,20 +14,20 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// identity opens the JSON of every result that is about one release.
-type identity struct {
+// releaseID gives the first fields in the JSON of every result about one release.
+type releaseID struct {
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
 	Digest  digest.Digest `json:"digest"`
 }
 
-func identify(r *release.Release) identity {
-	return identity{Name: r.Record().Name, Version: r.Record().Version, Digest: r.Digest()}
+func idOf(r *release.Release) releaseID {
+	return releaseID{Name: r.Record().Name, Version: r.Record().Version, Digest: r.Digest()}
 }
 
-func (i identity) String() string { return i.Name + " " + i.Version }
+func (i releaseID) String() string { return i.Name + " " + i.Version }
 
-func contents(images, charts, sources int) string {
+func describeContents(images, charts, sources int) string {
 	return ui.Count(images, "image") + ", " + ui.Count(charts, "chart") + ", " + ui.Count(sources, "source")
 }
 
@@ -39,6 +39,13 @@ func withPublishFlags(own ...cli.Flag) []cli.Flag {
 		&cli.BoolFlag{Name: "flat", Usage: "keep every repository one level below PREFIX, for a registry that limits depth; other commands detect it"},
 		&cli.BoolFlag{Name: "repair", Usage: "read back all that the registry claims to have, and replace what is lost or damaged"},
 	)...)
+}
+
+type publishResult struct {
+	releaseID
+	release.Published
+	Ref string `json:"ref"`
+	*pack.Result
 }
 
 // publish puts a release in a registry, and prints its REF. built is nil unless
@@ -59,34 +66,25 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	c.out.NoteList("The registry's tags are immutable, so these did not get every signature in both formats. Flux still finds a trusted one:", published.PartlySigned)
 	c.out.WarnList(fmt.Sprintf("the registry's tags are immutable, so cosign won't find %s. Let tags that start with sha256- change, and run this again:",
 		ui.Count(len(published.Unlisted), "new attachment")), published.Unlisted)
-	if record := r.Record(); published.Changed {
-		c.out.Notef("Published %s (%s), uploading %s.", identify(r),
-			contents(len(record.Images), len(record.Charts), len(record.Sources)), ui.Size(published.Uploaded))
+	if published.Changed {
+		record := r.Record()
+		c.out.Notef("Published %s (%s), uploading %s.", idOf(r),
+			describeContents(len(record.Images), len(record.Charts), len(record.Sources)), ui.Size(published.Uploaded))
 	} else {
-		c.out.Notef("%s is already there; nothing was written.", identify(r))
+		c.out.Notef("%s is already there; nothing was written.", idOf(r))
 	}
 
 	ref := "oci://" + published.Ref.Name() + "@" + r.Digest().String()
-	result := struct {
-		identity
-		release.Published
-		Ref string `json:"ref"`
-		*pack.Result
-	}{identify(r), published, ref, built}
-	if err := c.out.Result(result, ref); err != nil {
+	if err := c.out.Result(publishResult{idOf(r), published, ref, built}, ref); err != nil {
 		return err
 	}
 	byVersion := published.Ref.WithTag(published.Ref.Tag)
-	c.out.Next(slices.Concat([]string{"emit", "oci://" + byVersion.String()}, c.trustWords(), c.accessWords())...)
+	c.out.Next(slices.Concat([]string{"emit", "oci://" + byVersion.String()}, c.publicKeyArgs(), c.registryArgs())...)
 	return nil
 }
 
 // warnOfTagConflicts names the images that nodes would pull in another build than the release has.
 func (c *call) warnOfTagConflicts(conflicts []release.TagConflict) {
-	var lines []string
-	for _, conflict := range conflicts {
-		lines = append(lines, conflict.String())
-	}
 	c.out.WarnList(fmt.Sprintf("the site has other content under %s. To point the tags at this release, run `bundle import` with --move-tags:",
-		ui.Count(len(conflicts), "image tag")), lines)
+		ui.Count(len(conflicts), "image tag")), ui.Each(conflicts, "%s"))
 }

@@ -1,0 +1,71 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/status"
+)
+
+// maxMessageCell is the width at which a message is cut in the table of [Status].
+const maxMessageCell = 60
+
+// Status is a table of a blueprint's Flux objects, indented as a tree. Where a
+// failure's message is too long for the table, it follows in full.
+func Status(s *status.Status) string {
+	rows := [][]string{{"OBJECT", "STATE", "REVISION", "MESSAGE"}}
+	indents := map[string]string{}
+	var details strings.Builder
+	for _, o := range s.Objects {
+		if o.Parent != "" {
+			indents[o.Address] = indents[o.Parent] + "  "
+		}
+		state := "Ready"
+		if !o.Ready {
+			state = "Not ready"
+		}
+		if o.Suspended {
+			state += ", suspended"
+		}
+		message := oneLine(o.Message)
+		if runes := []rune(message); len(runes) > maxMessageCell {
+			message = string(runes[:maxMessageCell-1]) + "…"
+			if !o.Ready {
+				fmt.Fprintf(&details, "\n%s:\n  %s\n", o.Address, strings.ReplaceAll(strings.TrimSpace(o.Message), "\n", "\n  "))
+			}
+		}
+		rows = append(rows, []string{indents[o.Address] + o.Address, state, cmp.Or(oneLine(o.Revision), "-"), message})
+	}
+	for _, pod := range s.Pods {
+		fmt.Fprintf(&details, "\n%s\n", pod)
+	}
+	head := fmt.Sprintf("%s %s (%s)\n", s.Name, s.Version, s.Digest)
+	if s.Version == "" {
+		head = s.Name + " has no release in the cluster yet\n"
+	}
+	if s.Channel != "" {
+		head += "It follows the channel " + s.Channel + "\n"
+	}
+	for _, patch := range s.Patches {
+		head += "Unsigned site patch: " + patch + "\n"
+	}
+	return head + "\n" + Table(rows) + details.String()
+}
+
+// History is a table of applies.
+func History(attempts []cluster.Attempt) string {
+	if len(attempts) == 0 {
+		return "`bundle apply` has not been run for it on this cluster.\n"
+	}
+	rows := [][]string{{"TIME", "USER", "VERSION", "OUTCOME", "DIGEST", "KEY", "UNSIGNED PATCHES"}}
+	for _, a := range attempts {
+		rows = append(rows, []string{
+			a.Time.Format(time.RFC3339), a.User, a.Version, a.Outcome, oneLine(a.Digest.String()),
+			oneLine(strings.Join(a.Keys, ", ")), cmp.Or(strings.Join(a.Patches, ", "), "-"),
+		})
+	}
+	return Table(rows)
+}
