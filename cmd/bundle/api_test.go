@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"encoding"
+	"encoding/json"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -8,17 +11,33 @@ import (
 	"go/types"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/apply"
+	"github.com/bundle/bundle/internal/cluster/channel"
+	"github.com/bundle/bundle/internal/cluster/destroy"
+	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/cluster/status"
+	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/internal/nodes"
+	"github.com/bundle/bundle/internal/scaffold"
+	"github.com/bundle/bundle/pkg/pack"
+	"github.com/bundle/bundle/pkg/release"
 )
 
-// TestAPIOnlyGrows holds the code against testdata/api.txt. Since -update only
-// adds lines, a break can't be accepted by habit.
+// TestAPIOnlyGrows checks that all which testdata/api.txt promises is still
+// there. -update only adds lines, so a break can't be accepted by habit.
+//
+// Every command, flag and JSON field is promised, and -update adds new ones. Of
+// the Go names, only those that the docs and the Example functions use are
+// promised, and their lines are added by hand.
 func TestAPIOnlyGrows(t *testing.T) {
 	const file = "testdata/api.txt"
 	text, err := os.ReadFile(file)
@@ -26,20 +45,21 @@ func TestAPIOnlyGrows(t *testing.T) {
 		t.Fatal(err)
 	}
 	promised := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	current := slices.Concat(commandLineAPI(), sourceAPI(t))
+	commandLine := slices.Concat(commandLineAPI(), jsonAPI(t))
+	current := slices.Concat(commandLine, goAPI(t))
 	for _, line := range promised {
 		if !slices.Contains(current, line) {
 			t.Errorf("this was promised, and is gone or changed: %s", line)
 		}
 	}
 	if *update {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, current))))
+		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, commandLine))))
 		if err := os.WriteFile(file, []byte(strings.Join(all, "\n")+"\n"), 0o644); err != nil {
 			t.Fatal(err)
 		}
 		return
 	}
-	for _, line := range current {
+	for _, line := range commandLine {
 		if !slices.Contains(promised, line) {
 			t.Errorf("this is new: %s\nTo promise it for good, run: go test ./cmd/bundle -run API -update", line)
 		}
@@ -68,37 +88,91 @@ func commandLineAPI() []string {
 	return lines
 }
 
-// sourceAPI lists what pkg/ exports, and the JSON fields that commands add to that.
-func sourceAPI(t *testing.T) (lines []string) {
-	for _, pattern := range []string{"pkg/*/*.go", "cmd/bundle/*.go"} {
-		paths, err := filepath.Glob(filepath.Join(lab.Root(), pattern))
-		if err != nil {
-			t.Fatal(err)
+// jsonResults has, for each command, the types that it prints with --json.
+var jsonResults = map[string][]any{
+	"apply":      {apply.Result{}},
+	"completion": {completionResult{}},
+	"destroy":    {destroy.Result{}},
+	"diff":       {diffResult{}},
+	"emit":       {objectList{}},
+	"export":     {archiveResult{}},
+	"images":     {[]pack.Image{}, []cluster.RunningImage{}},
+	"import":     {publishResult{}},
+	"init":       {scaffold.Result{}},
+	"inspect":    {inspect.Summary{}, []inspect.GraphNode{}},
+	"keygen":     {keygenResult{}},
+	"lock":       {pack.LockResult{}},
+	"mirror":     {publishResult{}},
+	"nodes":      {nodes.Settings{}},
+	"notify":     {[]status.Request{}},
+	"pack":       {archiveResult{}},
+	"plan":       {plan.Plan{}},
+	"promote":    {channel.Promoted{}},
+	"prune":      {pruneResult{}},
+	"push":       {publishResult{}},
+	"receipt":    {receiptResult{}},
+	"render":     {[]pack.Rendered{}},
+	"schema":     {json.RawMessage{}},
+	"serve":      {serveResult{}, serveArchiveResult{}},
+	"sign":       {archiveResult{}, []release.Signed{}},
+	"status":     {statusResult{}},
+	"verify":     {verifyResult{}},
+	"version":    {versionResult{}},
+}
+
+// jsonAPI has a line for each field of each command's JSON, as jq would name it.
+func jsonAPI(t *testing.T) (lines []string) {
+	for _, cmd := range commands() {
+		if jsonResults[cmd.name] == nil {
+			t.Errorf("jsonResults lacks the command %s", cmd.name)
 		}
-		for _, path := range paths {
-			if strings.HasSuffix(path, "_test.go") {
-				continue
-			}
-			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if file.Name.Name == "main" {
-				lines = append(lines, jsonFields(file)...)
-				continue
-			}
-			for _, line := range exports(file) {
-				lines = append(lines, "pkg/"+file.Name.Name+": "+line)
-			}
+		for _, result := range jsonResults[cmd.name] {
+			lines = append(lines, jsonFields("json of "+cmd.name+": ", reflect.TypeOf(result))...)
 		}
 	}
 	return lines
 }
 
-func jsonFields(file *ast.File) (lines []string) {
-	for node := range ast.Preorder(file) {
-		if field, ok := node.(*ast.Field); ok && field.Tag != nil {
-			lines = append(lines, "result field "+types.ExprString(field.Type)+" "+field.Tag.Value)
+func jsonFields(path string, of reflect.Type) (lines []string) {
+	pointer := reflect.PointerTo(of)
+	switch {
+	case pointer.Implements(reflect.TypeFor[json.Marshaler]()), pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return []string{path + " " + of.Name()}
+	case of.Kind() == reflect.Pointer:
+		return jsonFields(path, of.Elem())
+	case of.Kind() == reflect.Slice:
+		return jsonFields(path+"[]", of.Elem())
+	case of.Kind() != reflect.Struct:
+		return []string{path + " " + of.Kind().String()}
+	}
+	for field := range of.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case field.Anonymous && name == "":
+			lines = append(lines, jsonFields(path, field.Type)...)
+		case field.IsExported() && name != "-":
+			lines = append(lines, jsonFields(path+"."+cmp.Or(name, field.Name), field.Type)...)
+		}
+	}
+	return lines
+}
+
+// goAPI lists what pkg/ exports.
+func goAPI(t *testing.T) (lines []string) {
+	paths, err := filepath.Glob(filepath.Join(lab.Root(), "pkg", "*", "*.go"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range paths {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, line := range exports(file) {
+			lines = append(lines, "pkg/"+file.Name.Name+": "+line)
 		}
 	}
 	return lines
