@@ -33,7 +33,8 @@ func (c *Cluster) Forecast(ctx context.Context, tree *kube.Tree, wanted *transit
 		return nil, err
 	}
 	f.Snapshot.Unowned = slices.DeleteFunc(unowned, func(o *object.Object) bool { return o == nil })
-	if f.unfinished, err = c.readUnfinished(ctx, tree.Blueprint); err != nil {
+	f.unfinished, err = c.readUnfinished(ctx, tree.Blueprint)
+	if err != nil {
 		return nil, err
 	}
 	return f, c.complete(ctx, f, wanted)
@@ -97,7 +98,8 @@ func (f *Forecast) isBelow(d transition.Deletion, n *kube.Node) bool {
 // complete fills a forecast that has only the tree so far.
 func (c *Cluster) complete(ctx context.Context, f *Forecast, wanted *transition.Wanted) (err error) {
 	snapshot := f.Snapshot
-	if snapshot.Setup, err = c.readSetup(ctx, snapshot.Tree.Blueprint, wanted); err != nil {
+	snapshot.Setup, err = c.readSetup(ctx, snapshot.Tree.Blueprint, wanted)
+	if err != nil {
 		return err
 	}
 	snapshot.Protected = slices.Clone(f.unfinished.Protected)

@@ -55,7 +55,8 @@ func (c *Cluster) namespacedKinds() ([]schema.GroupVersionKind, error) {
 	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
 		for _, resource := range group.APIResources {
 			kind := schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)
-			if isEvent := kind.Kind == "Event" && (kind.Group == "" || kind.Group == "events.k8s.io"); !isEvent {
+			isEvent := kind.Kind == "Event" && (kind.Group == "" || kind.Group == "events.k8s.io")
+			if !isEvent {
 				kinds = append(kinds, kind)
 			}
 		}

@@ -155,7 +155,8 @@ func (f *Forecast) Rights() []kube.Right {
 	needsRecord := len(nodes) > 0 || f.IsUnfinished() || len(f.unfinished.Protected) > 0
 	for _, d := range f.Deletions {
 		isRetired := f.Decisions.Holds[d.ID] == kube.Retire || f.Decisions.Holds[d.Owner] == kube.Retire
-		if d.IsDeleted() && (d.ByCommand() || d.Protect || isRetired) {
+		isLeftToFlux := !d.ByCommand() && !d.Protect && !isRetired
+		if d.IsDeleted() && !isLeftToFlux {
 			rights = append(rights, kube.RightsTo(d.ID, "delete")...)
 		}
 		switch {

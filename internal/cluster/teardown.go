@@ -64,7 +64,7 @@ func (r *Removal) CheckAllGone() error {
 	if len(addresses) == 0 {
 		return nil
 	}
-	return fmt.Errorf("Flux should have deleted these objects, and they are still there. Delete them with kubectl:\n  %s", strings.Join(addresses, "\n  ")) //nolint:staticcheck // Flux is a name
+	return fmt.Errorf("these objects are still there, though Flux should have deleted them. Delete them with kubectl:\n  %s", strings.Join(addresses, "\n  "))
 }
 
 // Remove deletes one object, and records that.
@@ -218,7 +218,8 @@ func (s *Session) Finish(ctx context.Context, f *Forecast, r *Removal) error {
 		if d.ByCommand() || d.Protect {
 			r.LeaveStaying(d)
 		}
-		if !d.ByCommand() || !d.IsDeleted() || f.Decisions.Holds[d.ID] != "" {
+		goesNow := d.ByCommand() && d.IsDeleted() && f.Decisions.Holds[d.ID] == ""
+		if !goesNow {
 			continue
 		}
 		if err := s.Remove(ctx, d.Object, r); err != nil {

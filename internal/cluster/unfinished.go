@@ -47,7 +47,8 @@ func (c *Cluster) readUnfinished(ctx context.Context, blueprint string) (*unfini
 	name := "bundle-unfinished-" + blueprint
 	for i, namespace := range stateNamespaces {
 		err := c.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &u.stored)
-		if apierrors.IsNotFound(err) || i > 0 && apierrors.IsForbidden(err) {
+		isUnreadableFallback := i > 0 && apierrors.IsForbidden(err)
+		if apierrors.IsNotFound(err) || isUnreadableFallback {
 			continue
 		}
 		if err != nil {
@@ -67,7 +68,11 @@ func (c *Cluster) writeUnfinished(ctx context.Context, u *unfinished) error {
 	text := object.Key(u)
 	isStored := u.stored.ResourceVersion != ""
 	isEmpty := len(u.Protected) == 0 && u.Deleting == nil
-	if isEmpty && !isStored || isStored && text == u.stored.Data[unfinishedKey] {
+	isCurrent := isEmpty
+	if isStored {
+		isCurrent = text == u.stored.Data[unfinishedKey]
+	}
+	if isCurrent {
 		return nil
 	}
 	u.stored.Data = map[string]string{unfinishedKey: text}

@@ -118,7 +118,8 @@ func prepare(ctx context.Context, s *cluster.Session, names []string) (*destroye
 	if err := d.findFollower(ctx, names, picked); err != nil {
 		return nil, err
 	}
-	if d.whole && d.hasNothingToDo() && len(s.Tree.Sources) == 0 {
+	hasLeftNoTrace := d.hasNothingToDo() && len(s.Tree.Sources) == 0
+	if d.whole && hasLeftNoTrace {
 		d.NotDeployed = append(d.NotDeployed, s.Blueprint)
 	}
 	return d, nil
@@ -175,7 +176,9 @@ func (d *destroyer) list() {
 		}
 		listedUnder[deletion.ID] = kustomization
 		changes[kustomization] = append(changes[kustomization], change)
-		if n := d.Tree.Find(deletion.ID); n != nil && n.Parent != nil && deletion.ByCommand() {
+		n := d.Tree.Find(deletion.ID)
+		isNamedChild := deletion.ByCommand() && n != nil && n.Parent != nil
+		if isNamedChild {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("%s will make %s again when it next runs", n.Parent.ID, n.ID.Name))
 		}
 	}

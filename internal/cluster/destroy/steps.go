@@ -54,7 +54,8 @@ func (d *destroyer) findSteps(ctx context.Context, names []string) error {
 			id := object.IDOf(o.Unstructured)
 			found := step{&kube.Node{Object: o, ID: id}, source}
 			isOfOtherVersion := installed != "" && o.GetAnnotations()[emit.DigestAnnotation] != installed
-			if isOfOtherVersion || len(names) > 0 && !slices.ContainsFunc(names, found.HasName) {
+			isPicked := len(names) == 0 || slices.ContainsFunc(names, found.HasName)
+			if isOfOtherVersion || !isPicked {
 				continue
 			}
 			// A tenant can annotate the sources in its own namespace, and must not get

@@ -73,8 +73,11 @@ func isOpaque(o *owner, wanted *object.Object) bool {
 // compare adds the step that applying one object would be, as a server-side dry run shows it.
 func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *object.Object, out *row) error {
 	live, err := p.existing(ctx, id)
-	if err != nil || o.helm == nil && transition.SkipsApply(wanted, live) {
+	if err != nil {
 		return err
+	}
+	if o.helm == nil && transition.SkipsApply(wanted, live) {
+		return nil
 	}
 	create := step{ref: id, action: Create, by: o.ID}
 	switch opaque := isOpaque(o, wanted); {
@@ -110,7 +113,8 @@ func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *o
 func (r *row) addUpdate(o *owner, id object.ID, live *object.Object, pair diff.Pair) {
 	update := step{ref: id, action: Update, by: o.ID, pair: pair}
 	former := kube.OwnerOf(live)
-	if changesOwner := former.Name != "" && former != o.ID; changesOwner && !o.isCommand() {
+	changesOwner := former.Name != "" && former != o.ID
+	if changesOwner && !o.isCommand() {
 		update.note = "taken over from " + former.String()
 	}
 	r.steps = append(r.steps, update)

@@ -23,7 +23,8 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			continue
 		}
 		rowOf[o.ID] = o.row
-		if o.live != nil && o.helm != nil && !o.helm.upgrade {
+		isReinstalled := o.live != nil && o.helm != nil && !o.helm.upgrade
+		if isReinstalled {
 			if err := p.addUninstallHooks(ctx, o.row, o.live); err != nil {
 				return err
 			}

@@ -41,7 +41,8 @@ func (p *planner) chartComparisons(ctx context.Context, o *owner) (comparisons [
 	case isUpgrade:
 		event, hooksDisabled, crdPolicy = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
 		var err error
-		if stored, err = p.storedBy(ctx, o.live); err != nil {
+		stored, err = p.storedBy(ctx, o.live)
+		if err != nil {
 			o.row.failf("%s", err)
 			return nil
 		}

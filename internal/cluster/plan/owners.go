@@ -79,7 +79,8 @@ func (p *planner) addOwner(o *owner) {
 		o.ids = append(o.ids, id)
 		// Where two owners apply one object, the plan shows it under the one that has it now.
 		first := p.wantedBy[id]
-		if first == nil || first.isCommand() || first.live == nil && o.hasNow(id) {
+		isFirstOwner := first == nil || first.isCommand()
+		if isFirstOwner || first.live == nil && o.hasNow(id) {
 			p.wantedBy[id] = o
 		}
 	}
@@ -102,7 +103,8 @@ func (p *planner) checkRender(o *owner) bool {
 		o.row.notef("%s was rendered without %s, which must exist before it can run", o.ID, id)
 	}
 	isIncomplete := lacksValues(o.Node)
-	if isIncomplete && o.helm != nil && o.helm.upgrade { // any value may decide which objects a chart has
+	isChartUpgrade := o.helm != nil && o.helm.upgrade
+	if isIncomplete && isChartUpgrade { // any value may decide which objects a chart has
 		o.row.opaque = append(o.row.opaque, o.ID)
 		return false
 	}

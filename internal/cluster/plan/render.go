@@ -177,7 +177,8 @@ func isCurrent(live *object.Object, record *kube.HelmRecord, wanted *object.Obje
 	isObserved := live.Field("status", "observedGeneration") == live.GetGeneration()
 	for _, field := range []string{"postRenderers", "commonMetadata"} {
 		now := live.Field("spec", field)
-		if object.Key(now) != object.Key(wanted.Field("spec", field)) || now != nil && !isObserved {
+		isNotAppliedYet := now != nil && !isObserved
+		if isNotAppliedYet || object.Key(now) != object.Key(wanted.Field("spec", field)) {
 			return false
 		}
 	}

@@ -159,7 +159,8 @@ func (v *view) lookup(ctx context.Context, account object.ID, kind schema.GroupV
 	list.SetGroupVersionKind(kind)
 	if key.Name != "" {
 		err = c.Get(ctx, key, one)
-	} else if err = c.List(ctx, list, client.InNamespace(key.Namespace)); err == nil {
+	} else {
+		err = c.List(ctx, list, client.InNamespace(key.Namespace))
 		one.Object = list.UnstructuredContent()
 	}
 	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {

@@ -29,7 +29,8 @@ func Wanted(ctx context.Context, c *cluster.Cluster, tree *kube.Tree, want *emit
 	isInstalledChart := func(n *kube.Node) bool { return n.ID.Kind == object.HelmRelease && result.Find(n.ID) != nil }
 	if slices.ContainsFunc(tree.Nodes, isInstalledChart) {
 		v.remember(tree)
-		if result, err = live.render(ctx, want); err != nil {
+		result, err = live.render(ctx, want)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -71,9 +71,14 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	isTopLevel := d.Wanted.IsTopLevel(id)
 	blueprint := live.GetLabels()[emit.BlueprintLabel]
 
+	hasNoOtherOwner := owner == nil || owner == self
+	isPlainObject := self == nil
+	// One of emit's own objects, such as a key Secret, is never overwritten unasked. A Namespace is shared.
+	mayBeTakenFreely := !isTopLevel || id.Kind == "Namespace"
+
 	claim := Claim{Address: id.String()}
 	switch {
-	case blueprint == d.Tree.Blueprint && (owner == nil || owner == self):
+	case blueprint == d.Tree.Blueprint && hasNoOtherOwner:
 		return
 	case owner != nil && d.isOurs(owner):
 		if isTopLevel && self != nil {
@@ -87,7 +92,7 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 			d.operatorClaims = append(d.operatorClaims, Claim{id.String(), ownerID.String()})
 		}
 		return
-	case owner != nil && self == nil && d.Wanted.Has(ownerID):
+	case isPlainObject && owner != nil && d.Wanted.Has(ownerID):
 		return // the claim on its owner covers it
 	case owner != nil && owner == self:
 		claim.Owner = "the sync from " + self.SourceID().String()
@@ -95,11 +100,12 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 		claim.Owner = owner.ID.String()
 	case blueprint != "":
 		claim.Owner = "the blueprint " + blueprint
-	case self == nil && (!isTopLevel || id.Kind == "Namespace"):
+	case isPlainObject && mayBeTakenFreely:
 		return // nothing manages it, so Flux simply takes it
 	}
 	d.Claims = append(d.Claims, claim)
-	if isTopLevel && self != nil && !id.IsSource() {
+	isAdoptedRoot := isTopLevel && self != nil && !id.IsSource()
+	if isAdoptedRoot {
 		d.Holds[id] = kube.Resume
 	}
 	d.holdFormerOwners(id, owner)

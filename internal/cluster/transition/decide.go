@@ -107,7 +107,8 @@ func (d decider) prunes(n *kube.Node, next *Owner) bool {
 func (d decider) reinstalls(next *Owner) bool { return next.Reinstall && !d.RolledOut }
 
 func (d decider) decideUpgradeOf(n *kube.Node, next *Owner) {
-	if d.reinstalls(next) && (slices.ContainsFunc(d.applied(n), outlivesReinstall) || d.installsFlux(n.ID)) {
+	hasObjectsToKeep := slices.ContainsFunc(d.applied(n), outlivesReinstall) || d.installsFlux(n.ID)
+	if d.reinstalls(next) && hasObjectsToKeep {
 		d.Holds[n.ID] = kube.Resume // Helm's record can be edited only while the release is suspended
 	}
 	for _, o := range d.owned(n, d.stale(n, next)) {
@@ -191,7 +192,8 @@ func (d decider) findFrozen() {
 		if next.parent != nil {
 			reason = d.Frozen[next.parent.ID]
 		}
-		if reason = cmp.Or(reason, d.whyFrozen(next)); reason != "" {
+		reason = cmp.Or(reason, d.whyFrozen(next))
+		if reason != "" {
 			d.Frozen[next.ID] = reason
 		}
 	}

@@ -139,7 +139,8 @@ func (l *lister) listObject(event removal, o *object.Object, left string) {
 		}
 	}
 	l.add(d)
-	if d.IsDeleted() && child != nil && appliesObjects(id) {
+	hasObjects := child != nil && appliesObjects(id)
+	if d.IsDeleted() && hasObjects {
 		l.listDeletionOf(child, event.during)
 	}
 }
@@ -194,7 +195,8 @@ func (l *lister) listRetirementOf(n *kube.Node) {
 			}
 			continue
 		}
-		if d.Heir != nil || !l.Removes(n.ID) || !l.isUnreadSource(n, o) {
+		goes := d.Heir == nil && l.Removes(n.ID) && l.isUnreadSource(n, o)
+		if !goes {
 			d.Stays = "it is not in the release, and nothing manages it now"
 		}
 		if child := l.Tree.Find(id); child != nil {
@@ -226,7 +228,8 @@ func (l *lister) decideMove(event removal, d *Deletion) {
 		l.keep(d, moves)
 	}
 	mayBeDeleted := d.IsDeleted() || d.Risk != ""
-	if l.Wanted.Command == Promote && mayBeDeleted && (isHolder(d.ID) || l.isFlux(event.node, d.Object)) {
+	takesOthersAlong := isHolder(d.ID) || l.isFlux(event.node, d.Object)
+	if l.Wanted.Command == Promote && mayBeDeleted && takesOthersAlong {
 		d.Unsafe = "it would be deleted and made anew"
 	}
 }
@@ -267,7 +270,8 @@ func (l *lister) takePrecautions(n *kube.Node, ids []object.ID, reason string) {
 		}
 		// A mark on a chart's objects would not stop an uninstall, so the HelmRelease gets one.
 		isChartWithHolder := isUnknownChild && id.Kind == object.HelmRelease && l.hasHolderBelow(child)
-		if leftByMark(n, o) == "" && (isHolder(id) || isChartWithHolder || l.isFlux(n, o)) {
+		isVital := isHolder(id) || isChartWithHolder || l.isFlux(n, o)
+		if isVital && leftByMark(n, o) == "" {
 			d := Deletion{ID: id, Object: o, Owner: n.ID, Precaution: true}
 			l.keep(&d, reason)
 			d.Stays = reason

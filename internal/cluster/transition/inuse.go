@@ -26,7 +26,8 @@ func Unchecked(deletions []Deletion) []Deletion {
 func (l *lister) keepHoldersInUse() {
 	for i := range l.list {
 		d := &l.list[i]
-		if !isHolder(d.ID) || !d.IsDeleted() || d.Unsafe != "" || d.Object.GetDeletionTimestamp() != nil {
+		isSettled := !d.IsDeleted() || d.Unsafe != "" || d.Object.GetDeletionTimestamp() != nil
+		if !isHolder(d.ID) || isSettled {
 			continue
 		}
 		reason := l.whyNeeded(*d)
@@ -59,10 +60,13 @@ func (l *lister) whyNeeded(d Deletion) string {
 	}
 	for _, n := range l.Tree.Nodes {
 		spec, inventory := n.Object, kube.Inventory(n.Object)
-		if next := l.Wanted.owners[n.ID]; next != nil && l.Frozen[n.ID] == "" && !next.isUncertain() {
+		next := l.Wanted.owners[n.ID]
+		isKnownFromRelease := next != nil && l.Frozen[n.ID] == "" && !next.isUncertain()
+		if isKnownFromRelease {
 			spec, inventory = next.Object, nil
 		}
-		if l.deleted[n.ID] || n.ID == d.Owner || n == l.Tree.Follower || isRemote(spec) {
+		isOtherUser := !l.deleted[n.ID] && n.ID != d.Owner && n != l.Tree.Follower
+		if !isOtherUser || isRemote(spec) {
 			continue
 		}
 		if slices.Contains(inventory, d.ID) {
@@ -122,7 +126,8 @@ func (l *lister) goesAnyway(o *object.Object, occupants Occupants, path map[type
 	defer delete(path, o.GetUID())
 	for _, reference := range references {
 		owner, isRead := occupants.Owners[reference.UID]
-		if !isRead || owner != nil && !l.goesAnyway(owner, occupants, path) {
+		ownerStays := owner != nil && !l.goesAnyway(owner, occupants, path)
+		if !isRead || ownerStays {
 			return false
 		}
 	}

@@ -30,7 +30,8 @@ func (l *lister) listOwnObjects() {
 		if !isKept {
 			l.add(d)
 		}
-		if !l.deleted[source.ID] && (l.RolledOut || !l.Wanted.Has(source.ID)) {
+		hasFinalSpec := l.RolledOut || !l.Wanted.Has(source.ID)
+		if hasFinalSpec && !l.deleted[source.ID] {
 			for _, secret := range source.Secrets() {
 				secretsInUse[secret] = true
 			}
@@ -85,13 +86,15 @@ func (l *lister) nextSourceOf(n *kube.Node) object.ID {
 // listProtectedOrphans lists the objects that were protected from their owner, which has
 // since let go of them. A Namespace or CRD among them is deleted if it is not in use.
 func (l *lister) listProtectedOrphans() {
-	if l.Wanted.Command == Promote || l.Wanted.Command == Destroy && !l.Wanted.whole {
+	isPartialDestroy := l.Wanted.Command == Destroy && !l.Wanted.whole
+	if l.Wanted.Command == Promote || isPartialDestroy {
 		return
 	}
 	for _, protection := range l.Protected {
 		id := protection.ID
 		o := l.Objects[id]
-		if o == nil || l.Wanted.Has(id) || l.Removes(id) || l.deleted[id] || !l.isOrphan(o, protection) {
+		isDecided := l.Wanted.Has(id) || l.Removes(id) || l.deleted[id]
+		if o == nil || isDecided || !l.isOrphan(o, protection) {
 			continue
 		}
 		d := Deletion{ID: id, Object: o}

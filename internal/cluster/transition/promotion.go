@@ -42,7 +42,9 @@ func (d decider) appliedByFollower() []*kube.Node {
 	}
 	nodes := slices.Clone(d.Tree.Roots)
 	for _, id := range inChannel {
-		if n := d.Tree.Find(id); n != nil && n.Parent != nil && d.Tree.Has(n) {
+		n := d.Tree.Find(id)
+		isOurChild := n != nil && n.Parent != nil && d.Tree.Has(n)
+		if isOurChild {
 			nodes = append(nodes, n)
 		}
 	}
@@ -85,7 +87,8 @@ func (d decider) whyNeededBelow(top *kube.Node) string {
 func (d decider) holdInChannel(n *kube.Node) {
 	d.Holds[n.ID] = kube.Retire
 	for _, child := range n.Children {
-		if child.ID.Kind == object.Kustomization && !d.Wanted.Has(child.ID) && d.whyNeededBelow(child) != "" {
+		isDroppedKustomization := child.ID.Kind == object.Kustomization && !d.Wanted.Has(child.ID)
+		if isDroppedKustomization && d.whyNeededBelow(child) != "" {
 			d.holdInChannel(child)
 		}
 	}

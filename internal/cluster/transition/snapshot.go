@@ -69,7 +69,8 @@ func (s *Snapshot) MayBeClaimed(wanted *Wanted) (ids []object.ID) {
 	}
 	for _, o := range wanted.exclusive {
 		inInstalledChart := o.owner.ID.Kind == object.HelmRelease && s.Tree.Find(o.owner.ID) != nil
-		if o.owner == topLevel || !owned[o.id] && !inInstalledChart {
+		isOwned := owned[o.id] || inInstalledChart
+		if o.owner == topLevel || !isOwned {
 			ids = append(ids, o.id)
 		}
 	}
@@ -95,7 +96,8 @@ func (s *Snapshot) NodesAtStake(decisions *Decisions) (nodes []*kube.Node) {
 // ObjectsAtStake lists those of a node's objects that may be deleted.
 func (s *Snapshot) ObjectsAtStake(n *kube.Node, wanted *Wanted) []object.ID {
 	next := wanted.owners[n.ID]
-	if next == nil || next.isUncertain() || next.Reinstall || s.mayBeRecreated(n, wanted) {
+	mayLoseAll := next == nil || next.isUncertain() || next.Reinstall || s.mayBeRecreated(n, wanted)
+	if mayLoseAll {
 		return s.applied(n)
 	}
 	return s.stale(n, next)
@@ -124,7 +126,8 @@ func hasRolledOut(n *kube.Node, wanted *Wanted) bool {
 			hasApplied = n.Field("status", "observedGeneration") == n.GetGeneration()
 		}
 		next := wanted.owners[n.ID]
-		if !hasApplied || n.SuspendedOrHeld() || next != nil && next.sourceID() != n.SourceID() {
+		hasOldSpec := next != nil && next.sourceID() != n.SourceID()
+		if hasOldSpec || !hasApplied || n.SuspendedOrHeld() {
 			return false
 		}
 	}

@@ -153,7 +153,6 @@ func (w *Wanted) Owner(id object.ID) *Owner { return w.owners[id] }
 // IsTopLevel reports whether an object is one of those that emit prints.
 func (w *Wanted) IsTopLevel(id object.ID) bool { return w.appliedBy[id] == topLevel }
 
-
 // FindReinstalls sets [Owner.Reinstall] by comparing with the previous release. It is for
 // promote, which can't ask a cluster what is installed.
 func (w *Wanted) FindReinstalls(previous *Wanted) {
