@@ -41,7 +41,7 @@ func (c *Cluster) Site(ctx context.Context, blueprint string) (emit.Site, error)
 	}
 	for i, patch := range state.Site.Patches {
 		if patch.HasSecrets {
-			// If they are lost, emit.Desire says so, unless the user replaces or drops the patch.
+			// If they are lost, emit.NewDesired says so, unless the user replaces or drops the patch.
 			state.Site.Patches[i].Entries = stored[patch.Name]
 		}
 	}

@@ -18,6 +18,7 @@ func TestWhatASiteChanges(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *window){
 		"secret values stay in Secrets":     secretValuesStayInSecrets,
 		"a format-1 secret patch is moved":  aFormat1SecretPatchIsMoved,
+		"Helm without server-side apply":    helmWithoutServerSideApply,
 		"a skipped child stops the upgrade": aSkippedChildStopsTheUpgrade,
 		"Flux logs in with the project's":   fluxLogsInWithTheProjectsLogin,
 	} {
@@ -105,6 +106,7 @@ func secretValuesStayInSecrets(t *testing.T, w *window) {
 	holds("sesame-1", "sesame-1-dsn")
 	w.secretHolds(t, "vault/db added=sesame-added")
 
+	mentions(t, w.says(t, 0, "plan", first, "--key", w.pub), "No changes")
 	actions, printed := w.plannedSecrets(t, second)
 	assertEqual(t, "an upgrade with the kept patch", actions, nil)
 	said += printed + w.apply(t, 0, second)
@@ -166,6 +168,21 @@ func aFormat1SecretPatchIsMoved(t *testing.T, w *window) {
 
 	w.says(t, 0, "destroy", "older", "--yes")
 	w.lacks(t, "Secret/flux-system/bundle-site-older", "Secret/default/older")
+}
+
+// Such a Helm would delete the patched key, which a TLS Secret must have.
+func helmWithoutServerSideApply(t *testing.T, w *window) {
+	ref := w.publish(t, "helm3", "1.0.0", "kustomize: [{name: helm3, path: ./root}]", map[string]string{
+		"root/all.yaml":               aRelease("helm3", ""),
+		"chart/Chart.yaml":            "{apiVersion: v2, name: helm3, version: 1.0.0}",
+		"chart/templates/secret.yaml": doc("v1", "Secret/default/helm3", "", "type: kubernetes.io/tls\ndata: {tls.crt: b2xk, tls.key: b2xk}"),
+	})
+	w.apply(t, 0, ref)
+	// The lab's helm-controller always applies server-side, so its trace is removed.
+	w.Kubectl(t, "", "patch", "secret", "helm3", "--type=merge", "-p", `{"metadata": {"managedFields": [{}]}}`)
+	said := w.apply(t, 1, ref, "--patch", aFile(t, "key.yaml", secretDoc("default/helm3", "tls.key: new")))
+	mentions(t, said, "tls.key in Secret/default/helm3", "serverSideApply")
+	w.secretHolds(t, "default/helm3 tls.key=old")
 }
 
 func aSkippedChildStopsTheUpgrade(t *testing.T, w *window) {

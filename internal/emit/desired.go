@@ -25,10 +25,10 @@ type Desired struct {
 	Values ValuesReader
 }
 
-// Desire works out the objects for a verified release at a site. values may be
+// NewDesired works out the objects for a verified release at a site. values may be
 // nil. It renders the release only if the site has patches or the release has
 // tenants. Otherwise it reads nothing but the record.
-func Desire(ctx context.Context, r *release.Release, site Site, values ValuesReader) (*Desired, error) {
+func NewDesired(ctx context.Context, r *release.Release, site Site, values ValuesReader) (*Desired, error) {
 	if err := site.Check(); err != nil {
 		return nil, err
 	}
@@ -36,8 +36,8 @@ func Desire(ctx context.Context, r *release.Release, site Site, values ValuesRea
 	if err != nil {
 		return nil, err
 	}
-	contents := Of(r.Claims())
-	newSet := func() *Set { return New(contents, cluster, site, r.Keys()) }
+	contents := ReleaseOf(r.Claims())
+	newSet := func() *Set { return NewSet(contents, cluster, site, r.Keys()) }
 	d := &Desired{Set: newSet(), Site: site, Renderer: render.New(NewFetcher(contents, site.Registry)), Values: values}
 	d.Site.Patches = slices.Clone(site.Patches)
 

@@ -45,9 +45,14 @@ func packShop(t *testing.T, body string, files map[string]string) *release.Relea
 	must(t, err)
 	packed, err := pack.Build(t.Context(), bp, pack.Options{Client: client, CacheDir: t.TempDir()})
 	must(t, err)
+	return seal(t, packed.Draft)
+}
+
+func seal(t *testing.T, draft release.Draft) *release.Release {
+	t.Helper()
 	signer, err := newSigner()
 	must(t, err)
-	sealed, err := release.Seal(t.Context(), packed.Draft, signer)
+	sealed, err := release.Seal(t.Context(), draft, signer)
 	must(t, err)
 	return sealed
 }
@@ -59,7 +64,7 @@ func desirePatched(t *testing.T, r *release.Release, text string) (*emit.Desired
 	if err != nil {
 		return nil, err
 	}
-	return emit.Desire(t.Context(), r, emit.Site{Registry: sitePrefix, Patches: []emit.Patch{patch}}, nil)
+	return emit.NewDesired(t.Context(), r, emit.Site{Registry: sitePrefix, Patches: []emit.Patch{patch}}, nil)
 }
 
 // rendered lists every object that the site would have, by address.

@@ -25,7 +25,7 @@ type Patch struct {
 	// Entries each have a target, and one document as their patch.
 	Entries []kustomize.Patch `json:"entries"`
 	// HasSecrets says that the entries set secret values, and so must be stored in
-	// a Secret. [Desire] sets it, and never clears it.
+	// a Secret. [NewDesired] sets it, and never clears it.
 	HasSecrets bool `json:"hasSecrets,omitempty"`
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // Release is the part of a release that emitting and rendering need. pack fills
-// one in for a release that it has not signed yet. Other callers use [Of].
+// one in for a release that it has not signed yet. Other callers use [ReleaseOf].
 type Release struct {
 	Record release.Record
 	// Digest is the digest of the release's manifest.
@@ -28,8 +28,8 @@ type Release struct {
 	Layout func(prefix oci.Prefix) release.Layout
 }
 
-// Of describes a release that was opened from an archive or a registry.
-func Of(r release.Unverified) Release {
+// ReleaseOf describes a release that was opened from an archive or a registry.
+func ReleaseOf(r release.Unverified) Release {
 	return Release{Record: r.Record, Digest: r.Digest, Tree: r.Tree, Layer: r.Layer, Layout: r.Layout}
 }
 

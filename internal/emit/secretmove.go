@@ -3,6 +3,7 @@ package emit
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -140,12 +141,10 @@ func removeOperation(path fieldPath) map[string]any {
 // the node and has it read the Secret, or nil if none of them is left.
 func (s *Set) moveInputs(n *render.Node, places []place) (*edit, error) {
 	moved := map[string]any{}
-	var operations []any
 	for _, p := range places {
 		// Helm replaces a list and never merges it, so a list moves as a whole.
 		path, value := fieldAt(n.Object.Object, p.path)
-		_, movedAlready := fieldAt(moved, path)
-		if value == nil || movedAlready != nil {
+		if value == nil {
 			continue
 		}
 		if n.Parent.Undecided("", object.Key(value)) != nil {
@@ -154,19 +153,18 @@ func (s *Set) moveInputs(n *render.Node, places []place) (*edit, error) {
 		if err := unstructured.SetNestedField(moved, value, path...); err != nil {
 			return nil, err
 		}
-		operations = append(operations, removeOperation(path))
 	}
-	if len(operations) == 0 {
+	if len(moved) == 0 {
 		return nil, nil
 	}
 
 	data := map[string][]byte{}
-	references := fieldPath{"spec", "valuesFrom"}
+	inline, references := fieldPath{"spec", "values"}, fieldPath{"spec", "valuesFrom"}
 	if n.ID.Kind == object.HelmRelease {
-		_, values := fieldAt(moved, fieldPath{"spec", "values"})
+		_, values := fieldAt(moved, inline)
 		data["values.yaml"] = []byte(object.Key(values))
 	} else {
-		references = fieldPath{"spec", "postBuild", "substituteFrom"}
+		inline, references = fieldPath{"spec", "postBuild", "substitute"}, fieldPath{"spec", "postBuild", "substituteFrom"}
 		for _, variable := range scalarsIn(moved) {
 			data[variable.path[len(variable.path)-1]] = []byte(redact.Scalar(variable.value))
 		}
@@ -177,6 +175,7 @@ func (s *Set) moveInputs(n *render.Node, places []place) (*edit, error) {
 	s.ensureNamespace(n.ID.Namespace)
 	s.Setup = append(s.Setup, newSecret(metadata, data))
 
+	operations := removeMoved(n.Object.Object, moved, inline)
 	// The last reference wins over the others, as the inline values did.
 	if n.Object.Field(references...) == nil {
 		operations = append(operations, map[string]any{"op": "add", "path": references.pointer(), "value": []any{}})
@@ -184,6 +183,23 @@ func (s *Set) moveInputs(n *render.Node, places []place) (*edit, error) {
 	reference := map[string]any{"kind": object.Secret, "name": name}
 	operations = append(operations, map[string]any{"op": "add", "path": references.child("-").pointer(), "value": reference})
 	return &edit{owner: n.Parent, target: n.Object.Patchable(), body: operations}, nil
+}
+
+// removeMoved returns the operations that remove from content, at or below path, the
+// fields that moved has. A map that would be left empty goes too. The API server
+// drops such a map, so Flux would see drift in it for ever.
+func removeMoved(content, moved map[string]any, path fieldPath) []any {
+	_, whole := fieldAt(content, path)
+	_, part := fieldAt(moved, path)
+	if object.Key(whole) == object.Key(part) {
+		return []any{removeOperation(path)}
+	}
+	var operations []any
+	fields, _ := part.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		operations = append(operations, removeMoved(content, moved, path.child(key))...)
+	}
+	return operations
 }
 
 // checkMoved makes sure that moving the secret values broke no node, and left no

@@ -21,9 +21,6 @@ const (
 	DefaultNamespace = "flux-system"
 	// fluxServiceAccount is bound to cluster-admin in a stock install of Flux.
 	fluxServiceAccount = "kustomize-controller"
-	// operatorPruneAnnotation, set to "disabled", stops the Flux Operator from
-	// deleting an object. The operator ignores Flux's own prune annotation.
-	operatorPruneAnnotation = object.OperatorGroup + "/prune"
 )
 
 // Set holds the objects for one cluster. Each list is in the order in which to apply it.
@@ -50,22 +47,13 @@ type Kustomization struct {
 	stepsSource object.ID
 }
 
-// New makes the objects for one of a release's clusters. Flux will verify the
-// sources with the given keys. The site's patches are ignored: see [Desire].
-func New(r Release, cluster release.Cluster, site Site, keys sign.PublicKeys) *Set {
+// NewSet makes the objects for one of a release's clusters. Flux will verify the
+// sources with the given keys. The site's patches are ignored: see [NewDesired].
+func NewSet(r Release, cluster release.Cluster, site Site, keys sign.PublicKeys) *Set {
 	b := newBuilder(r, site, keys)
 	set := &Set{release: r, cluster: cluster}
-	hasOperator := slices.ContainsFunc(cluster.Kustomizations, func(k release.Kustomization) bool {
-		return redirectsFluxInstance(r.Record.Redirects[k.Redirects])
-	})
 	for _, k := range cluster.Kustomizations {
 		made := b.kustomization(k, cluster)
-		// A FluxInstance's `sync` makes a Kustomization, by default named after its
-		// namespace. When the sync is removed, as a release does, the operator
-		// deletes whichever Kustomization has that name, and so every workload.
-		if hasOperator || made.Name == made.Namespace {
-			made.Annotations[operatorPruneAnnotation] = "disabled"
-		}
 		entry := Kustomization{Kustomization: made, DestroyOnly: k.DestroyOnly}
 		if k.DestroyOnly {
 			ref := b.Source(object.OCIRepository, k.Source, made.Namespace)
@@ -73,15 +61,10 @@ func New(r Release, cluster release.Cluster, site Site, keys sign.PublicKeys) *S
 		}
 		set.Kustomizations = append(set.Kustomizations, entry)
 	}
+	set.protectFromOperator()
 	set.Sources = b.sources()
 	set.Setup = b.setup(cluster, set.Kustomizations)
 	return set
-}
-
-func redirectsFluxInstance(redirects []release.Redirect) bool {
-	return slices.ContainsFunc(redirects, func(r release.Redirect) bool {
-		return r.Action == release.UseDistribution || redirectsFluxInstance(r.Children)
-	})
 }
 
 func (b *builder) kustomization(k release.Kustomization, cluster release.Cluster) *kustomizev1.Kustomization {

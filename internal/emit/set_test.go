@@ -6,11 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/blueprint"
+	"github.com/bundle/bundle/pkg/flux"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -25,7 +28,7 @@ func setOf(record release.Record, site emit.Site, kustomizations ...release.Kust
 	record.Charts = []release.Chart{{Name: "web", Version: "1.0.0", Manifest: release.Manifest{Digest: digestOf("2")}}}
 	site.Registry = sitePrefix
 	r := emit.Release{Record: record, Digest: digestOf("0"), Tree: digestOf("1")}
-	return emit.New(r, release.Cluster{Kustomizations: kustomizations}, site, nil)
+	return emit.NewSet(r, release.Cluster{Kustomizations: kustomizations}, site, nil)
 }
 
 func withRedirect(r release.Redirect) map[string][]release.Redirect {
@@ -104,7 +107,7 @@ func TestATenantsNamespaceIsLeftToATreeThatDefinesIt(t *testing.T) {
 	r := packShop(t, "kustomize: [{name: apps, path: ./apps}]\ntenants: [{name: dev, namespaces: [defined, other]}]\n", map[string]string{
 		"apps/all.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: defined, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
 	})
-	d, err := emit.Desire(t.Context(), r, emit.Site{Registry: sitePrefix}, nil)
+	d, err := emit.NewDesired(t.Context(), r, emit.Site{Registry: sitePrefix}, nil)
 	must(t, err)
 	var got []string
 	for _, o := range d.Objects() {
@@ -127,6 +130,45 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	} {
 		if err := site.Check(); !errors.Is(err, blueprint.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestASyncUnderAnotherNameIsSuspendedFirst(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		name, syncName, root string
+		want                 []string
+	}{
+		{"the root takes the default name", "", "flux-system", []string{"flux-system"}},
+		{"the root takes a chosen name", "name: fleet,", "fleet", []string{"fleet"}},
+		{"the root has another name", "name: fleet,", "apps", []string{"fleet, suspended", "apps"}},
+	} {
+		instance := "apiVersion: fluxcd.controlplane.io/v1\nkind: FluxInstance\nmetadata: {name: flux, namespace: flux-system}\nspec:\n" +
+			"  distribution: {version: 2.9.5, registry: ghcr.io/fluxcd}\n" +
+			"  sync: {" + tt.syncName + " kind: GitRepository, url: 'https://example.com/fleet', ref: refs/heads/main, path: cluster}"
+		tree, err := source.Selection{Files: map[string][]byte{"cluster/flux.yaml": []byte(instance)}}.Layer()
+		must(t, err)
+		target := release.Target{Group: object.OperatorGroup, Kind: object.FluxInstance, Namespace: "flux-system", Name: "flux"}
+		root := release.Kustomization{Name: tt.root, Spec: kustomizev1.KustomizationSpec{Path: "./cluster"}, Redirects: "set"}
+		r := seal(t, release.Draft{Tree: tree, Record: release.Record{
+			Name: "shop", Version: "1.0.0", Clusters: []release.Cluster{{Kustomizations: []release.Kustomization{root}}},
+			Redirects: withRedirect(release.Redirect{Action: release.UseDistribution, DropSync: true, Target: target}),
+		}})
+		objects, err := flux.Emit(t.Context(), r, flux.Site{Registry: sitePrefix})
+		must(t, err)
+		var got []string
+		for _, o := range objects {
+			switch {
+			case o.GetKind() != object.Kustomization:
+			case object.New(o).Field("spec", "suspend") == true:
+				got = append(got, o.GetName()+", suspended")
+			default:
+				got = append(got, o.GetName())
+			}
+		}
+		if !slices.Equal(got, tt.want) {
+			t.Errorf("%s: emit prints the Kustomizations %q, want %q", tt.name, got, tt.want)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func renderCluster(ctx context.Context, r release.Unverified, name string) (*ren
 		return nil, err
 	}
 	var readErr atomic.Pointer[error]
-	content := emit.Of(r)
+	content := emit.ReleaseOf(r)
 	content.Layer = func(ctx context.Context, artifact digest.Digest) ([]byte, error) {
 		data, err := r.Layer(ctx, artifact)
 		if err != nil {
@@ -82,7 +82,7 @@ func renderCluster(ctx context.Context, r release.Unverified, name string) (*ren
 	}
 	// The graph is the same at every site, so any registry's name will do.
 	registry := oci.Prefix{Registry: "site.invalid"}
-	input := emit.New(content, cluster, emit.Site{Registry: registry}, nil).Input()
+	input := emit.NewSet(content, cluster, emit.Site{Registry: registry}, nil).Input()
 	result, err := render.New(emit.NewFetcher(content, registry)).Render(ctx, input)
 	if failure := readErr.Load(); failure != nil {
 		return nil, *failure

@@ -83,9 +83,9 @@ func statusOf(node *auth.Client, req *http.Request) int {
 	return 0
 }
 
-func (g *generator) warnAboutLogin(format Format) {
+func (g *generator) warnAboutLogin() {
 	fix := "give a pull-only login with --auth FILE"
-	if format == AdmissionPolicy {
+	if g.format == AdmissionPolicy {
 		fix = "name a pull secret with --secret-ref"
 	}
 	hasLogin := g.Login != nil || g.PullSecret != ""

@@ -80,6 +80,8 @@ type Settings struct {
 	Files    []File   `json:"files"`
 	Steps    []string `json:"steps,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+
+	format Format
 }
 
 // generator collects the settings of one format.
@@ -116,10 +118,11 @@ func Generate(record release.Record, format Format, site Site) (*Settings, error
 		site.CA = nil
 	}
 	g := &generator{Site: site, record: record, host: site.Layout.Prefix.Registry, mirrors: mirrorsFor(record.Images, site.Layout)}
+	g.format = format
 	if err := generators[format](g); err != nil {
 		return nil, err
 	}
-	g.warnAboutLogin(format)
+	g.warnAboutLogin()
 	coversWholeRegistries := format != AdmissionPolicy && !site.Layout.Flat
 	if coversWholeRegistries {
 		g.stepf("Every pull from %s will go to the site. List what else nodes need from there, such as the pause image, under images.include.", strings.Join(g.upstreams(), ", "))

@@ -69,7 +69,7 @@ func (g *generator) k3s() error {
 		if _, known := mirrors[m.upstream]; !known {
 			mirrors[m.upstream] = k3sMirror{Endpoint: []string{g.endpoint()}, Rewrite: map[string]string{}}
 		}
-		pattern, replacement := "^(.*)$", m.to.Repository+"/$1"
+		pattern, replacement := k3sCatchAll, m.to.Repository+"/$1"
 		if m.repository != "" {
 			pattern, replacement = "^"+regexp.QuoteMeta(m.repository)+"$", m.to.Repository
 		}

@@ -27,12 +27,12 @@ func FindWorkloads(ctx context.Context, r *release.Release, cluster string) (Wor
 	if err != nil {
 		return nil, err
 	}
-	contents := emit.Of(r.Claims())
+	contents := emit.ReleaseOf(r.Claims())
 	site := emit.Site{Registry: oci.Prefix{Registry: "site.invalid"}} // the render only needs some name
 	renderer := render.New(emit.NewFetcher(contents, site.Registry))
 	workloads := Workloads{}
 	for _, c := range clusters {
-		result, err := renderer.Render(ctx, emit.New(contents, c, site, nil).Input())
+		result, err := renderer.Render(ctx, emit.NewSet(contents, c, site, nil).Input())
 		if err != nil {
 			return nil, err
 		}

@@ -18,7 +18,8 @@ import (
 // Write saves the settings at output, which is a folder for containerd and a
 // file for every other format. It returns the path of each file in s.Files.
 //
-// Older node settings are replaced. If any other kind of file or one of the
+// Older node settings are replaced, except that k3s's keep their entries for
+// other registries. If any other kind of file or one of the
 // inputs is in the way, nothing is written. A runtime never sees half of a
 // file, and only its owner can read one that holds the login.
 func (s *Settings) Write(output string, inputs []string) ([]string, error) {
@@ -27,6 +28,13 @@ func (s *Settings) Write(output string, inputs []string) ([]string, error) {
 		paths[i] = filepath.Join(output, filepath.FromSlash(file.Path))
 		if err := file.checkPlace(paths[i], inputs); err != nil {
 			return nil, err
+		}
+		if s.format == K3s {
+			merged, err := file.addEarlierK3s(paths[i])
+			if err != nil {
+				return nil, err
+			}
+			s.Files[i] = merged
 		}
 	}
 	for i, file := range s.Files {

@@ -153,7 +153,7 @@ func (r repository) renderAtSite(t *testing.T, redirects []release.Redirect) *re
 	}
 	cluster := release.Cluster{Kustomizations: []release.Kustomization{{Name: "root", Spec: r.spec, Redirects: "set"}}}
 	at := emit.Site{Registry: oci.Prefix{Registry: "site.test"}}
-	result, err := render.New(emit.NewFetcher(contents, at.Registry)).Render(t.Context(), emit.New(contents, cluster, at, nil).Input())
+	result, err := render.New(emit.NewFetcher(contents, at.Registry)).Render(t.Context(), emit.NewSet(contents, cluster, at, nil).Input())
 	must(t, err)
 	return result
 }
@@ -243,5 +243,22 @@ func TestAConsumerThatFluxSkipsIsRefused(t *testing.T) {
 			must(t, check(nil))                              // a first install
 			must(t, check(next.Roots[0].Children[0].Object)) // the same release again
 		})
+	}
+}
+
+func TestAParentThatIgnoresARedirectIsRefused(t *testing.T) {
+	for rule, refused := range map[string]bool{
+		"{paths: [/spec/sourceRef/name]}":                   true,
+		"{paths: [/spec], target: {kind: Kustomization}}":   true,
+		"{paths: [/spec], target: {kind: Deployment}}":      false,
+		"{paths: [/spec/replicas, /spec/suspend, /status]}": false,
+	} {
+		r := planRepository(t, map[string]string{
+			"root/all.yaml": kustomization("team", "", "ignore: ["+rule+"]"), "team/all.yaml": kustomization("app", "", ""), "app/all.yaml": configMap("app"),
+		})
+		app := r.original.Find(object.NewID(object.Kustomization, "flux-system", "app"))
+		if err := redirect.CheckUpdatable(app); (err != nil) != refused {
+			t.Errorf("%s: pack says %v", rule, err)
+		}
 	}
 }

@@ -1,9 +1,13 @@
 package redirect
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/fluxcd/pkg/ssa/jsondiff"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
@@ -41,6 +45,32 @@ func markInTree(n *render.Node) (mark, bool) {
 	return findMark(n.Object, append([]mark{createOnly}, neverApply...)...)
 }
 
+// redirectedFields are the fields of a consumer's spec that a redirect may set.
+var redirectedFields = []string{"sourceRef", "chartRef", "patches", "postRenderers", "resources", "steps", "distribution"}
+
+// ignoredByParent returns the path in the parent's spec.ignore that keeps Flux from
+// updating a consumer's redirect, if there is one.
+func ignoredByParent(n *render.Node) (string, bool) {
+	var rules []struct {
+		Paths  []string
+		Target *jsondiff.Selector
+	}
+	_ = json.Unmarshal([]byte(object.Key(n.Parent.Object.Field("spec", "ignore"))), &rules) // the render has checked the spec
+	for _, rule := range rules {
+		selector, err := jsondiff.NewSelectorRegex(rule.Target)
+		if err != nil || !selector.MatchUnstructured(n.Object.Unstructured) {
+			continue
+		}
+		for _, path := range rule.Paths {
+			field, _, _ := strings.Cut(strings.TrimPrefix(path, "/spec/"), "/")
+			if path == "" || path == "/spec" || slices.Contains(redirectedFields, field) {
+				return path, true
+			}
+		}
+	}
+	return "", false
+}
+
 // needsUpdates reports whether a node is a consumer whose redirect arrives through
 // a parent Kustomization. Helm does not honour the marks.
 func needsUpdates(n *render.Node) bool {
@@ -68,6 +98,10 @@ func CheckUpdatable(n *render.Node) error {
 	if m, isMarked := markInTree(n); isMarked {
 		return fmt.Errorf("it is marked `%s`, so Flux would not point it at a new release, and it would miss every upgrade.\n"+
 			"Remove the mark. To let the site own some settings, have it read them with valuesFrom or postBuild.substituteFrom", m)
+	}
+	if path, isIgnored := ignoredByParent(n); isIgnored {
+		return fmt.Errorf("the spec.ignore of %s has the path %q, so Flux would not point it at a new release, and it would miss every upgrade.\n"+
+			"Narrow that rule's paths or its target", n.Parent.ID, path)
 	}
 	return nil
 }
@@ -105,6 +139,9 @@ func CheckUpgrade(next *render.Result, installed func(object.ID) *object.Object)
 				"    {apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s, %s: {%s: null}}}",
 				n.ID, m, n.Object.GetAPIVersion(), n.ID.Kind, n.ID.Namespace, n.ID.Name, field, m.key))
 		}
+		if path, isIgnored := ignoredByParent(n); isIgnored {
+			lines = append(lines, fmt.Sprintf("  %s falls under the path %q in the spec.ignore of %s. Narrow that rule, in the release or with --patch", n.ID, path, n.Parent.ID))
+		}
 	}
 	if len(lines) == 0 {
 		return nil
@@ -114,8 +151,8 @@ func CheckUpgrade(next *render.Result, installed func(object.ID) *object.Object)
 
 // redirectOf joins the fields of a consumer that a redirect sets.
 func redirectOf(o *object.Object) string {
-	fields := []any{o.Field("spec", "distribution", "artifact")}
-	for _, name := range []string{"sourceRef", "chartRef", "patches", "postRenderers", "resources", "steps"} {
+	var fields []any
+	for _, name := range redirectedFields {
 		fields = append(fields, o.Field("spec", name))
 	}
 	return object.Key(fields)

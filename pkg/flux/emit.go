@@ -6,6 +6,7 @@ package flux
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -25,12 +26,18 @@ type Site = emit.Site
 // Emit contacts no cluster. It refuses a site patch that sets secret values, since
 // the objects that it returns would show them.
 func Emit(ctx context.Context, r *release.Release, site Site) ([]*unstructured.Unstructured, error) {
-	want, err := emit.Desire(ctx, r, site, nil)
+	want, err := emit.NewDesired(ctx, r, site, nil)
 	if err != nil {
 		return nil, err
 	}
 	if err := want.RefuseSecretPatches(); err != nil {
 		return nil, err
 	}
-	return want.Objects(), nil
+	syncs, err := want.SuspendedSyncs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	objects := want.Objects()
+	firstKustomization := len(want.Setup) + len(want.Sources)
+	return slices.Insert(objects, firstKustomization, syncs...), nil
 }

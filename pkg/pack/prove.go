@@ -47,7 +47,7 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 	faults := make([][]render.Fault, len(clusters))
 	errs := make([]error, len(clusters))
 	inParallel(clusters, func(i int) {
-		input := emit.New(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
+		input := emit.NewSet(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
 		input.Site, input.StandIns = clusters[i].input.Site, true
 		input.Upgrades = clusters[i].Upgraded != nil
 		atSite[i], errs[i] = renderer.Render(ctx, input)

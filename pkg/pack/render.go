@@ -84,9 +84,9 @@ func RenderRelease(ctx context.Context, r release.Unverified, opts RenderOptions
 	if err != nil {
 		return nil, Report{}, err
 	}
-	input := emit.New(emit.Of(r), wanted, emit.Site{Registry: placeholderRegistry}, nil).Input()
+	input := emit.NewSet(emit.ReleaseOf(r), wanted, emit.Site{Registry: placeholderRegistry}, nil).Input()
 	input.Charts = opts.chartMode()
-	fetcher := newRecordingFetcher(emit.NewFetcher(emit.Of(r), placeholderRegistry))
+	fetcher := newRecordingFetcher(emit.NewFetcher(emit.ReleaseOf(r), placeholderRegistry))
 	result, err := render.New(fetcher).Render(ctx, input)
 	if err != nil {
 		return nil, Report{}, err

@@ -67,6 +67,9 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 	if err := cluster.CheckUpgradeArrives(s.Tree, c.rendered); err != nil {
 		return nil, err
 	}
+	if err := s.CheckHelmCanShare(ctx, s.Tree, c.desired, c.rendered); err != nil {
+		return nil, err
+	}
 
 	// What becomes of the objects that are there now?
 	c.forecast, err = forecast(ctx, s, c)
@@ -106,7 +109,7 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 	}
 	site.SecretRef = pull.name
 
-	c.desired, err = emit.Desire(ctx, c.target.Release, site, s.SiteValues())
+	c.desired, err = emit.NewDesired(ctx, c.target.Release, site, s.SiteValues())
 	if err != nil {
 		return err
 	}

@@ -202,8 +202,8 @@ func (p *promoter) renderPrevious(ctx context.Context) (*render.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	carried := emit.Of(old)
-	in := emit.New(carried, target, site, nil).Input()
+	carried := emit.ReleaseOf(old)
+	in := emit.NewSet(carried, target, site, nil).Input()
 
 	// The promotion has the top-level Kustomizations with the site's patches in them.
 	for _, o := range p.opts.Previous.objects {

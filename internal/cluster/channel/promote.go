@@ -157,7 +157,7 @@ func (p *promoter) stamp(ctx context.Context) error {
 
 // compose makes the new promotion's content in p.next, and writes nothing.
 func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Site) (err error) {
-	if p.want, err = emit.Desire(ctx, r, site, nil); err != nil {
+	if p.want, err = emit.NewDesired(ctx, r, site, nil); err != nil {
 		return err
 	}
 	if err := p.want.RefuseSecretPatches(); err != nil {

@@ -86,10 +86,10 @@ func (p *planner) traceInstalledSecrets(ctx context.Context, installed release.U
 	if err != nil {
 		return false
 	}
-	content := emit.Of(installed)
+	content := emit.ReleaseOf(installed)
 	site := emit.Site{Namespace: p.site.Namespace, Registry: p.site.Registry, ServiceAccount: p.site.ServiceAccount}
 	desired := &emit.Desired{
-		Set:      emit.New(content, target, site, nil),
+		Set:      emit.NewSet(content, target, site, nil),
 		Values:   p.want.Values,
 		Renderer: p.want.Renderer.From(emit.NewFetcher(content, p.site.Registry)),
 	}

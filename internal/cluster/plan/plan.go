@@ -105,7 +105,7 @@ func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site em
 	if err != nil {
 		return err
 	}
-	p.want, err = emit.Desire(ctx, p.release, site, c.SiteValues())
+	p.want, err = emit.NewDesired(ctx, p.release, site, c.SiteValues())
 	if err != nil {
 		return err
 	}
@@ -139,6 +139,9 @@ func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 		return err
 	}
 	if err := cluster.CheckUpgradeArrives(p.tree, p.result); err != nil {
+		p.warnf("apply will refuse: %s", err)
+	}
+	if err := c.CheckHelmCanShare(ctx, p.tree, p.want, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}
 	return p.planPatchedSecrets(ctx, c)
