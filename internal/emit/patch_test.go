@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
@@ -129,7 +131,11 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 				if applied == nil {
 					t.Fatalf("Flux applies no %s", secret.ID)
 				}
+				forBootstrap := d.WithPatchedValues([]*unstructured.Unstructured{applied.Unstructured})[0]
 				for key, value := range secret.Values {
+					if got := redact.PlainData(forBootstrap)[key]; got != string(value) {
+						t.Errorf("a bootstrap would give %s of %s the value %q", key, secret.ID, got)
+					}
 					written = append(written, fmt.Sprintf("%s/%s %s=%s", secret.ID.Namespace, hashSuffix.ReplaceAllString(secret.ID.Name, ""), key, value))
 					if applied.Field("data", key) != nil || applied.Field("stringData", key) != nil {
 						t.Errorf("Flux would overwrite %s in %s", key, secret.ID)

@@ -150,6 +150,20 @@ func WithSecretData(secret *unstructured.Unstructured, values map[string][]byte)
 	return secret
 }
 
+// WithPatchedValues returns rendered objects with the site's values put back into
+// each [PatchedSecret] among them. It is for objects that are applied before Flux runs.
+func (s *Set) WithPatchedValues(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
+	objects = slices.Clone(objects)
+	for _, secret := range s.PatchedSecrets {
+		for i, o := range objects {
+			if object.IDOf(o) == secret.ID {
+				objects[i] = WithSecretData(o, secret.Values)
+			}
+		}
+	}
+	return objects
+}
+
 // renamePatchedSecrets gives d.PatchedSecrets the names that they have without
 // their patched keys, and returns the final render. A generated Secret's name ends
 // in a hash of its data. What reads such a Secret renders correctly only once the

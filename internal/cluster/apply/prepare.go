@@ -121,7 +121,7 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 	if err != nil {
 		return err
 	}
-	c.fluxStages = bootstrapStages(fluxObjects, site.NamespaceOrDefault(), pull)
+	c.fluxStages = bootstrapStages(c.desired.WithPatchedValues(fluxObjects), site.NamespaceOrDefault(), pull)
 
 	var roots, others []*unstructured.Unstructured
 	for _, o := range c.desired.Objects() {
