@@ -11,7 +11,7 @@ PACKAGES := ./...
 TESTFLAGS :=
 BENCHFLAGS :=
 
-.PHONY: dist dist-host build tools judges test lint bench bench-plan bench-render demo
+.PHONY: dist dist-host build tools judges test unit lint bench bench-plan bench-render demo
 
 build:
 	go build -ldflags '-s -w -X main.commit=$(shell git rev-parse HEAD 2>/dev/null)' -o bin/bundle ./cmd/bundle
@@ -26,6 +26,13 @@ judges:
 # Go's test cache can't see the programs that tests run, hence -count=1.
 test: tools build
 	BUNDLE_BINARY="$(BINARY)" go test -json -count=1 -timeout=45m $(TESTFLAGS) $(PACKAGES) | go run ./tools/testsummary
+
+# The packages whose tests need no server, no tool and no built program.
+UNIT := $(addprefix ./internal/,render/... redirect emit cluster/transition cluster/plan cluster/channel kube \
+	diff redact yamlfile jsonlimit images inspect lock scaffold source/... ui) ./pkg/blueprint
+
+unit:
+	go test $(TESTFLAGS) $(UNIT)
 
 lint: judges
 	go vet $(PACKAGES)

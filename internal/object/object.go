@@ -1,5 +1,9 @@
-// Package object is one rendered Kubernetes object. Clusters and renders share
-// objects, so none is changed once it is made.
+// Package object has the two types with which all other packages handle
+// Kubernetes objects. [ID] identifies one, and is the key of every map of
+// objects. [Object] holds one's content, with accessors for its fields.
+//
+// The renders of different clusters share their objects, so an Object is never
+// changed once it is made. [Object.With] gives a changed copy.
 package object
 
 import (
@@ -13,8 +17,9 @@ import (
 // Object is a rendered object, and where it came from.
 type Object struct {
 	*unstructured.Unstructured
-	// AsPatched is a Flux object as the last patch saw it, before the final
-	// namespace, name prefix and substitution. It is nil if nothing ran after.
+	// AsPatched is the object as it was when kustomize ran the patches. The
+	// namespace, the name prefix and variables come later, so a patch must target
+	// this form. It is set for Flux objects only, and is nil if nothing came later.
 	AsPatched *unstructured.Unstructured
 	// Template is the chart's file that made the object.
 	Template string
@@ -35,7 +40,7 @@ func (o *Object) With(content *unstructured.Unstructured) *Object {
 	return &Object{Unstructured: content, AsPatched: o.AsPatched, Template: o.Template, Hook: o.Hook, Static: o.Static}
 }
 
-// Patchable is the object as a patch that is added last would meet it.
+// Patchable is the form of the object that an added patch has to target.
 func (o *Object) Patchable() *unstructured.Unstructured {
 	if o.AsPatched != nil {
 		return o.AsPatched
