@@ -32,12 +32,18 @@ func (u *user) bootstrap(t *testing.T, c *cluster.Cluster, ref, awaited string, 
 	if c.Get(t, "ConfigMap/default/beside") != nil {
 		t.Error("more than Flux was applied directly")
 	}
+	// The run began before there was a flux-system, and a second one must still find its Lease.
+	_, second := u.exits(t, 1, "apply", ref, "--key", u.pub, "--bootstrap", "--timeout", "1s")
+	mentions(t, second, "Lease/kube-system/bundle-plant is still held")
 	meanwhile()
 	if err := cmd.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	mentions(t, said.String(), "plant 1.0.0 is ready")
 	awaitValue(t, c, "default/app", "running")
+	if c.Get(t, "Lease/kube-system/bundle-plant") != nil || c.Get(t, "Lease/flux-system/bundle-plant") != nil {
+		t.Error("a Lease is left")
+	}
 }
 
 func TestBootstrapFromInstallManifests(t *testing.T) {

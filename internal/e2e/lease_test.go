@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path"
@@ -204,10 +205,14 @@ func aLeaseFromAnotherMachine(t *testing.T, w *window) {
 func theAPIServerIsAway(t *testing.T, w *window) {
 	// An outage lasts for some requests, of which every other is cut off and the rest get a 503.
 	var failures atomic.Int32
-	var hasFailedAWrite atomic.Bool
+	var hasFailedAWrite, hasLostAnAnswer atomic.Bool
 	kubeconfig := w.front(t, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if isWrite(r) && path.Base(r.URL.Path) == "away-a" && !hasFailedAWrite.Swap(true) {
 			failures.Store(40) // long enough for the Lease's last renewal to go stale
+		}
+		if r.Method == http.MethodPut && path.Base(r.URL.Path) == "bundle-site-away" && !hasLostAnAnswer.Swap(true) {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
 		}
 		switch left := failures.Add(-1); {
 		case left < 0:

@@ -9,7 +9,7 @@ import (
 	"github.com/bundle/bundle/internal/redact"
 )
 
-// Explain gives a node's message, with the values of Secrets hidden.
+// Explain returns Flux's message about a node, with the values of Secrets hidden.
 func (c *Client) Explain(ctx context.Context, n *Node) string {
 	health := n.Health()
 	if health.Reason == "" { // only a failure quotes what Flux was given
@@ -23,22 +23,10 @@ func (c *Client) Explain(ctx context.Context, n *Node) string {
 	return message
 }
 
-// Hider hides the values of the Secrets that nodes apply, and of those that
-// anything in their trees reads, since a value passes from parent to child. If one
-// can't be read, it hides everything.
+// Hider returns a function that hides secret values in a message about some nodes. If
+// one of the Secrets can't be read, the function withholds the whole message.
 func (c *Client) Hider(ctx context.Context, nodes ...*Node) func(string) string {
-	var refs []object.ID
-	for _, n := range nodes {
-		refs = append(refs, Inventory(n.Object)...)
-		for reader := range Walk(n.Root()) {
-			for _, id := range slices.Concat(reader.References("", "valuesFrom"), reader.References("", "postBuild", "substituteFrom")) {
-				refs = append(refs, id)
-			}
-		}
-	}
-	refs = slices.DeleteFunc(refs, func(ref object.ID) bool { return ref.Kind != object.Secret || ref.Group != "" })
-	slices.SortFunc(refs, object.ID.Compare)
-	secrets, err := c.ReadAll(ctx, slices.Compact(refs))
+	secrets, err := c.ReadAll(ctx, secretsWithinReach(nodes))
 	var values redact.Set
 	for _, secret := range secrets {
 		if secret != nil {
@@ -51,4 +39,20 @@ func (c *Client) Hider(ctx context.Context, nodes ...*Node) func(string) string 
 		}
 		return values.HideInMessage(text)
 	}
+}
+
+// secretsWithinReach lists the Secrets that some nodes apply, and those that anything
+// in their trees takes values from, since a parent can pass a value on to a child.
+func secretsWithinReach(nodes []*Node) []object.ID {
+	var ids []object.ID
+	for _, n := range nodes {
+		ids = append(ids, Inventory(n.Object)...)
+		for reader := range Walk(n.Root()) {
+			ids = append(ids, reader.References("", "valuesFrom")...)
+			ids = append(ids, reader.References("", "postBuild", "substituteFrom")...)
+		}
+	}
+	ids = slices.DeleteFunc(ids, func(id object.ID) bool { return id.Kind != object.Secret || id.Group != "" })
+	slices.SortFunc(ids, object.ID.Compare)
+	return slices.Compact(ids)
 }

@@ -18,28 +18,33 @@ type FollowOptions struct {
 	PullSecret []byte
 }
 
-// Follow makes the objects with which a cluster follows the channel, trusting the
-// keys that the site promotes with.
+// Follow makes the objects with which a cluster follows the channel. The cluster will
+// accept only promotions that one of the keys has signed.
 func (c Channel) Follow(site emit.Site, keys sign.PublicKeys, opts FollowOptions) ([]*unstructured.Unstructured, error) {
 	if err := errors.Join(c.check(), site.Check()); err != nil {
 		return nil, err
 	}
 	layout := c.Layout
-	layout.Prefix = site.Registry
+	layout.Prefix = site.Registry // the cluster may know the registry by another name
 	follower := emit.Follower{Blueprint: layout.Name, Channel: c.String(), Tag: layout.Channel(c.Name).WithTag(c.tag()), Folder: c.folder()}
-	// Flux's own account works with and without lockdown.
-	follower.Impersonate = site.NamespaceOrDefault() == emit.DefaultNamespace
 	var promoted []*unstructured.Unstructured
 	if opts.Promotion != nil {
-		follower.Impersonate, promoted = opts.Promotion.record.MultiTenant, opts.Promotion.objects
+		follower.Impersonate = opts.Promotion.record.MultiTenant
+		promoted = opts.Promotion.objects
+	} else {
+		// Nothing says yet whether Flux is locked down. Its own account works either way, but exists only in its namespace.
+		follower.Impersonate = site.NamespaceOrDefault() == emit.DefaultNamespace
 	}
 	objects := follower.Objects(site, keys)
 	if opts.PullSecret == nil {
 		return objects, nil
 	}
+
+	// The pull secret is applied before the promotion, so its Namespaces must come along.
 	namespaces := emit.PullSecretNamespaces(slices.Concat(objects, promoted))
 	for _, o := range promoted {
-		if o.GetKind() == "Namespace" && slices.Contains(namespaces, o.GetName()) && !has(objects, o) {
+		getsPullSecret := o.GetKind() == "Namespace" && slices.Contains(namespaces, o.GetName())
+		if getsPullSecret && !has(objects, o) {
 			objects = slices.Insert(objects, 0, o)
 		}
 	}
