@@ -37,13 +37,15 @@ func withArchiveFlags(own ...cli.Flag) []cli.Flag {
 
 // archiveOptions reads the flags of [withArchiveFlags], and checks that the
 // output may be written. Call it before any slow work, so that a mistake shows
-// at once. client may be nil.
+// at once. client reads a --since that is a REF; if it is nil, one is made for that.
 func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (airgap.WriteOptions, error) {
 	partSize, err := c.partSize()
 	if err != nil {
 		return airgap.WriteOptions{}, err
 	}
-	opts := airgap.WriteOptions{Split: partSize, Inputs: append(c.list("since"), c.arg(0))}
+	// The output must not replace a file that the command reads. For sign, the first argument is one.
+	inputs := append(c.list("since"), c.arg(0))
+	opts := airgap.WriteOptions{Split: partSize, Inputs: inputs}
 	if err := c.checkArchiveOutput(opts); err != nil {
 		return airgap.WriteOptions{}, err
 	}
@@ -87,8 +89,8 @@ func (c *call) checkArchiveOutput(opts airgap.WriteOptions) error {
 }
 
 // readBase reads what one --since says the site has. base is a receipt, or the
-// FILE or REF of a release. No signature is checked, since the worst that a
-// false base can do is to make a delta that the site refuses.
+// FILE or REF of a release. No signature is checked: a wrong or forged base can
+// only leave out layers that the site lacks, and import then refuses the archive.
 func (c *call) readBase(ctx context.Context, client *oci.Client, base string) (release.RegistryContents, error) {
 	atSite, err := readReceiptFile(base)
 	if !errors.Is(err, airgap.ErrNoReceipt) {
@@ -99,11 +101,11 @@ func (c *call) readBase(ctx context.Context, client *oci.Client, base string) (r
 		return release.RegistryContents{}, err
 	}
 	defer done()
-	claims, err := origin.Inspect(ctx)
+	unverified, err := origin.Inspect(ctx)
 	if err != nil {
 		return release.RegistryContents{}, err
 	}
-	return claims.RegistryContents(ctx)
+	return unverified.RegistryContents(ctx)
 }
 
 // readReceiptFile returns [airgap.ErrNoReceipt] also if name can't be opened, since it may be a REF.

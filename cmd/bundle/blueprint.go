@@ -33,7 +33,8 @@ func clusterFlag() cli.Flag {
 }
 
 // loadBlueprint reads the blueprint that the first argument names, and makes a
-// client for its upstreams. A password goes to loginHost alone.
+// client for its upstreams. loginHost is the registry that --username and its
+// password are for, or "" if the command's arguments name none.
 func (c *call) loadBlueprint(ctx context.Context, loginHost string) (*blueprint.Blueprint, pack.Options, error) {
 	bp, err := blueprint.Load(c.arg(0), blueprint.LoadOptions{Version: c.String("version")})
 	if err != nil {
@@ -43,7 +44,9 @@ func (c *call) loadBlueprint(ctx context.Context, loginHost string) (*blueprint.
 	return bp, pack.Options{Client: client, Locked: c.Bool("locked")}, err
 }
 
-// build makes and signs a blueprint's release.
+// build renders a blueprint, prints the notes and warnings, and signs the release.
+// The key is decrypted in the background meanwhile, so a wrong password shows only
+// after the render.
 func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Options) (*release.Release, *pack.Result, error) {
 	waitForSigner, err := c.loadSigner(ctx, "key")
 	if err != nil {

@@ -19,17 +19,19 @@ func packCommand() command {
 }
 
 func runPack(ctx context.Context, c *call) error {
-	archive, err := c.archiveOptions(ctx, nil)
+	// The output is checked first, so that a mistake in -o shows before the slow render.
+	writeOpts, err := c.archiveOptions(ctx, nil)
 	if err != nil {
 		return err
 	}
-	bp, opts, err := c.loadBlueprint(ctx, "")
+	const noLoginHost = "" // pack's arguments name no registry
+	bp, packOpts, err := c.loadBlueprint(ctx, noLoginHost)
 	if err != nil {
 		return err
 	}
-	r, built, err := c.build(ctx, bp, opts)
+	r, built, err := c.build(ctx, bp, packOpts)
 	if err != nil {
 		return err
 	}
-	return c.writeArchive(ctx, r, built, archive)
+	return c.writeArchive(ctx, r, built, writeOpts)
 }

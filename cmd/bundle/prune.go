@@ -68,7 +68,7 @@ func runPrune(ctx context.Context, c *call) error {
 	if mustAsk && len(plan.Manifests) > 0 {
 		shownTable = pruneTable(plan)
 		c.out.Notef("%s", shownTable)
-		if err := c.confirm(ctx, release.LayoutOf(blueprint).Name, pruneExtent(plan)); err != nil {
+		if err := c.confirm(ctx, release.LayoutOf(blueprint).Name, describeDeletions(plan)); err != nil {
 			return err
 		}
 		if err := plan.CheckCurrent(ctx); err != nil {
@@ -81,6 +81,7 @@ func runPrune(ctx context.Context, c *call) error {
 		}
 	}
 
+	// Run may have kept more than the user was shown. The table is printed unless they have seen this very one.
 	text := pruneOutcome(plan, dryRun)
 	if table := pruneTable(plan); table != shownTable {
 		text = table + text
@@ -102,6 +103,7 @@ func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err 
 		return blueprint, opts, badInputf("--keep takes a number of releases, and not %q", c.String("keep"))
 	}
 	for _, name := range c.list("protect") {
+		// A REF of this blueprint is shortened to its digest or version.
 		ref, err := oci.ParseReference(name)
 		if err == nil && ref.Name() == blueprint.Name() {
 			name = cmp.Or(ref.Digest.String(), ref.Tag)
@@ -112,6 +114,7 @@ func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err 
 	opts.IgnoreClusterErrors = c.Bool("ignore-cluster-errors")
 
 	opts.Cluster, err = c.connect()
+	// A machine with no kubeconfig may prune, with a warning. A cluster that a flag names must exist.
 	if errors.Is(err, cluster.ErrNoKubeconfig) && !c.namesCluster() {
 		return blueprint, opts, nil
 	}
@@ -135,8 +138,8 @@ func pruneTable(plan *prune.Plan) string {
 	return table
 }
 
-// pruneExtent is "2 releases (14 manifests)".
-func pruneExtent(plan *prune.Plan) string {
+// describeDeletions says how much the plan deletes, such as "2 releases (14 manifests)".
+func describeDeletions(plan *prune.Plan) string {
 	deleted := 0
 	for _, r := range plan.Releases {
 		if r.Delete {
@@ -151,7 +154,7 @@ func pruneOutcome(plan *prune.Plan, dryRun bool) string {
 	case len(plan.Manifests) == 0:
 		return "There is nothing to delete."
 	case dryRun:
-		return "This would delete " + pruneExtent(plan) + "."
+		return "This would delete " + describeDeletions(plan) + "."
 	}
-	return "Deleted " + pruneExtent(plan) + ".\nThe space comes back when the registry collects its garbage, which `bundle serve` does by itself."
+	return "Deleted " + describeDeletions(plan) + ".\nThe space comes back when the registry collects its garbage, which `bundle serve` does by itself."
 }

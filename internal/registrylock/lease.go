@@ -70,7 +70,7 @@ func (l *Locker) writeRequest(ctx context.Context, request Request) (*lease, err
 	}
 
 	var marking sync.WaitGroup
-	marking.Go(func() { l.markReachedGoals(ctx) })
+	marking.Go(func() { l.writeDoneTags(ctx) })
 	defer marking.Wait()
 	began := time.Now()
 	if err := own.write(ctx, own.id.tag()); err != nil {
@@ -135,8 +135,8 @@ func newManifest(annotations map[string]string) (oci.Artifact, error) {
 	return oci.NewArtifact(empty, []oci.Blob{empty}, annotations)
 }
 
-// writeTag takes one request where the repository has the manifest's blob, as
-// it does after any import. Otherwise it uploads the blob too.
+// writeTag first tries a single PUT, which works where the repository has the
+// manifest's blob, as it does after any import. If that fails, it uploads the blob too.
 func (l *Locker) writeTag(ctx context.Context, tag string, manifest oci.Artifact) error {
 	ref := l.repository.WithTag(tag)
 	if l.client.Put(ctx, ref, manifest) == nil {

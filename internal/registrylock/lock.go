@@ -1,7 +1,7 @@
 // Package registrylock lets the commands that change one registry prefix take
-// turns, from any machine. A registry can't change a tag only if it is still as
-// it was read, and may refuse to move or delete tags. So the lock only ever adds
-// tags to one repository, and lists them:
+// turns, from any machine. A registry has no compare-and-swap for tags, and may
+// refuse to move or delete them. So the lock only ever adds tags to one repository,
+// and lists them:
 //
 //	_lock.<command>.<group>.<nonce>        asks for the lock
 //	_lock.<command>.<group>.<nonce>.<n>    says, for the nth time, that the command still runs
@@ -11,8 +11,14 @@
 // the list has its own request and no other that is still open. Two commands
 // can't both find that, because whichever lists later sees the other's tag.
 //
-// The request of a killed command is ended by whoever has watched it go without
-// a renewal for [Options.Expiry]. No two machines' clocks are ever compared.
+// Requests of one [Request.Group] don't exclude each other.
+//
+// A request ends in one of three ways:
+//
+//   - Its command writes the ".done" tag.
+//   - Its command writes the tag that it named as [Request.Goal].
+//   - Its command is killed, and another that has watched it go without a renewal for
+//     [Options.Expiry] writes the ".done" tag. No two machines' clocks are ever compared.
 package registrylock
 
 import (
@@ -72,8 +78,9 @@ type Request struct {
 	// is for work that is safe to do twice at once, and means that a rerun does
 	// not wait for the run that was killed.
 	Group digest.Digest
-	// Goal, if set, is a tag under the prefix and the digest that the work's last
-	// write points it at. That write then ends the request, which saves another.
+	// Goal, if set, is the work's last write: a tag under the prefix, with the digest
+	// that it will point at. Other commands take the request as ended once the tag has
+	// that digest, so this command saves the round trip of writing a ".done" tag.
 	Goal oci.Reference
 }
 
@@ -86,8 +93,9 @@ type Locker struct {
 	listIsCached atomic.Bool
 
 	mu sync.Mutex
-	// reachedGoal has the requests whose goal was seen to be reached. The value is
-	// the request's manifest until its ".done" tag is written, and then nil.
+	// reachedGoal has the other commands' requests whose goal was seen to be reached.
+	// The value is the manifest that [Locker.writeDoneTags] needs for the request's
+	// ".done" tag, and is nil once that was tried.
 	reachedGoal map[requestID]*oci.Artifact
 }
 
@@ -127,6 +135,7 @@ func (l *Locker) doOnce(ctx context.Context, request Request, work func(context.
 		held.stopRenewing()
 		return interruption
 	case err == nil && request.Goal != oci.Reference{}:
+		// The work's last write has reached the goal, and so has ended the request.
 		held.stopRenewing()
 	default:
 		held.end(ctx)
@@ -136,7 +145,7 @@ func (l *Locker) doOnce(ctx context.Context, request Request, work func(context.
 
 // acquire writes requests until one is granted.
 func (l *Locker) acquire(ctx context.Context, request Request) (*lease, Snapshot, error) {
-	watch := &watcher{Locker: l, lastChange: map[requestID]sighting{}, announced: map[string]bool{}}
+	watch := &watcher{Locker: l, lastChange: map[requestID]renewalSeen{}, announced: map[string]bool{}}
 	for {
 		own, err := l.writeRequest(ctx, request)
 		if err != nil {
@@ -159,14 +168,14 @@ func (l *Locker) acquire(ctx context.Context, request Request) (*lease, Snapshot
 // watcher follows the other commands' requests while one command waits.
 type watcher struct {
 	*Locker
-	lastChange map[requestID]sighting
+	lastChange map[requestID]renewalSeen
 	// announced has the commands that [Options.OnWait] was told of.
 	announced map[string]bool
 	delay     time.Duration
 }
 
-// sighting is when a request was first seen with a given number of renewals.
-type sighting struct {
+// renewalSeen is a request's latest count of renewals, and when this command first saw that count.
+type renewalSeen struct {
 	renewals int
 	at       time.Time
 }
@@ -186,7 +195,7 @@ func (w *watcher) awaitTurn(own *lease) (others Snapshot, granted bool, err erro
 			lastListed = time.Now()
 		}
 		switch {
-		case state.done: // another command took this one for dead
+		case state.done: // another command saw no renewal, and ended this request
 			return Snapshot{}, false, nil
 		case !state.requested && time.Since(lastListed) > maxListDelay:
 			return Snapshot{}, false, errors.New("the registry does not list a tag that was just written")
@@ -207,7 +216,7 @@ func (w *watcher) awaitTurn(own *lease) (others Snapshot, granted bool, err erro
 	}
 }
 
-// awaitIdle polls until no request that excludes own is open.
+// awaitIdle polls until no other group has an open request.
 func (w *watcher) awaitIdle(ctx context.Context, own requestID) error {
 	for {
 		_, rivals, err := w.poll(ctx, own)
@@ -220,8 +229,8 @@ func (w *watcher) awaitIdle(ctx context.Context, own requestID) error {
 	}
 }
 
-// poll lists the requests, and returns the open ones that exclude own. It also
-// ends those that have expired, which the next poll will show.
+// poll lists the requests, and returns the rivals: the open requests of other groups
+// than own's. It also ends those that have expired, which the next poll will show.
 func (w *watcher) poll(ctx context.Context, own requestID) (snapshot Snapshot, rivals []requestID, err error) {
 	listedAt := time.Now()
 	if snapshot, err = w.Read(ctx); err != nil {
@@ -231,7 +240,7 @@ func (w *watcher) poll(ctx context.Context, own requestID) (snapshot Snapshot, r
 	if snapshot, err = w.checkGoals(ctx, snapshot, isRival); err != nil {
 		return Snapshot{}, nil, err
 	}
-	w.markReachedGoals(ctx)
+	w.writeDoneTags(ctx)
 	for id, state := range snapshot.requests {
 		if !state.isOpen() || !isRival(id) {
 			continue
@@ -239,7 +248,7 @@ func (w *watcher) poll(ctx context.Context, own requestID) (snapshot Snapshot, r
 		rivals = append(rivals, id)
 		last, seen := w.lastChange[id]
 		if !seen || state.renewals > last.renewals {
-			w.lastChange[id] = sighting{renewals: state.renewals, at: time.Now()}
+			w.lastChange[id] = renewalSeen{renewals: state.renewals, at: time.Now()}
 		} else if listedAt.Sub(last.at) > optionsOf(ctx).Expiry {
 			if err := w.expire(ctx, id); err != nil {
 				return Snapshot{}, nil, err
@@ -255,7 +264,7 @@ func (w *watcher) expire(ctx context.Context, id requestID) error {
 	next := w.lastChange[id].renewals + 1
 	_, err := w.client.Resolve(ctx, w.repository.WithTag(id.renewalTag(next)))
 	if err == nil {
-		w.lastChange[id] = sighting{renewals: next, at: time.Now()}
+		w.lastChange[id] = renewalSeen{renewals: next, at: time.Now()}
 		return nil
 	}
 	if !errors.Is(err, oci.ErrNotFound) {

@@ -44,7 +44,7 @@ func parseTag(tag string) (id requestID, suffix string, ok bool) {
 
 // requestState is what is known of one request.
 type requestState struct {
-	// requested is false if only later tags of the request are there.
+	// requested is false if the list has only the request's renewals or its ".done" tag.
 	requested   bool
 	renewals    int
 	done        bool
@@ -75,7 +75,7 @@ func (s Snapshot) ActiveSince(earlier Snapshot) []string {
 	return commands
 }
 
-// Read takes a snapshot with one request, and writes nothing.
+// Read takes a snapshot by listing the repository's tags. It writes nothing.
 func (l *Locker) Read(ctx context.Context) (Snapshot, error) {
 	var after string
 	if l.listIsCached.Load() {
@@ -102,7 +102,7 @@ func (l *Locker) Read(ctx context.Context) (Snapshot, error) {
 		case doneSuffix:
 			state.done = true
 		default:
-			n, _ := strconv.Atoi(suffix) // a suffix of a later version counts as no renewal
+			n, _ := strconv.Atoi(suffix) // an unknown suffix, as a newer bundle may write, gives 0
 			state.renewals = max(state.renewals, n)
 		}
 		snapshot.requests[id] = state
@@ -110,9 +110,9 @@ func (l *Locker) Read(ctx context.Context) (Snapshot, error) {
 	return snapshot, nil
 }
 
-// CheckGoals returns the snapshot with those requests ended whose [Request.Goal]
-// has been reached. It writes nothing. [Locker.Do] need not look at them again,
-// so calling this beside other work saves round trips later.
+// CheckGoals looks up each open request's [Request.Goal], and returns a snapshot in
+// which those that have reached it are ended. It writes nothing. [Locker.Do] need
+// not look at them again, so calling this beside other work saves round trips later.
 func (l *Locker) CheckGoals(ctx context.Context, snapshot Snapshot) (Snapshot, error) {
 	return l.checkGoals(ctx, snapshot, func(requestID) bool { return true })
 }
@@ -175,9 +175,9 @@ func ignoreUnreadable(err error) error {
 	return err
 }
 
-// markReachedGoals writes the ".done" tags of the requests that have reached
+// writeDoneTags writes the ".done" tags of the requests that have reached
 // their goals. Later commands then need not check those goals, whose tags may move on.
-func (l *Locker) markReachedGoals(ctx context.Context) {
+func (l *Locker) writeDoneTags(ctx context.Context) {
 	l.mu.Lock()
 	unmarked := maps.Clone(l.reachedGoal)
 	for id := range l.reachedGoal {

@@ -133,16 +133,16 @@ func TestAStickIsWrittenFromFirstByteToLast(t *testing.T) {
 	}
 	p, _ := newPlan(&contents{graph: graph}, 0)
 	var archives [2][]byte
-	for i, fillsGaps := range []bool{false, true} {
+	for i, noSparseFiles := range []bool{false, true} {
 		file, err := os.Create(filepath.Join(t.TempDir(), "out"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer file.Close()
-		out := &output{files: fileSet{{file: file, size: p.size}}, disk: disk{fillsGaps: fillsGaps}}
+		out := &output{files: fileSet{{file: file, size: p.size}}, disk: disk{noSparseFiles: noSparseFiles}}
 		watch := &gapWatch{file: file}
-		if err := out.write(t.Context(), graph, p.segments, watch); err != nil || watch.gap.Load() == fillsGaps {
-			t.Errorf("in order: %t; left a gap: %t (%v)", fillsGaps, watch.gap.Load(), err)
+		if err := out.write(t.Context(), graph, p.segments, watch); err != nil || watch.gap.Load() == noSparseFiles {
+			t.Errorf("in order: %t; left a gap: %t (%v)", noSparseFiles, watch.gap.Load(), err)
 		}
 		archives[i], _ = os.ReadFile(file.Name())
 	}

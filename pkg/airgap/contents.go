@@ -30,8 +30,8 @@ type contents struct {
 	graph       *oci.Graph
 	delta       deltaList
 	omittedSize int64
-	// begun is shared with the stores of the graph. See [resumingStore].
-	begun begunBlobs
+	// halfWritten is filled in by [output.resume], and read by the graph's stores. See [resumingStore].
+	halfWritten halfWrittenBlobs
 }
 
 // readContents reads the release's manifests, and leaves out the blobs that the site has.
@@ -40,9 +40,9 @@ func readContents(ctx context.Context, r *release.Release, since []release.Regis
 	if err != nil {
 		return nil, err
 	}
-	c := &contents{index: index, begun: begunBlobs{}}
+	c := &contents{index: index, halfWritten: halfWrittenBlobs{}}
 	for i := range items {
-		items[i].Store = resumingStore{store: items[i].Store, begun: c.begun}
+		items[i].Store = resumingStore{store: items[i].Store, halfWritten: c.halfWritten}
 	}
 	graph, err := oci.Walk(ctx, items)
 	if err != nil {

@@ -21,5 +21,5 @@ func diskOf(file *os.File) disk {
 		return disk{free: -1}
 	}
 	fat32, exFAT := fatKind(&stat)
-	return disk{free: int64(stat.Bavail) * int64(stat.Bsize), fat32: fat32, fillsGaps: fat32 || exFAT} //nolint:unconvert // the types vary by system
+	return disk{free: int64(stat.Bavail) * int64(stat.Bsize), fat32: fat32, noSparseFiles: fat32 || exFAT} //nolint:unconvert // the types vary by system
 }

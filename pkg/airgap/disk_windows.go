@@ -26,5 +26,5 @@ func diskOf(file *os.File) disk {
 	var name [windows.MAX_PATH + 1]uint16
 	_ = windows.GetVolumeInformationByHandle(windows.Handle(file.Fd()), nil, 0, nil, nil, nil, &name[0], uint32(len(name)))
 	kind := windows.UTF16ToString(name[:])
-	return disk{free: int64(free), fat32: kind == "FAT32", fillsGaps: strings.Contains(kind, "FAT")}
+	return disk{free: int64(free), fat32: kind == "FAT32", noSparseFiles: strings.Contains(kind, "FAT")}
 }

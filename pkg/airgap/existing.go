@@ -80,7 +80,7 @@ func (d destination) findExisting() (existingFiles, error) {
 	}
 	var found existingFiles
 	for _, base := range slices.Compact([]string{d.target, d.path}) {
-		if err := d.sortNames(base, &found); err != nil {
+		if err := d.classifyFiles(base, &found); err != nil {
 			return existingFiles{}, err
 		}
 	}
@@ -96,12 +96,12 @@ func (d destination) findExisting() (existingFiles, error) {
 	return found, outfile.CheckNotInput(replaced, inputs)
 }
 
-// sortNames adds the files of one base name to found. A file that no earlier
+// classifyFiles adds the files of one base name to found. A file that no earlier
 // run wrote is left alone if the new archive does not need its name. A split
 // archive needs every number, since a stray part would spoil `cat FILE.*`.
-func (d destination) sortNames(base string, found *existingFiles) error {
+func (d destination) classifyFiles(base string, found *existingFiles) error {
 	if base == d.target {
-		if err := d.sortPartials(found); err != nil {
+		if err := d.classifyPartials(found); err != nil {
 			return err
 		}
 		err := outfile.Check(base, archiveKind)
@@ -117,9 +117,10 @@ func (d destination) sortNames(base string, found *existingFiles) error {
 	for _, name := range numberedFiles(base, "") {
 		_, index, _ := parsePartName(name)
 		err := outfile.Check(name, partKind(name, index, olderParts))
-		needed := d.split || index < len(olderParts)
+		// The new archive replaces an older one's parts. If it is split, it replaces any other file that may be overwritten too.
+		isReplaced := err == nil && (d.split || index < len(olderParts))
 		switch {
-		case err == nil && needed:
+		case isReplaced:
 			found.older = append(found.older, name)
 		case index > 0 && isListedPart(name, index, interruptedParts):
 			found.uncommitted = append(found.uncommitted, name)
@@ -130,7 +131,7 @@ func (d destination) sortNames(base string, found *existingFiles) error {
 	return nil
 }
 
-func (d destination) sortPartials(found *existingFiles) error {
+func (d destination) classifyPartials(found *existingFiles) error {
 	first := d.partialName(0)
 	if err := checkPartial(first, unfinishedKind); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 const maxPrefetchSize = 256 << 10
 
 // writeInOrder writes one segment after the other, for a pipe or for a disk
-// on which a file can have no gaps.
+// that has no sparse files.
 func writeInOrder(ctx context.Context, graph *oci.Graph, segments []segment, writerFor func(segment) io.Writer, progress oci.Progress) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -24,7 +24,7 @@ func writeInOrder(ctx context.Context, graph *oci.Graph, segments []segment, wri
 		total += s.blob.Size
 	}
 	progress = oci.FixedTotal(progress, total)
-	single := graph.SplitByBlob()
+	graphOfBlob := graph.SplitByBlob()
 
 	// queue has a writer for the current segment's blob, and for those of the next few.
 	var queue []blobWriter
@@ -32,7 +32,7 @@ func writeInOrder(ctx context.Context, graph *oci.Graph, segments []segment, wri
 	for _, s := range segments {
 		for prepared < len(segments) && len(queue) < oci.SmallJobs(ctx) {
 			next := segments[prepared]
-			queue = append(queue, prepareBlob(ctx, next, single[next.blob.Digest], progress))
+			queue = append(queue, prepareBlob(ctx, next, graphOfBlob[next.blob.Digest], progress))
 			prepared++
 		}
 		to := writerFor(s)

@@ -27,10 +27,11 @@ type output struct {
 type disk struct {
 	// free is negative where it is not known.
 	free int64
-	// fillsGaps says that a write past the end of a file first writes zeros up
-	// to there, as does reserving space. Either would double the time on a stick.
-	fillsGaps bool
-	fat32     bool
+	// noSparseFiles is set for FAT32 and exFAT, which have no sparse files. A write past
+	// the end of a file first writes zeros up to there, and so does reserving space.
+	// Either would write every byte twice, so such a disk is written in order.
+	noSparseFiles bool
+	fat32         bool
 }
 
 // writeError is a failure of the output's disk, as opposed to one of the source.
@@ -74,8 +75,9 @@ func createOutput(to destination, sizes []int64) (*output, error) {
 	return o, nil
 }
 
-// tidyInterruptedRun gives the parts that such a run had already renamed their
-// partial names back, and removes those that this archive has no use for.
+// tidyInterruptedRun prepares an interrupted run's files for reuse. If that run was
+// stopped during [output.commit], some parts have their final names, and are renamed
+// back. Partial files past this archive's last part are removed.
 func (o *output) tidyInterruptedRun(existing existingFiles, fileCount int) {
 	partials := existing.partials
 	for _, name := range existing.uncommitted {
@@ -85,7 +87,7 @@ func (o *output) tidyInterruptedRun(existing existingFiles, fileCount int) {
 	}
 	lastNeeded := partName(o.target, fileCount-1) + partialSuffix
 	for _, name := range partials {
-		if name > lastNeeded {
+		if name > lastNeeded { // the numbers all have three digits, so the names sort as they do
 			_ = os.Remove(name)
 		}
 	}
@@ -142,7 +144,7 @@ func (o *output) reserveSpace(missing int64) error {
 		return first.writeFailed(fmt.Errorf("no space: it needs %d MiB, and %d MiB are free; make room, or carry less with --since",
 			mebibytes(missing), o.disk.free>>20))
 	}
-	if o.disk.fillsGaps {
+	if o.disk.noSparseFiles {
 		return nil
 	}
 	for _, p := range o.files {
@@ -216,6 +218,7 @@ func (p *part) rename() error {
 func (o *output) abandon(err error) error {
 	o.files.close()
 	_, diskFailed := errors.AsType[writeError](err)
+	// ErrOmitted means that the source is a delta, and lacks a blob that this archive needs.
 	sourceIsBad := errors.Is(err, oci.ErrCorrupt) || errors.Is(err, release.ErrOmitted)
 	if !diskFailed && !sourceIsBad {
 		return fmt.Errorf("%w\nThe same command goes on from %s", err, o.partialName(0))

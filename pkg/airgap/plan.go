@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -59,19 +59,22 @@ func newPlan(c *contents, parts int) (*plan, error) {
 	if err := p.addJSONFiles(c, parts); err != nil {
 		return nil, err
 	}
-	var metadata, layers []oci.Manifest
-	for _, desc := range c.graph.Blobs() {
-		if desc.Size <= smallBlobSize || desc.MediaType == release.ConfigMediaType {
-			metadata = append(metadata, oci.Manifest{Descriptor: desc})
-		} else {
-			layers = append(layers, oci.Manifest{Descriptor: desc})
+	for _, manifest := range c.graph.Manifests() {
+		if err := p.addBlob(manifest.Descriptor, manifest.Data); err != nil {
+			return nil, err
 		}
 	}
-	for _, group := range [][]oci.Manifest{c.graph.Manifests(), metadata, layers} {
-		for _, content := range group {
-			if err := p.addBlob(content.Descriptor, content.Data); err != nil {
-				return nil, err
-			}
+	var metadata, layers []ocispec.Descriptor
+	for _, desc := range c.graph.Blobs() {
+		if desc.Size <= smallBlobSize || desc.MediaType == release.ConfigMediaType {
+			metadata = append(metadata, desc)
+		} else {
+			layers = append(layers, desc)
+		}
+	}
+	for _, desc := range slices.Concat(metadata, layers) {
+		if err := p.addBlob(desc, nil); err != nil {
+			return nil, err
 		}
 	}
 	p.addSegment(make([]byte, trailerSize), ocispec.Descriptor{})

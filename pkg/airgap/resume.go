@@ -25,29 +25,38 @@ func (o *output) fill(ctx context.Context, c *contents, p *plan, progress oci.Pr
 	if !o.resumable {
 		return 0, o.write(ctx, c.graph, p.segments, progress)
 	}
-	resumed, err = o.resume(ctx, c, p, progress, true)
-	// The start of a half-written blob proves wrong only when the whole is hashed.
+	resumed, err = o.resume(ctx, c, p, progress, continueHalfWritten)
+	// The bytes kept of a half-written blob may be wrong, which shows only once the
+	// whole blob is hashed. So try once more without them.
 	mayBeBadStart := errors.Is(err, oci.ErrCorrupt) || errors.Is(err, oci.ErrNotFound)
-	if mayBeBadStart && len(c.begun) > 0 {
-		return o.resume(ctx, c, p, progress, false)
+	if mayBeBadStart && len(c.halfWritten) > 0 {
+		return o.resume(ctx, c, p, progress, refetchHalfWritten)
 	}
 	return resumed, err
 }
 
-// resume skips the blobs that are whole. With continueBlobs, it also fetches
-// only the rest of each blob that is half written.
-func (o *output) resume(ctx context.Context, c *contents, p *plan, progress oci.Progress, continueBlobs bool) (resumed int64, err error) {
-	clear(c.begun)
+// resumeMode says what to do with a blob that an interrupted run left half written.
+type resumeMode int
+
+const (
+	continueHalfWritten resumeMode = iota // fetch only the rest
+	refetchHalfWritten                    // fetch it from its first byte
+)
+
+// resume writes all but the blobs that are whole already.
+func (o *output) resume(ctx context.Context, c *contents, p *plan, progress oci.Progress, mode resumeMode) (resumed int64, err error) {
+	clear(c.halfWritten)
 	segments := slices.Clone(p.segments)
 	for i, found := range o.examineAll(ctx, segments) {
 		blob := segments[i].blob
 		switch {
 		case found.whole:
 			resumed += blob.Size
-			segments[i].blob = ocispec.Descriptor{}
-		case found.written > 0 && continueBlobs:
+			segments[i].blob = ocispec.Descriptor{} // only its header is written again
+		case found.written > 0 && mode == continueHalfWritten:
 			resumed += found.written
-			c.begun[blob.Digest] = io.NewSectionReader(o.files, segments[i].blobOffset(), found.written)
+			// The graph fetches through a [resumingStore], which reads this map.
+			c.halfWritten[blob.Digest] = io.NewSectionReader(o.files, segments[i].blobOffset(), found.written)
 		}
 	}
 	return resumed, o.write(ctx, c.graph, segments, progress)
@@ -107,18 +116,18 @@ func (o *output) examine(ctx context.Context, s segment) partialBlob {
 	return found
 }
 
-// begunBlobs has the first bytes of each blob that an interrupted run left half written.
-type begunBlobs map[digest.Digest]*io.SectionReader
+// halfWrittenBlobs has the first bytes of each blob that an interrupted run left half written.
+type halfWrittenBlobs map[digest.Digest]*io.SectionReader
 
-// resumingStore reads the start of a begun blob from the partial files, and
+// resumingStore reads the start of a half-written blob from the partial files, and
 // fetches only the rest. The copy then verifies the blob as a whole.
 type resumingStore struct {
-	store oci.Store
-	begun begunBlobs
+	store       oci.Store
+	halfWritten halfWrittenBlobs
 }
 
 func (s resumingStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	start := s.begun[desc.Digest]
+	start := s.halfWritten[desc.Digest]
 	if start == nil {
 		return s.store.Fetch(ctx, desc)
 	}

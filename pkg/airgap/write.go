@@ -44,34 +44,35 @@ type Written struct {
 // older archive under path, whether that is in one file or in parts. Write
 // refuses to replace any other kind of file.
 func Write(ctx context.Context, r *release.Release, path string, opts WriteOptions) (Written, error) {
-	c, err := readContents(ctx, r, opts.Since)
+	content, err := readContents(ctx, r, opts.Since)
 	if err != nil {
 		return Written{}, markUnverified(err)
 	}
-	p, sizes, err := planFiles(c, opts.Split)
+	layout, fileSizes, err := planFiles(content, opts.Split)
 	if err != nil {
 		return Written{}, err
 	}
-	out, err := createOutput(newDestination(path, opts), sizes)
+	out, err := createOutput(newDestination(path, opts), fileSizes)
 	if err != nil {
 		return Written{}, err
 	}
-	written, err := out.complete(ctx, c, p, opts.Progress)
+	written, err := out.fillAndCommit(ctx, content, layout, opts.Progress)
 	if err != nil {
 		return Written{}, markUnverified(out.abandon(err))
 	}
 	return written, nil
 }
 
-// complete fills the partial files and commits them.
-func (o *output) complete(ctx context.Context, c *contents, p *plan, progress oci.Progress) (written Written, err error) {
-	written = describeArchive(c, p)
-	written.Resumed, err = o.fill(ctx, c, p, progress)
+// fillAndCommit writes what the partial files lack, and then gives them their final names.
+func (o *output) fillAndCommit(ctx context.Context, content *contents, layout *plan, progress oci.Progress) (written Written, err error) {
+	written = describeArchive(content, layout)
+	written.Resumed, err = o.fill(ctx, content, layout, progress)
 	if err != nil {
 		return Written{}, err
 	}
 	if o.split {
-		if err := writePartList(o.files, p.partList); err != nil {
+		// The list has checksums of the parts' content, so it is written last.
+		if err := writePartList(o.files, layout.partList); err != nil {
 			return Written{}, err
 		}
 	}
@@ -107,7 +108,7 @@ func describeArchive(c *contents, p *plan) Written {
 // write writes the segments and their blobs. Where the disk allows it, the
 // headers go first, and then the blobs side by side, each at its offset.
 func (o *output) write(ctx context.Context, graph *oci.Graph, segments []segment, progress oci.Progress) error {
-	if o.disk.fillsGaps {
+	if o.disk.noSparseFiles {
 		writerFor := func(s segment) io.Writer { return o.files.writer(s.offset, int64(len(s.data))+s.blob.Size) }
 		return writeInOrder(ctx, graph, segments, writerFor, progress)
 	}

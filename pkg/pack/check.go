@@ -19,8 +19,8 @@ import (
 const (
 	outsideHeading = "these objects travel unchanged, and need something that a disconnected site may lack; " +
 		"make sure that the site has it, or leave them out"
-	oldAPIHeading     = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
-	unsuffixedHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
+	oldAPIHeading            = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
+	helmChartFallbackHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
 		"because their charts break on the suffix that Flux adds to the version of a chart from an OCIRepository"
 	outsideTenantHeading = "Flux will refuse these objects, which lie outside their tenant's namespaces; " +
 		"add the namespace to the tenant, or give its account more rights at the site"
@@ -82,7 +82,7 @@ func (k checker) checkNode(c *cluster, n *render.Node) error {
 }
 
 // isNestedConsumer reports whether a node builds from a source, and is neither a
-// top-level Kustomization nor the tree's copy of one.
+// top-level Kustomization nor the repository's own manifest of one, as in gotk-sync.yaml.
 func isNestedConsumer(n *render.Node) bool {
 	return n.Parent != nil && n.CopyOf == nil && n.Source.Name != ""
 }
@@ -107,7 +107,7 @@ func (k checker) warnAboutNode(c *cluster, n *render.Node) {
 		return
 	}
 	if n.Unsuffixed != "" {
-		k.report.warnInList(unsuffixedHeading, hide(n.ID.String())+": "+c.Redact(n.Unsuffixed))
+		k.report.warnInList(helmChartFallbackHeading, hide(n.ID.String())+": "+c.Redact(n.Unsuffixed))
 	}
 }
 
@@ -155,8 +155,8 @@ func (k checker) warnAboutObject(c *cluster, o *object.Object) {
 	if strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") && slices.Contains(retiredFluxVersions, kind.Version) {
 		k.report.warnInList(oldAPIHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), kind.Version))
 	}
-	if _, knownToRenderer := o.ID(""); knownToRenderer {
-		return // what it needs is carried
+	if _, isFollowedKind := o.ID(""); isFollowedKind {
+		return // the render follows objects of this kind, so the release has what they need
 	}
 	if needs := outsideNeeds(c, o); len(needs) > 0 {
 		k.report.warnInList(outsideHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), c.Redact(abbreviate(needs))))

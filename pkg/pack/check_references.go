@@ -25,7 +25,8 @@ func checkReferencesSurvive(c *cluster, n *render.Node) error {
 		}
 	}
 	for _, id := range slices.Concat(n.DependsOn(), n.References("healthChecks")) {
-		// The tree's copy of a top-level Kustomization is removed, and the blueprint's takes its place.
+		// The repository may hold a manifest of a top-level Kustomization, as gotk-sync.yaml
+		// does. The release removes that copy, and the blueprint's takes its place.
 		if awaited := c.Find(id); awaited != nil && awaited.CopyOf != nil {
 			faults = append(faults, fmt.Errorf("it waits for %s, whose place the blueprint's Kustomization %s takes: name it %s in the blueprint, in the namespace %s",
 				id, awaited.CopyOf.ID.Name, id.Name, id.Namespace))
@@ -60,7 +61,8 @@ func (k checker) checkCrossNamespaceRefsAllowed(c *cluster) {
 		if !isRestricted || n.ID.Namespace == controllerNamespace {
 			continue
 		}
-		// Such a top-level Kustomization goes wherever the site puts the sources.
+		// A top-level Kustomization in the default namespace is moved to the namespace
+		// that the site chooses for the sources, and so needs no reference across namespaces.
 		staysWithSources := n.Parent == nil && n.ID.Namespace == emit.DefaultNamespace
 		readsFromRelease := !n.External && n.CopyOf == nil
 		if readsFromRelease && !staysWithSources {

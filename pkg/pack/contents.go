@@ -44,8 +44,8 @@ type treeFiles struct {
 	artifact digest.Digest
 }
 
-// contentsOf has the charts and the files from which some clusters were rendered.
-func contentsOf(clusters []*cluster) *contents {
+// collectRenderInputs lists the charts and the files from which the clusters were rendered.
+func collectRenderInputs(clusters []*cluster) *contents {
 	c := &contents{
 		otherTrees: map[*source.Tree]*treeFiles{},
 		artifacts:  map[digest.Digest]oci.Artifact{},
@@ -61,9 +61,10 @@ func contentsOf(clusters []*cluster) *contents {
 	return c
 }
 
-// collectContents has all that the release will carry.
+// collectContents lists all that the release will carry: the render's inputs, the
+// blueprint's extra charts, and the images.
 func collectContents(found resolved) (*contents, error) {
-	c := contentsOf(found.clusters)
+	c := collectRenderInputs(found.clusters)
 	for _, chart := range found.extraCharts {
 		c.addChart(chart, false)
 	}
@@ -80,7 +81,10 @@ func collectContents(found resolved) (*contents, error) {
 func (c *contents) addInputsOf(n *render.Node) {
 	switch {
 	case n.Chart != nil:
-		c.addChart(n.Chart, n.Unsuffixed != "")
+		// An OCIRepository adds a suffix to a chart's version. A chart that breaks on
+		// that is pulled through a HelmChart instead.
+		byVersion := n.Unsuffixed != ""
+		c.addChart(n.Chart, byVersion)
 	case n.Distribution != nil && n.Distribution.Manifests != nil: // a FluxInstance
 		c.addSource(n.ID.Name, n.Distribution.Manifests.Artifact, n.Distribution.Manifests.Data)
 	case n.Build != nil && n.Self:
@@ -91,7 +95,8 @@ func (c *contents) addInputsOf(n *render.Node) {
 			files = &treeFiles{name: n.Source.Name}
 			c.otherTrees[n.Tree] = files
 		}
-		files.name = min(files.name, n.Source.Name) // as in addSource
+		// Several sources may give the same tree. Taking the first name in sort order keeps the release reproducible.
+		files.name = min(files.name, n.Source.Name)
 		files.Add(n.Build.Read)
 	}
 }
@@ -107,7 +112,7 @@ func manifestOf(artifact oci.Artifact) release.Manifest {
 	return release.Manifest{MediaType: root.MediaType, Digest: root.Digest, Size: root.Size}
 }
 
-// addChart takes byVersion for a chart that some HelmRelease will pull through a
+// addChart adds a chart. byVersion says that a HelmRelease will pull it through a
 // HelmChart, which asks for a version and not for a digest.
 func (c *contents) addChart(chart *source.Chart, byVersion bool) {
 	c.addArtifact(chart.Artifact)

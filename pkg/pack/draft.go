@@ -15,6 +15,8 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	if err != nil {
 		return release.Draft{}, err
 	}
+	// changes are the files that differ from the last commit. If Git can't be read, that
+	// is a fault only for a release with a plain Secret, so gitErr is passed on.
 	changes, gitErr := p.folder.Changes(blueprintAndLock(p.blueprint)...)
 	p.checkSecrets(found, content, changes, gitErr)
 	p.noteCRLF(content.ownFiles.Files)

@@ -51,13 +51,13 @@ type fluxVerify struct {
 type attachment struct {
 	release.Attachment
 	content oci.Artifact
-	// travels is false where the release lacks the manifest that the attachment is
+	// inRelease is false where the release lacks the manifest that the attachment is
 	// about, because `platforms` left it out or changed it.
-	travels bool
+	inRelease bool
 }
 
-// startEvidenceSearch lets the search run while the images are being pinned. A
-// guess waits until it is pinned, since its host may be no registry.
+// startEvidenceSearch starts looking for evidence in the background, while the images
+// are being pinned. A guessed image waits until it is pinned, since its host may be no registry.
 func (p *packer) startEvidenceSearch(ctx context.Context, found resolved, images []*foundImage) {
 	for _, s := range p.subjectsOf(found) {
 		p.upstream.Expect(ctx, s.request)
@@ -107,7 +107,8 @@ func (p *packer) subjectsOf(found resolved) []*subject {
 }
 
 // fetchedBy is what a node took from upstreams. A source that stands for the
-// blueprint's own folder is not fetched, but its `verify` must still be answered.
+// blueprint's own folder is not fetched. It is listed all the same if it has a
+// `verify`, so that the check fails or is waived, and is never silently dropped.
 func fetchedBy(c *cluster, n *render.Node) []render.Fetched {
 	verify := n.Object.Field("spec", "verify")
 	isOwnFolder := slices.Contains(c.input.Self, n.ID) && !n.External
@@ -175,7 +176,7 @@ func (s *subject) loadAttachments(ctx context.Context) ([]attachment, error) {
 		errs[i] = err
 		loaded[i] = attachment{
 			Attachment: release.Attachment{Manifest: manifestOf(content), Subject: pin.Subject, Suffix: pin.Suffix},
-			content:    content, travels: inRelease[pin.Subject],
+			content:    content, inRelease: inRelease[pin.Subject],
 		}
 	})
 	return loaded, cmp.Or(errs...)
@@ -260,10 +261,11 @@ func (p *packer) addEvidence(ctx context.Context, draft *release.Draft, subjects
 	return p.faults.err(ctx)
 }
 
-// addAttachments adds those that travel to the draft's content, and returns listed with them appended.
+// addAttachments puts the subject's attachments into the draft's content. It appends
+// their entries for the record to listed, and returns that.
 func (s *subject) addAttachments(draft *release.Draft, listed []release.Attachment) []release.Attachment {
 	for _, a := range s.attachments {
-		if a.travels && !slices.Contains(listed, a.Attachment) {
+		if a.inRelease && !slices.Contains(listed, a.Attachment) {
 			listed = append(listed, a.Attachment)
 			draft.Content[a.Digest] = a.content
 		}

@@ -56,7 +56,7 @@ func (l *faultList) atObject(at placedObject) faultReporter {
 	return func(err error) { l.add(at.cluster, at.cluster.Fault(at.node.WhereIs(at.Object), err)) }
 }
 
-// inBlueprint reports errors against a place in the blueprint, or against a file.
+// inBlueprint reports errors that belong to no one cluster. where names a field of the blueprint, a file or a Secret.
 func (l *faultList) inBlueprint(where string) faultReporter {
 	return func(err error) { l.add(nil, render.Fault{Where: where, Text: err.Error(), Cause: err}) }
 }

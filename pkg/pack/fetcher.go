@@ -26,8 +26,8 @@ type recordingFetcher struct {
 
 type fetchLog struct {
 	mu sync.Mutex
-	// byRequest is keyed by what was asked for, and byAsker by the Flux object that asked.
-	byRequest, byAsker map[string]*loggedAnswer
+	// byRequest is keyed by what was asked for, and byObject by the Flux object that asked.
+	byRequest, byObject map[string]*loggedAnswer
 }
 
 type loggedAnswer struct {
@@ -38,7 +38,7 @@ type loggedAnswer struct {
 }
 
 func newRecordingFetcher(from source.Fetcher) *recordingFetcher {
-	return &recordingFetcher{from: from, log: &fetchLog{byRequest: map[string]*loggedAnswer{}, byAsker: map[string]*loggedAnswer{}}}
+	return &recordingFetcher{from: from, log: &fetchLog{byRequest: map[string]*loggedAnswer{}, byObject: map[string]*loggedAnswer{}}}
 }
 
 // replay gives a fetcher that repeats this one's answers, and uses no network.
@@ -68,9 +68,9 @@ func (f *recordingFetcher) File(ctx context.Context, url string) ([]byte, error)
 
 var errNotRecorded = errors.New("the actual render made no such request")
 
-func fetch[T any](f *recordingFetcher, asker, request string, download func() (T, error)) (T, error) {
+func fetch[T any](f *recordingFetcher, objectName, request string, download func() (T, error)) (T, error) {
 	if f.replaying {
-		value, found := f.log.find(asker, request).(T)
+		value, found := f.log.find(objectName, request).(T)
 		if !found {
 			return value, errNotRecorded
 		}
@@ -78,12 +78,12 @@ func fetch[T any](f *recordingFetcher, asker, request string, download func() (T
 	}
 	value, err := download()
 	if err == nil {
-		f.log.add(asker, request, value)
+		f.log.add(objectName, request, value)
 	}
 	return value, classify(err)
 }
 
-func (l *fetchLog) add(asker, request string, value any) {
+func (l *fetchLog) add(objectName, request string, value any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byRequest[request] == nil {
@@ -91,28 +91,28 @@ func (l *fetchLog) add(asker, request string, value any) {
 	}
 	// Objects may share a name. Keeping the first request in sort order makes the
 	// choice the same on every run.
-	if earlier := l.byAsker[asker]; earlier == nil || request < earlier.request {
-		l.byAsker[asker] = l.byRequest[request]
+	if earlier := l.byObject[objectName]; earlier == nil || request < earlier.request {
+		l.byObject[objectName] = l.byRequest[request]
 	}
 }
 
 // find gives the answer to a request, or nil. A request that scrambling changed
 // gets the answer that the same object got in the actual render.
-func (l *fetchLog) find(asker, request string) any {
+func (l *fetchLog) find(objectName, request string) any {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if answer := l.byRequest[request]; answer != nil {
 		answer.replayed = true
 		return answer.value
 	}
-	if answer := l.byAsker[asker]; answer != nil {
+	if answer := l.byObject[objectName]; answer != nil {
 		return answer.value
 	}
 	return nil
 }
 
 // notReplayed gives the pins of the requests that no scrambled render repeated.
-// Once every cluster has had that render, these are the ones that a Secret shaped.
+// Once every cluster has had that render, these are the requests with a Secret's value in them.
 func (l *fetchLog) notReplayed() map[lock.Request]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

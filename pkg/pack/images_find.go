@@ -74,7 +74,7 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 		f.addOperatorImages(ctx, c)
 	}
 	all := slices.SortedFunc(maps.Values(f.byRef), func(a, b *foundImage) int { return strings.Compare(a.ref.String(), b.ref.String()) })
-	return p.screenSecretNames(all)
+	return p.dropGuessesWithSecrets(all)
 }
 
 func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node) {
@@ -135,7 +135,7 @@ func (f imageFinder) addFromBlueprint(ref oci.Reference, field string) {
 }
 
 // merge adds one mention to what is known of its image. One certain mention makes
-// the image certain, and one that no Secret shaped makes its name public.
+// the image certain, and one with no part from a Secret makes its name public.
 func (f imageFinder) merge(mention foundImage, why string) {
 	image := f.byRef[mention.ref]
 	if image == nil {
@@ -170,25 +170,27 @@ const (
 		"if that part is not secret, move it to a ConfigMap or list the image under images.include"
 )
 
-// screenSecretNames drops the guesses that hold a secret value. Such a text may as
+// dropGuessesWithSecrets drops the guesses that hold a secret value. Such a text may as
 // well be a login, like db.example.com/shop/user:password, and looking it up would
 // send the password to a registry. A certain image stays, as the site will pull it.
-func (p *packer) screenSecretNames(all []*foundImage) []*foundImage {
+func (p *packer) dropGuessesWithSecrets(all []*foundImage) []*foundImage {
 	var kept []*foundImage
 	for _, image := range all {
 		pin, locked := p.lockedImage(image.ref)
+		// A skipped guess is looked up again by a run that may change the lock.
+		lockDecides := locked && (p.frozen || !pin.Skipped)
 		switch {
-		case image.guess && locked && (p.frozen || !pin.Skipped):
-			// The committed lock spells the name out, and has the answer for it.
+		case image.guess && lockDecides:
+			// The lock says whether this is an image. If it is, the name is committed there, and so is no secret.
 			image.fromSecret = image.fromSecret && pin.Skipped
-		case image.guess && image.fromSecret:
+		case image.guess && image.fromSecret: // it may be a login
 			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
 			p.report.warnInList(secretGuessHeading, image.maskedRef.String()+" ("+image.why[0]+")")
 			continue
-		case image.guess && !locked && p.hasMaskedSkip(image.ref):
+		case image.guess && !locked && p.hasMaskedSkip(image.ref): // the lock says that it is no image
 			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
 			continue
-		case image.fromSecret:
+		case image.fromSecret: // it is certainly an image
 			p.report.warnInList(secretImageHeading, image.maskedRef.String()+" ("+image.why[0]+")")
 		}
 		kept = append(kept, image)
@@ -209,8 +211,8 @@ func (p *packer) lockedImage(ref oci.Reference) (lock.Pin, bool) {
 	return p.lock.Pins[i], true
 }
 
-// hasMaskedSkip reports whether a pin for which [isMaskedSkip] holds covers a name.
-// A run that may add pins asks the registry instead.
+// hasMaskedSkip reports whether the lock skips a name through a pin with *** in it
+// (see [isMaskedSkip]). It is false in a run that may add pins, which asks the registry instead.
 func (p *packer) hasMaskedSkip(ref oci.Reference) bool {
 	return p.frozen && slices.ContainsFunc(p.lock.Pins, func(pin lock.Pin) bool {
 		return isMaskedSkip(pin) && blueprint.Images{Ignore: []string{pin.From}}.Ignores(ref.String())

@@ -97,12 +97,14 @@ func (p *packer) hideStandIns(err error) error {
 // repository's path. That part is replaced by a fingerprint of it.
 func (p *packer) withoutStandInSecrets(ctx context.Context, pinned *lock.Lock, found resolved) *lock.Lock {
 	fingerprint := p.standIns.secrets.Fingerprint
-	if !slices.ContainsFunc(pinned.Pins, func(pin lock.Pin) bool { return fmt.Sprint(editPin(pin, fingerprint)) != fmt.Sprint(pin) }) {
+	holdsSecretValue := func(pin lock.Pin) bool { return fmt.Sprint(editPin(pin, fingerprint)) != fmt.Sprint(pin) }
+	if !slices.ContainsFunc(pinned.Pins, holdsSecretValue) {
 		return pinned
 	}
-	// Some pin has such a value in it. The scrambled renders tell whether that is chance.
+	// The match may be a coincidence, as with a user named "postgres". A request
+	// came from a Secret only if the scrambled renders don't repeat it.
 	for _, c := range found.clusters {
-		p.withAllScrambled(ctx, c)
+		p.scrambledRender(ctx, c)
 	}
 	fromSecret := p.fetcher.log.notReplayed()
 	for _, image := range found.images {
@@ -118,18 +120,24 @@ func (p *packer) withoutStandInSecrets(ctx context.Context, pinned *lock.Lock, f
 	return pinned
 }
 
-// withoutSecretNames drops the names of Flux objects that a Secret gave.
+// withoutSecretNames drops the names of Flux objects that came from a stand-in's Secret:
+// those that hold one of its values, and are gone from the scrambled renders.
 func (p *packer) withoutSecretNames(names []string, found resolved) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return p.standIns.secrets.Fingerprint(name) != name && !slices.ContainsFunc(found.clusters, func(c *cluster) bool {
-			for n := range c.scrambled.All() {
-				if n.ID.Name == name {
-					return true
-				}
-			}
-			return false
-		})
+		holdsSecretValue := p.standIns.secrets.Fingerprint(name) != name
+		return holdsSecretValue && !scrambledRenderHasName(found.clusters, name)
 	})
+}
+
+func scrambledRenderHasName(clusters []*cluster, name string) bool {
+	for _, c := range clusters {
+		for n := range c.scrambled.All() {
+			if n.ID.Name == name {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // usablePins is the lock as the fetcher needs it, with each fingerprint turned

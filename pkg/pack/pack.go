@@ -10,6 +10,12 @@
 // The result is a draft. Signing it is the job of [release.Seal], and writing it
 // that of packages airgap and release. Only then are image layers downloaded.
 //
+// Three terms recur. A fault is a problem that stops the pack, reported with the
+// object or file that has it. A stand-in is a local copy of a ConfigMap or Secret
+// that exists only at the site; it is rendered with, and never shipped. A scrambled
+// render is a second one with the Secrets' values changed, so that whatever differs
+// from the first is known to come from a Secret.
+//
 // [Render], [Images] and [Lock] run the first steps alone, and show or store what
 // those found.
 package pack
@@ -54,6 +60,7 @@ type Result struct {
 func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// If there is a lock, it must pin everything. Without one, Frozen has no effect.
 	p, err := newPacker(bp, opts, upstream.Options{Frozen: true})
 	if err != nil {
 		return nil, err

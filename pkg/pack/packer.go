@@ -61,6 +61,7 @@ type cluster struct {
 }
 
 // newPacker reads the stand-ins and the lock. pinning says how the lock is used.
+// Its Frozen is ignored where there is no lock.
 func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) (*packer, error) {
 	p := &packer{blueprint: bp, standIns: readStandIns(bp)}
 	p.faults.clusterCount = len(bp.Clusters)
@@ -71,11 +72,12 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 	if err != nil {
 		return nil, err
 	}
-	if p.lock != nil {
-		p.frozen = pinning.Frozen
+	if p.lock == nil {
+		pinning.Frozen = false
+	} else {
 		pinning.Lock = p.usablePins()
 	}
-	pinning.Frozen = p.frozen
+	p.frozen = pinning.Frozen
 	pinning.CacheDir = opts.CacheDir
 
 	if opts.Client == nil {

@@ -135,7 +135,7 @@ func (p *signaturePolicy) subjectsWithRequirements(ctx context.Context, found re
 		case p.ruleUsed[i]:
 		case rule.Waive != "":
 			p.report.warnInList("these entries of the blueprint match nothing in the release; remove them", p.ruleField(i)+" waives nothing")
-		default: // a mistyped pattern must not pass for a check that held
+		default: // otherwise a mistyped pattern would turn a check off, and nobody would notice
 			p.faults.inBlueprint(p.ruleField(i))(fmt.Errorf("%q is the first match of nothing in the release, so it checks nothing.\n"+
 				"Correct it, move it above a wider pattern, or remove it", rule.Image+rule.Chart))
 		}

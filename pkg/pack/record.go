@@ -76,11 +76,11 @@ func (p *packer) addCluster(ctx context.Context, record *release.Record, c *clus
 	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, APIVersions: c.APIVersions}
 	for i, root := range c.Roots {
 		spec, redirects, err := planner.Root(root)
-		if fault, placed := errors.AsType[render.Fault](err); placed {
+		if fault, namesItsObject := errors.AsType[render.Fault](err); namesItsObject {
 			p.faults.add(c, fault)
 		} else if err != nil {
 			p.faults.atNode(c, root)(err)
-		} else if p.standInShapes(ctx, c, planner, i, object.Key(spec, redirects)) {
+		} else if p.dependsOnStandIn(ctx, c, planner, i, object.Key(spec, redirects)) {
 			p.faults.atNode(c, root)(errStandInInRedirects)
 		}
 		written := c.Kustomizations[i]
@@ -161,5 +161,7 @@ func mainRequestOf(n *render.Node) (lock.Request, bool) {
 	if len(downloads) == 0 {
 		return lock.Request{}, false
 	}
-	return downloads[0].Pin, len(downloads) == 1 || downloads[0].By == n.Source
+	first := downloads[0]
+	isMain := len(downloads) == 1 || first.By == n.Source
+	return first.Pin, isMain
 }

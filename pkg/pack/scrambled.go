@@ -19,13 +19,13 @@ func (p *packer) renderScrambled(ctx context.Context, c *cluster, mode render.Sc
 	input.Scramble = mode
 	scrambled, err := p.renderer.From(p.fetcher.replay()).Render(ctx, input)
 	if err != nil {
-		return &render.Result{} // an empty render shows nothing to be public
+		return &render.Result{} // callers then find no object to compare with
 	}
 	return scrambled
 }
 
-// withAllScrambled is [packer.renderScrambled] for every Secret, done at most once.
-func (p *packer) withAllScrambled(ctx context.Context, c *cluster) *render.Result {
+// scrambledRender returns the cluster's render with every Secret scrambled. It renders at most once.
+func (p *packer) scrambledRender(ctx context.Context, c *cluster) *render.Result {
 	if c.scrambled == nil {
 		c.scrambled = p.renderScrambled(ctx, c, render.ScrambleAll)
 	}
@@ -35,10 +35,11 @@ func (p *packer) withAllScrambled(ctx context.Context, c *cluster) *render.Resul
 var errStandInInRedirects = errors.New("a chart or a ResourceSet below it makes Flux objects from the value of a stand-in's Secret, " +
 	"which would be written into the release.\nHave those objects read the value with valuesFrom or substituteFrom, and keep it out of their names")
 
-// standInShapes reports whether what the release stores for a top-level Kustomization
-// changes with a stand-in's Secret. planned is that, as JSON. The planner refuses
-// the values that it can see, and this finds those that are short or encoded.
-func (p *packer) standInShapes(ctx context.Context, c *cluster, planner redirect.Planner, rootIndex int, planned string) bool {
+// dependsOnStandIn reports whether a stand-in's Secret would leak into the spec or the
+// redirects that the release stores for a top-level Kustomization. It plans them again
+// with the stand-ins scrambled, and compares that with planned, the real plan as JSON.
+// The planner itself refuses a value that it can see; this finds a short or encoded one.
+func (p *packer) dependsOnStandIn(ctx context.Context, c *cluster, planner redirect.Planner, rootIndex int, planned string) bool {
 	mayReadStandIn := len(c.StandIns) > 0 && !c.Secrets().Empty()
 	if !mayReadStandIn || !hasTemplatedFluxObjects(c.Roots[rootIndex]) {
 		return false
@@ -74,26 +75,27 @@ func (p *packer) namedBySecret(ctx context.Context, at placedObject, mention ima
 		return false
 	}
 	holdsValue := secrets.HideExceptShortNumbers(mention.Text) != mention.Text
-	// A guess may really be a login, so there any resemblance is followed up.
-	if !holdsValue && (!mention.Guess || !secrets.Resembles(mention.Text)) {
+	// A guess may really be a login, so it is checked even if it only resembles a Secret's value.
+	mayHoldValue := holdsValue || (mention.Guess && secrets.Resembles(mention.Text))
+	if !mayHoldValue {
 		return false
 	}
-	twin := twinOf(at, p.withAllScrambled(ctx, at.cluster))
-	if twin == nil {
+	scrambled := findCounterpart(at, p.scrambledRender(ctx, at.cluster))
+	if scrambled == nil { // there is nothing to compare with, so the text alone decides
 		return holdsValue
 	}
-	if twin.Equal(at.Object) {
+	if scrambled.Equal(at.Object) {
 		return false
 	}
-	inTwin := slices.DeleteFunc(images.Find(twin.Unstructured), func(other images.Mention) bool { return other.Field != mention.Field })
-	if len(inTwin) == 0 {
+	inSameField := slices.DeleteFunc(images.Find(scrambled.Unstructured), func(other images.Mention) bool { return other.Field != mention.Field })
+	if len(inSameField) == 0 {
 		return holdsValue
 	}
-	return !slices.Contains(inTwin, mention)
+	return !slices.Contains(inSameField, mention)
 }
 
-// twinOf finds an object in another render of its cluster, or gives nil.
-func twinOf(at placedObject, other *render.Result) *object.Object {
+// findCounterpart finds the same object in another render of its cluster, or gives nil.
+func findCounterpart(at placedObject, other *render.Result) *object.Object {
 	node := other.Counterpart(at.node)
 	if node == nil {
 		return nil

@@ -69,7 +69,7 @@ func unpackRebuiltCharts(clusters []*cluster) map[*source.Chart]filesByName {
 	return charts
 }
 
-// unpack takes an archive that Helm has loaded already, and so has no error to report.
+// unpack returns the files of a chart's archive. It ignores errors, since Helm has already loaded that archive.
 func unpack(tgz []byte) filesByName {
 	files := filesByName{}
 	archive, err := source.Untar(tgz)
@@ -140,7 +140,7 @@ func plainSecretsOf(clusters []*cluster, charts map[*source.Chart]filesByName) [
 				seen[o] = true
 				data := literalData(o)
 				if n.Build == nil { // a chart or a ResourceSet made it, often from values that don't travel
-					maps.DeleteFunc(data, func(_, value string) bool { return !templateSpells(n, charts[n.Chart], value) })
+					maps.DeleteFunc(data, func(_, value string) bool { return !isWrittenInTemplate(n, charts[n.Chart], value) })
 				}
 				if len(data) > 0 {
 					secrets = append(secrets, plainSecret{placedObject{o, n, c}, data})
@@ -160,9 +160,9 @@ func literalData(secret *object.Object) map[string]string {
 	return data
 }
 
-// templateSpells reports whether a value stands in the files of a rebuilt chart, or
-// in the manifest of a ResourceSet.
-func templateSpells(n *render.Node, chartFiles filesByName, value string) bool {
+// isWrittenInTemplate reports whether a value is written, plain or in base64, in the files
+// of a rebuilt chart or in the manifest of a ResourceSet.
+func isWrittenInTemplate(n *render.Node, chartFiles filesByName, value string) bool {
 	if len(value) < shortestLiteral {
 		return false
 	}
@@ -179,19 +179,19 @@ func templateSpells(n *render.Node, chartFiles filesByName, value string) bool {
 
 func inBase64(value string) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
 
-// warnOfUnappliedSecrets names the plain Secrets that travel in a file although no
-// build gives them out, because an overlay deletes them or replaces their data.
+// warnOfUnappliedSecrets warns of the plain Secrets that are in a shipped file but
+// in no build's output, because an overlay deletes them or replaces their data.
 func (p *packer) warnOfUnappliedSecrets(content *contents, applied []plainSecret) {
-	named := map[string]bool{}
+	warnedOf := map[string]bool{}
 	for _, secret := range applied {
 		for _, value := range secret.data {
-			named[value] = true
+			warnedOf[value] = true
 		}
 	}
 	search := func(files filesByName, in string) {
 		for name, data := range files {
 			for value, address := range secretValuesIn(data) {
-				if !named[value] {
+				if !warnedOf[value] {
 					p.report.warnInList(plainSecretHeading, address+" ("+name+in+")")
 				}
 			}

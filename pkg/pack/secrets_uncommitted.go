@@ -70,7 +70,7 @@ func uncommittedValues(changes []checkout.Change, secrets []plainSecret, content
 		// Or a generator, a patch or a template may take a value from it.
 		for _, secret := range secrets {
 			for key, value := range secret.data {
-				if supplies(change, key, value, committed) {
+				if suppliesValue(change, key, value, committed) {
 					found[change.Name] = append(found[change.Name], value)
 				}
 			}
@@ -93,24 +93,27 @@ func committedFiles(content *contents, changes []checkout.Change) [][]byte {
 	return files
 }
 
-// supplies reports whether a change is where a Secret's entry comes from. Kustomize
+// suppliesValue reports whether a change is where a Secret's entry comes from. Kustomize
 // does not say which file gave a value, so this goes by the text that the change adds.
-func supplies(change checkout.Change, key, value string, committed [][]byte) bool {
+func suppliesValue(change checkout.Change, key, value string, committed [][]byte) bool {
 	adds := func(text string) bool {
 		return bytes.Contains(change.Content, []byte(text)) && !bytes.Contains(change.Committed, []byte(text))
 	}
 	isCommitted := func(text string) bool {
 		return slices.ContainsFunc(committed, func(file []byte) bool { return bytes.Contains(file, []byte(text)) })
 	}
-	// These are the two ways in which a secretGenerator reads a file.
+	// A secretGenerator takes a whole file as a value, or reads KEY=value lines from it.
 	if value == string(change.Content) || adds(key+"="+value) {
 		return true
 	}
+	// A manifest has the value in base64 under `data`, or plain under `stringData`.
 	// YAML indents a value of many lines, so each line is looked for by itself.
-	for line := range strings.Lines(inBase64(value) + "\n" + value) {
+	encoded := inBase64(value)
+	for line := range strings.Lines(encoded + "\n" + value) {
 		line = strings.TrimSpace(line)
 		if adds(line) && !isCommitted(line) {
-			return !isCommitted(inBase64(value))
+			// The plain text is nothing new if Git has the same value in base64.
+			return !isCommitted(encoded)
 		}
 	}
 	return false

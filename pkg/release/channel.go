@@ -34,7 +34,7 @@ func readChannels(ctx context.Context, client *oci.Client, layout Layout) (map[d
 	}
 	neededBy := map[digest.Digest]string{}
 	for _, channel := range channels {
-		if !isChosenTag(channel) {
+		if !isNameTag(channel) {
 			continue
 		}
 		if err := readChannel(ctx, client, layout, channel, neededBy); err != nil {
@@ -47,7 +47,7 @@ func readChannels(ctx context.Context, client *oci.Client, layout Layout) (map[d
 
 // readChannel adds one channel's releases to neededBy.
 func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel string, neededBy map[digest.Digest]string) error {
-	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isChosenTag)
+	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isNameTag)
 	if err != nil {
 		return err
 	}
@@ -66,8 +66,8 @@ func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel
 	return nil
 }
 
-// isChosenTag is true of a channel's or a cluster's name, and false of the tags that bundle adds beside them.
-func isChosenTag(tag string) bool {
+// isNameTag is true of a channel's or a cluster's name, and false of the tags that bundle adds beside them.
+func isNameTag(tag string) bool {
 	return !isCosignTag(tag) && !isKeepTag(tag) && !strings.HasPrefix(tag, numberTagPrefix)
 }
 

@@ -117,8 +117,9 @@ func readUnfinishedImports(ctx context.Context, client *oci.Client, prefix oci.P
 	return unfinished, obsolete, nil
 }
 
-// readImportNote returns nil for a note that is gone or damaged. That is safe even if
-// its import still runs, because an import checks its content again after a prune.
+// readImportNote returns the release that a note describes. It returns nil for a note
+// that is gone or damaged, or is for another layout than the blueprint has. That is safe
+// even if its import still runs, because an import checks its content again after a prune.
 func readImportNote(ctx context.Context, client *oci.Client, layout Layout, tag string, release digest.Digest) (*storedRelease, error) {
 	note := &importNote{ref: layout.marker().WithTag(tag)}
 	record, err := note.read(ctx, client)
@@ -132,8 +133,11 @@ func readImportNote(ctx context.Context, client *oci.Client, layout Layout, tag 
 	layout.Name = record.Name
 	// If a later import has chosen the other layout, the registry has most likely refused this one's repositories.
 	chosen, marked, err := findLayout(ctx, client, layout.Prefix, layout.Name)
-	if err != nil || marked && chosen.Flat != layout.Flat {
+	if err != nil {
 		return nil, err
+	}
+	if marked && chosen.Flat != layout.Flat {
+		return nil, nil
 	}
 	root := oci.Artifact{Descriptor: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: release}}
 	return &storedRelease{Release: newRelease(root, ocispec.Descriptor{}, record, nil), layout: layout, importNote: note}, nil

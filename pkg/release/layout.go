@@ -115,7 +115,8 @@ func tagVersion(tag string) (*semver.Version, error) {
 }
 
 // keepTag is the tag that every part gets. With it, the part stays tagged when its
-// other tags move, so that a registry's clean-up does not take it.
+// other tags move, so that a registry's clean-up of untagged manifests does not take it.
+// It does not keep the part from prune.
 func keepTag(sum digest.Digest) string { return "bundle-" + sum.Encoded() }
 
 func isKeepTag(tag string) bool {

@@ -51,7 +51,8 @@ type PrunePlan struct {
 	Releases []PruneDecision `json:"releases"`
 	// Manifests are the manifests to delete.
 	Manifests []oci.Reference `json:"manifests"`
-	// Left describes the parts that no finished release will need, and why each stays all the same.
+	// Left has a line for each part that stays although no fully imported release will use
+	// it: another tag leads to it, or an unfinished import needs it.
 	Left []string `json:"left"`
 
 	deletions deletions
@@ -77,6 +78,8 @@ type PruneDecision struct {
 // PlanPrune works out what to delete of the blueprint at PREFIX/name. It writes nothing.
 func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts PruneOptions) (*PrunePlan, error) {
 	plan := &PrunePlan{client: client.ForWriting(), blueprint: blueprint, opts: opts, locker: newLocker(client, LayoutOf(blueprint).Prefix)}
+	// Planning takes no lock. It notes who has held the lock so far, before it reads
+	// anything else, so that Run can tell whether the registry may have changed since.
 	locks, err := readLocks(ctx, plan.locker)
 	if err != nil {
 		return nil, err
@@ -100,9 +103,10 @@ func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference,
 	return plan, nil
 }
 
-// decide fills in the plan. kept starts with the releases that stay whatever their parts are used for.
+// decide fills in the plan. kept starts as the result of [keepByRule], and decide
+// adds the releases whose images, charts or sources are still in use.
 func (plan *PrunePlan) decide(ctx context.Context, found prefixState, kept *keepSet) error {
-	manifests, err := readManifestIndex(ctx, plan.client, kept.without(found.own), found.all())
+	manifests, err := readManifestGraph(ctx, plan.client, kept.without(found.own), found.all())
 	if err != nil {
 		return err
 	}
@@ -125,7 +129,7 @@ type prefixState struct {
 	own []*storedRelease
 	// others are the releases of all other blueprints.
 	others []*storedRelease
-	// channels gives, for each release that one of the blueprint's channels needs, that channel's name.
+	// channels gives, for each release that one of the blueprint's channels needs, "channel:cluster".
 	channels      map[digest.Digest]string
 	obsoleteNotes []string
 }

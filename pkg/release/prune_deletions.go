@@ -56,14 +56,15 @@ func (d deletions) manifests() []oci.Reference {
 }
 
 // listDeletions returns what goes with the deleted releases, and a line for each of their parts that stays for someone else's sake.
-func listDeletions(deleted []*storedRelease, kept *keepSet, manifests *manifestIndex) (deletions, []string) {
-	l := &deletionLister{kept: kept, manifests: manifests, unusedParts: map[oci.Reference]*part{}, ownTags: map[oci.Reference]bool{}}
+func listDeletions(deleted []*storedRelease, kept *keepSet, manifests *manifestGraph) (deletions, []string) {
+	l := &deletionLister{kept: kept, manifests: manifests, unusedParts: map[oci.Reference]*part{}, obsoleteTags: map[oci.Reference]bool{}}
 	for _, r := range deleted {
 		l.addRelease(r)
 	}
 	l.markNeeded()
-	// An evidence set keeps its members, and a member may have evidence of its own.
-	for l.deleteEvidenceSets(deleted) {
+	// An [evidenceSet] is the manifest that lists an image's upstream signatures or SBOMs.
+	// Once it goes, they are no longer needed, and they may have such a list of their own.
+	for l.addEvidenceSets(deleted) {
 		l.markNeeded()
 	}
 
@@ -83,7 +84,7 @@ func listDeletions(deleted []*storedRelease, kept *keepSet, manifests *manifestI
 			l.result.records = append(l.result.records, l.manifestAndChildren(ref)...)
 		case p.isSigned():
 			l.result.content = append(l.result.content, l.signaturesOf(ref)...)
-			fallthrough
+			l.result.content = append(l.result.content, l.manifestAndChildren(ref)...)
 		default:
 			l.result.content = append(l.result.content, l.manifestAndChildren(ref)...)
 		}
@@ -94,12 +95,12 @@ func listDeletions(deleted []*storedRelease, kept *keepSet, manifests *manifestI
 // deletionLister is one run of [listDeletions].
 type deletionLister struct {
 	kept      *keepSet
-	manifests *manifestIndex
+	manifests *manifestGraph
 	// unusedParts are the parts of the deleted releases that no kept release pins.
 	unusedParts map[oci.Reference]*part
-	// ownTags are the tags that the deleted releases have written, and that so keep nothing.
+	// obsoleteTags are the tags that the deleted releases wrote. Any other tag keeps its manifest.
 	// Each key has the digest too: a tag of that name with other content is someone else's.
-	ownTags map[oci.Reference]bool
+	obsoleteTags map[oci.Reference]bool
 	// neededFor gives, for each manifest that must stay, one tag that it stays for.
 	neededFor map[oci.Reference]string
 	result    deletions
@@ -107,12 +108,12 @@ type deletionLister struct {
 
 // addRelease notes a deleted release's unused parts, and its tags.
 func (l *deletionLister) addRelease(r *storedRelease) {
-	l.addOwnTag(r.root().ref(r.layout), versionTag(r.record.Version))
+	l.addObsoleteTag(r.root().ref(r.layout), versionTag(r.record.Version))
 	for _, p := range r.parts {
 		ref := p.ref(r.layout)
 		if l.kept.parts[ref] == nil {
 			l.unusedParts[ref] = p
-			l.addOwnTag(ref, keepTag(ref.Digest))
+			l.addObsoleteTag(ref, keepTag(ref.Digest))
 		}
 	}
 	for _, t := range r.wantedTags(r.layout) {
@@ -121,9 +122,9 @@ func (l *deletionLister) addRelease(r *storedRelease) {
 		if !slices.Contains(tags, t.ref.Tag) || slices.Contains(tags, preexistingTag(ref.Digest)) {
 			continue // the tag is not there, or was there before the import
 		}
-		isNew := l.addOwnTag(ref, t.ref.Tag)
-		// The image stays, but under other tags. Left there, this one would later
-		// pass for someone else's, and keep the image for good.
+		isNew := l.addObsoleteTag(ref, t.ref.Tag)
+		// A kept release may pin the same image under another tag. Then this tag alone is
+		// deleted, or a later prune would take it for someone else's and never delete the image.
 		isLeftOver := l.kept.parts[ref] != nil && !l.kept.wantsTag(t.ref)
 		if isNew && isLeftOver {
 			l.result.content = append(l.result.content, deletion{ref: t.ref})
@@ -135,21 +136,21 @@ func (l *deletionLister) addRelease(r *storedRelease) {
 	}
 }
 
-// addOwnTag reports whether the tag was not yet among ownTags.
-func (l *deletionLister) addOwnTag(manifest oci.Reference, tag string) bool {
+// addObsoleteTag reports whether the tag was not yet among obsoleteTags.
+func (l *deletionLister) addObsoleteTag(manifest oci.Reference, tag string) bool {
 	manifest.Tag = tag
-	isNew := !l.ownTags[manifest]
-	l.ownTags[manifest] = true
+	isNew := !l.obsoleteTags[manifest]
+	l.obsoleteTags[manifest] = true
 	return isNew
 }
 
-func (l *deletionLister) isOwnTag(manifest oci.Reference, tag string) bool {
+func (l *deletionLister) isObsoleteTag(manifest oci.Reference, tag string) bool {
 	manifest.Tag = tag
-	return l.ownTags[manifest]
+	return l.obsoleteTags[manifest]
 }
 
 // markNeeded fills in neededFor. A manifest is needed if it has a tag that is not
-// among ownTags, if a kept release pins it, or if it is in an index that is needed.
+// among obsoleteTags, if a kept release pins it, or if it is in an index that is needed.
 func (l *deletionLister) markNeeded() {
 	l.neededFor = map[oci.Reference]string{}
 	mark := func(manifest oci.Reference, tag string) {
@@ -162,7 +163,7 @@ func (l *deletionLister) markNeeded() {
 	}
 	for manifest, tags := range l.manifests.tagsByManifest {
 		for _, tag := range tags {
-			if !l.isOwnTag(manifest, tag) {
+			if !l.isObsoleteTag(manifest, tag) {
 				mark(manifest, tag)
 			}
 		}
@@ -172,9 +173,9 @@ func (l *deletionLister) markNeeded() {
 	}
 }
 
-// deleteEvidenceSets deletes the ".sig", ".att" and referrers tags of upstream evidence
-// whose subject goes. It reports whether there were any, since neededFor is then out of date.
-func (l *deletionLister) deleteEvidenceSets(deleted []*storedRelease) (found bool) {
+// addEvidenceSets lists for deletion the ".sig", ".att" and referrers tags of upstream
+// evidence whose subject goes. It reports whether there were any, since neededFor is then out of date.
+func (l *deletionLister) addEvidenceSets(deleted []*storedRelease) (found bool) {
 	for _, r := range deleted {
 		for _, p := range r.parts {
 			if p.attachment == nil {
@@ -183,9 +184,10 @@ func (l *deletionLister) deleteEvidenceSets(deleted []*storedRelease) (found boo
 			tag := p.repository(r.layout).WithTag(p.attachment.tag())
 			set, exists := l.manifests.manifestAt(tag)
 			subjectStays := l.neededFor[withDigest(tag, p.attachment.Subject)] != ""
-			if !exists || subjectStays || !l.addOwnTag(set, tag.Tag) {
+			if !exists || subjectStays || l.isObsoleteTag(set, tag.Tag) {
 				continue
 			}
+			l.addObsoleteTag(set, tag.Tag)
 			found = true
 			// An SBOM's tag points at the attachment itself, which other subjects may share. It goes as a part, or stays.
 			if p.attachment.Suffix != SBOMSuffix {
@@ -196,7 +198,7 @@ func (l *deletionLister) deleteEvidenceSets(deleted []*storedRelease) (found boo
 	return found
 }
 
-// manifestAndChildren deletes a manifest, with those below it that are not needed.
+// manifestAndChildren returns the deletion of a manifest, with those below it that are not needed.
 func (l *deletionLister) manifestAndChildren(ref oci.Reference) []deletion {
 	children := slices.DeleteFunc(l.manifests.descendants(ref), func(child oci.Reference) bool {
 		return l.neededFor[child] != "" || l.manifests.neverUploaded[child]
@@ -212,8 +214,34 @@ func (l *deletionLister) manifestAndChildren(ref oci.Reference) []deletion {
 	return orphans
 }
 
-// signaturesOf deletes a subject's signatures. They are found by their tags, which all start with [sigset.Tag].
+// signaturesOf returns the deletions of a subject's signatures.
 func (l *deletionLister) signaturesOf(subject oci.Reference) []deletion {
+	signatures := l.taggedSignatures(subject)
+
+	// Without the referrers API, Sigstore bundles are also listed in an index under a tag.
+	referrersTag := sigset.ReferrersTag(subject.Digest)
+	if list, exists := l.manifests.manifestAt(subject.WithTag(referrersTag)); exists {
+		listed := l.manifests.descendants(list)
+		listsOthers := slices.ContainsFunc(listed, func(referrer oci.Reference) bool { return !slices.Contains(signatures, referrer) })
+		switch {
+		case l.isObsoleteTag(list, referrersTag): // addEvidenceSets has listed it already
+		case listsOthers || len(l.manifests.tagsOf(list)) > 1:
+			// The list is someone else's too. It stays, and so must all that it lists.
+			signatures = slices.DeleteFunc(signatures, func(signature oci.Reference) bool { return slices.Contains(listed, signature) })
+		default:
+			signatures = slices.Insert(signatures, 0, list)
+		}
+	}
+	var result []deletion
+	for _, signature := range signatures {
+		result = append(result, deletion{ref: signature, tags: l.manifests.tagsOf(signature)})
+	}
+	return result
+}
+
+// taggedSignatures finds a subject's signatures by their tags, which all start with
+// [sigset.Tag]. It leaves out a signature that has any other tag too.
+func (l *deletionLister) taggedSignatures(subject oci.Reference) []oci.Reference {
 	prefix := sigset.Tag(subject.Digest)
 	isForeign := func(tag string) bool { return !strings.HasPrefix(tag, prefix) }
 	var signatures []oci.Reference
@@ -227,23 +255,5 @@ func (l *deletionLister) signaturesOf(subject oci.Reference) []deletion {
 		}
 	}
 	slices.SortFunc(signatures, func(a, b oci.Reference) int { return cmp.Compare(a.Digest, b.Digest) })
-
-	// Without the referrers API, the bundles are also listed in an index under a tag.
-	if list, exists := l.manifests.manifestAt(subject.WithTag(sigset.ReferrersTag(subject.Digest))); exists {
-		listed := l.manifests.descendants(list)
-		listsOthers := slices.ContainsFunc(listed, func(referrer oci.Reference) bool { return !slices.Contains(signatures, referrer) })
-		switch {
-		case l.isOwnTag(list, sigset.ReferrersTag(subject.Digest)): // it goes as an evidence set
-		case listsOthers || len(l.manifests.tagsOf(list)) > 1:
-			// The list is someone else's too. It stays, and so must all that it lists.
-			signatures = slices.DeleteFunc(signatures, func(signature oci.Reference) bool { return slices.Contains(listed, signature) })
-		default:
-			signatures = slices.Insert(signatures, 0, list)
-		}
-	}
-	var result []deletion
-	for _, signature := range signatures {
-		result = append(result, deletion{ref: signature, tags: l.manifests.tagsOf(signature)})
-	}
-	return result
+	return signatures
 }

@@ -26,7 +26,7 @@ func (k *keepSet) add(r *storedRelease, reason string) {
 		k.parts[p.ref(r.layout)] = p
 	}
 	for _, t := range r.wantedTags(r.layout) {
-		k.tags[t.ref] = max(k.tags[t.ref], t.kind)
+		k.tags[t.ref] = max(k.tags[t.ref], t.kind) // the release that needs the tag most counts
 	}
 }
 
@@ -42,8 +42,8 @@ func (k *keepSet) without(releases []*storedRelease) []*storedRelease {
 	return slices.DeleteFunc(slices.Clone(releases), k.has)
 }
 
-// keepByRule keeps every release of the other blueprints, and those of this
-// one that are among the newest, or that something names as a whole.
+// keepByRule keeps every release of the other blueprints. Of this one, it keeps the
+// highest versions, and those that --protect, a channel, Flux or someone's tag names.
 func keepByRule(found prefixState, opts PruneOptions) *keepSet {
 	kept := &keepSet{reasons: map[*storedRelease]string{}, parts: map[oci.Reference]*part{}, tags: map[oci.Reference]tagKind{}}
 	for _, r := range found.others {
@@ -55,19 +55,21 @@ func keepByRule(found prefixState, opts PruneOptions) *keepSet {
 			publishedVersions[r.record.Version] = true
 		}
 	}
-	newest := 0 // counts the finished releases that were kept for their versions
+	// found.own has the highest version first. An unfinished import uses up none of opts.Keep.
+	keptAsNewest := 0
 	for _, r := range found.own {
-		isAmongNewest := newest < opts.Keep
-		// A release that lacks its version's tag was either overwritten, or is still to get it.
+		isAmongNewest := keptAsNewest < opts.Keep
+		// An import writes the version's tag last, so it is unfinished while no release has
+		// that tag. If another release has it, this one was replaced with --overwrite.
 		isUnfinished := !publishedVersions[r.record.Version]
 		foreignTag := r.foreignTag()
 		switch {
 		case isAmongNewest && r.hasVersionTag():
-			newest++
+			keptAsNewest++
 			kept.add(r, fmt.Sprintf("among the newest %d", opts.Keep))
 		case isAmongNewest && isUnfinished && !opts.DropUnfinished:
 			kept.add(r, reasonUnfinished)
-		case slices.ContainsFunc(opts.Protect, r.isCalled):
+		case slices.ContainsFunc(opts.Protect, r.hasName):
 			kept.add(r, "protected")
 		case found.channels[r.Digest()] != "":
 			kept.add(r, "the channel "+found.channels[r.Digest()]+" points at it")
@@ -85,15 +87,15 @@ const reasonUnfinished = "its import has not ended; if it never will, add --drop
 // checkProtected fails for a name that matches no release, since a typing error must not cost the release that was meant.
 func checkProtected(releases []*storedRelease, names []string) error {
 	for _, name := range names {
-		if !slices.ContainsFunc(releases, func(r *storedRelease) bool { return r.isCalled(name) }) {
+		if !slices.ContainsFunc(releases, func(r *storedRelease) bool { return r.hasName(name) }) {
 			return fmt.Errorf("%w of %s to protect: %s; --dry-run lists the releases", ErrNoSuchRelease, releases[0].record.Name, name)
 		}
 	}
 	return nil
 }
 
-// isCalled reports whether name is the release's digest, or its version with or without a leading "v".
-func (r *storedRelease) isCalled(name string) bool {
+// hasName reports whether name is the release's digest, or its version with or without a leading "v".
+func (r *storedRelease) hasName(name string) bool {
 	normalize := func(version string) string { return versionTag(strings.TrimPrefix(version, "v")) }
 	return name == r.Digest().String() || normalize(name) == normalize(r.record.Version)
 }
@@ -111,7 +113,7 @@ func (r *storedRelease) foreignTag() string {
 // addStillPulled also keeps each release with a part that is still pulled, and
 // that no kept release provides. The whole release stays, and not just that part,
 // because only its record lets a later prune find the part again.
-func (k *keepSet) addStillPulled(releases []*storedRelease, manifests *manifestIndex, opts PruneOptions) {
+func (k *keepSet) addStillPulled(releases []*storedRelease, manifests *manifestGraph, opts PruneOptions) {
 	cluster := newClusterUse(opts)
 	// A release that is added wants tags of its own, and those may lead to the
 	// images of a release that was passed over. So repeat until none is added.
@@ -127,20 +129,23 @@ func (k *keepSet) addStillPulled(releases []*storedRelease, manifests *manifestI
 }
 
 // whyStillPulled returns the reason why one of the release's parts is still needed, or "".
-func (k *keepSet) whyStillPulled(r *storedRelease, manifests *manifestIndex, cluster clusterUse) string {
+func (k *keepSet) whyStillPulled(r *storedRelease, manifests *manifestGraph, cluster clusterUse) string {
 	for _, p := range r.parts {
 		ref := p.ref(r.layout)
 		staysAnyway := k.parts[ref] != nil
 
 		for _, tag := range manifests.tagsOf(ref) {
 			tagRef := ref.WithTag(tag)
-			// Even where the image stays, this release's own tag would be deleted unless a kept release wants it.
-			isOwnTag := p.image != nil && p.image.Ref.Tag == tag
-			tagWouldGo := !staysAnyway || isOwnTag && !k.wantsTag(tagRef)
+			// A tag goes with its image. Where the image stays, a tag that this
+			// release wrote still goes, unless a kept release wants it too.
+			isReleasesTag := p.image != nil && p.image.Ref.Tag == tag
+			onlyThisReleaseWantsIt := isReleasesTag && !k.wantsTag(tagRef)
+			tagWouldGo := !staysAnyway || onlyThisReleaseWantsIt
 			if user := cluster.userOfTag(tagRef, r.layout.Prefix); user != "" && tagWouldGo {
 				return fmt.Sprintf("%s runs its %s", user, p.name)
 			}
-			// A kept release has another image under this name, but the tag was never moved to it.
+			// A kept release pins a newer image for this tag, but was imported without
+			// --move-tags. Its Pods pull by the tag, and so still get this release's image.
 			if !staysAnyway && k.tags[tagRef] == pulledTag {
 				return fmt.Sprintf("nodes still get its %s under the tag %s, until --move-tags", p.name, tag)
 			}

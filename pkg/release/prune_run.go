@@ -72,7 +72,7 @@ func (plan *PrunePlan) tidyMarkerRepository(ctx context.Context, tags []string) 
 	repository := LayoutOf(plan.blueprint).Prefix.Repository(markerRepository)
 	digests, err := mapParallel(ctx, tags, func(ctx context.Context, tag string) (digest.Digest, error) {
 		// No repair writes these manifests again, so a damaged one must be deleted too.
-		return digestToKeep(ctx, plan.client.ForRepair(), repository.WithTag(tag), "")
+		return digestHoldingTag(ctx, plan.client.ForRepair(), repository.WithTag(tag), "")
 	})
 	if err != nil {
 		return err

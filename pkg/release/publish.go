@@ -164,7 +164,7 @@ func (p *publisher) readRegistry(ctx context.Context) error {
 // readVersion reads the version's tag, and fails if it has other content that may not be replaced.
 func (p *publisher) readVersion(ctx context.Context) error {
 	ref := p.layout.Release(p.record.Version)
-	current, err := digestToKeep(ctx, p.client, ref, p.Digest())
+	current, err := digestHoldingTag(ctx, p.client, ref, p.Digest())
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ const (
 )
 
 func (t *wantedTag) read(ctx context.Context, client *oci.Client) (err error) {
-	t.current, err = digestToKeep(ctx, client, t.ref, t.part.Descriptor.Digest)
+	t.current, err = digestHoldingTag(ctx, client, t.ref, t.part.Descriptor.Digest)
 	return err
 }
 

@@ -35,8 +35,8 @@ type Plan struct {
 	remake func(context.Context) (*Plan, error)
 }
 
-// MakePlan asks the cluster and the registry, and writes to neither. What can't
-// be checked counts as in use, so it fails if the cluster does not tell all.
+// MakePlan asks the cluster and the registry, and writes to neither. It fails if
+// it can't list all that the cluster runs, since any release might then be in use.
 func MakePlan(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts Options) (*Plan, error) {
 	used, warning, err := askCluster(ctx, release.LayoutOf(blueprint).Name, opts)
 	if err != nil {
@@ -76,8 +76,8 @@ func askCluster(ctx context.Context, blueprint string, opts Options) (used usage
 		"To go on without it, keep its release with --protect, and add --ignore-cluster-errors", opts.Cluster.Server(), err)
 }
 
-// CheckCurrent fails if the plan would be another by now. Call it after a long
-// wait, such as for a user's answer, since the cluster may have moved on.
+// CheckCurrent plans again, and fails if other manifests would be deleted now. Call it
+// after a long wait, such as for a user's answer: Run does not ask the cluster again.
 func (p *Plan) CheckCurrent(ctx context.Context) error {
 	now, err := p.remake(ctx)
 	if err != nil {

@@ -41,8 +41,9 @@ var (
 // readUsage looks in every namespace. If a kind can't be listed it goes on, and
 // returns what it has found together with the first error.
 func readUsage(ctx context.Context, cluster *kube.Client, blueprint string) (usage, error) {
-	// Find takes a kind that is not served for one with no objects. That would
-	// also pass a server which is no cluster, and answers 404 to everything.
+	// Find returns no objects, and no error, for a kind that the server does not know. A
+	// server that answers 404 to everything would thus look like a cluster that uses
+	// nothing. Every real cluster knows Pods, so those are listed first as a check.
 	var firstErr error
 	if err := cluster.List(ctx, &corev1.PodList{}, client.Limit(1)); err != nil {
 		firstErr = fmt.Errorf("list the cluster's Pods: %w", err)

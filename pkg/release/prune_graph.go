@@ -13,11 +13,12 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// manifestIndex is what prune has read of the repositories from which it may
+// manifestGraph is what prune has read of the repositories from which it may
 // delete: which tags lead to which manifests, and which manifests are in which indexes.
 // A manifest is always named by its repository and digest, with no tag.
-type manifestIndex struct {
-	// tags gives, for each of those repositories, the digest under each tag.
+type manifestGraph struct {
+	// tags gives, for each of those repositories, the digest under each tag. It has
+	// an entry for each of them, even one with no tags, and for no other repository.
 	tags map[oci.Reference]map[string]digest.Digest
 	// tagsByManifest is the reverse of tags. Each list is sorted.
 	tagsByManifest map[oci.Reference][]string
@@ -28,16 +29,16 @@ type manifestIndex struct {
 }
 
 // tagsOf lists the tags that point at a manifest.
-func (m *manifestIndex) tagsOf(manifest oci.Reference) []string { return m.tagsByManifest[manifest] }
+func (m *manifestGraph) tagsOf(manifest oci.Reference) []string { return m.tagsByManifest[manifest] }
 
 // manifestAt returns the manifest under a tag, if there is one.
-func (m *manifestIndex) manifestAt(tag oci.Reference) (oci.Reference, bool) {
+func (m *manifestGraph) manifestAt(tag oci.Reference) (oci.Reference, bool) {
 	sum, ok := m.tags[tag.WithTag("")][tag.Tag]
 	return withDigest(tag, sum), ok
 }
 
 // descendants lists all the manifests below an index, each before those below it. Any other manifest has none.
-func (m *manifestIndex) descendants(index oci.Reference) []oci.Reference {
+func (m *manifestGraph) descendants(index oci.Reference) []oci.Reference {
 	if len(m.children[index]) == 0 {
 		return nil
 	}
@@ -55,10 +56,10 @@ func (m *manifestIndex) descendants(index oci.Reference) []oci.Reference {
 	return queue[1:]
 }
 
-// readManifestIndex reads each repository in which one of the candidates for deletion has a part.
+// readManifestGraph reads each repository in which one of the candidates for deletion has a part.
 // It covers every tagged manifest there, and the parts of all releases, which may have lost their tags.
-func readManifestIndex(ctx context.Context, client *oci.Client, candidates, all []*storedRelease) (*manifestIndex, error) {
-	m := &manifestIndex{
+func readManifestGraph(ctx context.Context, client *oci.Client, candidates, all []*storedRelease) (*manifestGraph, error) {
+	m := &manifestGraph{
 		tags: map[oci.Reference]map[string]digest.Digest{}, tagsByManifest: map[oci.Reference][]string{},
 		children: map[oci.Reference][]digest.Digest{}, neverUploaded: map[oci.Reference]bool{},
 	}
@@ -75,10 +76,11 @@ func readManifestIndex(ctx context.Context, client *oci.Client, candidates, all 
 		for _, p := range r.parts {
 			ref := p.ref(r.layout)
 			_, isTagged := roots[ref]
-			if !isTagged && m.tags[p.repository(r.layout)] != nil {
+			mayDeleteThere := m.tags[p.repository(r.layout)] != nil
+			if !isTagged && mayDeleteThere {
 				roots[ref] = oci.Artifact{Descriptor: p.Descriptor, Store: client.Repository(ref)}
 			}
-			if r.importNote != nil {
+			if r.importNote != nil { // the index may not be uploaded yet, so the note lists its children
 				m.children[ref] = r.importNote.Children[ref.Digest]
 			}
 		}
@@ -90,7 +92,7 @@ func readManifestIndex(ctx context.Context, client *oci.Client, candidates, all 
 }
 
 // readTags fills in the tags, and returns the manifests that they lead to.
-func (m *manifestIndex) readTags(ctx context.Context, client *oci.Client) (map[oci.Reference]oci.Artifact, error) {
+func (m *manifestGraph) readTags(ctx context.Context, client *oci.Client) (map[oci.Reference]oci.Artifact, error) {
 	repositories := slices.Collect(maps.Keys(m.tags))
 	resolved, err := mapParallel(ctx, repositories, func(ctx context.Context, repository oci.Reference) (map[string]oci.Artifact, error) {
 		return resolveTags(ctx, client, repository, func(string) bool { return true })
@@ -112,7 +114,7 @@ func (m *manifestIndex) readTags(ctx context.Context, client *oci.Client) (map[o
 }
 
 // readChildren reads the indexes among some manifests, and those below them, a level at a time. Any of them may be gone.
-func (m *manifestIndex) readChildren(ctx context.Context, level map[oci.Reference]oci.Artifact) error {
+func (m *manifestGraph) readChildren(ctx context.Context, level map[oci.Reference]oci.Artifact) error {
 	seen := map[oci.Reference]bool{}
 	for len(level) > 0 {
 		refs := slices.Collect(maps.Keys(level))
@@ -144,8 +146,8 @@ func (m *manifestIndex) readChildren(ctx context.Context, level map[oci.Referenc
 }
 
 // findNeverUploaded asks for the untagged manifests of unfinished imports, so that the plan lists only what is there.
-func (m *manifestIndex) findNeverUploaded(ctx context.Context, client *oci.Client, candidates []*storedRelease) error {
-	var doubtful []oci.Reference
+func (m *manifestGraph) findNeverUploaded(ctx context.Context, client *oci.Client, candidates []*storedRelease) error {
+	var untagged []oci.Reference
 	for _, r := range candidates {
 		if r.importNote == nil {
 			continue
@@ -153,14 +155,14 @@ func (m *manifestIndex) findNeverUploaded(ctx context.Context, client *oci.Clien
 		for _, p := range r.parts {
 			ref := p.ref(r.layout)
 			if len(m.tagsOf(ref)) == 0 {
-				doubtful = append(append(doubtful, ref), m.descendants(ref)...)
+				untagged = append(append(untagged, ref), m.descendants(ref)...)
 			}
 		}
 	}
-	found, err := mapParallel(ctx, doubtful, func(ctx context.Context, ref oci.Reference) (digest.Digest, error) {
+	found, err := mapParallel(ctx, untagged, func(ctx context.Context, ref oci.Reference) (digest.Digest, error) {
 		return digestAt(ctx, client, ref)
 	})
-	for i, ref := range doubtful {
+	for i, ref := range untagged {
 		m.neverUploaded[ref] = found[i] == ""
 	}
 	return err
