@@ -29,8 +29,8 @@ const (
 	leaseRequestTimeout = 10 * time.Second
 )
 
-// ErrLeaseLost says that a run has stopped because its Lease was taken or deleted.
-var ErrLeaseLost = errors.New("this run has lost its Lease")
+// errLeaseLost says that a run has stopped because its Lease was taken or deleted.
+var errLeaseLost = errors.New("this run has lost its Lease")
 
 // LeaseOptions adjust [Client.WithLease].
 type LeaseOptions struct {
@@ -50,7 +50,7 @@ type LeaseOptions struct {
 // after Ctrl-C. The Lease of a run that was killed is taken over by the next.
 //
 // Work must make its requests with the context that it is given. If the Lease is
-// lost, that context ends, no more is written, and the error is [ErrLeaseLost].
+// lost, that context ends, no more is written, and the error is errLeaseLost.
 // An API server that is away does not lose the Lease: it only holds up writes
 // until a renewal has succeeded.
 func (c *Client) WithLease(ctx context.Context, blueprint string, work func(context.Context) error, opts LeaseOptions) error {
@@ -70,7 +70,7 @@ func (c *Client) WithLease(ctx context.Context, blueprint string, work func(cont
 	err = work(working)
 	stop(nil)
 	renewing.Wait()
-	if cause := context.Cause(working); errors.Is(cause, ErrLeaseLost) {
+	if cause := context.Cause(working); errors.Is(cause, errLeaseLost) {
 		return cause
 	}
 	return err
@@ -80,7 +80,7 @@ func (c *Client) WithLease(ctx context.Context, blueprint string, work func(cont
 func (c *Client) checkLeaseRights(ctx context.Context, blueprint string, opts LeaseOptions) error {
 	rights := RightsTo(leaseID(leaseNamespaces[0], blueprint), "get", "create", "patch", "delete")
 	err := c.CheckRights(ctx, rights)
-	if !errors.Is(err, ErrMissingRights) || opts.OtherRights == nil {
+	if !errors.Is(err, errMissingRights) || opts.OtherRights == nil {
 		return err
 	}
 	others, listErr := opts.OtherRights(ctx)
@@ -127,7 +127,7 @@ func (h *heldLease) renew(ctx context.Context) error {
 		h.renewed.Store(&sent)
 		return nil
 	case apierrors.IsNotFound(err), apierrors.IsInvalid(err): // the latter is a failed "test"
-		lost := fmt.Errorf("%w, so it has stopped: another run took %s, or someone deleted it. Run this again to finish the job", ErrLeaseLost, idOfLease(h.lease))
+		lost := fmt.Errorf("%w, so it has stopped: another run took %s, or someone deleted it. Run this again to finish the job", errLeaseLost, idOfLease(h.lease))
 		h.stopWork(lost)
 		return lost
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// ErrMissingRights says that the user may not do all that a command has to.
-var ErrMissingRights = errors.New("rights are missing")
+// errMissingRights says that the user may not do all that a command has to.
+var errMissingRights = errors.New("rights are missing")
 
 // Right is the permission to use one RBAC verb on an object. An Object with no
 // name stands for all of its kind, and one with no namespace for all namespaces.
@@ -46,7 +46,7 @@ func (c *Client) IsAdministrator(ctx context.Context) (bool, error) {
 }
 
 // CheckRights asks the API server whether the user has some rights, and writes
-// nothing. It fails with [ErrMissingRights] and a list of all that are missing.
+// nothing. It fails with errMissingRights and a list of all that are missing.
 func (c *Client) CheckRights(ctx context.Context, rights []Right) error {
 	isAdmin, err := c.IsAdministrator(ctx)
 	if err != nil || isAdmin {
@@ -84,7 +84,7 @@ func (c *Client) CheckRights(ctx context.Context, rights []Right) error {
 		fmt.Fprintf(&lines, "  %s %s\n", strings.Join(verbsByTarget[target], ", "), target)
 	}
 	return fmt.Errorf("%w, so nothing was changed. %s is forbidden to:\n%sHave these granted, or pick another user with --context or --kubeconfig",
-		ErrMissingRights, c.User(ctx), &lines)
+		errMissingRights, c.User(ctx), &lines)
 }
 
 // resourceOf translates a right into RBAC's terms, without the object's name.
