@@ -202,6 +202,18 @@ func aSkippedChildStopsTheUpgrade(t *testing.T, w *window) {
 	w.Kubectl(t, "", strings.Fields(fix)...)
 	w.apply(t, 0, second)
 	w.holds(t, "ConfigMap/default/skip", "2.0.0", "data", "value")
+
+	// pack refuses this mark now, so a site patch stands for a release that has it.
+	mark := aFile(t, "mark.yaml", doc("kustomize.toolkit.fluxcd.io/v1", "Kustomization/flux-system/skip-child", "annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}", ""))
+	promote := func(code int, ref string) string {
+		return w.says(t, code, "promote", ref, "--channel", "stable", "--key", w.pub, "--sign-key", w.key, "--patch", mark)
+	}
+	third := publish("3.0.0")
+	promote(0, second)
+	mentions(t, promote(1, third), "would not reach", "Kustomization/flux-system/skip-child")
+	_, advised, _ := strings.Cut(w.apply(t, 1, third, "--patch", mark), "a file that holds:\n")
+	w.apply(t, 0, third, "--patch", mark, "--patch", aFile(t, "unmark.yaml", advised))
+	w.holds(t, "ConfigMap/default/skip", "3.0.0", "data", "value")
 }
 
 func fluxLogsInWithTheProjectsLogin(t *testing.T, shared *window) {

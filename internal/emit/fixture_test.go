@@ -9,7 +9,6 @@ import (
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
@@ -68,7 +67,7 @@ func desirePatched(t *testing.T, r *release.Release, text string) (*emit.Desired
 }
 
 // rendered lists every object that the site would have, by address.
-func rendered(t *testing.T, d *emit.Desired) (map[string]*object.Object, *render.Result) {
+func rendered(t *testing.T, d *emit.Desired) map[string]*object.Object {
 	t.Helper()
 	result, err := d.Render(t.Context())
 	must(t, err)
@@ -84,7 +83,7 @@ func rendered(t *testing.T, d *emit.Desired) (map[string]*object.Object, *render
 			objects[o.Address()] = o
 		}
 	}
-	return objects, result
+	return objects
 }
 
 func documents(texts ...string) string { return strings.Join(texts, "\n---\n") }

@@ -46,7 +46,7 @@ func TestAPatchWithNoSecretValuesGoesToFlux(t *testing.T) {
 			d, err := desirePatched(t, r, tt.patch)
 			must(t, err)
 			must(t, d.RefuseSecretPatches())
-			objects, _ := rendered(t, d)
+			objects := rendered(t, d)
 			if got := objects[tt.address].Text(strings.Split(tt.field, ".")...); got != tt.want {
 				t.Errorf("%s of %s is %q, want %q", tt.field, tt.address, got, tt.want)
 			}
@@ -124,7 +124,7 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 				t.Errorf("the patch is listed with a digest of its values: %s", label)
 			}
 
-			objects, _ := rendered(t, d)
+			objects := rendered(t, d)
 			var written, viaFlux []string
 			for _, secret := range d.PatchedSecrets {
 				applied := objects[secret.ID.String()]

@@ -19,9 +19,9 @@ import (
 // file for every other format. It returns the path of each file in s.Files.
 //
 // Older node settings are replaced, except that k3s's keep their entries for
-// other registries. If any other kind of file or one of the
-// inputs is in the way, nothing is written. A runtime never sees half of a
-// file, and only its owner can read one that holds the login.
+// other registries. If any other kind of file or one of the inputs is in the way,
+// nothing is written. A runtime never sees half of a file, and only its owner can
+// read one that holds the login.
 func (s *Settings) Write(output string, inputs []string) ([]string, error) {
 	paths := make([]string, len(s.Files))
 	for i, file := range s.Files {
