@@ -225,7 +225,7 @@ func noClusterOrWrongInput(t *testing.T, w *window) {
 	mentions(t, away.apply(t, 1, ref), "no kubeconfig")
 	mentions(t, w.apply(t, 2, ref, "--context", "absent"), `"absent"`)
 	mentions(t, w.says(t, 2, "status", "./folder"), "no blueprint's name")
-	mentions(t, w.apply(t, 2, ref, "--pull-secret", aFile(t, "pull.json", "user:hunter2")), "no Docker config")
+	mentions(t, w.apply(t, 2, ref, "--pull-secret", aFile(t, "pull.json", "user:hunter2")), "not a Docker config")
 	w.says(t, 3, "apply", ref, "--key", newUser(t).pub)
 
 	dead := kubeconfigFor(t, "http://"+lab.FreeAddress(t))
