@@ -95,6 +95,10 @@ func ReadReceipt(from io.Reader) (release.RegistryContents, error) {
 }
 
 func checkReceiptTitle(line string) error {
+	hasZeros := strings.Contains(line, "\x00")
+	if hasZeros && strings.HasPrefix(strings.ReplaceAll(line, "\x00", ""), receiptTitle) {
+		return fmt.Errorf("%w: it has zero bytes, as UTF-16 with no byte order mark does; save it as UTF-8", ErrInvalidReceipt)
+	}
 	text, ok := strings.CutPrefix(line, receiptTitle)
 	if !ok {
 		return ErrNoReceipt
