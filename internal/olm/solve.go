@@ -85,21 +85,21 @@ func (s *solver) solve(goals []goal) *conflict {
 	if s.tries > maxTries {
 		return &conflict{Fault: Fault{options[0].For, errors.New("too many versions of the namespace's operators conflict: give each a startingCSV")}}
 	}
-	end := &conflict{blamed: map[string]bool{}}
+	failure := &conflict{blamed: map[string]bool{}}
 	if g.of != nil {
-		end.blamed[g.of.Package] = true
+		failure.blamed[g.of.Package] = true
 	}
 	for _, c := range options {
 		failed := s.try(c, rest)
 		if failed == nil || !failed.blamed[c.Package] {
 			return failed
 		}
-		maps.Copy(end.blamed, failed.blamed)
-		if end.Err == nil {
-			end.Fault = failed.Fault
+		maps.Copy(failure.blamed, failed.blamed)
+		if failure.Err == nil {
+			failure.Fault = failed.Fault
 		}
 	}
-	return end
+	return failure
 }
 
 // try chooses a candidate and solves the remaining goals, along with its needs.
@@ -114,11 +114,11 @@ func (s *solver) try(c candidate, goals []goal) *conflict {
 		goals = append(goals, goal{need: need, of: &c})
 	}
 	s.chosen = append(s.chosen, c)
-	end := s.solve(goals)
-	if end != nil {
+	failure := s.solve(goals)
+	if failure != nil {
 		s.chosen = s.chosen[:len(s.chosen)-1]
 	}
-	return end
+	return failure
 }
 
 // excludes reports whether two bundles are of one package, or provide the same API.

@@ -41,24 +41,13 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	}
 	valuesText := object.Key(values)
 	traits := loaded.Traits.With([]byte(valuesText))
+	hasPlaceholders := n.Undecided("", valuesText) != nil
 
-	install := release.GetInstall()
-	// The schema would judge the placeholders and the ciphertext, not the site's values.
-	valuesIncomplete := n.Undecided("", valuesText) != nil || object.IsCiphertext(valuesText)
-	req := helm.Request{
-		Name: helm.ReleaseName(release), Namespace: release.GetReleaseNamespace(), Version: n.Chart.Version,
-		Values: values, KubeVersion: p.in.KubeVersion, Tests: release.GetTest().Enable,
-		SkipCRDs:   install.CRDs == helmv2.Skip || install.CRDs == "" && install.SkipCRDs,
-		SkipSchema: install.DisableSchemaValidation || traits.RemoteSchema != "" || valuesIncomplete,
+	req := p.installRequest(n, release, traits)
+	req.Values = values
+	if hasPlaceholders || object.IsCiphertext(valuesText) {
+		req.SkipSchema = true // it would judge these, and not the site's real values
 	}
-	if traits.AnyAPIVersion || len(traits.APIVersions) > 0 {
-		req.APIVersions = p.apiVersions(n.ID, traits)
-	}
-	siteValidates := !install.DisableSchemaValidation || !release.GetUpgrade().DisableSchemaValidation
-	if traits.RemoteSchema != "" && siteValidates {
-		n.warnf("the chart's values.schema.json loads %s, which a disconnected cluster can't reach: set disableSchemaValidation under install and upgrade", traits.RemoteSchema)
-	}
-
 	err = p.renderChart(ctx, n, release, req, traits)
 	if err != nil && p.in.Scramble != ScrambleNothing && !req.SkipSchema {
 		req.SkipSchema = true // a scrambled value may be one that the schema refuses
@@ -66,7 +55,7 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	}
 	if err != nil {
 		err = fmt.Errorf("chart %s %s: %w", n.Chart.Name, n.Chart.Version, err)
-		if undecided := n.Undecided("", valuesText); undecided != nil {
+		if hasPlaceholders {
 			unavailable = append(unavailable, "the variables that only the site can fill")
 		}
 		if len(unavailable) > 0 && !errors.Is(err, yamlfile.ErrLimit) {
@@ -80,11 +69,35 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	return nil
 }
 
+// installRequest describes a HelmRelease's first install, apart from its values.
+func (p *pass) installRequest(n *Node, release *helmv2.HelmRelease, traits helm.Traits) helm.Request {
+	install := release.GetInstall()
+	req := helm.Request{
+		Name: helm.ReleaseName(release), Namespace: release.GetReleaseNamespace(), Version: n.Chart.Version,
+		KubeVersion: p.in.KubeVersion, Tests: release.GetTest().Enable,
+		SkipCRDs: install.CRDs == helmv2.Skip,
+		// Validating against a remote schema would make Helm fetch it.
+		SkipSchema: install.DisableSchemaValidation || traits.RemoteSchema != "",
+	}
+	if install.CRDs == "" {
+		req.SkipCRDs = install.SkipCRDs
+	}
+	if traits.AnyAPIVersion || len(traits.APIVersions) > 0 {
+		req.APIVersions = p.apiVersions(n.ID, traits)
+	}
+	siteValidates := !install.DisableSchemaValidation || !release.GetUpgrade().DisableSchemaValidation
+	if traits.RemoteSchema != "" && siteValidates {
+		n.warnf("the chart's values.schema.json loads %s, which a disconnected cluster can't reach: set disableSchemaValidation under install and upgrade", traits.RemoteSchema)
+	}
+	return req
+}
+
 func (p *pass) load(chart *source.Chart) (*helm.Chart, error) {
 	return p.loaded.Get(chart.Artifact.Descriptor.Digest, func() (*helm.Chart, error) { return helm.Load(chart.Data) })
 }
 
-// renderChart renders under the version that helm-controller will give the chart.
+// renderChart fills in the node's objects. The chart sees the version that helm-controller
+// will give it, which has a suffix if the chart comes from an OCIRepository.
 func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request, traits helm.Traits) error {
 	suffixed := req
 	var err error
@@ -108,7 +121,8 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 	if p.in.Charts == AsCarried && !fromRegistry {
 		// At the site the chart will come from an OCIRepository. See what that changes.
 		carried, err := p.release(ctx, n.Chart, release, suffixed)
-		n.Unsuffixed, _ = p.suffixProblems.Get(fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil), func() (string, error) {
+		key := fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil)
+		n.Unsuffixed, _ = p.suffixProblems.Get(key, func() (string, error) {
 			return suffixProblem(n.Objects, carried, suffixed.Version, err), nil
 		})
 		if n.Unsuffixed == "" && withUpgrade {
@@ -176,6 +190,7 @@ func (p *pass) postRendered(objects []*object.Object, release *helmv2.HelmReleas
 	})
 }
 
+// postRender runs each post-renderer in turn, and then adds commonMetadata.
 func postRender(objects []*object.Object, spec helmv2.HelmReleaseSpec) (_ []*object.Object, err error) {
 	for _, renderer := range spec.PostRenderers {
 		if renderer.Kustomize == nil {

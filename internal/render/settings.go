@@ -13,7 +13,7 @@ import (
 	"github.com/bundle/bundle/internal/redact"
 )
 
-// copyFrom makes the Flux Operator fill a ConfigMap or Secret from another.
+// copyFrom is the annotation that makes the Flux Operator fill a ConfigMap or Secret from another.
 const copyFrom = "fluxcd.controlplane.io/copyFrom"
 
 // settings is the data of a ConfigMap or a Secret.
@@ -29,49 +29,82 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	if id.Kind != object.ConfigMap && id.Kind != object.Secret {
 		return nil, fmt.Errorf("%s can't give values: name a ConfigMap or a Secret", id)
 	}
-	own := p.lookUp(id)
-	if own.object != nil {
-		if namespace, name, ok := strings.Cut(own.object.Text("metadata", "annotations", copyFrom), "/"); ok {
-			id = object.NewID(id.Kind, namespace, name)
-			own = p.lookUp(id)
-		}
-	}
-	if p.in.againstCluster() && own.object != nil && LeftToSite(own.object) {
-		// Flux won't overwrite the cluster's copy, so that one counts if there is one.
-		if live, err := p.in.Site(ctx, id); err != nil || live != nil {
-			own = definition{}
-		}
-	}
-	found := settingsIn(own.object)
-	madeByChart := own.by != nil && own.by.ID.Kind == object.HelmRelease
-	encrypted := found != nil && len(found.encrypted) > 0
+	id, inTree := p.settingsInTree(ctx, id)
+	found := settingsIn(inTree.object)
 	isSecret := id.Kind == object.Secret
-	if found != nil && isSecret && !madeByChart && p.in.Scramble == ScrambleAll {
+	madeByChart := inTree.by != nil && inTree.by.ID.Kind == object.HelmRelease
+	encrypted := found != nil && len(found.encrypted) > 0
+	// What SOPS encrypts in a ConfigMap is secret too.
+	holdsSecrets := isSecret || encrypted
+
+	// A chart's Secret is made from values that have been scrambled already.
+	mustScramble := p.in.Scramble == ScrambleAll && isSecret && !madeByChart
+	if found != nil && mustScramble {
 		found.values = redact.ScrambleData(found.values)
 	}
 	siteMayAdd := found == nil || encrypted || p.in.StandIns
-	if p.in.Site != nil && siteMayAdd {
-		standIn, err := p.in.Site(ctx, id)
+	if siteMayAdd {
+		fromSite, err := p.settingsFromSite(ctx, id, holdsSecrets)
 		if err != nil {
 			return nil, err
 		}
-		if fromSite := settingsIn(standIn); fromSite != nil {
-			p.secrets.fromSite.AddData(fromSite.values, false)
-			if isSecret || encrypted { // what SOPS encrypts in a ConfigMap is secret too
-				p.secrets.secret.AddData(fromSite.values, false)
-				if p.in.Scramble != ScrambleNothing {
-					fromSite.values = redact.ScrambleData(fromSite.values)
-				}
-			}
+		if fromSite != nil {
 			found = found.with(fromSite)
 			madeByChart = false
 		}
 	}
-	if found != nil && isSecret {
+	if found == nil {
+		return nil, nil
+	}
+	if isSecret {
 		p.secrets.secret.AddData(found.values, madeByChart)
 	}
-	if found != nil && p.in.Live != nil && (isSecret || encrypted) {
+	if holdsSecrets && p.in.Live != nil {
 		found.values = p.in.Live.Secret(found.values, madeByChart)
+	}
+	return found, nil
+}
+
+// settingsInTree finds the tree's ConfigMap or Secret, if that is the one that Flux will
+// read. For a copy that the Flux Operator fills, it returns the original and its ID.
+func (p *pass) settingsInTree(ctx context.Context, id object.ID) (object.ID, definition) {
+	found := p.lookUp(id)
+	if found.object == nil {
+		return id, found
+	}
+	if namespace, name, ok := strings.Cut(found.object.Text("metadata", "annotations", copyFrom), "/"); ok {
+		id = object.NewID(id.Kind, namespace, name)
+		found = p.lookUp(id)
+	}
+	neverUpdated := found.object != nil && LeftToSite(found.object)
+	if neverUpdated && p.in.againstCluster() {
+		// The cluster's copy counts, if there is one. The caller asks for it again,
+		// and reports any error.
+		live, err := p.in.Site(ctx, id)
+		if err != nil || live != nil {
+			return id, definition{}
+		}
+	}
+	return id, found
+}
+
+// settingsFromSite asks [Input.Site], and remembers the values as ones that must stay out
+// of the release. It gives nil if the site has no such object.
+func (p *pass) settingsFromSite(ctx context.Context, id object.ID, holdsSecrets bool) (*settings, error) {
+	if p.in.Site == nil {
+		return nil, nil
+	}
+	o, err := p.in.Site(ctx, id)
+	if err != nil || o == nil {
+		return nil, err
+	}
+	found := settingsIn(o)
+	p.secrets.fromSite.AddData(found.values, false)
+	if holdsSecrets {
+		p.secrets.secret.AddData(found.values, false)
+		if p.in.Scramble != ScrambleNothing {
+			found.values = redact.ScrambleData(found.values)
+		}
 	}
 	return found, nil
 }
@@ -87,12 +120,13 @@ func (s *settings) with(standIn *settings) *settings {
 	if s == nil {
 		return standIn
 	}
-	if standIn != nil {
-		merged := maps.Clone(standIn.values)
-		maps.Copy(merged, s.values)
-		s.values = merged
-		s.encrypted = slices.DeleteFunc(s.encrypted, func(key string) bool { _, ok := merged[key]; return ok })
-	}
+	merged := maps.Clone(standIn.values)
+	maps.Copy(merged, s.values)
+	s.values = merged
+	s.encrypted = slices.DeleteFunc(s.encrypted, func(key string) bool {
+		_, filled := merged[key]
+		return filled
+	})
 	return s
 }
 

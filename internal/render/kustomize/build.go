@@ -71,50 +71,50 @@ func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	v := newBuildFS(tree, scratch)
+	files := newBuildFS(tree, scratch)
 
-	objects, err := v.build(ctx, folder, spec, remote)
-	if v.pastLimit != nil {
-		return nil, v.pastLimit
+	objects, err := files.build(ctx, folder, spec, remote)
+	if files.pastLimit != nil {
+		return nil, files.pastLimit
 	}
 	if err != nil {
-		return nil, v.explainEncoding(err)
+		return nil, files.explainEncoding(err)
 	}
-	return &Output{Objects: objects, Read: v.read, readOrder: v.readOrder}, nil
+	return &Output{Objects: objects, Read: files.read, readOrder: files.readOrder}, nil
 }
 
-func (v *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
-	v.read.Folders = append(v.read.Folders, folder)
-	check := &precheck{buildFS: v, remote: remote, seen: map[string]bool{}}
+func (b *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
+	b.read.Folders = append(b.read.Folders, folder)
+	check := &precheck{buildFS: b, remote: remote, seen: map[string]bool{}}
 	if err := check.folder(ctx, folder, 0); err != nil {
 		return nil, err
 	}
-	file, generated, err := v.generate(folder, spec)
+	file, generated, err := b.generate(folder, spec)
 	if err != nil {
 		return nil, err
 	}
 	// Check the generated file too. It adds the spec's components and patches, and the
 	// subfolders that Flux found by scanning.
-	v.generated = map[string][]byte{file: generated}
+	b.generated = map[string][]byte{file: generated}
 	if _, err := check.file(ctx, file, generated, 0); err != nil {
 		return nil, err
 	}
-	objects, err := run(v, v.absolute(folder), check.customSchema)
-	return objects, v.withoutScratchPath(err)
+	objects, err := run(b, b.absolute(folder), check.customSchema)
+	return objects, b.withoutScratchPath(err)
 }
 
 // generate has Flux's generator write the top kustomization file, and returns its
 // name and content. The generator works only on disk, so the few files that it looks
 // at are copied to a scratch folder.
-func (v *buildFS) generate(folder string, spec Spec) (string, []byte, error) {
-	if err := v.stage(folder); err != nil {
+func (b *buildFS) generate(folder string, spec Spec) (string, []byte, error) {
+	if err := b.stage(folder); err != nil {
 		return "", nil, err
 	}
 	components, _, _ := unstructured.NestedStringSlice(spec, "components")
 	for _, component := range components {
 		name := path.Join(folder, component)
-		if _, err := v.stat(name); err == nil {
-			if err := os.MkdirAll(v.absolute(name), 0o700); err != nil {
+		if _, err := b.stat(name); err == nil {
+			if err := os.MkdirAll(b.absolute(name), 0o700); err != nil {
 				return "", nil, err
 			}
 		}
@@ -123,33 +123,33 @@ func (v *buildFS) generate(folder string, spec Spec) (string, []byte, error) {
 	probed := map[string]any(maps.Clone(spec))
 	patches, _ := spec["patches"].([]any)
 	probed["patches"] = slices.Concat(patches, probes)
-	generator := fluxkustomize.NewGenerator(v.root, unstructured.Unstructured{Object: map[string]any{"spec": probed}})
-	generated, file, _, err := generator.GenerateManifest(v.absolute(folder))
+	generator := fluxkustomize.NewGenerator(b.root, unstructured.Unstructured{Object: map[string]any{"spec": probed}})
+	generated, file, _, err := generator.GenerateManifest(b.absolute(folder))
 	if err != nil {
-		return "", nil, v.withoutScratchPath(err)
+		return "", nil, b.withoutScratchPath(err)
 	}
 	return path.Join(folder, filepath.Base(file)), generated, nil
 }
 
 // stage copies a folder's kustomization file to the scratch folder. If there is none,
 // it copies the YAML files that Flux scans in order to generate one.
-func (v *buildFS) stage(folder string) error {
-	if err := os.MkdirAll(v.absolute(folder), 0o700); err != nil {
+func (b *buildFS) stage(folder string) error {
+	if err := os.MkdirAll(b.absolute(folder), 0o700); err != nil {
 		return err
 	}
-	if file, ok := v.kustomizationIn(folder); ok {
-		return v.stageFile(file)
+	if file, ok := b.kustomizationIn(folder); ok {
+		return b.stageFile(file)
 	}
-	entries, err := fs.ReadDir(v.tree, folder)
+	entries, err := fs.ReadDir(b.tree, folder)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		name := path.Join(folder, entry.Name())
 		if entry.IsDir() {
-			err = v.stage(name)
+			err = b.stage(name)
 		} else if ext := path.Ext(name); ext == ".yaml" || ext == ".yml" {
-			err = v.stageFile(name)
+			err = b.stageFile(name)
 		}
 		if err != nil {
 			return err
@@ -158,22 +158,22 @@ func (v *buildFS) stage(folder string) error {
 	return nil
 }
 
-func (v *buildFS) stageFile(name string) error {
-	data, err := v.readFile(name)
+func (b *buildFS) stageFile(name string) error {
+	data, err := b.readFile(name)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(v.absolute(name), data, 0o600)
+	return os.WriteFile(b.absolute(name), data, 0o600)
 }
 
 // explainEncoding names the cause where the YAML parser met zero bytes, as it does
 // in UTF-16 that has no byte order mark.
-func (v *buildFS) explainEncoding(err error) error {
+func (b *buildFS) explainEncoding(err error) error {
 	if !strings.Contains(err.Error(), "control characters are not allowed") {
 		return err
 	}
-	for _, name := range v.readOrder {
-		cause := yamlfile.CheckEncoding(v.read.Files[name])
+	for _, name := range b.readOrder {
+		cause := yamlfile.CheckEncoding(b.read.Files[name])
 		if cause != nil && dataFile.MatchString(name) {
 			return fmt.Errorf("%s: %w", name, cause)
 		}
@@ -182,10 +182,10 @@ func (v *buildFS) explainEncoding(err error) error {
 }
 
 // withoutScratchPath takes the scratch folder out of a message.
-func (v *buildFS) withoutScratchPath(err error) error {
+func (b *buildFS) withoutScratchPath(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := strings.NewReplacer(v.root+string(filepath.Separator), "", v.root, ".").Replace(err.Error())
+	text := strings.NewReplacer(b.root+string(filepath.Separator), "", b.root, ".").Replace(err.Error())
 	return errors.New(text)
 }

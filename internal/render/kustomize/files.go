@@ -45,13 +45,13 @@ func newBuildFS(tree fs.FS, root string) *buildFS {
 	}
 }
 
-func (v *buildFS) absolute(name string) string {
-	return filepath.Join(v.root, filepath.FromSlash(name))
+func (b *buildFS) absolute(name string) string {
+	return filepath.Join(b.root, filepath.FromSlash(name))
 }
 
 // name turns one of kustomize's absolute paths into a name in the tree.
-func (v *buildFS) name(absolute string) (string, error) {
-	relative, err := filepath.Rel(v.root, absolute)
+func (b *buildFS) name(absolute string) (string, error) {
+	relative, err := filepath.Rel(b.root, absolute)
 	if err != nil || !fs.ValidPath(filepath.ToSlash(relative)) {
 		return "", fmt.Errorf("%s leaves the tree", absolute)
 	}
@@ -59,9 +59,9 @@ func (v *buildFS) name(absolute string) (string, error) {
 }
 
 // mountOf gives the innermost remote base that holds a name, or ".".
-func (v *buildFS) mountOf(name string) string {
+func (b *buildFS) mountOf(name string) string {
 	for ; name != "." && name != "/"; name = path.Dir(name) {
-		if v.mounts[name] != nil {
+		if b.mounts[name] != nil {
 			return name
 		}
 	}
@@ -69,97 +69,97 @@ func (v *buildFS) mountOf(name string) string {
 }
 
 // locate gives the file system that holds a name, and the name within it.
-func (v *buildFS) locate(name string) (fs.FS, string) {
-	mount := v.mountOf(name)
+func (b *buildFS) locate(name string) (fs.FS, string) {
+	mount := b.mountOf(name)
 	if mount == "." {
-		return v.tree, name
+		return b.tree, name
 	}
 	rest, _ := source.Below(mount, name)
-	return v.mounts[mount], rest
+	return b.mounts[mount], rest
 }
 
 // stat reports whether a name is a folder.
-func (v *buildFS) stat(name string) (bool, error) {
-	if _, known := v.read.Files[name]; known || v.generated[name] != nil {
+func (b *buildFS) stat(name string) (bool, error) {
+	if _, known := b.read.Files[name]; known || b.generated[name] != nil {
 		return false, nil
 	}
-	info, err := fs.Stat(v.locate(name))
+	info, err := fs.Stat(b.locate(name))
 	return err == nil && info.IsDir(), err
 }
 
-func (v *buildFS) kustomizationIn(folder string) (string, bool) {
+func (b *buildFS) kustomizationIn(folder string) (string, bool) {
 	for _, base := range konfig.RecognizedKustomizationFileNames() {
 		name := path.Join(folder, base)
-		if isDir, err := v.stat(name); err == nil && !isDir {
+		if isDir, err := b.stat(name); err == nil && !isDir {
 			return name, true
 		}
 	}
 	return "", false
 }
 
-func (v *buildFS) readFile(name string) ([]byte, error) {
-	if data, ok := v.read.Files[name]; ok {
+func (b *buildFS) readFile(name string) ([]byte, error) {
+	if data, ok := b.read.Files[name]; ok {
 		return data, nil
 	}
-	data, err := yamlfile.ReadFileFS(v.locate(name))
+	data, err := yamlfile.ReadFileFS(b.locate(name))
 	if err == nil {
-		err = v.add(name, data)
+		err = b.add(name, data)
 	}
 	if errors.Is(err, yamlfile.ErrLimit) {
-		v.pastLimit = err
+		b.pastLimit = err
 	}
 	return data, err
 }
 
 // add stores a file that is within the limits. It checks files of every kind,
 // since only kustomize knows which of them it will parse.
-func (v *buildFS) add(name string, data []byte) error {
+func (b *buildFS) add(name string, data []byte) error {
 	if err := yamlfile.Check(data); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	v.put(name, data)
+	b.put(name, data)
 	return nil
 }
 
 // put records a file as read. It is a file of the tree, a remote file, or a
 // kustomization file that was rewritten to name local copies.
-func (v *buildFS) put(name string, data []byte) {
-	v.read.Files[name] = data
-	v.readOrder = append(v.readOrder, name)
+func (b *buildFS) put(name string, data []byte) {
+	b.read.Files[name] = data
+	b.readOrder = append(b.readOrder, name)
 }
 
-func (v *buildFS) ReadFile(absolute string) ([]byte, error) {
-	name, err := v.name(absolute)
+func (b *buildFS) ReadFile(absolute string) ([]byte, error) {
+	name, err := b.name(absolute)
 	if err != nil {
 		return nil, err
 	}
-	if data, ok := v.generated[name]; ok {
+	if data, ok := b.generated[name]; ok {
 		return data, nil
 	}
-	return v.readFile(name)
+	return b.readFile(name)
 }
 
-func (v *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, error) {
-	name, err := v.name(absolute)
+func (b *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, error) {
+	name, err := b.name(absolute)
 	if err != nil {
 		return "", "", err
 	}
-	isDir, err := v.stat(name)
+	isDir, err := b.stat(name)
 	switch {
 	case err != nil:
 		return "", "", err
 	case isDir:
-		return filesys.ConfirmedDir(v.absolute(name)), "", nil
+		return filesys.ConfirmedDir(b.absolute(name)), "", nil
 	}
-	return filesys.ConfirmedDir(v.absolute(path.Dir(name))), path.Base(name), nil
+	return filesys.ConfirmedDir(b.absolute(path.Dir(name))), path.Base(name), nil
 }
 
-func (v *buildFS) Exists(absolute string) bool {
-	_, _, err := v.CleanedAbs(absolute)
+func (b *buildFS) Exists(absolute string) bool {
+	_, _, err := b.CleanedAbs(absolute)
 	return err == nil
 }
 
-func (v *buildFS) IsDir(absolute string) bool {
-	_, file, err := v.CleanedAbs(absolute)
+func (b *buildFS) IsDir(absolute string) bool {
+	_, file, err := b.CleanedAbs(absolute)
 	return err == nil && file == ""
 }

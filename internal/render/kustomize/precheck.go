@@ -51,26 +51,27 @@ type precheck struct {
 	inPlugins bool
 }
 
-func (s *precheck) folder(ctx context.Context, folder string, depth int) error {
-	file, ok := s.kustomizationIn(folder)
-	if !ok || s.seen[file] {
+// folder checks the kustomization file in a folder, if it has one that is not checked yet.
+func (c *precheck) folder(ctx context.Context, folder string, depth int) error {
+	file, ok := c.kustomizationIn(folder)
+	if !ok || c.seen[file] {
 		return nil
 	}
-	s.seen[file] = true
-	data, err := s.readFile(file)
+	c.seen[file] = true
+	data, err := c.readFile(file)
 	if err != nil {
 		return err
 	}
-	rewritten, err := s.file(ctx, file, data, depth)
+	rewritten, err := c.file(ctx, file, data, depth)
 	if rewritten != nil {
-		s.put(file, rewritten)
+		c.put(file, rewritten)
 	}
 	return err
 }
 
 // file checks one kustomization file. If that names anything remote, it returns
 // a version which names the local copies.
-func (s *precheck) file(ctx context.Context, file string, data []byte, depth int) ([]byte, error) {
+func (c *precheck) file(ctx context.Context, file string, data []byte, depth int) ([]byte, error) {
 	if depth > maxBaseDepth {
 		return nil, fmt.Errorf("%s: bases nest deeper than %d: look for a base that includes itself", file, maxBaseDepth)
 	}
@@ -83,20 +84,22 @@ func (s *precheck) file(ctx context.Context, file string, data []byte, depth int
 	}
 	root := document.Content[0]
 	if err := checkEmbeddedYAML(root); err != nil {
-		if s.generated[file] != nil {
+		if c.generated[file] != nil {
 			return nil, fmt.Errorf("a patch in its spec: %w", errors.Unwrap(err))
 		}
 		return nil, fmt.Errorf("%s:%w", file, err)
 	}
-	s.customSchema = s.customSchema || len(scalarsAt(root, "openapi", "path"))+len(scalarsAt(root, "openapi", "version")) > 0
+	if scalarsAt(root, "openapi", "path") != nil || scalarsAt(root, "openapi", "version") != nil {
+		c.customSchema = true
+	}
 
 	var faults []error
 	changed := false
 	for _, field := range pathFields {
 		for _, entry := range scalarsAt(root, field...) {
 			written := entry.Value
-			if err := s.entry(ctx, path.Dir(file), field, entry, depth); err != nil {
-				faults = append(faults, s.atLine(file, field, entry, err))
+			if err := c.entry(ctx, path.Dir(file), field, entry, depth); err != nil {
+				faults = append(faults, c.atLine(file, field, entry, err))
 			}
 			changed = changed || entry.Value != written
 		}
@@ -108,11 +111,11 @@ func (s *precheck) file(ctx context.Context, file string, data []byte, depth int
 }
 
 // atLine says which entry an error is about, unless a deeper file has said so already.
-func (s *precheck) atLine(file string, field []string, entry *yaml.Node, err error) error {
+func (c *precheck) atLine(file string, field []string, entry *yaml.Node, err error) error {
 	switch {
 	case errors.As(err, new(lineError)):
 		return err
-	case s.generated[file] != nil: // its lines mean nothing to the user
+	case c.generated[file] != nil: // its lines mean nothing to the user
 		return fmt.Errorf("%s: %w", field[0], err)
 	default:
 		return lineError{file, entry.Line, err}
@@ -136,51 +139,51 @@ func checkEmbeddedYAML(node *yaml.Node) error {
 
 // entry checks one path in a kustomization file. If the path is remote, it fetches
 // that and changes the entry to name the copy.
-func (s *precheck) entry(ctx context.Context, folder string, field []string, entry *yaml.Node, depth int) error {
+func (c *precheck) entry(ctx context.Context, folder string, field []string, entry *yaml.Node, depth int) error {
 	key, location := "", entry.Value
-	if !s.inPlugins && slices.Contains(pluginFields, field[0]) {
-		s.inPlugins = true
-		defer func() { s.inPlugins = false }()
+	if !c.inPlugins && slices.Contains(pluginFields, field[0]) {
+		c.inPlugins = true
+		defer func() { c.inPlugins = false }()
 	}
 	inline := strings.Contains(location, "\n") || strings.HasPrefix(location, "{")
 	if inline || location == "" {
-		return s.checkPlugins("the entry", []byte(location))
+		return c.checkPlugins("the entry", []byte(location))
 	}
 	if field[len(field)-1] == "files" {
 		if before, after, found := strings.Cut(location, "="); found && !strings.Contains(before, "://") {
 			key, location = before+"=", after
 		}
 	}
-	if _, err := s.stat(path.Join(folder, location)); err != nil && isRemote(location) {
-		if location, err = s.fetchRemote(ctx, folder, location, len(field) == 1); err != nil {
+	if _, err := c.stat(path.Join(folder, location)); err != nil && isRemote(location) {
+		if location, err = c.fetchRemote(ctx, folder, location, len(field) == 1); err != nil {
 			return err
 		}
 		entry.Value = key + location
 	}
 
 	name := path.Join(folder, location)
-	_, inMount := source.Below(s.mountOf(folder), name)
+	_, inMount := source.Below(c.mountOf(folder), name)
 	aboveRoot := name == ".." || strings.HasPrefix(name, "../")
 	if !inMount || aboveRoot || path.IsAbs(location) {
 		return fmt.Errorf("%s leaves the tree: Flux reads only what is below the source's root, so copy it in", location)
 	}
-	isDir, err := s.stat(name)
+	isDir, err := c.stat(name)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: correct or remove the entry", err)
 	case isDir:
-		return s.folder(ctx, name, depth+1)
-	case s.inPlugins:
-		data, err := s.readFile(name)
-		return errors.Join(err, s.checkPlugins(name, data))
+		return c.folder(ctx, name, depth+1)
+	case c.inPlugins:
+		data, err := c.readFile(name)
+		return errors.Join(err, c.checkPlugins(name, data))
 	}
 	return nil
 }
 
 // checkPlugins checks the configurations of plugins, if the walk is among those. It
 // refuses a URL, which kustomize would fetch by itself, here and again at the site.
-func (s *precheck) checkPlugins(name string, data []byte) error {
-	if !s.inPlugins {
+func (c *precheck) checkPlugins(name string, data []byte) error {
+	if !c.inPlugins {
 		return nil
 	}
 	documents, _ := yamlfile.Documents(data) // kustomize reports what is not YAML

@@ -30,7 +30,7 @@ var (
 func isRemote(location string) bool { return remoteHost.MatchString(location) }
 
 // fetchRemote fetches a remote file or base, and returns its path from folder.
-func (s *precheck) fetchRemote(ctx context.Context, folder, location string, mayBeBase bool) (string, error) {
+func (c *precheck) fetchRemote(ctx context.Context, folder, location string, mayBeBase bool) (string, error) {
 	home := path.Join(remoteFolder, digest.FromString(location).Encoded()[:12])
 	base, inner, explicit := parseBase(location)
 
@@ -39,10 +39,10 @@ func (s *precheck) fetchRemote(ctx context.Context, folder, location string, may
 	if address, err := url.Parse(location); err == nil && strings.HasPrefix(address.Scheme, "http") {
 		mustBeFile := !mayBeBase || dataFile.MatchString(address.Path)
 		if mustBeFile || !explicit {
-			data, err := s.remote.File(ctx, location)
+			data, err := c.remote.File(ctx, location)
 			if err == nil && (mustBeFile || looksLikeManifest(data)) {
 				local := path.Join(home, path.Base(path.Clean("/file/"+address.Path)))
-				return local, s.add(path.Join(folder, local), data)
+				return local, c.add(path.Join(folder, local), data)
 			}
 			if mustBeFile {
 				return "", fmt.Errorf("remote file: %w", err)
@@ -51,7 +51,7 @@ func (s *precheck) fetchRemote(ctx context.Context, folder, location string, may
 		}
 	}
 
-	snapshot, err := s.remote.Git(ctx, strings.TrimSuffix(path.Base(base.URL), ".git"), base)
+	snapshot, err := c.remote.Git(ctx, strings.TrimSuffix(path.Base(base.URL), ".git"), base)
 	if err != nil {
 		fileErrorIsNews := !errors.Is(fileErr, source.ErrNoMatch) && !errors.Is(err, fileErr)
 		if fileErr != nil && fileErrorIsNews {
@@ -59,7 +59,7 @@ func (s *precheck) fetchRemote(ctx context.Context, folder, location string, may
 		}
 		return "", fmt.Errorf("remote base: %w", err)
 	}
-	s.mounts[path.Join(folder, home)] = source.NewTree(snapshot.Files, source.TreeOptions{Verbatim: true})
+	c.mounts[path.Join(folder, home)] = source.NewTree(snapshot.Files, source.TreeOptions{Verbatim: true})
 	inner, err = source.Clean(inner)
 	return path.Join(home, inner), err
 }
