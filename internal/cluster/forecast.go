@@ -146,7 +146,14 @@ func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapsh
 	})
 	manifests := make([][]*object.Object, len(releases))
 	err := kube.Each(releases, func(i int, release *kube.Node) error {
-		manifest, err := c.Kube.Manifest(ctx, release.Object)
+		record, err := c.Kube.HelmRecord(ctx, release.Object)
+		if err != nil {
+			return err
+		}
+		if next := wanted.Owner(release.ID); next != nil && !next.Reinstall {
+			record = record.UpgradeBase()
+		}
+		manifest, err := c.Kube.Manifest(record)
 		for _, content := range manifest {
 			manifests[i] = append(manifests[i], object.New(content))
 		}

@@ -77,10 +77,37 @@ func (c *Cluster) WritePatchedSecret(ctx context.Context, want emit.PatchedSecre
 		keys := corev1apply.Secret(want.ID.Name, want.ID.Namespace).WithData(want.Values)
 		err = c.Kube.Apply(ctx, keys, client.FieldOwner(patchManager), client.ForceOwnership)
 	}
+	if err == nil && live == nil && want.Owner.Kind == object.HelmRelease {
+		err = c.leaveInitialKeysToHelm(ctx, want.ID)
+	}
 	if err != nil {
 		return false, fmt.Errorf("write the site patch's values into %s: %w", want.ID, err)
 	}
 	return true, nil
+}
+
+// leaveInitialKeysToHelm gives up the fields of a Secret that was just created. Helm takes
+// over no manager's fields, and so could never remove a key that a later chart drops.
+func (c *Cluster) leaveInitialKeysToHelm(ctx context.Context, id object.ID) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := c.Kube.Read(ctx, id)
+		if live == nil {
+			return err
+		}
+		updated := live.DeepCopy()
+		removeFieldManager(updated, kube.Owner.Field)
+		patch := client.MergeFromWithOptions(live.Unstructured, client.MergeFromWithOptimisticLock{})
+		return c.Kube.Patch(ctx, updated, patch, kube.Manager)
+	})
+}
+
+// removeFieldManager makes a manager own none of an object's fields, which keep their values.
+func removeFieldManager(o *unstructured.Unstructured, manager string) {
+	others := slices.DeleteFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
+	if len(others) == 0 {
+		others = []metav1.ManagedFieldsEntry{{}} // to the API server, an empty list means no change
+	}
+	o.SetManagedFields(others)
 }
 
 func holdsPatchedValues(live *object.Object, values map[string][]byte) bool {
@@ -173,11 +200,7 @@ func (c *Cluster) ReleaseDroppedKeys(ctx context.Context, id object.ID, want *em
 		for _, key := range deleted {
 			unstructured.RemoveNestedField(updated.Object, "data", key)
 		}
-		others := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == patchManager })
-		if len(others) == 0 {
-			others = []metav1.ManagedFieldsEntry{{}} // to the API server, an empty list means no change
-		}
-		updated.SetManagedFields(others)
+		removeFieldManager(updated, patchManager)
 		return c.Kube.Update(ctx, updated, kube.Manager)
 	})
 	if err != nil {

@@ -63,7 +63,11 @@ func (c *Cluster) requiredKeyThatHelmDeletes(ctx context.Context, helmRelease *k
 	if appliedServerSide {
 		return "", nil
 	}
-	manifest, err := c.Kube.Manifest(ctx, helmRelease.Object)
+	record, err := c.Kube.HelmRecord(ctx, helmRelease.Object)
+	if err != nil {
+		return "", err
+	}
+	manifest, err := c.Kube.Manifest(record.UpgradeBase())
 	i := slices.IndexFunc(manifest, func(o *unstructured.Unstructured) bool { return object.IDOf(o) == secret.ID })
 	if i < 0 {
 		return "", err

@@ -186,8 +186,8 @@ func (s *Session) awaitObjectsGone(ctx context.Context, deleted *deletedNode, r 
 				if s.Tree.Decision(&kube.Node{Object: o}) == "" { // a held node has a turn of its own
 					r.leaveUnexpected(ids[i], "Flux did not delete it; "+deleted.ID.String()+" may have lost its account, or gone while suspended")
 				}
-			case o.GetKind() == "Namespace" && time.Since(began) > grace: // it may hold what is deleted next
-				r.Leave(ids[i], "it is still terminating")
+			case o.GetKind() == "Namespace" && whyStillTerminating(o) == "" && time.Since(began) > grace:
+				r.Leave(ids[i], "it is still terminating, and Kubernetes reports nothing that holds it up")
 			default:
 				stillPending = append(stillPending, pending[i])
 				terminating = append(terminating, o)
@@ -196,7 +196,7 @@ func (s *Session) awaitObjectsGone(ctx context.Context, deleted *deletedNode, r 
 		pending = stillPending
 		if len(pending) > 0 {
 			total := len(deleted.Objects)
-			s.Progress(Event{Address: pending[0].ID.String(), Step: Waiting, Message: "it is terminating", Done: total - len(pending), Total: total})
+			s.Progress(Event{Address: pending[0].ID.String(), Step: Waiting, Message: describeTerminating(terminating[0]), Done: total - len(pending), Total: total})
 		}
 		return len(pending) == 0, nil
 	})
@@ -204,9 +204,30 @@ func (s *Session) awaitObjectsGone(ctx context.Context, deleted *deletedNode, r 
 		return err
 	}
 	for _, o := range terminating {
-		r.leaveUnexpected(object.IDOf(o.Unstructured), fmt.Sprintf("it is still terminating, with the finalizers %v", o.GetFinalizers()))
+		r.leaveUnexpected(object.IDOf(o.Unstructured), describeTerminating(o))
 	}
 	return fmt.Errorf("the objects of %s, such as %s, did not go in time, so nothing more was deleted. Run this again to go on waiting", deleted.ID, pending[0].ID)
+}
+
+// whyStillTerminating names what holds up the deletion of an object: its finalizers, or
+// for a Namespace what Kubernetes has found in it. It is empty if nothing is known to.
+func whyStillTerminating(o *object.Object) string {
+	var reasons []string
+	if finalizers := o.GetFinalizers(); len(finalizers) > 0 {
+		reasons = append(reasons, "it has the finalizers "+strings.Join(finalizers, ", "))
+	}
+	conditions, _ := o.Field("status", "conditions").([]any)
+	for _, entry := range conditions {
+		condition, _ := entry.(map[string]any)
+		if o.GetKind() == "Namespace" && condition["status"] == "True" { // each of its conditions is a hindrance
+			reasons = append(reasons, fmt.Sprint(condition["message"]))
+		}
+	}
+	return strings.Join(reasons, "; ")
+}
+
+func describeTerminating(o *object.Object) string {
+	return strings.TrimSuffix("it is terminating: "+whyStillTerminating(o), ": ")
 }
 
 // Finish is the last phase of an apply or a destroy, and needs a forecast from after

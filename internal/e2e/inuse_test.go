@@ -14,12 +14,16 @@ func TestWhatIsInUseStays(t *testing.T) {
 	t.Parallel()
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
-		"an upgrade drops Namespaces":         anUpgradeDropsNamespaces,
-		"Flux in a nested chart":              fluxInANestedChartStays,
-		"a HelmRelease changes its names":     aHelmReleaseChangesItsNames,
-		"a Namespace that can't be read":      anUnreadableNamespaceStays,
-		"destroy is run again":                destroyWaitsAgain,
-		"destroy without the right to delete": destroyChecksItsRights,
+		"an upgrade drops Namespaces":          anUpgradeDropsNamespaces,
+		"Flux in a nested chart":               fluxInANestedChartStays,
+		"a HelmRelease changes its names":      aHelmReleaseChangesItsNames,
+		"a Namespace that can't be read":       anUnreadableNamespaceStays,
+		"a Helm upgrade has failed":            aFailedHelmUpgradeKeepsItsNamespace,
+		"HelmReleases leave their chart":       helmReleasesLeaveTheirChart,
+		"a Namespace does not go":              destroyWaitsForANamespace,
+		"a chart drops a patched Secret's key": aChartDropsAKeyOfAPatchedSecret,
+		"destroy is run again":                 destroyWaitsAgain,
+		"destroy without the right to delete":  destroyChecksItsRights,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -109,6 +113,91 @@ func aHelmReleaseChangesItsNames(t *testing.T, w *window) {
 	sameData()
 	w.isUnmarked(t, "Namespace/names")
 	w.pin(t, "Secret/default/sh.helm.release.v1.names-two.v1")
+}
+
+// applyCharts applies a release whose one Kustomization has what objects returns, and does not wait for Helm.
+func (w *window) applyCharts(t *testing.T, name, version string, objects func(files map[string]string) string, flags ...string) {
+	t.Helper()
+	files := map[string]string{}
+	files["root/all.yaml"] = objects(files)
+	w.apply(t, 0, w.publish(t, name, version, "kustomize: [{name: "+name+", path: ./root, wait: false}]", files), flags...)
+}
+
+// Helm compares an upgrade with the last revision that succeeded, which still has the Namespace.
+func aFailedHelmUpgradeKeepsItsNamespace(t *testing.T, w *window) {
+	chart := func(template string) func(map[string]string) string {
+		return func(files map[string]string) string {
+			return chartOf(files, "fails", "", aConfigMap("fails", "")+template)
+		}
+	}
+	w.applyCharts(t, "fails", "1.0.0", chart(namespaceDoc("fails")))
+	w.says(t, 0, "status", "fails", "--wait")
+	w.Kubectl(t, configDoc("fails/theirs", ""), "apply", "-f", "-")
+
+	broken := chart(doc("v1", "Service/default/fails", "", "spec: {ports: [{port: 0}]}"))
+	w.applyCharts(t, "fails", "2.0.0", broken)
+	mentions(t, w.says(t, 1, "status", "fails", "--wait"), "upgrade failed")
+	w.applyCharts(t, "fails", "2.0.1", broken)
+	w.says(t, 1, "status", "fails", "--wait")
+
+	w.applyCharts(t, "fails", "3.0.0", chart(""))
+	w.says(t, 0, "status", "fails", "--wait")
+	w.applyCharts(t, "fails", "3.0.1", chart(""))
+	w.isUnmarked(t, "Namespace/fails", "ConfigMap/fails/theirs")
+}
+
+// A HelmRelease keeps Helm's annotations when its umbrella chart drops it, or hands it to a Kustomization.
+func helmReleasesLeaveTheirChart(t *testing.T, w *window) {
+	inner := func(files map[string]string, name string) string {
+		return chartOf(files, name, "", aConfigMap(name, "")+namespaceDoc(name))
+	}
+	umbrella := func(files map[string]string, template string) string {
+		return chartOf(files, "leave-outer", "", aConfigMap("leave-outer", "")+template)
+	}
+	w.applyCharts(t, "leave", "1.0.0", func(files map[string]string) string {
+		return umbrella(files, inner(files, "leave-dropped")+inner(files, "leave-moved"))
+	})
+	w.WaitReady(t, "HelmRelease/default/leave-outer", "HelmRelease/default/leave-dropped", "HelmRelease/default/leave-moved")
+	w.Kubectl(t, configDoc("leave-dropped/theirs", "")+configDoc("leave-moved/theirs", ""), "apply", "-f", "-")
+
+	applyAndWait := func(version string, objects func(map[string]string) string) {
+		files := map[string]string{}
+		files["root/all.yaml"] = objects(files)
+		w.apply(t, 0, w.publish(t, "leave", version, "kustomize: [{name: leave, path: ./root, wait: true}]", files))
+	}
+	applyAndWait("2.0.0", func(files map[string]string) string { return umbrella(files, "") + inner(files, "leave-moved") })
+	w.lacks(t, "HelmRelease/default/leave-dropped", "ConfigMap/default/leave-dropped")
+	applyAndWait("3.0.0", func(files map[string]string) string { return umbrella(files, "") })
+	w.lacks(t, "HelmRelease/default/leave-moved", "ConfigMap/default/leave-moved")
+	w.isUnmarked(t, "Namespace/leave-dropped", "Namespace/leave-moved")
+}
+
+// The first apply creates the Secret before Helm does, and must not go on owning the chart's keys.
+func aChartDropsAKeyOfAPatchedSecret(t *testing.T, w *window) {
+	secret := func(data string) string { return doc("v1", "Secret/default/keys", "", "data: {"+data+"}") }
+	chart := func(data string) func(map[string]string) string {
+		return func(files map[string]string) string { return chartOf(files, "keys", "", secret(data)) }
+	}
+	w.applyCharts(t, "keys", "1.0.0", chart("password: b25l, old: b2xk"), "--patch", aFile(t, "rotate.yaml", secret("password: dHdv")))
+	w.applyCharts(t, "keys", "2.0.0", chart("password: b25l"))
+	w.holds(t, "Secret/default/keys", "dHdv", "data", "password")
+	w.holds(t, "Secret/default/keys", "", "data", "old")
+}
+
+// What holds up the Namespace is in no inventory, and may need the operator that is deleted next.
+func destroyWaitsForANamespace(t *testing.T, w *window) {
+	w.apply(t, 0, w.publish(t, "stuck", "1.0.0", "kustomize: [{name: stuck-operator, path: ./operator, wait: false}, {name: stuck-apps, path: ./apps, wait: false, dependsOn: [stuck-operator]}]",
+		map[string]string{"operator/all.yaml": aConfigMap("stuck-operator", ""), "apps/all.yaml": namespaceDoc("stuck")}))
+	w.Kubectl(t, configDoc("stuck/slow", ""), "apply", "-f", "-")
+	w.Kubectl(t, "", "patch", "configmap", "slow", "-n", "stuck", "-p", `{"metadata": {"finalizers": ["example.test/slow"]}}`)
+	w.Kubectl(t, "", "delete", "configmap", "slow", "-n", "stuck", "--wait=false")
+
+	mentions(t, w.says(t, 1, "destroy", "stuck", "--yes", "--timeout", "28s"), "such as Namespace/stuck, did not go in time", "Some resources are remaining")
+	w.isUnmarked(t, "ConfigMap/default/stuck-operator")
+
+	w.Kubectl(t, "", "patch", "configmap", "slow", "-n", "stuck", "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
+	w.says(t, 0, "destroy", "stuck", "--yes")
+	w.lacks(t, "Namespace/stuck", "ConfigMap/default/stuck-operator")
 }
 
 func anUnreadableNamespaceStays(t *testing.T, w *window) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/object"
 )
@@ -33,6 +34,19 @@ type HelmRecord struct {
 	} `json:"hooks"`
 	// Config holds the values, which may have come from Secrets.
 	Config map[string]any `json:"config"`
+
+	// lastDeployed is the revision before a failed upgrade, if this is the record of one.
+	lastDeployed *HelmRecord
+}
+
+// UpgradeBase returns the revision with which Helm's next upgrade compares the chart, and
+// whose objects it may therefore delete. An upgrade passes over failed revisions, while
+// an uninstall goes by the latest, failed or not.
+func (r *HelmRecord) UpgradeBase() *HelmRecord {
+	if r == nil {
+		return nil
+	}
+	return cmp.Or(r.lastDeployed, r)
 }
 
 // latestHelmRevision returns the first entry of a HelmRelease's status.history, or nil.
@@ -51,11 +65,40 @@ func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmR
 	if secret == nil {
 		return nil, err
 	}
+	record, err := decodeHelmRecord(secret)
+	if err != nil || record.Info.Status == "deployed" {
+		return record, err
+	}
+	record.lastDeployed, err = c.lastDeployed(ctx, secret.GetNamespace(), record.Name)
+	return record, err
+}
+
+// lastDeployed returns nil if no revision of a Helm release has succeeded.
+func (c *Client) lastDeployed(ctx context.Context, namespace, name string) (*HelmRecord, error) {
+	deployed := client.MatchingLabels{"owner": "helm", "name": name, "status": "deployed"}
+	secrets, err := c.Find(ctx, object.NewID(object.Secret, namespace, ""), deployed)
+	if err != nil {
+		return nil, err
+	}
+	var last *HelmRecord
+	for _, secret := range secrets {
+		record, err := decodeHelmRecord(secret)
+		if err != nil {
+			return nil, err
+		}
+		if last == nil || record.Version > last.Version {
+			last = record
+		}
+	}
+	return last, nil
+}
+
+func decodeHelmRecord(secret *object.Object) (*HelmRecord, error) {
 	record := &HelmRecord{}
 	data, err := unwrapHelmRecord(secret.Text("data", "release"))
 	if err != nil || json.Unmarshal(data, record) != nil { // the decoder's words may quote a value
-		return nil, fmt.Errorf("%s holds no record that Helm could read: look at it with `helm history -n %s %v`",
-			secret.Address(), secret.GetNamespace(), latestHelmRevision(release)["name"])
+		return nil, fmt.Errorf("%s holds no record that Helm could read: look at it with `helm history -n %s %s`",
+			secret.Address(), secret.GetNamespace(), secret.GetLabels()["name"])
 	}
 	return record, nil
 }
@@ -83,15 +126,14 @@ func unwrapHelmRecord(encoded string) ([]byte, error) {
 	return data, nil
 }
 
-// Manifest lists the objects that a live HelmRelease installed, each in its namespace.
-func (c *Client) Manifest(ctx context.Context, release *object.Object) ([]*unstructured.Unstructured, error) {
-	record, err := c.HelmRecord(ctx, release)
+// Manifest lists the objects in a Helm record, which may be nil, each in its namespace.
+func (c *Client) Manifest(record *HelmRecord) ([]*unstructured.Unstructured, error) {
 	if record == nil {
-		return nil, err
+		return nil, nil
 	}
 	objects, err := object.Parse(strings.NewReader(record.Manifest))
 	if err != nil { // the parser's words may quote a value
-		return nil, fmt.Errorf("the manifest of %s in Helm's record is no valid YAML", release.Address())
+		return nil, fmt.Errorf("the manifest in Helm's record of %s/%s is no valid YAML", record.Namespace, record.Name)
 	}
 	for _, o := range objects {
 		o.SetNamespace(c.Place(o, record.Namespace).Namespace)

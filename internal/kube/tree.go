@@ -144,6 +144,7 @@ func (t *Tree) findParentsInInventories() {
 }
 
 // findParentsInHelmReleases finds the nodes that a chart made, by Helm's annotations on them.
+// These stay on a node that has left its chart, so an inventory that lists the node counts for more.
 func (t *Tree) findParentsInHelmReleases() {
 	type helmName struct{ namespace, name string }
 	releases := map[helmName]*Node{}
@@ -153,6 +154,9 @@ func (t *Tree) findParentsInHelmReleases() {
 		}
 	}
 	for _, child := range t.Nodes {
+		if child.Parent != nil && child.Parent.ID == OwnerOf(child.Object) {
+			continue
+		}
 		annotations := child.GetAnnotations()
 		madeBy := helmName{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}
 		if parent := releases[madeBy]; parent != nil {

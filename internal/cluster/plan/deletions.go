@@ -107,6 +107,8 @@ func (p *planner) addDeletion(r *row, d transition.Deletion) {
 		r.notef("%s is suspended, and deletes nothing, because %s", d.ID, p.decisions.HeldBecause[d.ID])
 	case d.Heir == nil:
 		r.notef("%s stays, though the release drops it: %s", d.ID, d.Stays)
+	case d.Protect && d.Heir.ID == d.Owner:
+		r.notef("%s is kept, though Helm would delete it when %s changes", d.ID, d.Owner)
 	case d.Protect && d.Heir.ID.Name != "" && !p.decisions.Removes(d.Owner):
 		r.notef("%s moves to %s, and apply keeps it from being deleted meanwhile", d.ID, d.Heir.ID.Name)
 	}
@@ -139,7 +141,11 @@ func (p *planner) addUninstallHooks(ctx context.Context, r *row, n *kube.Node) e
 	if !isUninstalled || n.Field("spec", "uninstall", "disableHooks") == true {
 		return nil
 	}
-	stored, err := p.storedBy(ctx, n)
+	record, err := p.helmRecord(ctx, n.Object)
+	if err != nil {
+		return err
+	}
+	stored, err := p.storedIn(record)
 	for id, manifest := range stored {
 		r.addHook(n.ID, id, manifest, "delete")
 	}

@@ -14,11 +14,10 @@ import (
 	"github.com/bundle/bundle/internal/redact"
 )
 
-// storedBy returns the objects and hooks in Helm's record of a live HelmRelease.
-func (p *planner) storedBy(ctx context.Context, n *kube.Node) (map[object.ID]*object.Object, error) {
-	record, err := p.helmRecord(ctx, n.Object)
+// storedIn returns the objects and hooks in a Helm record, which may be nil.
+func (p *planner) storedIn(record *kube.HelmRecord) (map[object.ID]*object.Object, error) {
 	if record == nil {
-		return nil, err
+		return nil, nil
 	}
 	objects, err := storedObjects(record)
 	stored := map[object.ID]*object.Object{}
@@ -40,8 +39,10 @@ func (p *planner) chartComparisons(ctx context.Context, o *owner) (comparisons [
 		return nil
 	case isUpgrade:
 		event, hooksDisabled, crdPolicy = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
-		var err error
-		stored, err = p.storedBy(ctx, o.live)
+		record, err := p.helmRecord(ctx, o.live.Object)
+		if err == nil {
+			stored, err = p.storedIn(record.UpgradeBase())
+		}
 		if err != nil {
 			o.row.failf("%s", err)
 			return nil

@@ -111,7 +111,7 @@ func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv
 	if action.upgrade {
 		policy := release.GetUpgrade()
 		if policy.PreserveValues {
-			req.Values = helmvalues.CoalesceTables(req.Values, runtime.DeepCopyJSON(record.Config))
+			req.Values = helmvalues.CoalesceTables(req.Values, runtime.DeepCopyJSON(record.UpgradeBase().Config))
 		}
 		action.unchanged = isCurrent(live, record, n.Object, req)
 		if action.unchanged && !l.scrambled { // Flux leaves it alone, whatever a new render would give

@@ -81,11 +81,9 @@ func (d decider) decideApply() {
 func (d decider) takeUpEarlierHolds() {
 	for _, n := range d.Tree.Nodes {
 		earlier := d.Tree.Decision(n)
-		// While its parent still lists a node, the parent's new spec decides about it.
-		isListed := n.Parent != nil && d.Tree.Has(n) && n.GetDeletionTimestamp() == nil
 		switch {
 		case earlier == "":
-		case d.Wanted.Has(n.ID), earlier == kube.Drop && isListed:
+		case d.Wanted.Has(n.ID), earlier == kube.Drop && d.isListedByParent(n):
 			d.Holds[n.ID] = kube.Resume
 		default:
 			d.Holds[n.ID] = earlier
@@ -96,6 +94,16 @@ func (d decider) takeUpEarlierHolds() {
 			d.drop(n)
 		}
 	}
+}
+
+// isListedByParent reports whether a node's parent has yet to let go of it, so that the
+// parent's new spec decides about it. The tree alone can't tell, because a node that has
+// left a chart still has Helm's annotations.
+func (d decider) isListedByParent(n *kube.Node) bool {
+	if n.Parent == nil || !d.Tree.Has(n) || n.GetDeletionTimestamp() != nil {
+		return false
+	}
+	return slices.Contains(d.applied(n.Parent), n.ID)
 }
 
 // prunes reports whether a live node is known to act on its next spec, and has yet to.

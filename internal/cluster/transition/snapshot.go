@@ -17,7 +17,8 @@ type Snapshot struct {
 	Unowned []*object.Object
 	// Objects has the live objects that may be deleted. One that is not there is nil.
 	Objects map[object.ID]*object.Object
-	// Manifests has the objects in Helm's record of each HelmRelease.
+	// Manifests has the objects in Helm's record of each HelmRelease: in the revision
+	// that Helm goes by when it upgrades or uninstalls the release, whichever is to come.
 	Manifests map[object.ID][]*object.Object
 	// Setup has what emit made besides Flux's objects: Secrets, ConfigMaps and tenants' accounts.
 	Setup []*object.Object

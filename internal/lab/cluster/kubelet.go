@@ -111,7 +111,10 @@ func (c *Cluster) finishNamespace(ctx context.Context, namespace *corev1.Namespa
 		}
 	}
 	if !empty {
-		return nil
+		namespace.Status.Conditions = []corev1.NamespaceCondition{
+			{Type: corev1.NamespaceContentRemaining, Status: corev1.ConditionTrue, Message: "Some resources are remaining"},
+		}
+		return c.Client.Status().Update(ctx, namespace)
 	}
 	namespace.Spec.Finalizers = nil
 	return c.Client.SubResource("finalize").Update(ctx, namespace)
