@@ -30,6 +30,9 @@ type PushOptions struct {
 	// BeforeManifests, if set, must return nil before any manifest is written.
 	// It is called once for each item, from many goroutines, while blobs go on uploading.
 	BeforeManifests func() error
+	// AfterBlobs, if set, is called once every blob is in its repositories.
+	// Only manifests and checks are left then, and these may still fail.
+	AfterBlobs func()
 }
 
 // Push puts each item of the graph in its To repository, and writes only what

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // blobPush is the work of getting one blob into every repository that needs it.
@@ -44,7 +46,7 @@ func (p *pusher) planBlob(ctx context.Context, blob *graphBlob) *blobPush {
 // pushBlobs uploads each blob that no repository has. Mounts and checks run as
 // tasks of their own, so that the worker is free for its next upload.
 func (p *pusher) pushBlobs(ctx context.Context, graph *Graph) error {
-	return graph.eachBlob(ctx, func(workerCtx context.Context, next *graphBlob) error {
+	err := graph.eachBlob(ctx, func(workerCtx context.Context, next *graphBlob) error {
 		blob := p.blobs[next.desc.Digest]
 		having, lacking, err := blob.sortTargets()
 		if err != nil {
@@ -68,6 +70,26 @@ func (p *pusher) pushBlobs(ctx context.Context, graph *Graph) error {
 		p.startMounts(ctx, blob, having[0], lacking)
 		return nil
 	})
+	if err != nil || p.AfterBlobs == nil {
+		return err
+	}
+	if err := p.awaitBlobs(ctx, graph.Blobs()); err != nil {
+		return err
+	}
+	p.AfterBlobs()
+	return nil
+}
+
+// awaitBlobs returns once the blobs are in all the repositories that need them.
+func (p *pusher) awaitBlobs(ctx context.Context, blobs []ocispec.Descriptor) error {
+	for _, desc := range blobs {
+		select {
+		case <-p.blobs[desc.Digest].done:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
 }
 
 // sortTargets waits for the lookups. A repository with a damaged copy lacks the blob.

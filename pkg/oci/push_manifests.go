@@ -79,12 +79,8 @@ func (p *pusher) lookUpTag(ctx context.Context, repo repository, at Reference) (
 // writeManifests waits for an item's blobs, and then writes its manifests from
 // the leaves up, since a registry refuses an index whose children it lacks.
 func (p *pusher) writeManifests(ctx context.Context, item *graphItem, levels [][]func() error) error {
-	for _, desc := range item.blobs {
-		select {
-		case <-p.blobs[desc.Digest].done:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	if err := p.awaitBlobs(ctx, item.blobs); err != nil {
+		return err
 	}
 	for _, level := range slices.Backward(levels) {
 		var writes errgroup.Group

@@ -144,7 +144,7 @@ func TestAnImportRestoresWhatAPruneDeletedUnderIt(t *testing.T) {
 	w, site := newWorld(t), lab.NewRegistry(t, lab.RegistryOptions{})
 	w.publish(w.sealWith("shop", "1.0.0", oldWeb), site, release.PublishOptions{})
 	w.publish(w.sealWith("shop", "2.0.0", newWeb), site, release.PublishOptions{})
-	reached, resume := pauseAt(t, site, http.MethodPut, "/worker/manifests/")
+	reached, resume := pauseAt(t, site, http.MethodPut, "/worker/blobs/")
 	imported := w.startPublish(t.Context(), w.sealWith("shop", "0.9.0", oldWeb, worker), prefixOf(site))
 	<-reached
 	must(w.pruneAt(t.Context(), prefixOf(site), release.PruneOptions{Keep: 1}))
@@ -202,6 +202,9 @@ func TestTwoContentsCannotBothWinAVersion(t *testing.T) {
 	must(w.pruneAt(t.Context(), prefixOf(site), release.PruneOptions{Keep: 1}))
 	if site.Digest(t, "site/ghcr.io/shop/web@"+w.images[newWeb].Digest) != "" {
 		t.Error("the loser's image is still there")
+	}
+	if site.Digest(t, "site/shop:sha256-"+green.Digest().Encoded()+".sig") != "" {
+		t.Error("the loser's signature is still there")
 	}
 	w.wantWhole(prefixOf(site).Repository("shop").WithTag("1.0.0"))
 }

@@ -55,6 +55,9 @@ type Published struct {
 //  1. Upload the content. This may take hours, and holds no lock.
 //  2. Under the prefix's lock, write the signatures and tags, and the version's tag last.
 //
+// The lock is asked for as soon as the blobs have arrived, so that its round trips
+// overlap those of the last manifests.
+//
 // A prune that runs during the first phase may delete content that was found in
 // place. The lock's tags show whether one has run, and if so the second phase
 // starts by checking the content again.
@@ -94,6 +97,8 @@ type publisher struct {
 	tagsReadAt time.Time
 	// locks is a snapshot from before the content was last checked and the tags were last read.
 	locks registrylock.Snapshot
+	// awaitUpload waits for what is left of the first phase, and returns its error.
+	awaitUpload func() error
 
 	changed  atomic.Bool
 	uploaded atomic.Int64
@@ -124,7 +129,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	needsLock := uploadErr != nil || p.hasTagsToWrite(ctx)
 	for range maxRounds {
 		if needsLock {
-			if err := p.finishUnderLock(ctx, uploadErr != nil); err != nil {
+			if err := p.finishUnderLock(ctx); err != nil {
 				return err
 			}
 		}
@@ -212,7 +217,8 @@ func (p *publisher) plan(ctx context.Context) error {
 }
 
 // uploadWhileReadingTags hides the round trips of reading the tags behind the
-// upload. If the reading fails, it is repeated under the lock.
+// upload. If the reading fails, it is repeated under the lock. Where the lock is
+// sure to be needed, it returns once the blobs have arrived, and the upload goes on.
 func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 	isPublished := p.version == p.Digest()
 	var reading errgroup.Group
@@ -226,7 +232,19 @@ func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 		}
 		return p.readTags(ctx)
 	})
-	err := p.upload(ctx, isPublished)
+	outcome := make(chan error, 2)
+	var afterBlobs func()
+	if !isPublished && !p.opts.Repair {
+		afterBlobs = func() { outcome <- nil }
+	}
+	var uploading errgroup.Group
+	uploading.Go(func() error {
+		err := p.upload(ctx, isPublished, afterBlobs)
+		outcome <- err
+		return err
+	})
+	p.awaitUpload = uploading.Wait
+	err := <-outcome
 	_ = reading.Wait()
 	if err == nil && p.opts.Repair { // which may have mended what the tags lead to
 		return p.readTags(ctx)
@@ -237,7 +255,7 @@ func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 // upload writes the blobs and manifests that the registry lacks, except the release's
 // own manifest. Unless the release is published already, it also leaves what a later
 // prune must know. That is written beside the blobs, and before the first manifest.
-func (p *publisher) upload(ctx context.Context, isPublished bool) error {
+func (p *publisher) upload(ctx context.Context, isPublished bool, afterBlobs func()) error {
 	located, err := p.locateGaps(ctx)
 	if err != nil {
 		return p.suggestFlat(err)
@@ -247,11 +265,12 @@ func (p *publisher) upload(ctx context.Context, isPublished bool) error {
 		forPrune.Go(func() error { return p.writeImportNote(ctx) })
 		forPrune.Go(func() error { return p.markPreexisting(ctx) })
 	}
-	err = p.uploadContent(ctx, located, forPrune.Wait)
+	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: afterBlobs}
+	err = p.uploadContent(ctx, located, opts)
 	return p.suggestFlat(cmp.Or(err, forPrune.Wait()))
 }
 
-func (p *publisher) uploadContent(ctx context.Context, located blobLocations, beforeManifests func() error) error {
+func (p *publisher) uploadContent(ctx context.Context, located blobLocations, opts oci.PushOptions) error {
 	if p.gaps.isStream() {
 		if err := p.uploadStream(ctx, located); err != nil {
 			return err
@@ -263,7 +282,6 @@ func (p *publisher) uploadContent(ctx context.Context, located blobLocations, be
 	if err != nil {
 		return err
 	}
-	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: beforeManifests}
 	pushed, err := p.client.Push(ctx, p.graph.FilterBlobs(located.lacks), opts)
 	p.count(pushed)
 	return err
@@ -293,25 +311,30 @@ func (p *publisher) prunedMeanwhile(ctx context.Context) (bool, error) {
 
 // finishUnderLock is the second phase. Whatever another command may have
 // changed since the first phase is read again, and then the tags are written.
-func (p *publisher) finishUnderLock(ctx context.Context, uploadFailed bool) error {
+func (p *publisher) finishUnderLock(ctx context.Context) error {
 	request := registrylock.Request{Command: importCommand, Group: lockGroup(p.Release, p.layout)}
 	if p.version != p.Digest() {
 		request.Goal = p.versionRef()
 	}
-	// After a long upload, reading the tags again overlaps the round trips of taking the lock.
-	var rereading errgroup.Group
-	if time.Since(p.tagsReadAt) > maxTagAge {
-		rereading.Go(func() error { return p.readTags(ctx) })
-	}
-	defer func() { _ = rereading.Wait() }()
-
-	return p.locker.Do(ctx, request, func(ctx context.Context, locks registrylock.Snapshot) error {
-		rereadErr := rereading.Wait()
-		others := locks.ActiveSince(p.locks)
-		if uploadFailed || slices.Contains(others, pruneCommand) {
-			if err := p.upload(ctx, false); err != nil {
-				return fmt.Errorf("%w\n`bundle prune` ran during this upload, and may be the cause; run this command again", err)
+	// These steps need no lock, and overlap the round trips of taking it.
+	var preparing errgroup.Group
+	preparing.Go(func() error {
+		if time.Since(p.tagsReadAt) > maxTagAge {
+			if err := p.readTags(ctx); err != nil {
+				return err
 			}
+		}
+		p.startSigningRelease(ctx)
+		return nil
+	})
+
+	granted := false
+	err := p.locker.Do(ctx, request, func(ctx context.Context, locks registrylock.Snapshot) error {
+		granted = true
+		rereadErr := preparing.Wait()
+		others := locks.ActiveSince(p.locks)
+		if err := p.completeUpload(ctx, slices.Contains(others, pruneCommand)); err != nil {
+			return err
 		}
 		if rereadErr != nil || len(others) > 0 {
 			if err := p.readTags(ctx); err != nil {
@@ -324,6 +347,27 @@ func (p *publisher) finishUnderLock(ctx context.Context, uploadFailed bool) erro
 		p.locks = locks
 		return nil
 	})
+	_ = preparing.Wait()
+	for _, s := range p.signatures {
+		_ = s.early.Wait()
+	}
+	if !granted { // then a failed upload tells more than the lock's error
+		return cmp.Or(p.awaitUpload(), err)
+	}
+	return err
+}
+
+// completeUpload waits for the first phase to end. After a prune, it uploads what is missing now.
+func (p *publisher) completeUpload(ctx context.Context, pruned bool) error {
+	err := p.awaitUpload()
+	if !pruned {
+		return err
+	}
+	if err := p.upload(ctx, false, nil); err != nil {
+		return fmt.Errorf("%w\n`bundle prune` ran during this upload, and may be the cause; run this command again", err)
+	}
+	p.awaitUpload = func() error { return nil }
+	return nil
 }
 
 // versionRef has the version's tag and the release's digest.

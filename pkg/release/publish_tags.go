@@ -19,6 +19,20 @@ type signatureWrite struct {
 	merge *sigset.Merge
 	// shared are the evidence sets that have the same tags as these signatures.
 	shared []*evidenceSet
+	// early is the write that [publisher.startSigningRelease] has started, if any.
+	early errgroup.Group
+}
+
+// startSigningRelease writes a new release's own signatures in the background, which
+// takes three round trips. They need no lock: it does not keep out the others who
+// sign this release, and all signatures are read again after a prune. Nobody can
+// install the release meanwhile, since its manifest is written later.
+func (p *publisher) startSigningRelease(ctx context.Context) {
+	for _, s := range p.signatures {
+		if s.part == p.root() && p.version == "" {
+			s.early.Go(func() error { return s.merge.Write(ctx) })
+		}
+	}
 }
 
 // planSignatures returns one write for each signed manifest, even if the record lists it twice.
@@ -49,7 +63,10 @@ func (p *publisher) readTags(ctx context.Context) error {
 		reads.Go(func() error { return t.part.wrap(t.read(ctx, p.client)) })
 	}
 	for _, s := range p.signatures {
-		reads.Go(func() error { return s.part.wrap(s.merge.Read(ctx)) })
+		reads.Go(func() error {
+			_ = s.early.Wait() // writeSignatures makes up for a failure
+			return s.part.wrap(s.merge.Read(ctx))
+		})
 	}
 	for _, s := range p.evidence {
 		reads.Go(func() error { return s.first.wrap(s.read(ctx, p.client)) })
@@ -140,6 +157,11 @@ func (p *publisher) checkLayout(ctx context.Context) error {
 }
 
 func (p *publisher) writeSignatures(ctx context.Context, s *signatureWrite) error {
+	if s.early.Wait() != nil { // it may have stopped halfway
+		if err := s.merge.Read(ctx); err != nil {
+			return err
+		}
+	}
 	if err := s.merge.Write(ctx); err != nil {
 		return err
 	}
