@@ -49,7 +49,8 @@ func (r repository) contentURL(desc ocispec.Descriptor) *url.URL {
 }
 
 func (r repository) request(ctx context.Context, method string, address *url.URL) *http.Request {
-	req := &http.Request{Method: method, URL: address, Header: http.Header{}}
+	// Without the protocol's version, net/http sends "Expect: 100-continue" but does not wait for the answer.
+	req := &http.Request{Method: method, URL: address, Header: http.Header{}, ProtoMajor: 1, ProtoMinor: 1}
 	return req.WithContext(auth.WithScopesForHost(ctx, r.host, r.scopes...))
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/bundle/bundle/internal/lab"
 )
@@ -192,6 +193,25 @@ func TestACapOnBodiesLeadsToChunks(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A body that is sent regardless can break the connection before the refusal is read.
+func TestAfterAFailureTheRegistryMayRefuseBeforeTheBody(t *testing.T) {
+	c := newCrossing(t, lab.NewRegistry)
+	c.proxy(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Header.Get("Expect") == "" {
+			return refuse(w, r, http.StatusServiceUnavailable, "UNAVAILABLE", "")
+		}
+		conn, stream, err := http.NewResponseController(w).Hijack()
+		defer must(conn, err).Close()
+		must(0, conn.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
+		if _, err := stream.ReadByte(); err == nil {
+			t.Error("the body was sent before the registry had answered")
+		}
+		_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n")
+		return true
+	})
+	wantError(t, c.push(t.Context(), clientVia()), ErrDenied, "")
 }
 
 func TestARegistryThatTakesNoChunks(t *testing.T) {
