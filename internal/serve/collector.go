@@ -41,6 +41,9 @@ type collector struct {
 
 	// Only run uses the rest.
 	lastCollection time.Time
+	// fullAt is when the disk was last found full. What the refused push had
+	// uploaded was too new to free then, so one more collection follows, and clears this.
+	fullAt time.Time
 	// spared are the blobs that the last collection kept only for their leases.
 	spared []digest.Digest
 }
@@ -85,10 +88,14 @@ func (c *collector) isDue() bool {
 	if deleted := c.lastDelete.Load(); deleted != nil {
 		return time.Since(*deleted) > settleTime
 	}
-	if c.diskFull.Load() || time.Since(c.lastCollection) > collectInterval {
+	if c.diskFull.Load() || c.wasFullLongAgo() || time.Since(c.lastCollection) > collectInterval {
 		return true
 	}
 	return slices.ContainsFunc(c.spared, func(blob digest.Digest) bool { return !c.leases.held(blob) })
+}
+
+func (c *collector) wasFullLongAgo() bool {
+	return !c.fullAt.IsZero() && time.Since(c.fullAt) > abandonedAfterOnFullDisk
 }
 
 func (c *collector) collect() {
@@ -99,6 +106,10 @@ func (c *collector) collect() {
 	keepFor := abandonedAfter
 	if c.diskFull.Swap(false) {
 		keepFor = abandonedAfterOnFullDisk
+		c.fullAt = time.Now()
+	} else if c.wasFullLongAgo() {
+		keepFor = abandonedAfterOnFullDisk
+		c.fullAt = time.Time{}
 	}
 	result, err := c.storage.collectGarbage(c.leases.held, time.Now().Add(-keepFor))
 	c.spared = result.spared

@@ -57,9 +57,11 @@ func (f *testFolder) unlink(repository, name string) {
 }
 
 // age makes every file so far a month old.
-func (f *testFolder) age() {
-	then := time.Now().AddDate(0, -1, 0)
+func (f *testFolder) age() { f.ageBy(30 * 24 * time.Hour) }
+
+func (f *testFolder) ageBy(passed time.Duration) {
 	for _, file := range filesUnder(f.root) {
+		then := must(os.Stat(file)).ModTime().Add(-passed)
 		must(0, os.Chtimes(file, then, then))
 	}
 }
@@ -158,5 +160,37 @@ func TestAStartFreesWhatAnAbandonedImportLeft(t *testing.T) {
 	stop()
 	if isGone(running) {
 		t.Error("an upload that may go on was removed")
+	}
+}
+
+func TestAFullDiskFreesAnAbandonedImportAfterAnHour(t *testing.T) {
+	folder := t.TempDir()
+	f := &testFolder{storage: newStorage(folder, false, nil), blobs: map[string]digest.Digest{}}
+	c := newCollector(f.storage, spaceReserve(filepath.Join(folder, ".reserve")))
+	wantFreed := func(when string, want ...string) {
+		t.Helper()
+		if c.isDue() {
+			c.collect()
+		}
+		for name, blob := range f.blobs {
+			if freed := isGone(f.blobFile(blob)); freed != slices.Contains(want, name) {
+				t.Errorf("%s, %q is freed: %t", when, name, freed)
+			}
+		}
+	}
+	f.image("app", "image", "in use")
+	f.layer("app", "earlier")
+	f.ageBy(2 * time.Hour)
+	f.layer("app", "just now")
+	wantFreed("with room on the disk")
+
+	c.noteFullDisk()
+	wantFreed("on a full disk", "earlier")
+
+	f.ageBy(61 * time.Minute)
+	c.fullAt = c.fullAt.Add(-61 * time.Minute)
+	wantFreed("an hour later", "earlier", "just now")
+	if c.isDue() {
+		t.Error("the collections go on")
 	}
 }
