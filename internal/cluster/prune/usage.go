@@ -53,10 +53,13 @@ func readUsage(ctx context.Context, cluster *kube.Client, blueprint string) (usa
 	}
 	var used usage
 	for _, kind := range fluxKinds {
-		found, err := cluster.Find(ctx, kind, client.MatchingLabels{emit.BlueprintLabel: blueprint})
+		found, err := cluster.Find(ctx, kind)
 		firstErr = cmp.Or(firstErr, err)
 		for _, o := range found {
-			used.artifacts = append(used.artifacts, artifactsOf(o)...)
+			// An object with no label was written by hand, and may use a release too.
+			if cmp.Or(o.GetLabels()[emit.BlueprintLabel], blueprint) == blueprint {
+				used.artifacts = append(used.artifacts, artifactsOf(o)...)
+			}
 		}
 	}
 	for _, kind := range podKinds {

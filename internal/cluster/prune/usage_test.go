@@ -41,12 +41,17 @@ spec:
   replicas: 0
   selector: {matchLabels: {app: web}}
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: a, image: "ghcr.io/shop/web:0"}]}}
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: OCIRepository
+metadata: {name: by-hand, namespace: default}
+spec: {suspend: true, interval: 1h, url: "oci://registry.internal/site/shop", ref: {digest: "sha256:DIGEST"}}
 `
 
 func TestReadUsage(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	running := "sha256:" + strings.Repeat("a", 64)
-	c.Kubectl(t, workloads, "apply", "-f", "-")
+	c.Kubectl(t, strings.ReplaceAll(workloads, "sha256:DIGEST", running), "apply", "-f", "-")
 	c.Kubectl(t, "", "patch", "pod", "stuck", "-n", "kube-public", "--subresource=status", "--type=merge", "-p",
 		`{"status":{"containerStatuses":[{"name":"web","image":"web","imageID":"ghcr.io/shop/web@`+running+`","ready":true,"restartCount":0}]}}`)
 	read := func(config *rest.Config) (usage, error) {
@@ -68,6 +73,9 @@ func TestReadUsage(t *testing.T) {
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+	if len(used.artifacts) != 1 || used.artifacts[0].String() != running {
+		t.Errorf("Flux uses %v, want %s", used.artifacts, running)
 	}
 
 	withoutRights := rest.CopyConfig(c.Config)
