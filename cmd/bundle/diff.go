@@ -29,6 +29,10 @@ type diffResult struct {
 }
 
 func runDiff(ctx context.Context, c *call) error {
+	return c.withMemoryCap(c.arg(0)+" or "+c.arg(1), func() error { return c.diff(ctx) })
+}
+
+func (c *call) diff(ctx context.Context) error {
 	from, doneWithFrom, err := c.readClaims(ctx, c.arg(0))
 	if err != nil {
 		return err

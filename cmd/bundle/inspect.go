@@ -28,10 +28,7 @@ func inspectCommand() command {
 }
 
 func runInspect(ctx context.Context, c *call) error {
-	if c.has("key") {
-		return c.inspect(ctx)
-	}
-	return withMemoryCap(c.arg(0), func() error { return c.inspect(ctx) })
+	return c.withMemoryCap(c.arg(0), func() error { return c.inspect(ctx) })
 }
 
 func (c *call) inspect(ctx context.Context) error {

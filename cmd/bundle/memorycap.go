@@ -16,8 +16,11 @@ const (
 // withMemoryCap runs work, and gives it up with an error once it holds too much
 // memory. It is for reading a release that nobody has vouched for: the format's
 // limits bound each thing in it, but not their sum. work is not stopped, so the
-// program must exit after such an error.
-func withMemoryCap(subject string, work func() error) error {
+// program must exit after such an error. With --key there is no cap.
+func (c *call) withMemoryCap(subject string, work func() error) error {
+	if c.has("key") {
+		return work()
+	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(softMemoryCap))
 	done := make(chan error, 1)
 	go func() { done <- work() }()

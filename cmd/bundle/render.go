@@ -28,6 +28,13 @@ func renderCommand() command {
 }
 
 func runRender(ctx context.Context, c *call) error {
+	if isBlueprint(c.arg(0)) {
+		return c.printRendered(ctx)
+	}
+	return c.withMemoryCap(c.arg(0), func() error { return c.printRendered(ctx) })
+}
+
+func (c *call) printRendered(ctx context.Context) error {
 	rendered, report, err := c.render(ctx, pack.RenderOptions{Cluster: c.String("cluster"), Names: c.Args().Tail(), Helm: c.Bool("helm")})
 	if err != nil {
 		return err

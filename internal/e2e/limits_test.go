@@ -66,21 +66,48 @@ func TestLimitsHoldUnderACapOnMemoryAndTime(t *testing.T) {
 		"more than 1024 MiB": func() [][2]string { return hostileRelease(cluster, bomb()) },
 	} {
 		t.Run(want, func(t *testing.T) {
-			var data bytes.Buffer
-			files := tar.NewWriter(&data)
-			var errs []error
-			for _, entry := range append([][2]string{{"oci-layout", "{}"}}, entries()...) {
-				errs = append(errs, files.WriteHeader(&tar.Header{Name: entry[0], Size: int64(len(entry[1]))}))
-				_, err := files.Write([]byte(entry[1]))
-				errs = append(errs, err)
-			}
-			path := filepath.Join(t.TempDir(), "hostile.tar")
-			if err := errors.Join(errors.Join(errs...), files.Close(), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
-				t.Fatal(err)
-			}
+			path := writeHostile(t, entries())
 			// 512 MiB of data and 20 seconds of CPU. render reads the most of an unverified release.
 			_, err := lab.Try(t, "sh", "-c", `ulimit -d 524288 && ulimit -t 20 && exec "$0" render "$1"`, lab.Binary(t), path)
 			mentions(t, fmt.Sprintf("%.2000v", err), "error: ", want)
 		})
+	}
+}
+
+func writeHostile(t *testing.T, entries [][2]string) string {
+	t.Helper()
+	var data bytes.Buffer
+	files := tar.NewWriter(&data)
+	var errs []error
+	for _, entry := range append([][2]string{{"oci-layout", "{}"}}, entries...) {
+		errs = append(errs, files.WriteHeader(&tar.Header{Name: entry[0], Size: int64(len(entry[1]))}))
+		_, err := files.Write([]byte(entry[1]))
+		errs = append(errs, err)
+	}
+	path := filepath.Join(t.TempDir(), "hostile.tar")
+	if err := errors.Join(errors.Join(errs...), files.Close(), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAnUnverifiedReleaseHasACapOnMemory(t *testing.T) {
+	t.Parallel()
+	// Each file is within the limits, and so is the whole tree.
+	var layer bytes.Buffer
+	zipper, _ := gzip.NewWriterLevel(&layer, gzip.BestSpeed)
+	files := tar.NewWriter(zipper)
+	zeros := make([]byte, 1<<20)
+	for i := range 600 {
+		_ = files.WriteHeader(&tar.Header{Name: fmt.Sprint(i, ".txt"), Size: int64(len(zeros))})
+		_, _ = files.Write(zeros)
+	}
+	if err := errors.Join(files.Close(), zipper.Close()); err != nil {
+		t.Fatal(err)
+	}
+	path := writeHostile(t, hostileRelease(`,"clusters":[{"kustomizations":[{"name":"a","spec":{"interval":"1h"}}]}]`, layer.String()))
+	for _, args := range [][]string{{"render", path}, {"diff", path, path}} {
+		_, err := lab.Try(t, lab.Binary(t), args...)
+		mentions(t, fmt.Sprintf("%.2000v", err), "takes more memory than an unverified release may", "--key")
 	}
 }
