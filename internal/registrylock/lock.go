@@ -123,6 +123,9 @@ func (l *Locker) Do(ctx context.Context, request Request, work func(context.Cont
 
 func (l *Locker) doOnce(ctx context.Context, request Request, work func(context.Context, Snapshot) error) error {
 	held, others, err := l.acquire(ctx, request)
+	if errors.Is(err, oci.ErrDenied) {
+		err = fmt.Errorf("%w\nCommands that change a registry take turns through that repository's tags, so let this login list and push them", err)
+	}
 	if err != nil {
 		return fmt.Errorf("take the lock in %s: %w", l.repository.Name(), err)
 	}

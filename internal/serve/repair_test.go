@@ -156,3 +156,17 @@ func TestADamagedSignatureOfAnotherPackDoesNotStopAPrune(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedImageOfAnOldReleaseDoesNotStopAPrune(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	host, _ := start(t, folder, Options{})
+	old, current := layerOf("old", 100), releaseOf(t, "2.0.0", layerOf("new", 100))
+	must(publish(t, host, releaseOf(t, "1.0.0", old), release.PublishOptions{}))
+	ref := must(publish(t, host, current, release.PublishOptions{})).Ref
+	damaged := newStorage(folder, true, nil).blobFile(imageOf(old).Descriptor.Digest)
+	must(0, os.Truncate(damaged, 9))
+	prune(t, host)
+	eventually(t, "the damaged manifest was freed", func() bool { return isGone(damaged) })
+	wantWhole(t, ref, current, "the prune")
+}

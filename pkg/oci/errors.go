@@ -32,6 +32,8 @@ var (
 	ErrUnsupported = errors.New("not understood")
 	// ErrImmutable marks a tag that has other content, and that its registry won't move.
 	ErrImmutable = errors.New("the registry does not let this tag change")
+	// ErrNoSpace marks a write that the registry's disk has no room for.
+	ErrNoSpace = errors.New("no space left")
 )
 
 // statusError is a response with an unwanted status. It holds no URL, since a
@@ -111,6 +113,9 @@ func (e *statusError) Error() string {
 func (e *statusError) Is(target error) bool {
 	if e.damaged != "" {
 		return target == ErrCorrupt
+	}
+	if e.diskFull {
+		return target == ErrNoSpace
 	}
 	if e.writing && slices.Contains(contentErrorCodes, e.code) {
 		return false

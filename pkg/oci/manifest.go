@@ -32,6 +32,9 @@ type Manifest struct {
 // IsManifest reports whether desc describes a manifest or an index, and not a blob.
 func IsManifest(desc ocispec.Descriptor) bool { return isManifestType(desc.MediaType) }
 
+// IsIndex reports whether desc is a manifest that lists other manifests.
+func IsIndex(desc ocispec.Descriptor) bool { return isIndexType(desc.MediaType) }
+
 func isIndexType(mediaType string) bool {
 	return mediaType == ocispec.MediaTypeImageIndex || mediaType == dockerList
 }

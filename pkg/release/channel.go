@@ -47,7 +47,7 @@ func readChannels(ctx context.Context, client *oci.Client, layout Layout) (map[d
 
 // readChannel adds one channel's releases to neededBy.
 func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel string, neededBy map[digest.Digest]string) error {
-	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isNameTag)
+	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isNameTag, nil)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,13 @@ func readManifestGraph(ctx context.Context, client *oci.Client, candidates, all 
 			m.tags[p.repository(r.layout)] = map[string]digest.Digest{}
 		}
 	}
-	roots, err := m.readTags(ctx, client)
+	leaves := map[digest.Digest]bool{}
+	for _, r := range all {
+		for _, p := range r.parts {
+			leaves[p.Descriptor.Digest] = !oci.IsIndex(p.Descriptor)
+		}
+	}
+	roots, err := m.readTags(ctx, client, leaves)
 	if err != nil {
 		return nil, err
 	}
@@ -92,10 +98,10 @@ func readManifestGraph(ctx context.Context, client *oci.Client, candidates, all 
 }
 
 // readTags fills in the tags, and returns the manifests that they lead to.
-func (m *manifestGraph) readTags(ctx context.Context, client *oci.Client) (map[oci.Reference]oci.Artifact, error) {
+func (m *manifestGraph) readTags(ctx context.Context, client *oci.Client, leaves map[digest.Digest]bool) (map[oci.Reference]oci.Artifact, error) {
 	repositories := slices.Collect(maps.Keys(m.tags))
 	resolved, err := mapParallel(ctx, repositories, func(ctx context.Context, repository oci.Reference) (map[string]oci.Artifact, error) {
-		return resolveTags(ctx, client, repository, func(string) bool { return true })
+		return resolveTags(ctx, client, repository, func(string) bool { return true }, leaves)
 	})
 	if err != nil {
 		return nil, err

@@ -23,7 +23,18 @@ func (plan *PrunePlan) Run(ctx context.Context) error {
 	if len(plan.Manifests) == 0 {
 		return nil
 	}
-	err := plan.locker.Do(ctx, registrylock.Request{Command: pruneCommand}, func(ctx context.Context, locks registrylock.Snapshot) error {
+	err := plan.runUnderLock(ctx)
+	if errors.Is(err, oci.ErrNoSpace) {
+		err = plan.runOnFullDisk(ctx)
+	}
+	if errors.Is(err, oci.ErrNoDeletes) {
+		return fmt.Errorf("%w\nHave its administrator allow them (for distribution, set storage.delete.enabled, or REGISTRY_STORAGE_DELETE_ENABLED=true), and prune again", err)
+	}
+	return err
+}
+
+func (plan *PrunePlan) runUnderLock(ctx context.Context) error {
+	return plan.locker.Do(ctx, registrylock.Request{Command: pruneCommand}, func(ctx context.Context, locks registrylock.Snapshot) error {
 		if plan.isOutOfDate(locks) {
 			if err := plan.update(ctx); err != nil {
 				return err
@@ -34,10 +45,25 @@ func (plan *PrunePlan) Run(ctx context.Context) error {
 				return err
 			}
 		}
-		return plan.tidyMarkerRepository(ctx, slices.Concat(plan.obsoleteNotes, locks.EndedTags()))
+		// These tags do no harm where the registry refuses to delete them, and the next prune tries again.
+		_ = plan.tidyMarkerRepository(ctx, slices.Concat(plan.obsoleteNotes, locks.EndedTags()))
+		return nil
 	})
-	if errors.Is(err, oci.ErrNoDeletes) {
-		return fmt.Errorf("%w\nHave its administrator allow them (for distribution, set storage.delete.enabled, or REGISTRY_STORAGE_DELETE_ENABLED=true), and prune again", err)
+}
+
+// runOnFullDisk makes room for the lock's tag by deleting the old releases' own
+// signatures first. No other release needs those, and while the disk is full
+// no other command can take the lock either.
+func (plan *PrunePlan) runOnFullDisk(ctx context.Context) error {
+	if err := plan.update(ctx); err != nil {
+		return err
+	}
+	if err := deleteAll(ctx, plan.client, plan.deletions.releaseSignatures); err != nil {
+		return err
+	}
+	err := plan.runUnderLock(ctx)
+	if errors.Is(err, oci.ErrNoSpace) {
+		return fmt.Errorf("the registry at %s has %w, not even for the tag with which prune takes its turn; free 1 MiB there, and prune again", plan.blueprint.Registry, oci.ErrNoSpace)
 	}
 	return err
 }

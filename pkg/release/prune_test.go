@@ -220,3 +220,33 @@ func TestPruneExplainsARefusalAndFinishesLater(t *testing.T) {
 	}
 	h.wantWhole(prefixOf(h.site).Repository("shop").WithTag("2.0.0"))
 }
+
+func TestPruneMakesRoomForItsLockOnAFullDisk(t *testing.T) {
+	h := newHistory(t, lab.NewRegistry, release.PublishOptions{}, "1.0.0", "2.0.0")
+	opts := release.PruneOptions{Keep: 1}
+	var deletesFreeSpace, hasRoom atomic.Bool
+	h.site.Wrap(answering(http.StatusInsufficientStorage, func(r *http.Request) bool {
+		if r.Method == http.MethodDelete {
+			hasRoom.Store(deletesFreeSpace.Load())
+		}
+		return r.Method == http.MethodPut && !hasRoom.Load()
+	}))
+	wantError(t, must(h.plan(opts)).Run(t.Context()), oci.ErrNoSpace, "free 1 MiB")
+	if h.site.Digest(t, "site/ghcr.io/shop/app:1.0.0") == "" {
+		t.Error("an image was deleted without the lock")
+	}
+
+	hasRoom.Store(true)
+	h.publish(h.releases["1.0.0"], h.site, release.PublishOptions{})
+	hasRoom.Store(false)
+	deletesFreeSpace.Store(true)
+	h.prune(opts, "1.0.0")
+}
+
+func TestPruneNeedNotDeleteOldLocks(t *testing.T) {
+	h := newHistory(t, lab.NewRegistry, release.PublishOptions{}, "1.0.0", "2.0.0")
+	h.site.Wrap(answering(http.StatusForbidden, func(r *http.Request) bool {
+		return r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/bundles/")
+	}))
+	h.prune(release.PruneOptions{Keep: 1}, "1.0.0")
+}

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -25,13 +26,15 @@ func digestHoldingTag(ctx context.Context, client *oci.Client, ref oci.Reference
 	return "", nil
 }
 
-// damagedSignature returns an artifact with only the digest of the damaged
-// signature under a tag, or readErr if the registry does not tell that. The digest
-// is all that prune needs, since a signature keeps no other manifest. Failing would
-// block prune for good, as only the archive with that very signature can repair it.
-func damagedSignature(ctx context.Context, client *oci.Client, tag oci.Reference, readErr error) (oci.Artifact, error) {
+// damagedLeaf returns an artifact with only the digest of the damaged manifest under
+// a tag, if that is a signature or one of the leaves. These keep no other manifest,
+// so the digest is all that prune needs. Failing could block prune for good, as only
+// an old archive may have that very manifest. For any other it returns readErr.
+func damagedLeaf(ctx context.Context, client *oci.Client, tag oci.Reference, leaves map[digest.Digest]bool, readErr error) (oci.Artifact, error) {
 	damaged, err := digestHoldingTag(ctx, client.ForRepair(), tag, "")
-	if err != nil || damaged == "" {
+	isSignature := isCosignTag(tag.Tag) && strings.Contains(tag.Tag, ".sig")
+	isLeaf := isSignature || leaves[damaged]
+	if err != nil || damaged == "" || !isLeaf {
 		return oci.Artifact{}, readErr
 	}
 	return oci.Artifact{Descriptor: ocispec.Descriptor{Digest: damaged}, Store: client.Repository(tag)}, nil

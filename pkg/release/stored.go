@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
@@ -78,7 +77,7 @@ func readPrefix(ctx context.Context, client *oci.Client, prefix oci.Prefix, also
 
 // readBlueprint reads every tagged release in the repository PREFIX/name.
 func readBlueprint(ctx context.Context, client *oci.Client, repository oci.Reference) (storedReleases, error) {
-	tagged, err := resolveTags(ctx, client, repository, func(tag string) bool { return !isCosignTag(tag) })
+	tagged, err := resolveTags(ctx, client, repository, func(tag string) bool { return !isCosignTag(tag) }, nil)
 	if err != nil {
 		return storedReleases{}, err
 	}
@@ -128,7 +127,8 @@ func listTags(ctx context.Context, client *oci.Client, repository oci.Reference)
 }
 
 // resolveTags reads the manifest under each of a repository's tags that include accepts.
-func resolveTags(ctx context.Context, client *oci.Client, repository oci.Reference, include func(tag string) bool) (map[string]oci.Artifact, error) {
+// leaves are manifests that are known to be no index, and so may be damaged: see [damagedLeaf].
+func resolveTags(ctx context.Context, client *oci.Client, repository oci.Reference, include func(tag string) bool, leaves map[digest.Digest]bool) (map[string]oci.Artifact, error) {
 	tags, err := listTags(ctx, client, repository)
 	if err != nil {
 		return nil, err
@@ -136,9 +136,8 @@ func resolveTags(ctx context.Context, client *oci.Client, repository oci.Referen
 	tags = slices.DeleteFunc(tags, func(tag string) bool { return !include(tag) })
 	artifacts, err := mapParallel(ctx, tags, func(ctx context.Context, tag string) (oci.Artifact, error) {
 		artifact, err := client.Resolve(ctx, repository.WithTag(tag))
-		isSignature := isCosignTag(tag) && strings.Contains(tag, ".sig")
-		if isSignature && errors.Is(err, oci.ErrCorrupt) {
-			return damagedSignature(ctx, client, repository.WithTag(tag), err)
+		if errors.Is(err, oci.ErrCorrupt) {
+			return damagedLeaf(ctx, client, repository.WithTag(tag), leaves, err)
 		}
 		if errors.Is(err, oci.ErrNotFound) { // deleted since it was listed
 			return oci.Artifact{}, nil
