@@ -58,8 +58,8 @@ func TestLimitsHoldUnderACapOnMemoryAndTime(t *testing.T) {
 		"it has more than 500000 entries": func() [][2]string {
 			return [][2]string{{"index.json", `{"manifests":[` + strings.Repeat("{},", 10<<20) + `{}]}`}}
 		},
-		"record is larger than 64 MiB":         func() [][2]string { return hostileRelease(strings.Repeat(" ", 64<<20), "") },
-		"record has more than 1000000 entries": func() [][2]string { return hostileRelease(`,"images":[`+strings.Repeat("{},", 10<<20)+`{}]`, "") },
+		"record is larger than the limit of 64 MiB": func() [][2]string { return hostileRelease(strings.Repeat(" ", 64<<20), "") },
+		"it has more than 100000 images":            func() [][2]string { return hostileRelease(`,"images":[`+strings.Repeat("{},", 10<<20)+`{}]`, "") },
 		"nest deeper than 32": func() [][2]string {
 			return hostileRelease(`,"redirects":{"k":`+strings.Repeat(`[{"children":`, 4000)+`[]`+strings.Repeat(`}]`, 4000)+`}`, "")
 		},
