@@ -143,17 +143,9 @@ var (
 	proseWord = regexp.MustCompile(`^\pL\p{Ll}*$`)
 )
 
-// generatedAnchor is YAML's error for a generated password that starts with "*" and
-// has no quotes. A Secret with that in its own manifest can't be read, so no [Set]
-// knows the value. The digit tells it from a mistyped alias.
-var generatedAnchor = regexp.MustCompile(`unknown anchor '([^'\d]*\d[^']*)'`)
-
 // partsOfValues finds where a message shows a part of a value.
 func (x *index) partsOfValues(message string) []span {
-	var found []span
-	for _, match := range generatedAnchor.FindAllStringSubmatchIndex(message, -1) {
-		found = append(found, span{match[2], match[3]})
-	}
+	found := unreadValues(message)
 	if x.joined == "" {
 		return found
 	}

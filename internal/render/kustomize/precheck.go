@@ -94,6 +94,12 @@ func (c *precheck) file(ctx context.Context, file string, data []byte, depth int
 	}
 
 	var faults []error
+	// kustomize's own error would quote every literal of the Secret.
+	for _, literal := range scalarsAt(root, "secretGenerator", "literals") {
+		if strings.Index(literal.Value, "=") < 1 {
+			faults = append(faults, c.atLine(file, []string{"secretGenerator"}, literal, errors.New("a Secret's literal has no key: write it as KEY=VALUE")))
+		}
+	}
 	changed := false
 	for _, field := range pathFields {
 		for _, entry := range scalarsAt(root, field...) {
