@@ -27,6 +27,8 @@ func TestLimitsHoldOnEveryWayIn(t *testing.T) {
 		more["root/a.yaml"] = manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "app", "spec: {chart: {spec: {chart: app, sourceRef: {kind: GitRepository, name: self}, "+spec+"}}}")
 		return example{tree: more}
 	}
+	// One such file is within the limit on aliases, and two are past it.
+	wide := output("[&a " + strings.Repeat("x", 1<<20) + strings.Repeat(", *a", 20) + "]")
 	manySubcharts := files{}
 	for i := range 4 {
 		manySubcharts[fmt.Sprintf("charts/sub%d.tgz", i)] = string(chartTgz("sub", files{"big": tooLarge[:30<<20]}))
@@ -34,6 +36,8 @@ func TestLimitsHoldOnEveryWayIn(t *testing.T) {
 
 	for want, e := range map[string]example{
 		"root/a.yaml: line 5: an alias":    {tree: files{"root/a.yaml": loop}},
+		"root/b.yaml: line 5: aliases":     {tree: files{"root/a.yaml": wide, "root/b.yaml": wide}},
+		"b.yaml prints: line 5: aliases":   installing(files{"templates/a.yaml": wide, "templates/b.yaml": wide}, ""),
 		"root/deep.yaml: line 5: it nests": {tree: files{"root/deep.yaml": output(strings.Repeat("[", 300) + strings.Repeat("]", 300))}},
 		"root/big.yaml: it is larger":      {tree: files{"root/big.yaml": tooLarge}},
 		"root/sops.yaml: line 7":           {tree: files{"root/sops.yaml": secret("a", "{a: "+ciphertext+"}") + "sops:\n  age: " + endless}},

@@ -24,7 +24,7 @@ const (
 	MaxFileBytes = 32 << 20
 	// MaxDepth is how deep mappings and lists may nest.
 	MaxDepth = 200
-	// maxAliasedValues is how many values the aliases in one file may add.
+	// maxAliasedValues is how many values the aliases in one file, or in one [Group], may add.
 	maxAliasedValues = 500_000
 )
 
@@ -97,7 +97,17 @@ func readOpened(name string, file fs.File) ([]byte, error) {
 // passes, because whatever parses it next reports that in its own words.
 //
 // Most files plainly have no alias and little nesting, and are not parsed at all.
-func Check(data []byte) error {
+func Check(data []byte) error { return new(Group).Check(data) }
+
+// Group checks files that are held in memory together, such as those of one build.
+// Their aliases share one limit. Its zero value is ready to use.
+type Group struct {
+	// aliased is what the aliases have added so far.
+	aliased extent
+}
+
+// Check is [Check] for one more file of the group.
+func (g *Group) Check(data []byte) error {
 	if len(data) > MaxFileBytes {
 		return ErrTooLarge
 	}
@@ -105,7 +115,7 @@ func Check(data []byte) error {
 	if !mayHaveAlias(data) && !mayNestDeeply(data) {
 		return nil
 	}
-	if _, err := Documents(data); errors.Is(err, ErrLimit) {
+	if _, err := g.documents(data); errors.Is(err, ErrLimit) {
 		return err
 	}
 	return nil
@@ -184,8 +194,7 @@ type extent struct{ values, bytes, depth int }
 type meter struct {
 	// anchors holds the anchors that have been measured to their end.
 	anchors map[*yaml.Node]extent
-	// aliased is what the aliases have added so far.
-	aliased extent
+	*Group
 }
 
 func (m *meter) measure(n *yaml.Node, level int) (extent, error) {
@@ -214,7 +223,7 @@ func (m *meter) measure(n *yaml.Node, level int) (extent, error) {
 	return size, nil
 }
 
-// follow adds what an alias stands for to the file's total.
+// follow adds what an alias stands for to the group's total.
 func (m *meter) follow(alias *yaml.Node) (extent, error) {
 	size, complete := m.anchors[alias.Alias]
 	if !complete {
@@ -223,7 +232,7 @@ func (m *meter) follow(alias *yaml.Node) (extent, error) {
 	m.aliased.values += size.values
 	m.aliased.bytes += size.bytes
 	if m.aliased.values > maxAliasedValues || m.aliased.bytes > MaxFileBytes {
-		text := fmt.Sprintf("aliases expand to more than %d values or %d MiB, the limit for one file: use fewer aliases of aliases", maxAliasedValues, MaxFileBytes>>20)
+		text := fmt.Sprintf("aliases expand to more than %d values or %d MiB, which is the limit: use fewer aliases of aliases", maxAliasedValues, MaxFileBytes>>20)
 		return extent{}, &limitError{alias.Line, text}
 	}
 	return size, nil

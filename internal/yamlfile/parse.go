@@ -35,12 +35,14 @@ func CheckEncoding(data []byte) error {
 
 // Documents parses a stream, and returns the top node of each document that is
 // not empty. The nodes are within the limits, so it is safe to follow their aliases.
-func Documents(data []byte) ([]*yaml.Node, error) {
+func Documents(data []byte) ([]*yaml.Node, error) { return new(Group).documents(data) }
+
+func (g *Group) documents(data []byte) ([]*yaml.Node, error) {
 	if len(data) > MaxFileBytes {
 		return nil, ErrTooLarge
 	}
 	var documents []*yaml.Node
-	sizes := meter{anchors: map[*yaml.Node]extent{}}
+	sizes := meter{Group: g, anchors: map[*yaml.Node]extent{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var document yaml.Node

@@ -109,10 +109,11 @@ func (c *Chart) parseCRDs(chart *chartv2.Chart) ([]*object.Object, error) {
 // appendRendered adds the objects in the rendered files: in the order in which Helm
 // installs them, and then the hooks.
 func appendRendered(objects []*object.Object, files map[string]string, tests bool) ([]*object.Object, error) {
+	var limits yamlfile.Group
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
 			delete(files, name)
-		} else if err := yamlfile.Check([]byte(files[name])); err != nil {
+		} else if err := limits.Check([]byte(files[name])); err != nil {
 			return nil, fmt.Errorf("what %s prints: %w", name, err)
 		}
 	}

@@ -30,6 +30,7 @@ type buildFS struct {
 
 	read      source.Selection
 	readOrder []string
+	limits    yamlfile.Group
 	// pastLimit is the error of a file that was refused. kustomize would bury it in
 	// its own words, or take the file for absent.
 	pastLimit error
@@ -114,7 +115,7 @@ func (b *buildFS) readFile(name string) ([]byte, error) {
 // add stores a file that is within the limits. It checks files of every kind,
 // since only kustomize knows which of them it will parse.
 func (b *buildFS) add(name string, data []byte) error {
-	if err := yamlfile.Check(data); err != nil {
+	if err := b.limits.Check(data); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	b.put(name, data)
