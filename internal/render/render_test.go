@@ -125,13 +125,14 @@ func TestUpgrades(t *testing.T) {
 		// renders counts the renders of the whole cluster.
 		renders int
 	}{
-		"a plain object":            {template: onUpgrade(output("job")), want: "app: job", renders: 1},
-		"by the revision":           {template: "{{ if gt .Release.Revision 1 }}\n" + output("job") + "{{ end }}", want: "app: job", renders: 1},
-		"by what lookup finds":      {template: secret("db", "{password: hello}") + `{{ with lookup "v1" "Secret" "ns" "db" }}` + "\n" + output("{{ b64dec .data.password }}") + "{{ end }}", want: "app: hello", renders: 1},
-		"lookup finds too little":   {template: configMap("a", "{}") + `{{ with lookup "v1" "ConfigMap" "ns" "a" }}{{ .status.phase }}{{ end }}` + onUpgrade(output("job")), want: "app: job", renders: 1},
-		"a HelmRelease":             {template: onUpgrade(helmRelease("leaf", "")), want: "leaf: leaf", renders: 2},
-		"one that upgrades in turn": {template: onUpgrade(helmRelease("middle", "")), want: "leaf: leaf", renders: 3},
-		"other values for a child":  {template: helmRelease("leaf", "values: {v: 'up-{{ .Release.IsUpgrade }}'}"), want: "leaf: up-false, leaf: up-true", renders: 2},
+		"a plain object":             {template: onUpgrade(output("job")), want: "app: job", renders: 1},
+		"by the revision":            {template: "{{ if gt .Release.Revision 1 }}\n" + output("job") + "{{ end }}", want: "app: job", renders: 1},
+		"by what lookup finds":       {template: secret("db", "{password: hello}") + `{{ with lookup "v1" "Secret" "ns" "db" }}` + "\n" + output("{{ b64dec .data.password }}") + "{{ end }}", want: "app: hello", renders: 1},
+		"by a lookup with variables": {template: configMap("a", "{}") + `{{ $v := "v1" }}{{ if lookup $v "ConfigMap" "ns" "a" }}` + "\n" + output("job") + "{{ end }}", want: "app: job", renders: 1},
+		"lookup finds too little":    {template: configMap("a", "{}") + `{{ with lookup "v1" "ConfigMap" "ns" "a" }}{{ .status.phase }}{{ end }}` + onUpgrade(output("job")), want: "app: job", renders: 1},
+		"a HelmRelease":              {template: onUpgrade(helmRelease("leaf", "")), want: "leaf: leaf", renders: 2},
+		"one that upgrades in turn":  {template: onUpgrade(helmRelease("middle", "")), want: "leaf: leaf", renders: 3},
+		"other values for a child":   {template: helmRelease("leaf", "values: {v: 'up-{{ .Release.IsUpgrade }}'}"), want: "leaf: up-false, leaf: up-true", renders: 2},
 		"other values for a neighbour": {
 			template: configMap("values", "{values.yaml: 'v: up-{{ .Release.IsUpgrade }}'}"),
 			beside:   helmRelease("leaf", "valuesFrom: [{kind: ConfigMap, name: values}]"),

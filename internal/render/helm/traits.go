@@ -31,7 +31,10 @@ var metaSchema = regexp.MustCompile(`^https?://json-schema\.org/(draft-0[467]/|d
 var apiVersionUse = regexp.MustCompile(`APIVersions(?:\.Has\s+"([\w./-]+)")?`)
 
 // upgradeSigns are the ways in which a template can tell an upgrade from an install.
-var upgradeSigns = []string{"IsUpgrade", "IsInstall", ".Revision", `lookup "`}
+var upgradeSigns = []string{"IsUpgrade", "IsInstall", ".Revision", `"Revision"`}
+
+// lookupCall is another such way. It matches a call with any first argument, and little prose.
+var lookupCall = regexp.MustCompile("lookup\\s+[\"`$(.]")
 
 // withChart adds the traits of a chart and of its subcharts.
 func (t Traits) withChart(chart *chartv2.Chart) Traits {
@@ -85,6 +88,7 @@ func (t Traits) With(text []byte) Traits {
 			t.APIVersions = append(slices.Clip(t.APIVersions), named)
 		}
 	}
-	t.Upgrade = t.Upgrade || slices.ContainsFunc(upgradeSigns, func(sign string) bool { return bytes.Contains(text, []byte(sign)) })
+	hasSign := func(sign string) bool { return bytes.Contains(text, []byte(sign)) }
+	t.Upgrade = t.Upgrade || slices.ContainsFunc(upgradeSigns, hasSign) || lookupCall.Match(text)
 	return t
 }
