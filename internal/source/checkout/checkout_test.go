@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -83,8 +84,13 @@ func TestTheSameFilesAreIgnoredAsByGit(t *testing.T) {
 		"info/exclude":               {repository: map[string]string{".git/info/exclude": "*.env\n*.dec.yaml\n", ".gitignore": "!b.env\n"}},
 		"the default excludes file":  {home: map[string]string{".config/git/ignore": "*.env\n"}},
 		"core.excludesFile":          {home: map[string]string{".gitconfig": "[include]\npath = more\n", "more": "[core]\nexcludesFile = ~/ignore\n", "ignore": "sub\n", ".config/git/ignore": "*.env\n"}},
-		"a split index":              {repository: map[string]string{".gitignore": "*.dec.yaml\n"}, index: "--split-index"},
-		"an index of version 4":      {repository: map[string]string{".gitignore": "*.dec.yaml\n"}, index: "--index-version=4"},
+		"a conditional include": {home: map[string]string{
+			".gitconfig": "[core]\nexcludesFile = ~/none\n[includeIf \"gitdir:**/\"]\npath = here\n[includeIf \"gitdir:~/elsewhere/\"]\npath = there\n",
+			"here":       "[core]\nexcludesFile = ~/ignore\n", "there": "[core]\nexcludesFile = ~/none\n", "ignore": "*.env\n",
+		}},
+		"core.ignoreCase":       {repository: map[string]string{".gitignore": "*.DEC.yaml\n/Fleet/Out\n"}, home: map[string]string{".gitconfig": "[core]\nignoreCase = true\n"}},
+		"a split index":         {repository: map[string]string{".gitignore": "*.dec.yaml\n"}, index: "--split-index"},
+		"an index of version 4": {repository: map[string]string{".gitignore": "*.dec.yaml\n"}, index: "--index-version=4"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inHome(t, c.home)
@@ -167,6 +173,7 @@ func TestASigningKeyIsKnownByItsContent(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(key)
 	root := lab.WriteFiles(t, map[string]string{
 		"notes.txt": key, "wide": wide, "older": strings.ReplaceAll(key, "SIGSTORE", "COSIGN"), "encoded": base64.StdEncoding.EncodeToString(pair.Private),
+		"wrapped":    regexp.MustCompile(".{76}").ReplaceAllString(base64.StdEncoding.EncodeToString(pair.Private), "  $0\n"),
 		"cosign.pub": string(pair.Public), "README": "-----BEGIN ENCRYPTED SIGSTORE PRIVATE KEY-----\n...\n",
 	})
 	if got, want := visible(t, root), []string{"README", "cosign.pub"}; !slices.Equal(got, want) {

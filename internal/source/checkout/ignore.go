@@ -45,7 +45,7 @@ func (d *directory) excludes(entry string, isDir bool) bool {
 		return true
 	}
 	for _, rule := range slices.Backward(d.rules) {
-		if rule.matches(entry, isDir) {
+		if rule.matches(entry, isDir, d.repository.fold) {
 			return !rule.negated
 		}
 	}
@@ -109,7 +109,7 @@ func parseIgnoreRule(line, base string) ignoreRule {
 	return rule
 }
 
-func (r ignoreRule) matches(file string, isDir bool) bool {
+func (r ignoreRule) matches(file string, isDir bool, fold func(string) string) bool {
 	if r.onlyDirs && !isDir {
 		return false
 	}
@@ -117,7 +117,7 @@ func (r ignoreRule) matches(file string, isDir bool) bool {
 	if r.anchored {
 		name = relativeTo(r.base, file)
 	}
-	matched, _ := doublestar.Match(r.glob, name) // Git passes over a malformed rule too
+	matched, _ := doublestar.Match(fold(r.glob), fold(name)) // Git passes over a malformed rule too
 	return matched
 }
 

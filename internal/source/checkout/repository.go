@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,7 +15,6 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
-	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
@@ -32,6 +30,8 @@ type repository struct {
 	// gitDir holds the index. commonDir holds the configuration, and is another
 	// directory only for a work tree from `git worktree add`.
 	gitDir, commonDir string
+	// ignoreCase is core.ignoreCase, which Git sets on macOS and Windows.
+	ignoreCase bool
 
 	// tracked has each file in the index, and each directory above one.
 	tracked func() (map[string]bool, error)
@@ -52,6 +52,7 @@ func repositoryAt(dir string) *repository {
 	if pointer, err := os.ReadFile(filepath.Join(gitDir, "commondir")); err == nil {
 		r.commonDir = resolvePath(gitDir, string(pointer))
 	}
+	r.ignoreCase = slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(r.coreSetting("ignoreCase")))
 	r.tracked = sync.OnceValues(r.readIndex)
 	r.head = sync.OnceValues(r.readHead)
 	return r
@@ -70,43 +71,12 @@ func resolvePath(dir, written string) string {
 	return filepath.Join(dir, written)
 }
 
-// excludeRules are the ignore rules from outside the work tree: those of the
-// user's excludes file, and then those of .git/info/exclude.
-func (r *repository) excludeRules() []ignoreRule {
-	home, _ := os.UserHomeDir()
-	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-	userConfigs := []string{filepath.Join(configHome, "git", "config"), filepath.Join(home, ".gitconfig")}
-	if named := os.Getenv("GIT_CONFIG_GLOBAL"); named != "" {
-		userConfigs = []string{named}
+// fold spells a name or a pattern as Git compares it.
+func (r *repository) fold(name string) string {
+	if r.ignoreCase {
+		return strings.ToLower(name)
 	}
-	systemConfig := cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
-
-	excludesFile := filepath.Join(configHome, "git", "ignore")
-	for _, file := range slices.Concat([]string{systemConfig}, userConfigs, []string{filepath.Join(r.commonDir, "config")}) {
-		if named := excludesFileIn(file, 0); named != "" {
-			excludesFile = resolvePath(r.root, named)
-		}
-	}
-	return slices.Concat(readIgnoreRules(excludesFile, r.root), readIgnoreRules(filepath.Join(r.commonDir, "info", "exclude"), r.root))
-}
-
-// maxIncludeDepth is Git's own limit on configuration files that include others.
-const maxIncludeDepth = 10
-
-// excludesFileIn gives core.excludesFile from a configuration file, or else from
-// one that it includes. It gives "" if none sets it.
-func excludesFileIn(file string, depth int) string {
-	data, err := os.ReadFile(file)
-	if err != nil || depth > maxIncludeDepth {
-		return ""
-	}
-	settings := config.New()
-	_ = config.NewDecoder(bytes.NewReader(data)).Decode(settings) // what stands before a fault still counts
-	found := ""
-	for _, included := range settings.Section("include").Options.GetAll("path") {
-		found = cmp.Or(excludesFileIn(resolvePath(filepath.Dir(file), included), depth+1), found)
-	}
-	return cmp.Or(settings.Section("core").Options.Get("excludesfile"), found)
+	return name
 }
 
 // tracks reports whether the index has a file, or any file below a directory.
@@ -115,7 +85,7 @@ func (r *repository) tracks(file string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("can't tell whether Git tracks or ignores %s: %w; pack from a fresh `git clone`", file, err)
 	}
-	return tracked[relativeTo(r.root, file)], nil
+	return tracked[r.fold(relativeTo(r.root, file))], nil
 }
 
 func (r *repository) readIndex() (map[string]bool, error) {
@@ -137,7 +107,7 @@ func (r *repository) readIndex() (map[string]bool, error) {
 			return nil, fmt.Errorf("read its index: %w", err)
 		}
 		for _, entry := range decoded.Entries {
-			for name := path.Clean(entry.Name); name != "." && !tracked[name]; name = path.Dir(name) {
+			for name := path.Clean(r.fold(entry.Name)); name != "." && !tracked[name]; name = path.Dir(name) {
 				tracked[name] = true
 			}
 		}

@@ -23,6 +23,8 @@ var keyMarks = func() [][]byte {
 	return marks
 }()
 
+var encodedHeader = []byte(base64Prefix("-----BEGIN ENCRYPTED "))
+
 // base64Prefix is how the base64 of anything that starts with text starts.
 func base64Prefix(text string) string {
 	return base64.StdEncoding.EncodeToString([]byte(text[:len(text)/3*3]))
@@ -34,6 +36,9 @@ func HoldsSigningKey(data []byte) bool {
 	isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
 	if isUTF16 { // as PowerShell writes it
 		data = bytes.ReplaceAll(data, []byte{0}, nil)
+	}
+	if bytes.Contains(data, encodedHeader) { // the base64 program wraps its lines in the middle of a mark
+		data = bytes.Join(bytes.Fields(data), nil)
 	}
 	return slices.ContainsFunc(keyMarks, func(mark []byte) bool { return bytes.Contains(data, mark) })
 }
