@@ -227,7 +227,7 @@ const waivedHeading = "the blueprint waives the check of these signatures; remov
 
 // addEvidence puts the outcome of [checkSubjects] into the draft: the attachments,
 // and the list of checks that passed or were waived. A failed check is a fault.
-func (p *packer) addEvidence(ctx context.Context, draft *release.Draft, subjects []*subject) error {
+func (p *packer) addEvidence(ctx context.Context, draft *release.Draft, found resolved, subjects []*subject) error {
 	record := &draft.Record
 	for _, s := range subjects {
 		if s.err != nil {
@@ -255,7 +255,7 @@ func (p *packer) addEvidence(ctx context.Context, draft *release.Draft, subjects
 	record.Checks = slices.Compact(record.Checks)
 	for _, check := range record.Checks {
 		if check.Waived != "" {
-			p.report.warnInList(waivedHeading, check.Subject+": "+check.Waived)
+			p.report.warnInList(waivedHeading, p.hideSecrets(check.Subject, found)+": "+check.Waived)
 		}
 	}
 	return p.faults.err(ctx)

@@ -50,13 +50,21 @@ func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*Lock
 		return nil, err
 	}
 	if err := p.upstream.CheckUpdate(); err != nil {
-		return nil, p.hideStandIns(err)
+		return nil, p.hideSecretsIn(err, found)
 	}
-	updated := p.withoutStandInSecrets(ctx, p.upstream.Lock(), found)
+	updated := p.upstream.Lock()
+	fromSecret := p.requestsFromSecrets(ctx, updated, found)
+	p.removeStandInSecrets(updated, fromSecret, found)
+	if err := p.checkLockHoldsOnlyCommitted(ctx, updated, fromSecret, found); err != nil {
+		return nil, err
+	}
 	if err := updated.Write(lockPath(bp)); err != nil {
 		return nil, err
 	}
-	changes := append([]lock.Change{}, lock.Compare(p.lock, updated)...) // [] in JSON, and not null
+	changes := []lock.Change{} // [] in JSON, and not null
+	for _, change := range lock.Compare(p.lock, updated) {
+		changes = append(changes, p.changeForDisplay(change, fromSecret, found))
+	}
 	return &LockResult{Report: p.report.finish(), File: lockPath(bp), Pins: len(updated.Pins), Changes: changes}, nil
 }
 
@@ -77,29 +85,52 @@ func readLock(bp *blueprint.Blueprint, required bool) (*lock.Lock, error) {
 }
 
 // checkNoPinIsUnused fails if the lock pins something that this run did not ask for.
-func (p *packer) checkNoPinIsUnused() error {
+func (p *packer) checkNoPinIsUnused(found resolved) error {
 	if p.lock == nil {
 		return nil
 	}
 	if err := p.upstream.CheckUnused(); err != nil {
-		return inputError{p.hideStandIns(err)}
+		return inputError{p.hideSecretsIn(err, found)}
 	}
 	return nil
 }
 
-// hideStandIns is for an error that lists pins, which may hold a stand-in's secret value.
-func (p *packer) hideStandIns(err error) error {
-	return faultsError{text: p.standIns.secrets.HideExceptShortNumbers(err.Error()), causes: []error{err}}
+// hideSecrets hides the values of the stand-ins' Secrets, and of those that the clusters read.
+func (p *packer) hideSecrets(text string, found resolved) string {
+	for _, c := range found.clusters {
+		text = c.Secrets().HideExceptShortNumbers(text)
+	}
+	return p.standIns.secrets.HideExceptShortNumbers(text)
 }
 
-// withoutStandInSecrets makes a lock fit to commit. A stand-in's Secret may have
-// supplied part of a URL or of an image's name, such as a token in a Helm
-// repository's path. That part is replaced by a fingerprint of it.
-func (p *packer) withoutStandInSecrets(ctx context.Context, pinned *lock.Lock, found resolved) *lock.Lock {
-	fingerprint := p.standIns.secrets.Fingerprint
-	holdsSecretValue := func(pin lock.Pin) bool { return fmt.Sprint(editPin(pin, fingerprint)) != fmt.Sprint(pin) }
+// hideSecretsIn is for an error that lists pins.
+func (p *packer) hideSecretsIn(err error, found resolved) error {
+	return faultsError{text: p.hideSecrets(err.Error(), found), causes: []error{err}}
+}
+
+// changeForDisplay hides the secret values in a change, unless its new pin is known to be public.
+func (p *packer) changeForDisplay(change lock.Change, fromSecret map[lock.Request]bool, found resolved) lock.Change {
+	if change.New != nil && !fromSecret[change.New.Request] {
+		return change
+	}
+	hide := func(pin *lock.Pin) *lock.Pin {
+		if pin == nil {
+			return nil
+		}
+		return new(editPin(*pin, func(text string) string { return p.hideSecrets(text, found) }))
+	}
+	return lock.Change{Old: hide(change.Old), New: hide(change.New)}
+}
+
+// requestsFromSecrets tells the pins of which a Secret supplied a part, such as a
+// token in a Helm repository's path. It gives nil if no pin holds a secret value.
+func (p *packer) requestsFromSecrets(ctx context.Context, pinned *lock.Lock, found resolved) map[lock.Request]bool {
+	holdsSecretValue := func(pin lock.Pin) bool {
+		text := fmt.Sprint(pin.From, " ", pin.Chart, " ", pin.Ref, " ", pin.Version, " ", pin.Archive, pin.UsedBy)
+		return p.hideSecrets(text, found) != text
+	}
 	if !slices.ContainsFunc(pinned.Pins, holdsSecretValue) {
-		return pinned
+		return nil
 	}
 	// The match may be a coincidence, as with a user named "postgres". A request
 	// came from a Secret only if the scrambled renders don't repeat it.
@@ -110,14 +141,37 @@ func (p *packer) withoutStandInSecrets(ctx context.Context, pinned *lock.Lock, f
 	for _, image := range found.images {
 		fromSecret[imageRequest(image.ref)] = image.fromSecret
 	}
+	return fromSecret
+}
+
+// removeStandInSecrets makes a lock fit to commit. It puts a fingerprint in place of each
+// part of a pin that a stand-in's Secret supplied, and adds the changed pins to fromSecret.
+func (p *packer) removeStandInSecrets(pinned *lock.Lock, fromSecret map[lock.Request]bool, found resolved) {
+	if fromSecret == nil {
+		return
+	}
 	for i, pin := range pinned.Pins {
 		if fromSecret[pin.Request] {
-			pinned.Pins[i] = editPin(pin, fingerprint)
+			pinned.Pins[i] = editPin(pin, p.standIns.secrets.Fingerprint)
+			fromSecret[pinned.Pins[i].Request] = true
 		} else {
 			pinned.Pins[i].UsedBy = p.withoutSecretNames(pin.UsedBy, found)
 		}
 	}
-	return pinned
+}
+
+// checkLockHoldsOnlyCommitted keeps the value of an uncommitted Secret out of the lock,
+// which is committed. A pin may spell out the value of a committed one.
+func (p *packer) checkLockHoldsOnlyCommitted(ctx context.Context, pinned *lock.Lock, fromSecret map[lock.Request]bool, found resolved) error {
+	spellsSecret := func(pin lock.Pin) bool {
+		return fromSecret[pin.Request] && p.hideSecrets(pin.String(), found) != pin.String()
+	}
+	if !slices.ContainsFunc(pinned.Pins, spellsSecret) {
+		return nil
+	}
+	changes, _ := p.folder.Changes() // where Git can't be read, pack refuses the plain Secret
+	p.refuseUncommittedSecrets(changes, plainSecretsOf(found.clusters), collectRenderInputs(found.clusters))
+	return p.faults.err(ctx)
 }
 
 // withoutSecretNames drops the names of Flux objects that came from a stand-in's Secret:

@@ -76,7 +76,7 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkNoPinIsUnused(); err != nil {
+	if err := p.checkNoPinIsUnused(found); err != nil {
 		return nil, err
 	}
 
@@ -101,7 +101,7 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 	for _, image := range imageManifests {
 		draft.Content[image.Descriptor.Digest] = image
 	}
-	if err := p.addEvidence(ctx, &draft, subjects); err != nil {
+	if err := p.addEvidence(ctx, &draft, found, subjects); err != nil {
 		return nil, err
 	}
 	return &Result{Report: p.report.finish(), Draft: draft, HasFlux: everyClusterGetsFlux(found.clusters)}, nil

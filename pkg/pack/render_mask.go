@@ -57,7 +57,7 @@ func (p *packer) newRenderMask(ctx context.Context, c *cluster) (*renderMask, er
 
 func (m *renderMask) addUncommitted(c *cluster, changes []checkout.Change) {
 	clusters := []*cluster{c}
-	secrets := plainSecretsOf(clusters, unpackRebuiltCharts(clusters))
+	secrets := plainSecretsOf(clusters)
 	for _, values := range uncommittedValues(changes, secrets, collectRenderInputs(clusters)) {
 		for _, value := range values {
 			m.uncommitted[value] = true

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 
@@ -21,7 +22,7 @@ const plainSecretHeading = "these Secrets are not encrypted, so whoever gets hol
 	"encrypt them with SOPS, or create them at the site and list a local copy under `standIns`"
 
 var errSigningKey = errors.New("it holds a private signing key, which is never shipped.\n" +
-	"Remove the key, encrypt the file with SOPS, or leave the file out with .sourceignore or the source's `ignore`")
+	"Remove the key, encrypt the file with SOPS, or leave the file out with .sourceignore or .helmignore")
 
 // checkSecrets looks at the files that the release would carry. A release is not
 // encrypted and passes through other hands. So a signing key is a fault, and so is
@@ -30,10 +31,9 @@ var errSigningKey = errors.New("it holds a private signing key, which is never s
 //
 // changes and gitErr are the result of [checkout.Folder.Changes].
 func (p *packer) checkSecrets(found resolved, content *contents, changes []checkout.Change, gitErr error) {
-	charts := unpackRebuiltCharts(found.clusters)
-	p.checkNoSigningKey(content, charts)
+	p.checkNoSigningKey(content)
 
-	secrets := plainSecretsOf(found.clusters, charts)
+	secrets := plainSecretsOf(found.clusters)
 	for _, secret := range secrets {
 		p.report.warnInList(plainSecretHeading, secret.describe())
 	}
@@ -43,12 +43,8 @@ func (p *packer) checkSecrets(found resolved, content *contents, changes []check
 		p.faults.inBlueprint(secrets[0].describe())(fmt.Errorf("it is not encrypted, and whether it is committed can't be checked: %w.\n"+
 			"Encrypt it with SOPS, or pack a copy of the commit from `git archive`", gitErr))
 	}
-	p.refuseDecryptedFiles(changes)
+	p.refuseUncommittedSecrets(changes, secrets, content)
 	p.refuseUncommittedKeys(changes)
-	uncommitted := uncommittedValues(changes, secrets, content)
-	for _, name := range slices.Sorted(maps.Keys(uncommitted)) {
-		p.faults.inBlueprint(name)(errUncommittedSecret)
-	}
 }
 
 // filesByName is the content of a chart or a source.
@@ -88,26 +84,41 @@ func unpack(tgz []byte) filesByName {
 // checkNoSigningKey is the last line of defence. A key file in the blueprint's
 // folder never gets this far, because package checkout withholds it. This finds one
 // that is pasted into a manifest, or that lies in another source or a packaged chart.
-func (p *packer) checkNoSigningKey(content *contents, charts map[*source.Chart]filesByName) {
-	var places []string
-	search := func(files filesByName, in string) {
-		for name, data := range files {
-			if checkout.HoldsSigningKey(data) {
-				places = append(places, name+in)
-			}
-		}
-	}
-	search(content.ownFiles.Files, "")
+func (p *packer) checkNoSigningKey(content *contents) {
+	places := signingKeysIn(content.ownFiles.Files, "")
 	for _, tree := range content.otherTrees {
-		search(tree.Files, " in the source "+tree.name)
+		places = append(places, signingKeysIn(tree.Files, " in the source "+tree.name)...)
 	}
-	for chart, files := range charts {
-		search(files, " in the chart "+chart.Name)
+	for manifest, chart := range content.charts {
+		places = append(places, signingKeysInChart(content.layers[manifest], " in the chart "+chart.Name)...)
 	}
 	slices.Sort(places)
 	for _, place := range places {
 		p.faults.inBlueprint(place)(errSigningKey)
 	}
+}
+
+// signingKeysIn names each file that holds a signing key, followed by where.
+func signingKeysIn(files filesByName, where string) []string {
+	var places []string
+	for name, data := range files {
+		if checkout.HoldsSigningKey(data) {
+			places = append(places, name+where)
+		}
+	}
+	return places
+}
+
+// signingKeysInChart also looks into the chart's packaged subcharts.
+func signingKeysInChart(tgz []byte, where string) []string {
+	files := unpack(tgz)
+	places := signingKeysIn(files, where)
+	for name, data := range files {
+		if path.Base(path.Dir(name)) == "charts" && path.Ext(name) == ".tgz" {
+			places = append(places, signingKeysInChart(data, where)...)
+		}
+	}
+	return places
 }
 
 // plainSecret is a Secret some of whose values stand unencrypted in the release's files.
@@ -124,7 +135,8 @@ func (s plainSecret) describe() string {
 // such as "admin" also stands in the chart's files.
 const shortestLiteral = 8
 
-func plainSecretsOf(clusters []*cluster, charts map[*source.Chart]filesByName) []plainSecret {
+func plainSecretsOf(clusters []*cluster) []plainSecret {
+	charts := unpackRebuiltCharts(clusters)
 	var secrets []plainSecret
 	seen := map[*object.Object]bool{}
 	for _, c := range clusters {
@@ -190,6 +202,9 @@ func (p *packer) warnOfUnappliedSecrets(content *contents, applied []plainSecret
 	}
 	search := func(files filesByName, in string) {
 		for name, data := range files {
+			if !mayDefineSecret(data) {
+				continue
+			}
 			for value, address := range secretValuesIn(data) {
 				if !warnedOf[value] {
 					p.report.warnInList(plainSecretHeading, address+" ("+name+in+")")
@@ -220,9 +235,6 @@ func mayDefineSecret(file []byte) bool {
 
 // secretValuesIn gives the plain values of the Secrets in a manifest file, each with its Secret's address.
 func secretValuesIn(file []byte) map[string]string {
-	if !mayDefineSecret(file) {
-		return nil
-	}
 	objects, _ := object.Parse(bytes.NewReader(file)) // what is no manifest defines no Secret
 	values := map[string]string{}
 	for _, content := range objects {

@@ -131,7 +131,8 @@ func TestTheLockHoldsNoValueOfAStandInSecret(t *testing.T) {
 	o.helm.Wrap(func(next http.Handler) http.Handler { return http.StripPrefix("/t0ken-in-path", next) })
 	o.addChart(t, "plain", files{"templates/a.yaml": configMap("a", "{}")})
 	bp := load(t, files{
-		"blueprint.yaml": withStandIns, "site.yaml": secret("site", "{TOKEN: t0ken-in-path, TAG: private-build, USER: postgres}"),
+		"blueprint.yaml": withStandIns + "verify: [{image: 'registry.example.test/shop/app*', waive: unsigned}]\n",
+		"site.yaml":      secret("site", "{TOKEN: t0ken-in-path, TAG: private-build, USER: postgres}"),
 		"root/a.yaml": fluxSource("HelmRepository", "charts", "url: https://charts.example.test/${TOKEN}") + helmRelease("a", "plain") +
 			pod("a", "registry.example.test/shop/app:${TAG}") + pod("b", "registry.example.test/shop/postgres:1"),
 	})
@@ -183,6 +184,63 @@ func TestShortValuesAndPartsOfValuesStayOutOfMessages(t *testing.T) {
 	}
 }
 
+func TestTheErrorOfASecretThatCannotBeReadQuotesNoValue(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	const value = "hunter22"
+	built := func(fields string) files {
+		return files{"root/kustomization.yaml": "resources: [a.yaml]\n" + fields, "root/a.yaml": secret("db", "{a: "+value+"}"), "root/latin1.env": "a=" + value + "\xe9"}
+	}
+	const operation = "- {op: add, path: /data/b, value: " + value
+	replace := func(source string) files {
+		return built("replacements: [{source: {kind: Secret, " + source + "}, targets: [{select: {kind: Secret}, fieldPaths: [type]}]}]")
+	}
+	for want, tree := range map[string]files{
+		"cannot decode":            {"root/a.yaml": secret("db", "{a: !!int "+value+"}")},
+		"invalid map key":          {"root/a.yaml": secret("db", "{a: {{"+value+"}}}")},
+		"kustomization.yaml:2: a ": built("secretGenerator: [{name: a, literals: [a=" + value + ", oops]}]"),
+		"invalid utf8":             built("secretGenerator: [{name: a, envs: [latin1.env]}]"),
+		"must specify a target":    built("patches: [{patch: '" + operation + "}'}]"),
+		"unable to parse":          built("patches: [{target: {kind: Secret}, patch: '" + operation + "'}]"),
+		"does not exist":           built("patchesStrategicMerge: [" + object.Key(secret("db", "{a: "+value)) + "]"),
+		"wrong node kind":          replace("fieldPath: stringData.a.b"),
+		"out of bounds":            replace("fieldPath: stringData.a, options: {delimiter: x, index: 4}"),
+	} {
+		omits(t, o.refuses(t, tree, want), value, "104 117 110")
+	}
+	o.refuses(t, built("patches: [{patch: '- {op: add, path: /spec/replicas, value: 3}'}]"), "/spec/replicas")
+}
+
+func TestLockShowsNoValueOfTheTreesSecretsAndWritesNoUncommittedOne(t *testing.T) {
+	t.Parallel()
+	const token = "t0ken-in-path"
+	o := newOutside(t, "registry.example.test/shop/postgres:1")
+	o.helm.Wrap(func(next http.Handler) http.Handler { return http.StripPrefix("/"+token, next) })
+	o.addChart(t, "plain", files{"templates/a.yaml": configMap("a", "{}")})
+	site := files{"root/site.yaml": secret("site", "{TOKEN: "+token+", USER: postgres}")}
+	tree := files{
+		"blueprint.yaml": fromSite,
+		"root/a.yaml":    fluxSource("HelmRepository", "charts", "url: https://charts.example.test/${TOKEN}") + helmRelease("a", "plain"),
+		"root/b.yaml":    pod("b", "registry.example.test/shop/postgres:1"),
+	}
+	bp := inGit(t, with(tree, site), nil)
+	added := must(Lock(t.Context(), bp, LockOptions{Options: o.options}))
+	mentions(t, fmt.Sprint(added.Changes), "charts.example.test/***", "shop/postgres:1")
+	o.packBlueprint(t, bp)
+	if err := os.Remove(filepath.Join(bp.Dir, "root/a.yaml")); err != nil {
+		t.Fatal(err)
+	}
+	unused := o.refusesBlueprint(t, bp, "it pins what nothing uses")
+	omits(t, object.Key(added, unused, must(Lock(t.Context(), bp, LockOptions{Options: o.options}))), token)
+
+	bp = inGit(t, tree, site)
+	_, err := Lock(t.Context(), bp, LockOptions{Options: o.options})
+	mentions(t, fmt.Sprint(err), "root/site.yaml: it gives a Secret a plain value")
+	if _, err := os.Stat(lockPath(bp)); err == nil {
+		t.Error("the lock was written")
+	}
+}
+
 func TestWhatGitIgnoresStaysBehind(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t)
@@ -225,6 +283,11 @@ func TestOnlyCommittedSecretsTravel(t *testing.T) {
 			files{"root/kustomization.yaml": "resources: [db.yaml]\npatches: [{target: {kind: Secret}, patch: '- {op: add, path: /stringData/password, value: " + value + "}'}]\n"},
 			"root/kustomization.yaml: it gives",
 		},
+		"a manifest in UTF-16": {files{"root/a.yaml": ""}, files{"root/db.yaml": "\xff\xfe" + strings.Join(strings.Split(plain["root/db.yaml"], ""), "\x00") + "\x00"}, "root/db.yaml: it gives"},
+		"a literal with an escape": {
+			files{"root/kustomization.yaml": "resources: []\n"},
+			files{"root/kustomization.yaml": "namespace: default\nsecretGenerator: [{name: db, literals: ['a=" + value + "''s']}]\n"}, "root/kustomization.yaml: it gives",
+		},
 		"a chart's template": {ownChart, files{"chart/templates/db.yaml": secret("{{ .Release.Name }}", "{password: "+value+"}")}, "chart/templates/db.yaml: it gives"},
 		"a decrypted file":   {files{"root/db.yaml": encrypted("db", "password")}, plain, "git restore root/db.yaml"},
 	} {
@@ -242,6 +305,7 @@ func TestOnlyCommittedSecretsTravel(t *testing.T) {
 	// An edit beside a committed Secret, and a new Secret that is encrypted or filled at the site, are fine.
 	o.packBlueprint(t, inGit(t, plain, files{
 		"root/db.yaml":  plain["root/db.yaml"] + configMap("more", "{}"),
+		"root/job.yaml": configMap("job", "{arguments: '--password="+value+"'}"),
 		"root/new.yaml": encrypted("sealed", "password") + secret("filled", "{password: '${X}'}"),
 	}))
 }
@@ -307,10 +371,14 @@ func TestASigningKeyNeverShips(t *testing.T) {
 
 	o.git.Commit(t, "more", "main", files{"Chart.yaml": chartYAML("more"), "cosign.key": key})
 	packaged := lab.NewChart(t, files{"Chart.yaml": chartYAML("packaged"), "cosign.key": key})
+	o.addChart(t, "published", files{"cosign.key": key})
+	o.addChart(t, "umbrella", files{"charts/packaged.tgz": string(packaged.Archive)})
 	trees := map[string]files{
-		"root/cosign.key is a private signing key": {"root/kustomization.yaml": "secretGenerator: [{name: a, files: [cosign.key]}]\n", "root/cosign.key": key},
-		"root/a.yaml: it holds":                    {"root/a.yaml": manifest("v1", "Secret", "a") + "data: {key: " + base64.StdEncoding.EncodeToString([]byte(key)) + "}\n"},
-		"root/b.yaml: it holds":                    {"root/b.yaml": configMap("a", "{key: "+object.Key(key)+"}")},
+		"cosign.key in the chart published":         {"root/a.yaml": charts + helmRelease("a", "published")},
+		"packaged/cosign.key in the chart umbrella": {"root/a.yaml": charts + helmRelease("a", "umbrella")},
+		"root/cosign.key is a private signing key":  {"root/kustomization.yaml": "secretGenerator: [{name: a, files: [cosign.key]}]\n", "root/cosign.key": key},
+		"root/a.yaml: it holds":                     {"root/a.yaml": manifest("v1", "Secret", "a") + "data: {key: " + base64.StdEncoding.EncodeToString([]byte(key)) + "}\n"},
+		"root/b.yaml: it holds":                     {"root/b.yaml": configMap("a", "{key: "+object.Key(key)+"}")},
 		"cosign.key in the chart more": {"root/a.yaml": fluxSource("GitRepository", "more", "url: https://git.example.test/more", "ref: {branch: main}") +
 			helmReleaseWith("a", "chart: {spec: {chart: ./, sourceRef: {kind: GitRepository, name: more}}}")},
 		"cosign.key in the chart packaged": {"a.tgz": string(packaged.Archive), "root/a.yaml": helmReleaseWith("a", "chart: {spec: {chart: ./a.tgz, "+selfRef+"}}")},

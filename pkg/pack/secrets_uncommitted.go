@@ -11,10 +11,19 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source/checkout"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 var errUncommittedSecret = errors.New("it gives a Secret a plain value that is not committed, and only committed Secrets are shipped.\n" +
 	"Encrypt it with SOPS; or list the file under `standIns`, to render with it and not ship it; or commit it")
+
+// refuseUncommittedSecrets makes a fault of each changed file that gives a Secret a plain value.
+func (p *packer) refuseUncommittedSecrets(changes []checkout.Change, secrets []plainSecret, content *contents) {
+	p.refuseDecryptedFiles(changes)
+	for _, name := range slices.Sorted(maps.Keys(uncommittedValues(changes, secrets, content))) {
+		p.faults.inBlueprint(name)(errUncommittedSecret)
+	}
+}
 
 // refuseDecryptedFiles makes a fault of each file that is committed under SOPS, and
 // is plain in the working copy.
@@ -55,6 +64,13 @@ func uncommittedValues(changes []checkout.Change, secrets []plainSecret, content
 		return nil
 	}
 	committed := committedFiles(content, changes)
+	// A value that a committed manifest gives to a Secret is nothing new, wherever else it turns up.
+	inManifests := map[string]string{}
+	for _, file := range committed {
+		if mayDefineSecret(file) {
+			maps.Copy(inManifests, secretValuesIn(file))
+		}
+	}
 	found := map[string][]string{}
 	for _, change := range changes {
 		if isDecrypted(change) {
@@ -68,15 +84,48 @@ func uncommittedValues(changes []checkout.Change, secrets []plainSecret, content
 			}
 		}
 		// Or a generator, a patch or a template may take a value from it.
+		searchable := checkout.Change{Content: withDecodedStrings(change.Content), Committed: withDecodedStrings(change.Committed)}
 		for _, secret := range secrets {
 			for key, value := range secret.data {
-				if suppliesValue(change, key, value, committed) {
+				if inManifests[value] != "" {
+					continue
+				}
+				isWholeFile := value == string(change.Content) // as a secretGenerator's `files` reads it
+				if isWholeFile || suppliesValue(searchable, key, value, committed) {
 					found[change.Name] = append(found[change.Name], value)
 				}
 			}
 		}
 	}
 	return found
+}
+
+// withDecodedStrings appends to a file the strings that YAML reads from it, and from
+// the patches in it. Quotes, escapes or UTF-16 would hide those from a search.
+func withDecodedStrings(file []byte) []byte {
+	text := slices.Clone(file)
+	var add func(value any, depth int)
+	parse := func(data []byte, depth int) {
+		documents, _ := yamlfile.Values(data) // what is no YAML has only its own text
+		add(documents, depth)
+	}
+	add = func(value any, depth int) {
+		switch value := value.(type) {
+		case []any:
+			for _, item := range value {
+				add(item, depth)
+			}
+		case map[string]any:
+			add(slices.Collect(maps.Values(value)), depth)
+		case string:
+			text = append(text, "\n"+value...)
+			if depth == 0 {
+				parse([]byte(value), 1)
+			}
+		}
+	}
+	parse(file, 0)
+	return text
 }
 
 // committedFiles is the content of the shipped files, as Git has them.
@@ -102,8 +151,8 @@ func suppliesValue(change checkout.Change, key, value string, committed [][]byte
 	isCommitted := func(text string) bool {
 		return slices.ContainsFunc(committed, func(file []byte) bool { return bytes.Contains(file, []byte(text)) })
 	}
-	// A secretGenerator takes a whole file as a value, or reads KEY=value lines from it.
-	if value == string(change.Content) || adds(key+"="+value) {
+	// A secretGenerator reads KEY=value from a line of a file, or from a literal.
+	if adds(key + "=" + value) {
 		return true
 	}
 	// A manifest has the value in base64 under `data`, or plain under `stringData`.
