@@ -89,6 +89,6 @@ func TestLimitsHoldOnEveryWayIn(t *testing.T) {
 	t.Run("a JSON patch that copies a field into itself", func(t *testing.T) {
 		e := withKustomization(`patches: [{target: {kind: Output}, patch: "` + strings.Repeat(`- {op: copy, from: /value, path: /value/-}\n`, 40) + `"}]`)
 		e.tree["root/out.yaml"] = output("[" + strings.Repeat("x", 1<<20) + "]")
-		wantFault(t, e.render(t), "exceeding the limit")
+		_ = wantFault(t, e.render(t), "exceeding the limit")
 	})
 }
