@@ -164,7 +164,7 @@ func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack
 		c.out.Notef("Went on from an earlier run, which had fetched %s.", ui.Size(written.Resumed))
 	}
 	if len(opts.Since) > 0 && written.Omitted == 0 {
-		c.out.Warnf("the site has none of this release's layers, going by --since, so the archive is whole")
+		c.out.Warnf("--since names none of this release's layers, so the archive is no delta. Check that it gives this site's receipt, or a release that the site has")
 	}
 	if toStdout {
 		c.out.Notef("%s", describeArchive(r, written))

@@ -19,7 +19,7 @@ func destroyCommand() command {
 		usage:   "BLUEPRINT [NAME...]",
 		summary: "delete an installed blueprint, or the named Kustomizations of it",
 		about: "It runs the destroyOnly entries first, skips those with `destroy: false`, and deletes the rest in reverse dependency order, " +
-			"waiting for each. What Flux would not prune is left behind, and listed.",
+			"waiting for each. It leaves, and lists, what Flux would not prune, Flux itself, and a Namespace or CRD that holds other objects.",
 		example: "bundle destroy shop --dry-run\nbundle destroy shop apps --yes",
 		flags: withKubeFlags(
 			&cli.BoolFlag{Name: "dry-run", Usage: "only list what would be deleted"},

@@ -37,8 +37,7 @@ spec:
 
 // policiesShareATag gives several releases each its own digest for the same tags.
 func policiesShareATag(t *testing.T, c *cluster.Cluster) {
-	digestOf := func(owner string) digest.Digest { return digest.FromString(owner) }
-	manifests := namespaceDoc("billing") + namespaceDoc("store") + namespaceDoc("shared") + namespaceDoc("elsewhere") + "---" + fmt.Sprintf(claimlessPolicy, digestOf("claimless"))
+	manifests := namespaceDoc("billing") + namespaceDoc("store") + namespaceDoc("shared") + namespaceDoc("elsewhere") + "---" + fmt.Sprintf(claimlessPolicy, digest.FromString("claimless"))
 	store := nodes.Workloads{"store": nil, "shared": {"app=store,tier=cache"}}
 	for _, r := range []struct {
 		name, version, prefix string
@@ -56,7 +55,7 @@ func policiesShareATag(t *testing.T, c *cluster.Cluster) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			record.Images = append(record.Images, release.Image{Ref: ref, Manifest: release.Manifest{Digest: digestOf(owner)}})
+			record.Images = append(record.Images, release.Image{Ref: ref, Manifest: release.Manifest{Digest: digest.FromString(owner)}})
 		}
 		layout := release.Layout{Prefix: oci.Prefix{Registry: "registry.internal", Path: r.prefix}, Name: r.name, Flat: r.flat}
 		settings, err := nodes.Generate(record, nodes.AdmissionPolicy, nodes.Site{Layout: layout, Workloads: r.workloads})
@@ -104,14 +103,14 @@ func policiesShareATag(t *testing.T, c *cluster.Cluster) {
 		{"another workload there", c.Client, "shared", map[string]string{"app": "store", "tier": "cache"}, shared, "store v1.10"},
 		{"an operator's Pod elsewhere", operator, "elsewhere", nil, shared, "billing 1.0.0"},
 		{"an image that only another release has", c.Client, "billing", nil, []string{"only/store1.9.0:1"}, "store 1.9.0"},
-		{"a digest that the Pod asks for", c.Client, "store", nil, []string{"memcached:1@" + digestOf("store 1.9.0").String()}, "store 1.9.0"},
+		{"a digest that the Pod asks for", c.Client, "store", nil, []string{"memcached:1@" + digest.FromString("store 1.9.0").String()}, "store 1.9.0"},
 	} {
 		containers, err := admit(tt.creator, tt.namespace, tt.labels, tt.images...)
 		if err != nil {
 			t.Fatalf("%s: %v", tt.name, err)
 		}
 		for i, container := range containers {
-			if !strings.HasPrefix(container.Image, "registry.internal/") || !strings.HasSuffix(container.Image, digestOf(tt.want).String()) {
+			if !strings.HasPrefix(container.Image, "registry.internal/") || !strings.HasSuffix(container.Image, digest.FromString(tt.want).String()) {
 				t.Errorf("%s: %s became %s, want the digest of %s", tt.name, tt.images[i], container.Image, tt.want)
 			}
 		}
@@ -120,8 +119,8 @@ func policiesShareATag(t *testing.T, c *cluster.Cluster) {
 	// The order in which policies run is not ours to choose, so this Pod arrives as
 	// it would be after another policy had gone first.
 	for _, pinned := range []string{"registry.internal/old/docker.io/library/memcached:1", "registry.internal/a/b/up.test_5000__team__app:1"} {
-		containers, err := admit(c.Client, "store", nil, pinned+"@"+digestOf("claimless").String())
-		if err != nil || !strings.HasSuffix(containers[0].Image, digestOf("store v1.10").String()) {
+		containers, err := admit(c.Client, "store", nil, pinned+"@"+digest.FromString("claimless").String())
+		if err != nil || !strings.HasSuffix(containers[0].Image, digest.FromString("store v1.10").String()) {
 			t.Errorf("%s became %v, %v", pinned, containers, err)
 		}
 	}

@@ -121,13 +121,12 @@ func outputs(result *Result) string {
 }
 
 // wantFault wants a single fault that holds text.
-func wantFault(t *testing.T, result *Result, text string) Fault {
+func wantFault(t *testing.T, result *Result, text string) {
 	t.Helper()
 	faults := result.Faults()
 	if len(faults) != 1 || !strings.Contains(faults[0].Error(), text) {
 		t.Fatalf("got the faults %.600v, want one with %q", faults, text)
 	}
-	return faults[0]
 }
 
 func manifest(apiVersion, kind, name, rest string) string {

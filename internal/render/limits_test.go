@@ -80,7 +80,9 @@ func TestLimitsHoldOnEveryWayIn(t *testing.T) {
 			"spec: {distribution: {version: 2.x, registry: a.test}, kustomize: {patches: ["+patch+"]}}")}},
 	} {
 		t.Run(want, func(t *testing.T) {
-			if fault := wantFault(t, e.render(t), want); !errors.Is(fault, yamlfile.ErrLimit) {
+			result := e.render(t)
+			wantFault(t, result, want)
+			if fault := result.Faults()[0]; !errors.Is(fault, yamlfile.ErrLimit) {
 				t.Errorf("%v is not marked as past a limit", fault)
 			}
 		})
@@ -89,6 +91,6 @@ func TestLimitsHoldOnEveryWayIn(t *testing.T) {
 	t.Run("a JSON patch that copies a field into itself", func(t *testing.T) {
 		e := withKustomization(`patches: [{target: {kind: Output}, patch: "` + strings.Repeat(`- {op: copy, from: /value, path: /value/-}\n`, 40) + `"}]`)
 		e.tree["root/out.yaml"] = output("[" + strings.Repeat("x", 1<<20) + "]")
-		_ = wantFault(t, e.render(t), "exceeding the limit")
+		wantFault(t, e.render(t), "exceeding the limit")
 	})
 }

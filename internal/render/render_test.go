@@ -109,7 +109,7 @@ func TestFaults(t *testing.T) {
 		"at <.Values.a.b>":              installing(templates("\n{{ toYaml .Values.a.b }}"), ""),
 		"rendered without Secret/ns/db": installing(templates(`{{ required "no password" .Values.password }}`), "valuesFrom: [{kind: Secret, name: db}]"),
 	} {
-		t.Run(want, func(t *testing.T) { _ = wantFault(t, e.render(t), want) })
+		t.Run(want, func(t *testing.T) { wantFault(t, e.render(t), want) })
 	}
 }
 
@@ -159,7 +159,7 @@ func TestUpgrades(t *testing.T) {
 	}
 
 	t.Run("a missing chart is a fault", func(t *testing.T) {
-		_ = wantFault(t, installing(templates(onUpgrade(helmRelease("gone", ""))), "").render(t), "chart gone")
+		wantFault(t, installing(templates(onUpgrade(helmRelease("gone", ""))), "").render(t), "chart gone")
 	})
 	t.Run("a failed upgrade is kept on the node", func(t *testing.T) {
 		result := installing(templates(onUpgrade(`{{ fail "give the password" }}`)), "").render(t)

@@ -105,7 +105,7 @@ func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, reque
 	}
 	_, err = f.blob(ctx, withoutCredentials(repository), pin.Digest, download)
 	if errors.Is(err, ErrMismatch) {
-		return pin, fmt.Errorf("version %s is not the archive that the repository's index lists: %w", pin.Version, err)
+		return pin, fmt.Errorf("version %s is not the archive that the repository's index lists: %w; ask its publisher to correct the index, or pick another version", pin.Version, err)
 	}
 	return pin, err
 }

@@ -138,7 +138,7 @@ type commitReader struct {
 	size    int64
 }
 
-var errTooLarge = yamlfile.Limitf("it has more than %d MiB or %d entries, the limit for a source", source.MaxBytes>>20, source.MaxEntries)
+var errTooLarge = yamlfile.Limitf("it has more than %d MiB or %d entries, the limit for a source; move the manifests to a smaller repository", source.MaxBytes>>20, source.MaxEntries)
 
 func (r *commitReader) read(kind plumbing.ObjectType, hash plumbing.Hash) ([]byte, error) {
 	if data, ok := r.data[hash]; ok {

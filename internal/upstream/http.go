@@ -149,7 +149,7 @@ func readAtMost(from io.Reader, limit int64) ([]byte, error) {
 }
 
 func tooLargeError(limit int64) error {
-	return yamlfile.Limitf("it is larger than the limit of %d MiB", limit>>20)
+	return yamlfile.Limitf("it is larger than the limit of %d MiB; check that the URL is right", limit>>20)
 }
 
 func readLocal(path string, limit int64) ([]byte, error) {

@@ -32,6 +32,9 @@ type PruneOptions struct {
 	Running []digest.Digest
 	// RunningImages are the images that a cluster's Pods and workloads use.
 	RunningImages []RunningImage
+	// AskCluster, if set, gives Running and RunningImages anew. [PrunePlan.Run] calls
+	// it after another command's turn, during which a cluster may have been rolled back.
+	AskCluster func(context.Context) ([]digest.Digest, []RunningImage, error)
 	// DropUnfinished deletes unfinished imports even if their versions are among the highest.
 	DropUnfinished bool
 }

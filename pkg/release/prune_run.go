@@ -84,6 +84,12 @@ func (plan *PrunePlan) update(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if plan.opts.AskCluster != nil {
+		plan.opts.Running, plan.opts.RunningImages, err = plan.opts.AskCluster(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	kept := keepByRule(found, plan.opts)
 	for _, r := range kept.without(found.own) {
 		if earlier := decided[r.Digest()]; !earlier.Delete {

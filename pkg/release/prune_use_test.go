@@ -1,12 +1,14 @@
 package release_test
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/pkg/oci"
@@ -99,5 +101,28 @@ func TestPruneFreesAnAbandonedImport(t *testing.T) {
 	others := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return strings.HasPrefix(tag, "_lock.prune.") })
 	if !slices.Equal(others, []string{"shop"}) {
 		t.Errorf("the tags are %v", tags)
+	}
+}
+
+func TestPruneAsksTheClusterAgainAfterAnotherCommandsTurn(t *testing.T) {
+	w, site := newWorld(t), lab.NewRegistry(t, lab.RegistryOptions{})
+	rolledBackTo := w.sealWith("shop", "1.0.0", oldWeb)
+	w.publish(rolledBackTo, site, release.PublishOptions{})
+	w.publish(w.sealWith("shop", "2.0.0", newWeb), site, release.PublishOptions{})
+	blueprint := prefixOf(site).Repository("shop")
+	plan := must(release.PlanPrune(t.Context(), w.client, blueprint, release.PruneOptions{
+		Keep: 1,
+		AskCluster: func(context.Context) ([]digest.Digest, []release.RunningImage, error) {
+			return []digest.Digest{rolledBackTo.Digest()}, nil, nil
+		},
+	}))
+	if len(plan.Manifests) == 0 {
+		t.Fatal("the plan deletes nothing, so this shows nothing")
+	}
+
+	w.publish(w.sealWith("billing", "1.0.0", worker), site, release.PublishOptions{})
+	must(0, plan.Run(t.Context()))
+	if site.Digest(t, "site/shop:1.0.0") != rolledBackTo.Digest().String() || site.Digest(t, "site/"+oldWeb) == "" {
+		t.Errorf("the release that the cluster runs by now was deleted: %+v", plan.Releases)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -38,13 +40,18 @@ type Plan struct {
 // MakePlan asks the cluster and the registry, and writes to neither. It fails if
 // it can't list all that the cluster runs, since any release might then be in use.
 func MakePlan(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts Options) (*Plan, error) {
-	used, warning, err := askCluster(ctx, release.LayoutOf(blueprint).Name, opts)
+	name := release.LayoutOf(blueprint).Name
+	used, warning, err := askCluster(ctx, name, opts)
 	if err != nil {
 		return nil, err
 	}
 	registryPlan, err := release.PlanPrune(ctx, client, blueprint, release.PruneOptions{
 		Keep: opts.Keep, Protect: opts.Protect, DropUnfinished: opts.DropUnfinished,
 		Running: used.artifacts, RunningImages: used.images,
+		AskCluster: func(ctx context.Context) ([]digest.Digest, []release.RunningImage, error) {
+			now, _, err := askCluster(ctx, name, opts)
+			return slices.Concat(used.artifacts, now.artifacts), slices.Concat(used.images, now.images), err
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -77,7 +84,8 @@ func askCluster(ctx context.Context, blueprint string, opts Options) (used usage
 }
 
 // CheckCurrent plans again, and fails if other manifests would be deleted now. Call it
-// after a long wait, such as for a user's answer: Run does not ask the cluster again.
+// after a long wait, such as for a user's answer. Run asks the cluster again only
+// if another command has been at work in the registry.
 func (p *Plan) CheckCurrent(ctx context.Context) error {
 	now, err := p.remake(ctx)
 	if err != nil {
