@@ -98,8 +98,11 @@ func (w *window) says(t *testing.T, code int, args ...string) string {
 // trouble that Flux may take any time to meet.
 func (w *window) failsWith(t *testing.T, trouble string, args ...string) (said string) {
 	t.Helper()
+	timeout := 2 * time.Second
 	w.Eventually(t, func() error {
-		if said = w.says(t, 1, append(args, "--timeout", "2s")...); !strings.Contains(said, trouble) {
+		said = w.says(t, 1, append(args, "--timeout", timeout.String())...)
+		if !strings.Contains(said, trouble) {
+			timeout *= 2 // each run starts Flux anew, which on a busy machine takes longer than that
 			return fmt.Errorf("want %q in:\n%s", trouble, said)
 		}
 		return nil
