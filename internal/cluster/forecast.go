@@ -37,29 +37,39 @@ func (c *Cluster) Forecast(ctx context.Context, tree *kube.Tree, wanted *transit
 	if err != nil {
 		return nil, err
 	}
-	return f, c.complete(ctx, f, wanted)
+	if err := c.readAndDecide(ctx, f, wanted); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// ReforecastOptions adjust [Session.Reforecast].
+type ReforecastOptions struct {
+	// RolledOut says that Flux has applied the release.
+	RolledOut bool
 }
 
 // Reforecast reads the cluster again. It looks for no more claims, as the holds in the
-// cluster have recorded those. RolledOut says that Flux has applied the release.
-func (s *Session) Reforecast(ctx context.Context, previous *Forecast, rolledOut bool) (*Forecast, error) {
+// cluster have recorded those.
+func (s *Session) Reforecast(ctx context.Context, previous *Forecast, opts ReforecastOptions) (*Forecast, error) {
 	if err := s.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	f := &Forecast{Snapshot: transition.NewSnapshot(s.Tree), unfinished: previous.unfinished}
-	f.Snapshot.RolledOut = rolledOut
+	f.Snapshot.RolledOut = opts.RolledOut
 	for id, manifest := range previous.Snapshot.Manifests {
 		if isSameRevision(previous.Snapshot.Tree.Find(id), s.Tree.Find(id)) {
 			f.Snapshot.Manifests[id] = manifest
 		}
 	}
-	return f, s.complete(ctx, f, previous.Decisions.Wanted)
+	return f, s.readAndDecide(ctx, f, previous.Decisions.Wanted)
 }
 
-// ForecastInstead forecasts another transition in the middle of a run, from the session's present tree.
+// ForecastInstead forecasts another transition in the middle of a run, such as the deletion
+// of one destroyOnly Kustomization. It shares the running forecast's record of unfinished work.
 func (s *Session) ForecastInstead(ctx context.Context, running *Forecast, wanted *transition.Wanted) (*Forecast, error) {
 	f := &Forecast{Snapshot: transition.NewSnapshot(s.Tree), unfinished: running.unfinished}
-	return f, s.complete(ctx, f, wanted)
+	return f, s.readAndDecide(ctx, f, wanted)
 }
 
 func isSameRevision(before, now *kube.Node) bool {
@@ -95,8 +105,8 @@ func (f *Forecast) isBelow(d transition.Deletion, n *kube.Node) bool {
 	return n.IsAtOrAbove(f.Snapshot.Tree.Find(d.Owner))
 }
 
-// complete fills a forecast that has only the tree so far.
-func (c *Cluster) complete(ctx context.Context, f *Forecast, wanted *transition.Wanted) (err error) {
+// readAndDecide fills a forecast that has only the tree so far.
+func (c *Cluster) readAndDecide(ctx context.Context, f *Forecast, wanted *transition.Wanted) (err error) {
 	snapshot := f.Snapshot
 	snapshot.Setup, err = c.readSetup(ctx, snapshot.Tree.Blueprint, wanted)
 	if err != nil {
@@ -111,8 +121,10 @@ func (c *Cluster) complete(ctx context.Context, f *Forecast, wanted *transition.
 		return err
 	}
 
-	// The tree alone tells which top-level nodes go. Their objects then tell which nodes go with them.
-	atStake := snapshot.NodesAtStake(transition.Decide(snapshot, wanted))
+	// Decide twice. The tree alone tells which top-level nodes go, and so whose objects to
+	// read. Those objects then tell which nodes go with them.
+	fromTreeAlone := transition.Decide(snapshot, wanted)
+	atStake := snapshot.NodesAtStake(fromTreeAlone)
 	if err := c.readObjectsOf(ctx, snapshot, atStake, wanted); err != nil {
 		return err
 	}
@@ -124,14 +136,14 @@ func (c *Cluster) complete(ctx context.Context, f *Forecast, wanted *transition.
 // be deleted and that matter to the caller; all others count as in use.
 func (c *Cluster) listDeletions(ctx context.Context, f *Forecast, matters func(transition.Deletion) bool) error {
 	f.Deletions = transition.Deletions(f.Snapshot, f.Decisions)
-	var holders []*object.Object
-	for _, d := range transition.Unchecked(f.Deletions) {
+	var containers []*object.Object
+	for _, d := range transition.LackingOccupants(f.Deletions) {
 		if matters(d) {
-			holders = append(holders, d.Object)
+			containers = append(containers, d.Object)
 		}
 	}
-	if len(holders) > 0 {
-		maps.Copy(f.Snapshot.Occupants, c.readOccupants(ctx, holders))
+	if len(containers) > 0 {
+		maps.Copy(f.Snapshot.Occupants, c.readOccupants(ctx, containers))
 		f.Deletions = transition.Deletions(f.Snapshot, f.Decisions)
 	}
 	return ctx.Err()

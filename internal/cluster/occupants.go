@@ -19,30 +19,30 @@ import (
 )
 
 // readOccupants lists what Kubernetes would delete along with each of some Namespaces and
-// CRDs. A failure is not an error here: it is the reason why that holder is kept.
-func (c *Cluster) readOccupants(ctx context.Context, holders []*object.Object) map[object.ID]transition.Occupants {
+// CRDs. A failure is not an error here: it is the reason why that container is kept.
+func (c *Cluster) readOccupants(ctx context.Context, containers []*object.Object) map[object.ID]transition.Occupants {
 	namespacedKinds := sync.OnceValues(c.namespacedKinds)
-	read := func(holder *object.Object) ([]*object.Object, error) {
-		if holder.GetKind() == object.CRD {
-			return c.readCustomResources(ctx, holder)
+	read := func(container *object.Object) ([]*object.Object, error) {
+		if container.GetKind() == object.CRD {
+			return c.readCustomResources(ctx, container)
 		}
 		kinds, err := namespacedKinds()
 		if err != nil {
 			return nil, err
 		}
-		return c.readMetadata(ctx, kinds, holder.GetName())
+		return c.readMetadata(ctx, kinds, container.GetName())
 	}
 
-	byHolder := map[object.ID]transition.Occupants{}
-	for _, holder := range holders {
+	byContainer := map[object.ID]transition.Occupants{}
+	for _, container := range containers {
 		var occupants transition.Occupants
-		occupants.Objects, occupants.Err = read(holder)
+		occupants.Objects, occupants.Err = read(container)
 		if occupants.Err == nil {
 			occupants.Owners, occupants.Err = c.readOwners(ctx, occupants.Objects)
 		}
-		byHolder[object.IDOf(holder.Unstructured)] = occupants
+		byContainer[object.IDOf(container.Unstructured)] = occupants
 	}
-	return byHolder
+	return byContainer
 }
 
 // namespacedKinds lists the kinds that the deletion of a Namespace deletes, less Events.

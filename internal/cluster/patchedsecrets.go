@@ -180,20 +180,20 @@ func findRendered(result *render.Result, id object.ID) *object.Object {
 	return nil
 }
 
-// ReleaseDroppedKeys gives up the [DroppedKeys] of a Secret, and reports whether
+// GiveUpDroppedKeys gives up the [DroppedKeys] of a Secret, and reports whether
 // it had any. Call [Cluster.WritePatchedSecret] afterwards for the keys that remain.
 //
 // It edits the Secret's managedFields. An apply without the keys would delete them
 // at once, and Pods would lack them until Flux has run.
-func (c *Cluster) ReleaseDroppedKeys(ctx context.Context, id object.ID, want *emit.Desired, next *render.Result) (released bool, err error) {
+func (c *Cluster) GiveUpDroppedKeys(ctx context.Context, id object.ID, want *emit.Desired, next *render.Result) (hadAny bool, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := c.Kube.Read(ctx, id)
 		if live == nil {
 			return err
 		}
 		handedBack, deleted := DroppedKeys(live, want, next)
-		released = len(handedBack) > 0 || len(deleted) > 0
-		if !released {
+		hadAny = len(handedBack) > 0 || len(deleted) > 0
+		if !hadAny {
 			return nil
 		}
 		updated := live.DeepCopy()
@@ -206,5 +206,5 @@ func (c *Cluster) ReleaseDroppedKeys(ctx context.Context, id object.ID, want *em
 	if err != nil {
 		return false, fmt.Errorf("take a dropped site patch's values out of %s: %w", id, err)
 	}
-	return released, nil
+	return hadAny, nil
 }

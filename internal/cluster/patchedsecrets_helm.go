@@ -23,10 +23,10 @@ var requiredKeys = map[corev1.SecretType][]string{
 	corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey},
 }
 
-// CheckHelmCanShare refuses a site patch on which a Helm upgrade would fail. Without
+// CheckPatchedKeysSurviveHelm refuses a site patch on which a Helm upgrade would fail. Without
 // server-side apply, Helm deletes a key that its last manifest had and the new one
 // lacks, whoever owns it. That fails if the Secret's type requires the key.
-func (c *Cluster) CheckHelmCanShare(ctx context.Context, tree *kube.Tree, want *emit.Desired, next *render.Result) error {
+func (c *Cluster) CheckPatchedKeysSurviveHelm(ctx context.Context, tree *kube.Tree, want *emit.Desired, next *render.Result) error {
 	for _, secret := range want.PatchedSecrets {
 		installed, wanted := tree.Find(secret.Owner), next.Find(secret.Owner)
 		isHelmUpgrade := secret.Owner.Kind == object.HelmRelease && installed != nil && wanted != nil

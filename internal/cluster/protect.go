@@ -10,30 +10,27 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Hold suspends the nodes that a forecast holds, as far as include is true of them, and
-// waits until Flux has stopped applying them. It reports whether it suspended any.
-func (s *Session) Hold(ctx context.Context, f *Forecast, include func(*kube.Node, kube.Decision) bool) (bool, error) {
-	var nodes []*kube.Node
-	for _, n := range f.Snapshot.Tree.Nodes {
-		if decision := f.Decisions.Holds[n.ID]; decision != "" && include(n, decision) {
-			nodes = append(nodes, n)
-		}
-	}
+// NodesToHold lists the live nodes that the forecast says to hold, whether or not they are held already.
+func (f *Forecast) NodesToHold() []*kube.Node {
+	return slices.DeleteFunc(slices.Clone(f.Snapshot.Tree.Nodes), func(n *kube.Node) bool { return f.Decisions.Holds[n.ID] == "" })
+}
+
+// Hold suspends some of a forecast's [Forecast.NodesToHold], and waits until Flux has stopped applying them.
+func (s *Session) Hold(ctx context.Context, f *Forecast, nodes []*kube.Node) error {
 	if len(nodes) == 0 {
-		return false, nil
+		return nil
 	}
 	// Children come first. Once its parent lets go of a child, only its hold leads a later run to it.
-	isHeld := func(n *kube.Node) bool { return slices.Contains(nodes, n) }
 	for _, n := range kube.TopologicalOrder(nodes, func(n *kube.Node) []*kube.Node { return n.Children }) {
-		if !isHeld(n) {
+		if !slices.Contains(nodes, n) { // the order includes all children
 			continue
 		}
 		if err := s.Kube.Hold(ctx, n, s.Blueprint, f.Decisions.Holds[n.ID]); err != nil {
-			return true, err
+			return err
 		}
 		s.Report(Held, n.ID)
 	}
-	return true, s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
+	return s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
 }
 
 // Protect stops Flux from pruning the objects that have to outlive an upgrade. The objects
@@ -57,7 +54,8 @@ const (
 func (f *Forecast) protectionOf(d transition.Deletion) protection {
 	next := f.Decisions.Wanted.Owner(d.Owner)
 	isReinstalled := next != nil && next.Reinstall && !f.Snapshot.RolledOut
-	isUninstalled := f.Decisions.Removes(d.Owner) || isReinstalled && f.Decisions.Holds[d.Owner] != ""
+	isHeldForReinstall := isReinstalled && f.Decisions.Holds[d.Owner] != ""
+	isUninstalled := f.Decisions.Removes(d.Owner) || isHeldForReinstall
 	switch {
 	case d.Owner.Kind == object.HelmRelease && isUninstalled:
 		return byHelmRecord
@@ -85,6 +83,7 @@ func (s *Session) protect(ctx context.Context, f *Forecast, include func(transit
 			}
 		}
 	}
+	// The record comes before the marks, so that an interrupted run leaves none unlisted.
 	if err := s.writeUnfinished(ctx, f.unfinished); err != nil {
 		return err
 	}

@@ -21,14 +21,22 @@ const (
 	dependencyInterval = 30 * time.Second
 )
 
-// AwaitReady reads the tree again and again, until all the nodes that pick finds in
-// it are Ready. With askToRetry it has Flux retry a failed node every few seconds,
-// where Flux would otherwise sit out the node's interval; without, it writes nothing.
+// OnFailure is what a wait does about a node that has failed.
+type OnFailure int
+
+const (
+	// OnlyWatch writes nothing, so Flux sits out the node's interval before it tries again.
+	OnlyWatch OnFailure = iota
+	// AskToRetry has Flux retry the node every few seconds.
+	AskToRetry
+)
+
+// AwaitReady reads the tree again and again, until all the nodes that pick finds in it are Ready.
 //
 // It fails with [ErrNotReady] at the timeout, or earlier if waiting is of no more
 // use. The error then has Flux's message for each root cause.
-func (s *Session) AwaitReady(ctx context.Context, askToRetry bool, pick func() ([]*kube.Node, error)) error {
-	w := &readyWait{Session: s, askToRetry: askToRetry, reported: map[object.ID]bool{}}
+func (s *Session) AwaitReady(ctx context.Context, onFailure OnFailure, pick func() ([]*kube.Node, error)) error {
+	w := &readyWait{Session: s, askToRetry: onFailure == AskToRetry, reported: map[object.ID]bool{}}
 	err := s.Poll(ctx, func() (bool, error) {
 		if err := s.Refresh(ctx); err != nil {
 			return false, err

@@ -7,10 +7,10 @@ import (
 	"github.com/bundle/bundle/internal/render"
 )
 
-// CheckUpgradeArrives refuses a release that would not reach some live Kustomization
+// CheckNoChildIsSkipped refuses a release that would not reach some live Kustomization
 // or HelmRelease, because that is marked for its parent to skip. next is the
 // release's render.
-func CheckUpgradeArrives(tree *kube.Tree, next *render.Result) error {
+func CheckNoChildIsSkipped(tree *kube.Tree, next *render.Result) error {
 	return redirect.CheckUpgrade(next, func(id object.ID) *object.Object {
 		if live := tree.Find(id); live != nil {
 			return live.Object

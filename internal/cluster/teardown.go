@@ -46,15 +46,15 @@ func (r *Removal) leave(leftover Leftover) {
 	r.LeftBehind = append(r.LeftBehind, leftover)
 }
 
-// LeaveStaying lists an object as left behind if it stays and nothing takes it over.
-func (r *Removal) LeaveStaying(d transition.Deletion) {
+// LeaveIfOrphaned lists an object as left behind if it stays and nothing takes it over.
+func (r *Removal) LeaveIfOrphaned(d transition.Deletion) {
 	if !d.IsDeleted() && d.Heir == nil && !d.Precaution {
 		r.Leave(d.ID, d.Stays)
 	}
 }
 
-// CheckAllGone fails if Flux has left an object that it should have deleted.
-func (r *Removal) CheckAllGone() error {
+// CheckNoneUnexpected fails if Flux has left an object that it should have deleted. Those that were meant to stay pass.
+func (r *Removal) CheckNoneUnexpected() error {
 	var addresses []string
 	for _, leftover := range r.LeftBehind {
 		if leftover.Unexpected {
@@ -90,7 +90,7 @@ func (s *Session) TearDown(ctx context.Context, f *Forecast, r *Removal) error {
 		// Something else has deleted the node. If it was held then, Flux deleted nothing with it.
 		for _, d := range f.Deletions {
 			if d.Owner == n.ID {
-				r.LeaveStaying(d)
+				r.LeaveIfOrphaned(d)
 			}
 		}
 		if err := s.awaitObjectsGone(ctx, f.goingWith(n), r); err != nil {
@@ -105,21 +105,26 @@ func (s *Session) tearDownNode(ctx context.Context, earlier *Forecast, n *kube.N
 	if err != nil {
 		return err
 	}
-	// Flux deletes the objects, and forgets them as soon as it has asked for that.
+	// Flux forgets the node's objects as soon as it has asked for their deletion. Record
+	// them, so that a later run can wait for them if this one is interrupted.
 	deleted := f.goingWith(n)
 	f.unfinished.Deleting = deleted
+	if err := s.writeUnfinished(ctx, f.unfinished); err != nil {
+		return err
+	}
 	isBelow := func(d transition.Deletion) bool { return f.isBelow(d, n) }
 	if err := s.protect(ctx, f, isBelow); err != nil {
 		return err
 	}
 	for _, d := range f.Deletions {
 		if isBelow(d) {
-			r.LeaveStaying(d)
+			r.LeaveIfOrphaned(d)
 		}
 	}
 
-	isHeld := n.ID.Kind == object.Kustomization || s.Tree.Decision(n) != ""
-	if isHeld && n.GetDeletionTimestamp() == nil {
+	// A HelmRelease that goes with its parent was never held, and can be deleted as it is.
+	needsDetach := n.ID.Kind == object.Kustomization || s.Tree.IsHeld(n)
+	if needsDetach && n.GetDeletionTimestamp() == nil {
 		if err := s.Kube.Detach(ctx, n, s.Blueprint); err != nil {
 			return err
 		}
@@ -144,9 +149,9 @@ func (f *Forecast) goingWith(n *kube.Node) *deletedNode {
 	return deleted
 }
 
-// ResumeWaiting waits for the objects that an interrupted run was waiting for. It must
+// AwaitEarlierDeletion waits for the objects that an interrupted run was waiting for. It must
 // come before anything else is deleted, as they may still need their operators.
-func (s *Session) ResumeWaiting(ctx context.Context, f *Forecast, r *Removal) error {
+func (s *Session) AwaitEarlierDeletion(ctx context.Context, f *Forecast, r *Removal) error {
 	deleted := f.unfinished.Deleting
 	if deleted == nil {
 		return nil
@@ -183,7 +188,7 @@ func (s *Session) awaitObjectsGone(ctx context.Context, deleted *deletedNode, r 
 			switch {
 			case o == nil || o.GetUID() != pending[i].UID:
 			case o.GetDeletionTimestamp() == nil:
-				if s.Tree.Decision(&kube.Node{Object: o}) == "" { // a held node has a turn of its own
+				if !s.Tree.IsHeld(&kube.Node{Object: o}) { // a held node has a turn of its own
 					r.leaveUnexpected(ids[i], "Flux did not delete it; "+deleted.ID.String()+" may have lost its account, or gone while suspended")
 				}
 			case o.GetKind() == "Namespace" && whyStillTerminating(o) == "" && time.Since(began) > grace:
@@ -230,14 +235,14 @@ func describeTerminating(o *object.Object) string {
 	return strings.TrimSuffix("it is terminating: "+whyStillTerminating(o), ": ")
 }
 
-// Finish is the last phase of an apply or a destroy, and needs a forecast from after
+// RemoveUnused is the last phase of an apply or a destroy, and needs a forecast from after
 // [Session.TearDown]. It deletes what no Flux object has, such as unread sources, and
 // ends the protections that are no longer needed.
-func (s *Session) Finish(ctx context.Context, f *Forecast, r *Removal) error {
+func (s *Session) RemoveUnused(ctx context.Context, f *Forecast, r *Removal) error {
 	var sources []*kube.Node
 	for _, d := range f.Deletions {
 		if d.ByCommand() || d.Protect {
-			r.LeaveStaying(d)
+			r.LeaveIfOrphaned(d)
 		}
 		goesNow := d.ByCommand() && d.IsDeleted() && f.Decisions.Holds[d.ID] == ""
 		if !goesNow {
@@ -255,7 +260,7 @@ func (s *Session) Finish(ctx context.Context, f *Forecast, r *Removal) error {
 		return err
 	}
 	if len(sources) > 0 {
-		if err := s.AwaitEach(ctx, sources, "finish deleting", func(*kube.Node) bool { return false }); err != nil {
+		if err := s.AwaitGone(ctx, sources...); err != nil {
 			return err
 		}
 	}

@@ -79,7 +79,8 @@ func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string
 	return fmt.Errorf("%w: Flux has yet to %s %s. Run this again to go on waiting", err, verb, strings.Join(addresses, ", "))
 }
 
-// AwaitGone waits until a node that is being deleted is gone.
-func (s *Session) AwaitGone(ctx context.Context, n *kube.Node) error {
-	return s.AwaitEach(ctx, []*kube.Node{n}, "finish deleting", func(*kube.Node) bool { return false })
+// AwaitGone waits until nodes that are being deleted are gone.
+func (s *Session) AwaitGone(ctx context.Context, nodes ...*kube.Node) error {
+	never := func(*kube.Node) bool { return false }
+	return s.AwaitEach(ctx, nodes, "finish deleting", never)
 }

@@ -46,16 +46,19 @@ func (t *Tree) Decision(n *Node) Decision {
 	return Decision(n.GetAnnotations()[decisionAnnotation])
 }
 
+// IsHeld reports whether a node is under a hold for the blueprint. One that [Client.ResumeHeld] has resumed still is.
+func (t *Tree) IsHeld(n *Node) bool { return t.Decision(n) != "" }
+
 // SuspendedByUser reports whether anything but a hold has suspended the node.
 func (n *Node) SuspendedByUser() bool {
-	return n.SuspendedOrHeld() && !heldBy(n.Object, "spec", "suspend")
+	return n.SuspendedOrHeld() && !setOnlyByBundle(n.Object, "spec", "suspend")
 }
 
 // SuspendedOrHeld reports whether spec.suspend is set, by whomever. Flux ignores such a node.
 func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == true }
 
-// heldBy reports whether a hold or a protection has set a field, and no other field manager has.
-func heldBy(o *object.Object, path ...string) bool {
+// setOnlyByBundle reports whether a hold or a protection has set a field, and no other field manager has.
+func setOnlyByBundle(o *object.Object, path ...string) bool {
 	managedPath := make([]string, len(path))
 	for i, name := range path {
 		managedPath[i] = "f:" + name

@@ -43,7 +43,7 @@ func KeepMark(ownerKind string) (key, value string) {
 
 // AnnotatedByBundle reports whether an annotation is there only because of a hold or a protection.
 func AnnotatedByBundle(o *object.Object, key string) bool {
-	return heldBy(o, "metadata", "annotations", key)
+	return setOnlyByBundle(o, "metadata", "annotations", key)
 }
 
 // ProtectedFor names the blueprint for which an object is protected, if any.

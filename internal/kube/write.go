@@ -20,7 +20,8 @@ import (
 // Manager is the field manager for what is no part of a release: requests to reconcile, holds and Leases.
 const Manager = client.FieldOwner("bundle")
 
-// Owner is the field manager for a release's objects. It has the name of Flux's own,
+// Owner is the field manager for a release's objects, under the name that package ssa
+// gives such a manager. It has nothing to do with [OwnerOf]. Its field is Flux's own,
 // because under any other, old fields would survive an adoption or a move to a channel.
 var Owner = ssa.Owner{Field: "kustomize-controller", Group: object.KustomizeGroup}
 

@@ -48,6 +48,7 @@ func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFun
 			ro.applySources,  // apply the keys and sources, and wait until Flux has verified them
 			ro.moveTags,      // with --move-tags: point the registry's image tags at this release
 			ro.storeSettings, // keep the site's settings, which have now proved to work
+			ro.patchSecrets,  // write the site patches' values into the release's Secrets
 			ro.handOver,      // suspend old owners, and protect what Flux must not prune
 			ro.switchRoots,   // point the roots at the new sources: the workloads change from here on
 			ro.awaitRoots,    // wait until the roots, and all below them, are Ready
@@ -56,15 +57,16 @@ func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFun
 		return errors.Join(err, ro.recordOutcome(ctx, err))
 	}
 
-	// A user who may not even take the Lease is told of all the other missing rights too.
-	rights := func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
+	// This runs in place of work if the user may not even take the Lease, so that one
+	// error lists all the rights that are missing.
+	listRights := func(ctx context.Context, s *cluster.Session) ([]kube.Right, error) {
 		change, err := prepare(ctx, s, open, opts)
 		if err != nil {
 			return nil, err
 		}
 		return neededRights(ctx, s, change)
 	}
-	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: rights})
+	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: listRights})
 	return result, err
 }
 
@@ -79,8 +81,9 @@ func inOrder(ctx context.Context, phases ...func(context.Context) error) error {
 }
 
 // OpenFunc reads the settings that earlier runs stored in the cluster, lays the user's
-// flags over them, and verifies the release. [Run] calls it only once its turn has
-// come, since the run before may have changed the settings.
+// flags over them, and verifies the release. It may refuse a change of settings, such as
+// another --cluster. [Run] calls it only once it has the Lease, since the run before may
+// have changed the settings.
 type OpenFunc func(context.Context) (Target, error)
 
 // Target is a verified release in the site's registry, with the settings to apply it with.

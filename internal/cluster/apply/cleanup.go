@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bundle/bundle/internal/kube"
@@ -12,34 +13,34 @@ import (
 // cleanUp runs once the release is Ready. It ends the holds, and deletes what the previous
 // version left. It goes by the holds in the cluster, which an earlier run may have made.
 func (ro *rollout) cleanUp(ctx context.Context) error {
-	if err := ro.decideAgain(ctx, true); err != nil {
+	if err := ro.updateForecast(ctx); err != nil {
 		return err
 	}
 	if err := ro.endHolds(ctx); err != nil {
 		return err
 	}
-	if err := ro.ResumeWaiting(ctx, ro.forecast, &ro.result.Removal); err != nil {
+	if err := ro.AwaitEarlierDeletion(ctx, ro.forecast, &ro.result.Removal); err != nil {
 		return err
 	}
 	if ro.removesNodes() {
 		if err := ro.removeNodes(ctx); err != nil {
 			return err
 		}
-		if err := ro.decideAgain(ctx, true); err != nil {
+		if err := ro.updateForecast(ctx); err != nil {
 			return err
 		}
 	}
-	if err := ro.Finish(ctx, ro.forecast, &ro.result.Removal); err != nil {
+	if err := ro.RemoveUnused(ctx, ro.forecast, &ro.result.Removal); err != nil {
 		return err
 	}
-	return ro.result.CheckAllGone()
+	return ro.result.CheckNoneUnexpected()
 }
 
 // endHolds ends the holds of the nodes that are now a part of the release.
 func (ro *rollout) endHolds(ctx context.Context) error {
 	var waiting []string
 	for _, n := range ro.Tree.Nodes {
-		if ro.Tree.Decision(n) == "" || ro.forecast.Decisions.Removes(n.ID) {
+		if !ro.Tree.IsHeld(n) || ro.forecast.Decisions.Removes(n.ID) {
 			continue
 		}
 		if !ro.isTopLevel(n.Root().ID) {
@@ -69,10 +70,10 @@ func (ro *rollout) removesNodes() bool {
 // removeNodes deletes the retired nodes without their objects, and the dropped ones with theirs.
 func (ro *rollout) removeNodes(ctx context.Context) error {
 	// Someone may have resumed a node since it was held.
-	_, err := ro.Hold(ctx, ro.forecast, func(n *kube.Node, decision kube.Decision) bool {
-		return decision != kube.Resume && !n.SuspendedOrHeld()
+	running := slices.DeleteFunc(ro.forecast.NodesToHold(), func(n *kube.Node) bool {
+		return n.SuspendedOrHeld() || !ro.forecast.Decisions.Removes(n.ID)
 	})
-	if err != nil {
+	if err := ro.Hold(ctx, ro.forecast, running); err != nil {
 		return err
 	}
 	for _, n := range ro.forecast.Snapshot.Tree.Nodes {
@@ -92,7 +93,7 @@ func (ro *rollout) retire(ctx context.Context, n *kube.Node) error {
 		if d.Owner != n.ID || ro.forecast.Decisions.Removes(d.ID) {
 			continue
 		}
-		ro.result.LeaveStaying(d)
+		ro.result.LeaveIfOrphaned(d)
 		if d.IsDeleted() {
 			if err := ro.Remove(ctx, d.Object, &ro.result.Removal); err != nil {
 				return err

@@ -2,50 +2,56 @@ package apply
 
 import (
 	"context"
+	"slices"
 
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
 
-// decideAgain replaces the forecast with one of the cluster as it is now.
-func (ro *rollout) decideAgain(ctx context.Context, rolledOut bool) error {
-	forecast, err := ro.Reforecast(ctx, ro.forecast, rolledOut)
-	if err == nil {
-		ro.forecast = forecast
-	}
-	return err
-}
-
 // handOver makes it safe to give the top-level Kustomizations their new spec, upon which
 // Flux starts to prune. It holds the nodes whose objects change hands, and protects the
 // objects that Flux must not delete.
 func (ro *rollout) handOver(ctx context.Context) error {
 	held := map[object.ID]kube.Decision{}
-	needsHold := func(n *kube.Node, decision kube.Decision) bool {
-		isNew := held[n.ID] != decision && !ro.isResumedAlready(n, decision)
-		held[n.ID] = decision
-		return isNew
-	}
-	// Flux has kept running since the last forecast, and does so until the holds take effect.
-	for round := 0; ; round++ {
-		heldAny, err := ro.Hold(ctx, ro.forecast, needsHold)
-		if err != nil {
+	nodes := ro.stillToHold(held)
+	// Flux goes on applying until a hold takes effect. So look at the cluster again after
+	// each round of holds, until that shows nothing more to hold.
+	for {
+		if err := ro.holdAndReapply(ctx, nodes); err != nil {
 			return err
 		}
-		if !heldAny && round > 0 {
-			break
+		for _, n := range nodes {
+			held[n.ID] = ro.forecast.Decisions.Holds[n.ID]
 		}
-		if heldAny { // a former owner may have taken some of these back before it stopped
-			if err := ro.put(ctx, ro.change.setupAndSources...); err != nil {
-				return err
-			}
-		}
-		if err := ro.decideAgain(ctx, false); err != nil {
+		if err := ro.updateForecast(ctx); err != nil {
 			return err
 		}
+		nodes = ro.stillToHold(held)
+		if len(nodes) == 0 {
+			return ro.Protect(ctx, ro.forecast)
+		}
 	}
-	return ro.Protect(ctx, ro.forecast)
+}
+
+// stillToHold lists the nodes that the forecast holds, less those that this run has held to the same end.
+func (ro *rollout) stillToHold(held map[object.ID]kube.Decision) []*kube.Node {
+	return slices.DeleteFunc(ro.forecast.NodesToHold(), func(n *kube.Node) bool {
+		decision := ro.forecast.Decisions.Holds[n.ID]
+		return held[n.ID] == decision || ro.isResumedAlready(n, decision)
+	})
+}
+
+// holdAndReapply holds some nodes, and then applies the sources and their Secrets again,
+// since a former owner may have taken some of those back before it stopped.
+func (ro *rollout) holdAndReapply(ctx context.Context, nodes []*kube.Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	if err := ro.Hold(ctx, ro.forecast, nodes); err != nil {
+		return err
+	}
+	return ro.put(ctx, ro.change.setupAndSources...)
 }
 
 // isResumedAlready reports whether an earlier run has held a top-level Kustomization,

@@ -64,10 +64,10 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 	if err != nil {
 		return nil, err
 	}
-	if err := cluster.CheckUpgradeArrives(s.Tree, c.rendered); err != nil {
+	if err := cluster.CheckNoChildIsSkipped(s.Tree, c.rendered); err != nil {
 		return nil, err
 	}
-	if err := s.CheckHelmCanShare(ctx, s.Tree, c.desired, c.rendered); err != nil {
+	if err := s.CheckPatchedKeysSurviveHelm(ctx, s.Tree, c.desired, c.rendered); err != nil {
 		return nil, err
 	}
 
@@ -132,8 +132,11 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 		}
 	}
 	c.roots = dependenciesFirst(roots)
-	// The pull secrets go after their Namespaces, and before the sources that log in with them.
-	c.setupAndSources = slices.Insert(others, len(c.desired.Setup), pull.in(namespacesThatPull(c.desired, c.rendered))...)
+	// Objects lists the setup first. The pull secrets go after its Namespaces, and before
+	// the sources that log in with them.
+	setup, sources := others[:len(c.desired.Setup)], others[len(c.desired.Setup):]
+	pullSecrets := pull.in(namespacesThatPull(c.desired, c.rendered))
+	c.setupAndSources = slices.Concat(setup, pullSecrets, sources)
 	return nil
 }
 
@@ -161,11 +164,7 @@ func forecast(ctx context.Context, s *cluster.Session, c *change) (*cluster.Fore
 	if err != nil {
 		return nil, err
 	}
-	f, err := s.Forecast(ctx, s.Tree, wanted)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
+	return s.Forecast(ctx, s.Tree, wanted)
 }
 
 // ErrFollowing says that a channel decides what the cluster runs.

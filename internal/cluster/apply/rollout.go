@@ -22,8 +22,12 @@ type rollout struct {
 	forecast *cluster.Forecast
 	// state is the ConfigMap with the site's settings and the history. It is nil
 	// until recordAttempt has succeeded.
-	state  *cluster.SiteState
-	result *Result
+	state *cluster.SiteState
+	// hasMovedTags is set by moveTags, which installFlux may call ahead of its turn.
+	hasMovedTags bool
+	// rolledOut says that the roots are Ready at the new release.
+	rolledOut bool
+	result    *Result
 }
 
 func newRollout(s *cluster.Session, c *change) *rollout {
@@ -33,6 +37,15 @@ func newRollout(s *cluster.Session, c *change) *rollout {
 		Adopted:   c.forecast.Decisions.Claims,
 		Warnings:  c.warnings,
 	}}
+}
+
+// updateForecast replaces the forecast with one of the cluster as it is now.
+func (ro *rollout) updateForecast(ctx context.Context) error {
+	forecast, err := ro.Reforecast(ctx, ro.forecast, cluster.ReforecastOptions{RolledOut: ro.rolledOut})
+	if err == nil {
+		ro.forecast = forecast
+	}
+	return err
 }
 
 // applySources changes nothing that runs. Sources are named after their content, so
@@ -48,13 +61,14 @@ func (ro *rollout) applySources(ctx context.Context) error {
 }
 
 func (ro *rollout) moveTags(ctx context.Context) error {
-	if ro.result.MovedTags != nil {
-		return nil // installFlux has moved them
+	if ro.hasMovedTags {
+		return nil
 	}
 	target := ro.change.target
 	if err := cluster.MoveTags(ctx, target.Release, target.Client, target.Prefix, ro.change.tagsToMove); err != nil {
 		return err
 	}
+	ro.hasMovedTags = true
 	ro.result.MovedTags = ro.change.tagsToMove
 	return nil
 }
@@ -69,7 +83,7 @@ func (ro *rollout) switchRoots(ctx context.Context) error {
 	held := map[object.ID]*kube.Node{}
 	for _, root := range ro.change.roots {
 		live := ro.Tree.Find(object.IDOf(root))
-		if !ro.isHeld(live) {
+		if !ro.awaitsResume(live) {
 			continue
 		}
 		if err := ro.put(ctx, root); err != nil {
@@ -91,12 +105,12 @@ func (ro *rollout) switchRoots(ctx context.Context) error {
 	return ro.recordSwitched(ctx)
 }
 
-// isHeld reports whether a node, which may be nil, is suspended under a hold and can be resumed.
-func (ro *rollout) isHeld(live *kube.Node) bool {
+// awaitsResume reports whether a node, which may be nil, is suspended under a hold and can be resumed.
+func (ro *rollout) awaitsResume(live *kube.Node) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return false
 	}
-	return live.SuspendedOrHeld() && ro.Tree.Decision(live) != ""
+	return live.SuspendedOrHeld() && ro.Tree.IsHeld(live)
 }
 
 // put applies objects server-side, one after the other.
@@ -110,7 +124,7 @@ func (ro *rollout) put(ctx context.Context, objects ...*unstructured.Unstructure
 				return err
 			}
 		}
-		changed, err := ro.Kube.Put(ctx, o, ro.isAdopted(live))
+		changed, err := ro.Kube.Put(ctx, o, ro.needsAdoption(live))
 		if err != nil {
 			return err
 		}
@@ -121,8 +135,8 @@ func (ro *rollout) put(ctx context.Context, objects ...*unstructured.Unstructure
 	return nil
 }
 
-// isAdopted reports whether a node, which may be nil, is not the blueprint's yet.
-func (ro *rollout) isAdopted(live *kube.Node) bool {
+// needsAdoption reports whether a node, which may be nil, is not the blueprint's yet.
+func (ro *rollout) needsAdoption(live *kube.Node) bool {
 	if live == nil {
 		return false
 	}

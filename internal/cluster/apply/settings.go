@@ -11,48 +11,40 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// storeSettings stores the site's settings for later runs, and brings the Secrets
-// that site patches write into up to date. It comes before Flux gets the new
-// release, so that whatever reads those Secrets finds the new values.
+// storeSettings stores the site's settings for later runs. The same write announces what
+// the next phases will do, so that it is known even if the run is interrupted.
 func (ro *rollout) storeSettings(ctx context.Context) error {
-	state := ro.state
-	// The same write tells status that the roots are about to be switched.
 	ro.attempt().Pending = ro.pendingSwitch()
+	for _, secret := range ro.change.desired.PatchedSecrets {
+		if !slices.Contains(ro.state.PatchedSecrets, secret.ID) {
+			ro.state.PatchedSecrets = append(ro.state.PatchedSecrets, secret.ID)
+		}
+	}
 	site := ro.change.desired.Site
 	if site.Registry == ro.change.target.Prefix {
 		site.Registry = oci.Prefix{} // the next run takes it from its own reference
 	}
-	// A Secret is listed before it is written, and until its keys are given back,
-	// so a run that is interrupted leaves none unlisted.
-	earlier := slices.Clone(state.PatchedSecrets)
-	var wanted []object.ID
-	for _, secret := range ro.change.desired.PatchedSecrets {
-		wanted = append(wanted, secret.ID)
-		if !slices.Contains(earlier, secret.ID) {
-			state.PatchedSecrets = append(state.PatchedSecrets, secret.ID)
-		}
-	}
-	if err := ro.WriteSite(ctx, state, site); err != nil {
-		return err
-	}
-	if err := ro.releaseDroppedKeys(ctx, earlier); err != nil {
-		return err
-	}
-	state.PatchedSecrets = wanted
-	return ro.writePatchedSecrets(ctx)
+	return ro.WriteSite(ctx, ro.state, site)
 }
 
-func (ro *rollout) releaseDroppedKeys(ctx context.Context, secrets []object.ID) error {
-	for _, id := range secrets {
-		released, err := ro.ReleaseDroppedKeys(ctx, id, ro.change.desired, ro.change.rendered)
+// patchSecrets brings the Secrets that site patches write into up to date. It comes before
+// Flux gets the new release, so that whatever reads those Secrets finds the new values.
+func (ro *rollout) patchSecrets(ctx context.Context) error {
+	for _, id := range ro.state.PatchedSecrets {
+		hadAny, err := ro.GiveUpDroppedKeys(ctx, id, ro.change.desired, ro.change.rendered)
 		if err != nil {
 			return err
 		}
-		if released {
+		if hadAny {
 			ro.Report(cluster.Applied, id)
 		}
 	}
-	return nil
+	// The Secrets that no patch sets any more need not be listed from now on.
+	ro.state.PatchedSecrets = nil
+	for _, secret := range ro.change.desired.PatchedSecrets {
+		ro.state.PatchedSecrets = append(ro.state.PatchedSecrets, secret.ID)
+	}
+	return ro.writePatchedSecrets(ctx)
 }
 
 // writePatchedSecrets is also called each time that apply looks at the tree while

@@ -29,7 +29,7 @@ func checkRender(tree *kube.Tree, result *render.Result, roots []*unstructured.U
 			case failedToRead(n.Err):
 				unchecked = append(unchecked, whyUnchecked(result, n))
 			case waitsForValues(n) && !mayTakeObjects(tree, n):
-				// The check could find nothing.
+				// Its objects are unknown, but there is no other owner that it could take them from.
 			case chartRefusesValues(n):
 				failingCharts = append(failingCharts, n.ID.String())
 			default:

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
@@ -18,7 +19,7 @@ func (ro *rollout) awaitSources(ctx context.Context) error {
 		return err
 	}
 	walk := &readyWalk{rollout: ro}
-	return ro.AwaitReady(ctx, true, func() ([]*kube.Node, error) { return walk.from(ctx, sources) })
+	return ro.AwaitReady(ctx, cluster.AskToRetry, func() ([]*kube.Node, error) { return walk.from(ctx, sources) })
 }
 
 // awaitRoots waits until the roots, and all that Flux applies below them, are Ready at the new release.
@@ -31,7 +32,7 @@ func (ro *rollout) awaitRoots(ctx context.Context) error {
 	}
 	err := ro.reconcileUnchanged(ctx, ro.change.roots)
 	if err == nil {
-		err = ro.AwaitReady(ctx, true, func() ([]*kube.Node, error) {
+		err = ro.AwaitReady(ctx, cluster.AskToRetry, func() ([]*kube.Node, error) {
 			if err := ro.writePatchedSecrets(ctx); err != nil {
 				return nil, err
 			}
@@ -41,6 +42,7 @@ func (ro *rollout) awaitRoots(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w\nFlux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting", err)
 	}
+	ro.rolledOut = true
 	return nil
 }
 
@@ -120,7 +122,9 @@ func (w *readyWalk) visit(ctx context.Context, n *kube.Node, ancestorsHaveRun bo
 			return err
 		}
 	}
-	if ancestorsHaveRun && w.valueReaders[n.ID] == n.GetGeneration() {
+	generationAtStart, isValueReader := w.valueReaders[n.ID]
+	needsRequest := isValueReader && generationAtStart == n.GetGeneration()
+	if ancestorsHaveRun && needsRequest {
 		if err := w.reconcileValueReader(ctx, n); err != nil {
 			return err
 		}

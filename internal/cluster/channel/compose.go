@@ -28,7 +28,7 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 	if err := p.want.RefuseSecretPatches(); err != nil {
 		return err
 	}
-	if err := p.checkUpgradeArrives(ctx, r); err != nil {
+	if err := p.checkNoChildIsSkipped(ctx, r); err != nil {
 		return err
 	}
 	objects := AsPromoted(p.want.Objects())

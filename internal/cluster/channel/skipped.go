@@ -10,10 +10,10 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// checkUpgradeArrives refuses a new release with a Kustomization or HelmRelease that
+// checkNoChildIsSkipped refuses a new release with a Kustomization or HelmRelease that
 // is marked for its parent to skip. With no cluster to ask, it assumes that the
 // followers already have each of them, at the previous release.
-func (p *promoter) checkUpgradeArrives(ctx context.Context, r *release.Release) error {
+func (p *promoter) checkNoChildIsSkipped(ctx context.Context, r *release.Release) error {
 	isUpgrade := p.opts.Previous != nil && p.opts.Previous.releases[0] != p.Digest
 	if !isUpgrade || len(r.Record().Redirects) == 0 {
 		return nil

@@ -162,7 +162,7 @@ func (d *destroyer) list() {
 	changes := map[object.ID][]plan.Change{}
 	listedUnder := map[object.ID]object.ID{}
 	for _, deletion := range f.Deletions {
-		d.LeaveStaying(deletion)
+		d.LeaveIfOrphaned(deletion)
 		if !deletion.IsDeleted() {
 			continue
 		}
@@ -244,7 +244,7 @@ func (d *destroyer) run(ctx context.Context) error {
 	if err := d.stopFollower(ctx); err != nil {
 		return err
 	}
-	if err := d.ResumeWaiting(ctx, d.forecast, &d.Removal); err != nil {
+	if err := d.AwaitEarlierDeletion(ctx, d.forecast, &d.Removal); err != nil {
 		return err
 	}
 	for _, step := range d.steps {
@@ -255,23 +255,23 @@ func (d *destroyer) run(ctx context.Context) error {
 
 	// Time has passed since the list was made. A parent that kept running would also make
 	// its children again, so all are held before any is deleted.
-	f, err := d.Reforecast(ctx, d.forecast, false)
+	f, err := d.Reforecast(ctx, d.forecast, cluster.ReforecastOptions{})
 	if err != nil {
 		return err
 	}
-	if _, err := d.Hold(ctx, f, func(*kube.Node, kube.Decision) bool { return true }); err != nil {
+	if err := d.Hold(ctx, f, f.NodesToHold()); err != nil {
 		return err
 	}
 	if err := d.TearDown(ctx, f, &d.Removal); err != nil {
 		return err
 	}
 
-	f, err = d.Reforecast(ctx, f, false)
+	f, err = d.Reforecast(ctx, f, cluster.ReforecastOptions{})
 	if err != nil {
 		return err
 	}
-	if err := d.Finish(ctx, f, &d.Removal); err != nil {
+	if err := d.RemoveUnused(ctx, f, &d.Removal); err != nil {
 		return err
 	}
-	return d.CheckAllGone()
+	return d.CheckNoneUnexpected()
 }

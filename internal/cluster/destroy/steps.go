@@ -90,7 +90,7 @@ func (d *destroyer) runStep(ctx context.Context, s step) error {
 		return err
 	}
 	d.Report(cluster.Applied, s.ID)
-	err = d.AwaitReady(ctx, true, func() ([]*kube.Node, error) {
+	err = d.AwaitReady(ctx, cluster.AskToRetry, func() ([]*kube.Node, error) {
 		live := d.Tree.Find(s.ID)
 		if live == nil {
 			return nil, fmt.Errorf("something has deleted %s", s.ID)
@@ -108,7 +108,7 @@ func (d *destroyer) runStep(ctx context.Context, s step) error {
 	if err != nil {
 		return err
 	}
-	if _, err := d.Hold(ctx, f, func(*kube.Node, kube.Decision) bool { return true }); err != nil {
+	if err := d.Hold(ctx, f, f.NodesToHold()); err != nil {
 		return err
 	}
 	return d.TearDown(ctx, f, &d.Removal)

@@ -138,10 +138,10 @@ func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 	if err := p.addChanges(ctx); err != nil {
 		return err
 	}
-	if err := cluster.CheckUpgradeArrives(p.tree, p.result); err != nil {
+	if err := cluster.CheckNoChildIsSkipped(p.tree, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}
-	if err := c.CheckHelmCanShare(ctx, p.tree, p.want, p.result); err != nil {
+	if err := c.CheckPatchedKeysSurviveHelm(ctx, p.tree, p.want, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}
 	return p.planPatchedSecrets(ctx, c)

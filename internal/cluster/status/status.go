@@ -88,7 +88,7 @@ func awaitReady(ctx context.Context, s *cluster.Session, names []string) error {
 	if _, err := selectNodes(s, names); err != nil {
 		return err
 	}
-	err := s.AwaitReady(ctx, false, func() ([]*kube.Node, error) {
+	err := s.AwaitReady(ctx, cluster.OnlyWatch, func() ([]*kube.Node, error) {
 		selected, err := selectNodes(s, names)
 		if err != nil {
 			return nil, err

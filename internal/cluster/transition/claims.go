@@ -73,7 +73,8 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 
 	hasNoOtherOwner := owner == nil || owner == self
 	isPlainObject := self == nil
-	// One of emit's own objects, such as a key Secret, is never overwritten unasked. A Namespace is shared.
+	// What nothing manages may be taken without --adopt, unless it has the name of one of
+	// emit's own objects, such as a key Secret. A Namespace may always be shared.
 	mayBeTakenFreely := !isTopLevel || id.Kind == "Namespace"
 
 	claim := Claim{Address: id.String()}

@@ -70,7 +70,7 @@ func (d decider) decideApply() {
 		}
 	}
 	for _, next := range d.Wanted.Owners {
-		if n := d.Tree.Find(next.ID); n != nil && d.prunes(n, next) {
+		if n := d.Tree.Find(next.ID); n != nil && d.willPrune(n, next) {
 			d.decideUpgradeOf(n, next)
 		}
 	}
@@ -106,9 +106,9 @@ func (d decider) isListedByParent(n *kube.Node) bool {
 	return slices.Contains(d.applied(n.Parent), n.ID)
 }
 
-// prunes reports whether a live node is known to act on its next spec, and has yet to.
-func (d decider) prunes(n *kube.Node, next *Owner) bool {
-	return d.Frozen[n.ID] == "" && !next.isUncertain() && !d.keepsItsObjects(n, d.Decisions)
+// willPrune reports whether a live node is known to act on its next spec, and has yet to.
+func (d decider) willPrune(n *kube.Node, next *Owner) bool {
+	return d.Frozen[n.ID] == "" && !next.isUncertain() && !d.hasNothingToPrune(n, d.Decisions)
 }
 
 // reinstalls reports whether helm-controller has yet to uninstall a release that it then installs anew.
@@ -156,7 +156,7 @@ func (d decider) dropChild(parent *kube.Node, o *object.Object) {
 // needsHold reports whether a dropped node must wait, suspended, for bundle to delete it.
 func (d decider) needsHold(n *kube.Node) bool {
 	switch {
-	case d.Tree.Decision(n) != "", n.Parent == nil:
+	case d.Tree.IsHeld(n), n.Parent == nil:
 		return true
 	case n.ID.Kind == object.Kustomization:
 		// Left running, it could take back objects that have moved, and then delete them.
@@ -165,7 +165,7 @@ func (d decider) needsHold(n *kube.Node) bool {
 	case n.ID.Kind == object.HelmRelease:
 		// An uninstall deletes everything in Helm's record, so any object that may have to
 		// stay must first be marked there.
-		mayStay := func(id object.ID) bool { return isHolder(id) || appliesObjects(id) || d.Wanted.Has(id) }
+		mayStay := func(id object.ID) bool { return isNamespaceOrCRD(id) || appliesObjects(id) || d.Wanted.Has(id) }
 		return slices.ContainsFunc(d.applied(n), mayStay)
 	}
 	return false
@@ -239,7 +239,13 @@ func (d decider) staysSuspended(live *kube.Node, next *Owner) bool {
 	return true
 }
 
-// Removes reports whether the command itself deletes a node, after holding it.
+// isLeaving reports whether a node is held because the release no longer has it.
+func (d *Decisions) isLeaving(id object.ID) bool {
+	return d.Holds[id] == kube.Drop || d.Holds[id] == kube.Retire
+}
+
+// Removes reports whether the command itself deletes a node, after holding it. That is
+// every node that is leaving, except that a promotion keeps a retired one in the channel.
 func (d *Decisions) Removes(id object.ID) bool {
 	return d.Holds[id] == kube.Drop || d.Holds[id] == kube.Retire && d.Wanted.Command != Promote
 }

@@ -21,8 +21,8 @@ type Deletion struct {
 	// Heir is the owner that applies the object from now on, if the release still has
 	// it. An object that is deleted all the same is made anew.
 	Heir *Owner
-	// Protect says that the command must stop the owner from deleting the object. If
-	// the object does not stay, the command deletes it later.
+	// Protect says that the command must stop the owner from deleting the object.
+	// With an empty Stays, the object goes all the same, but later and by the command.
 	Protect bool
 	// Precaution says that it is not known whether, or when, the owner will let go of the object.
 	Precaution bool
@@ -34,8 +34,8 @@ type Deletion struct {
 	// still needed with it if someone deleted it as it is.
 	SuspendFirst bool
 
-	// unchecked says that the object stays because the snapshot lacks its occupants.
-	unchecked bool
+	// lacksOccupants says that the object stays because the snapshot lacks its occupants.
+	lacksOccupants bool
 }
 
 // IsDeleted reports whether the object is deleted.
@@ -58,14 +58,13 @@ func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 	nodes := slices.Clone(snapshot.Tree.Nodes)
 	slices.SortStableFunc(nodes, func(a, b *kube.Node) int { return cmp.Compare(depth(a), depth(b)) })
 	for _, n := range nodes {
-		isLeaving := decisions.Holds[n.ID] == kube.Drop || decisions.Holds[n.ID] == kube.Retire
-		if isLeaving && !l.visited[n.ID] {
+		if decisions.isLeaving(n.ID) && !l.visited[n.ID] {
 			l.listHeldNode(Deletion{ID: n.ID, Object: n.Object}, n)
 		}
 	}
 	l.listOwnObjects()
 	l.listProtectedOrphans()
-	l.keepHoldersInUse()
+	l.keepContainersInUse()
 	return l.list
 }
 
@@ -78,12 +77,12 @@ type lister struct {
 	visited map[object.ID]bool
 }
 
-// removal is the event in which a node deletes objects.
-type removal struct {
+// pruning is the event in which a node deletes objects: its upgrade, or its own deletion.
+type pruning struct {
 	node *kube.Node
-	// during is the owner whose upgrade sets off the event. It is nil where the
+	// upgraded is the node, or the owner above it, whose upgrade sets off the event. It is nil where the
 	// command, or the follower, deletes a held node.
-	during *Owner
+	upgraded *Owner
 	// reinstall says that the node is a HelmRelease that makes its objects anew.
 	reinstall bool
 }
@@ -97,9 +96,9 @@ func (l *lister) add(d Deletion) {
 
 // listUpgradeOf lists what a node prunes when it gets its next spec.
 func (l *lister) listUpgradeOf(n *kube.Node, next *Owner) {
-	event := removal{node: n, during: next, reinstall: l.reinstalls(next)}
+	event := pruning{node: n, upgraded: next, reinstall: l.reinstalls(next)}
 	switch {
-	case l.keepsItsObjects(n, l.Decisions):
+	case l.hasNothingToPrune(n, l.Decisions):
 	case next.isUncertain():
 		l.takePrecautions(n, l.applied(n), n.ID.String()+" could not be rendered in full here")
 	case l.Frozen[n.ID] != "":
@@ -115,24 +114,23 @@ func (l *lister) listUpgradeOf(n *kube.Node, next *Owner) {
 	}
 }
 
-// listObject lists an object that a node lets go of. Left says why Flux would not delete it.
-func (l *lister) listObject(event removal, o *object.Object, left string) {
+// listObject lists an object that a node lets go of. whyFluxLeaves is empty if Flux would delete it.
+func (l *lister) listObject(event pruning, o *object.Object, whyFluxLeaves string) {
 	id := object.IDOf(o.Unstructured)
-	d := Deletion{ID: id, Object: o, Owner: event.node.ID, Heir: l.Wanted.appliedBy[id], Stays: left}
+	d := Deletion{ID: id, Object: o, Owner: event.node.ID, Heir: l.Wanted.appliedBy[id], Stays: whyFluxLeaves}
 	child := l.Tree.Find(id)
-	isLeaving := l.Holds[id] == kube.Drop || l.Holds[id] == kube.Retire
 	switch {
 	case l.deleted[id]:
 		return
-	case isLeaving:
+	case l.isLeaving(id):
 		// A hold shields a node from a Kustomization, but not from Helm or the Flux Operator.
 		d.Protect = d.Owner.Kind != object.Kustomization && !l.Removes(d.Owner) && l.Wanted.Command != Promote
 		l.listHeldNode(d, child)
 		return
-	case d.Heir != nil && left == "":
+	case d.Heir != nil && whyFluxLeaves == "":
 		l.decideMove(event, &d)
 	case d.Heir == nil && l.isFlux(event.node, o):
-		if left == "" {
+		if whyFluxLeaves == "" {
 			l.keep(&d, partOfFlux)
 		} else {
 			d.Stays = partOfFlux
@@ -141,7 +139,7 @@ func (l *lister) listObject(event removal, o *object.Object, left string) {
 	l.add(d)
 	hasObjects := child != nil && appliesObjects(id)
 	if d.IsDeleted() && hasObjects {
-		l.listDeletionOf(child, event.during)
+		l.listDeletionOf(child, event.upgraded)
 	}
 }
 
@@ -169,13 +167,13 @@ func (l *lister) listHeldNode(d Deletion, n *kube.Node) {
 	}
 }
 
-func (l *lister) listDeletionOf(n *kube.Node, during *Owner) {
+func (l *lister) listDeletionOf(n *kube.Node, upgraded *Owner) {
 	if l.visited[n.ID] {
 		return
 	}
 	l.visited[n.ID] = true
 	for _, o := range l.owned(n, l.applied(n)) {
-		l.listObject(removal{node: n, during: during}, o, l.leftOnDeletion(n, o))
+		l.listObject(pruning{node: n, upgraded: upgraded}, o, l.leftOnDeletion(n, o))
 	}
 }
 
@@ -189,7 +187,7 @@ func (l *lister) listRetirementOf(n *kube.Node) {
 	for _, o := range l.owned(n, l.applied(n)) {
 		id := object.IDOf(o.Unstructured)
 		d := Deletion{ID: id, Object: o, Owner: n.ID, Heir: l.Wanted.appliedBy[id]}
-		if l.Holds[id] == kube.Drop || l.Holds[id] == kube.Retire {
+		if l.isLeaving(id) {
 			if !l.visited[id] {
 				l.listHeldNode(d, l.Tree.Find(id))
 			}
@@ -214,10 +212,10 @@ func (l *lister) isUnreadSource(n *kube.Node, o *object.Object) bool {
 const moves = "it moves to another owner"
 
 // decideMove decides about an object that its owner would delete, and that the release still has.
-func (l *lister) decideMove(event removal, d *Deletion) {
+func (l *lister) decideMove(event pruning, d *Deletion) {
 	isVital := outlivesReinstall(d.ID) || l.isFlux(event.node, d.Object)
 	// A hold shields a node from its parent for as long as the parent runs.
-	isShielded := l.Holds[d.ID] != "" && d.Owner.Kind == object.Kustomization && event.during != nil
+	isShielded := l.Holds[d.ID] != "" && d.Owner.Kind == object.Kustomization && event.upgraded != nil
 	switch {
 	case isShielded:
 		d.Stays = moves
@@ -228,7 +226,7 @@ func (l *lister) decideMove(event removal, d *Deletion) {
 		l.keep(d, moves)
 	}
 	mayBeDeleted := d.IsDeleted() || d.Risk != ""
-	takesOthersAlong := isHolder(d.ID) || l.isFlux(event.node, d.Object)
+	takesOthersAlong := isNamespaceOrCRD(d.ID) || l.isFlux(event.node, d.Object)
 	if l.Wanted.Command == Promote && mayBeDeleted && takesOthersAlong {
 		d.Unsafe = "it would be deleted and made anew"
 	}
@@ -236,10 +234,10 @@ func (l *lister) decideMove(event removal, d *Deletion) {
 
 // predictMove says whether an object's heir takes it over before its owner deletes it.
 // In a channel nothing protects the object, so that depends on the order in which they run.
-func (l *lister) predictMove(event removal, d *Deletion) {
-	heir, during := d.Heir, event.during
+func (l *lister) predictMove(event pruning, d *Deletion) {
+	heir, upgraded := d.Heir, event.upgraded
 	betweenKustomizations := d.Owner.Kind == object.Kustomization && heir.ID.Kind == object.Kustomization
-	heirRunsLater := during != nil && (heir == during || l.Wanted.runsAfter(heir, during, l.Tree))
+	heirRunsLater := upgraded != nil && (heir == upgraded || l.Wanted.runsAfter(heir, upgraded, l.Tree))
 	switch {
 	case heir == topLevel:
 		d.Stays = moves
@@ -248,7 +246,7 @@ func (l *lister) predictMove(event removal, d *Deletion) {
 			d.Risk = fmt.Sprintf("%s may be deleted after %s has applied it, and is then missing until that runs again", d.ID, heir.ID)
 		}
 	case l.Frozen[heir.ID] != "" || heirRunsLater:
-	case during == nil || l.Wanted.runsAfter(during, heir, l.Tree):
+	case upgraded == nil || l.Wanted.runsAfter(upgraded, heir, l.Tree):
 		d.Stays = moves
 	default:
 		d.Stays = moves
@@ -269,8 +267,8 @@ func (l *lister) takePrecautions(n *kube.Node, ids []object.ID, reason string) {
 			l.takePrecautions(child, l.applied(child), reason)
 		}
 		// A mark on a chart's objects would not stop an uninstall, so the HelmRelease gets one.
-		isChartWithHolder := isUnknownChild && id.Kind == object.HelmRelease && l.hasHolderBelow(child)
-		isVital := isHolder(id) || isChartWithHolder || l.isFlux(n, o)
+		isVitalChart := isUnknownChild && id.Kind == object.HelmRelease && l.hasVitalObjectBelow(child)
+		isVital := isNamespaceOrCRD(id) || isVitalChart || l.isFlux(n, o)
 		if isVital && leftByMark(n, o) == "" {
 			d := Deletion{ID: id, Object: o, Owner: n.ID, Precaution: true}
 			l.keep(&d, reason)
@@ -280,9 +278,9 @@ func (l *lister) takePrecautions(n *kube.Node, ids []object.ID, reason string) {
 	}
 }
 
-func (l *lister) hasHolderBelow(top *kube.Node) bool {
+func (l *lister) hasVitalObjectBelow(top *kube.Node) bool {
 	for n := range kube.Walk(top) {
-		if slices.ContainsFunc(l.applied(n), isHolder) || l.installsFlux(n.ID) {
+		if slices.ContainsFunc(l.applied(n), isNamespaceOrCRD) || l.installsFlux(n.ID) {
 			return true
 		}
 	}

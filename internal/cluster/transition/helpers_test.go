@@ -106,9 +106,9 @@ func running(t *testing.T, outline, others string) *Snapshot {
 	for _, o := range all {
 		owners[o.GetUID()] = o
 	}
-	for id, holder := range s.Objects {
-		if isHolder(id) {
-			inside := slices.DeleteFunc(slices.Clone(all), func(o *object.Object) bool { return !holds(holder, object.IDOf(o.Unstructured)) })
+	for id, container := range s.Objects {
+		if isNamespaceOrCRD(id) {
+			inside := slices.DeleteFunc(slices.Clone(all), func(o *object.Object) bool { return !contains(container, object.IDOf(o.Unstructured)) })
 			s.Occupants[id] = Occupants{Objects: inside, Owners: owners}
 		}
 	}

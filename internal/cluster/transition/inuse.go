@@ -15,19 +15,19 @@ import (
 // namedOccupants is how many objects the reason for keeping a Namespace or CRD names.
 const namedOccupants = 3
 
-// Unchecked lists the Namespaces and CRDs that are kept only because the snapshot lacks
+// LackingOccupants lists the Namespaces and CRDs that are kept only because the snapshot lacks
 // their occupants. Read those, and call [Deletions] again.
-func Unchecked(deletions []Deletion) []Deletion {
-	return slices.DeleteFunc(slices.Clone(deletions), func(d Deletion) bool { return !d.unchecked })
+func LackingOccupants(deletions []Deletion) []Deletion {
+	return slices.DeleteFunc(slices.Clone(deletions), func(d Deletion) bool { return !d.lacksOccupants })
 }
 
-// keepHoldersInUse keeps each Namespace and CRD that would take along an object that is
+// keepContainersInUse keeps each Namespace and CRD that would take along an object that is
 // not being deleted anyway. It runs last, when all other deletions are known.
-func (l *lister) keepHoldersInUse() {
+func (l *lister) keepContainersInUse() {
 	for i := range l.list {
 		d := &l.list[i]
 		isSettled := !d.IsDeleted() || d.Unsafe != "" || d.Object.GetDeletionTimestamp() != nil
-		if !isHolder(d.ID) || isSettled {
+		if !isNamespaceOrCRD(d.ID) || isSettled {
 			continue
 		}
 		reason := l.whyNeeded(*d)
@@ -42,7 +42,7 @@ func (l *lister) keepHoldersInUse() {
 			d.Unsafe = "it may be in use in a cluster"
 		default:
 			// Flux would prune it at once, and a held node in it could then not delete its objects.
-			d.Protect = !d.ByCommand() && !l.Removes(d.Owner) && l.housesHeldNode(d.Object)
+			d.Protect = !d.ByCommand() && !l.Removes(d.Owner) && l.containsRemovedNode(d.Object)
 		}
 	}
 }
@@ -51,7 +51,7 @@ func (l *lister) keepHoldersInUse() {
 func (l *lister) whyNeeded(d Deletion) string {
 	var inRelease []object.ID
 	for id := range l.Wanted.appliedBy {
-		if holds(d.Object, id) {
+		if contains(d.Object, id) {
 			inRelease = append(inRelease, id)
 		}
 	}
@@ -83,7 +83,7 @@ func (l *lister) whyNeeded(d Deletion) string {
 func (l *lister) whyOccupied(d *Deletion) string {
 	occupants, isRead := l.Occupants[d.ID]
 	if !isRead {
-		d.unchecked = true
+		d.lacksOccupants = true
 		return "it may be in use in a cluster"
 	}
 	if occupants.Err != nil {
@@ -161,7 +161,7 @@ func isClusterHousekeeping(o *object.Object) bool {
 func (l *lister) goesWithHelmRelease(o *object.Object) bool {
 	id := object.IDOf(o.Unstructured)
 	if o.GetAnnotations()["helm.sh/hook"] != "" {
-		return !holdsData(id)
+		return !storesData(id)
 	}
 	labels := o.GetLabels()
 	isRecord := id.Kind == object.Secret && labels["owner"] == "helm"
@@ -181,14 +181,14 @@ func (l *lister) goesWithHelmRelease(o *object.Object) bool {
 	})
 }
 
-// housesHeldNode reports whether a Namespace holds a node that the command deletes later.
-func (l *lister) housesHeldNode(holder *object.Object) bool {
+// containsRemovedNode reports whether a Namespace contains a held node that the command deletes later.
+func (l *lister) containsRemovedNode(container *object.Object) bool {
 	for _, top := range l.Tree.Nodes {
 		if !l.Removes(top.ID) {
 			continue
 		}
 		for n := range kube.Walk(top) {
-			if livesIn(n, holder) {
+			if livesIn(n, container) {
 				return true
 			}
 		}
@@ -197,7 +197,7 @@ func (l *lister) housesHeldNode(holder *object.Object) bool {
 }
 
 // livesIn reports whether deleting a Namespace would delete a node, or its Helm record.
-func livesIn(n *kube.Node, holder *object.Object) bool {
+func livesIn(n *kube.Node, container *object.Object) bool {
 	record := object.NewID(object.Secret, n.Text("spec", "storageNamespace"), "")
-	return holds(holder, n.ID) || holds(holder, record)
+	return contains(container, n.ID) || contains(container, record)
 }

@@ -28,10 +28,10 @@ func TeardownOrder(snapshot *Snapshot, decisions *Decisions, deletions []Deletio
 	// The rules come strongest first. Where two contradict each other, the later one yields.
 	order := precedence{}
 	objects := objectsByNode(snapshot.Tree, nodes, deletions)
-	order.beforeHolders(nodes, objects, livesIn)
+	order.usersFirst(nodes, objects, livesIn)
 	order.beforeParentsAndDependencies(nodes)
-	order.beforeHolders(nodes, objects, func(n *kube.Node, holder *object.Object) bool {
-		return slices.ContainsFunc(objects[n], func(d Deletion) bool { return holds(holder, d.ID) })
+	order.usersFirst(nodes, objects, func(n *kube.Node, container *object.Object) bool {
+		return slices.ContainsFunc(objects[n], func(d Deletion) bool { return contains(container, d.ID) })
 	})
 	return kube.TopologicalOrder(nodes, order.before)
 }
@@ -65,11 +65,11 @@ func (p precedence) add(first, then *kube.Node) {
 	}
 }
 
-// beforeHolders puts the nodes that use a Namespace or CRD before the node that deletes it.
-func (p precedence) beforeHolders(nodes []*kube.Node, objects map[*kube.Node][]Deletion, uses func(*kube.Node, *object.Object) bool) {
+// usersFirst puts the nodes that use a Namespace or CRD before the node that deletes it.
+func (p precedence) usersFirst(nodes []*kube.Node, objects map[*kube.Node][]Deletion, uses func(*kube.Node, *object.Object) bool) {
 	for _, owner := range nodes {
 		for _, d := range objects[owner] {
-			if !isHolder(d.ID) {
+			if !isNamespaceOrCRD(d.ID) {
 				continue
 			}
 			for _, user := range nodes {

@@ -101,7 +101,7 @@ func (l *lister) listProtectedOrphans() {
 		switch {
 		case kube.IsPartOfFlux(o) || kube.IsFluxOperator(o):
 			d.Stays = partOfFlux
-		case !isHolder(id):
+		case !isNamespaceOrCRD(id):
 			d.Stays = "it may still be needed, and nothing manages it now"
 		}
 		l.add(d)

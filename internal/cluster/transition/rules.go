@@ -113,25 +113,25 @@ func (s *Snapshot) installsFlux(release object.ID) bool {
 	})
 }
 
-// isHolder reports whether an object is a Namespace or a CRD. Kubernetes deletes all
-// that such an object holds along with it, whoever made that.
-func isHolder(id object.ID) bool {
+// isNamespaceOrCRD reports whether an object is a Namespace or a CRD. This package calls
+// both containers: Kubernetes deletes all that is in one along with it, whoever made that.
+func isNamespaceOrCRD(id object.ID) bool {
 	return id == object.NamespaceID(id.Name) || id == object.NewID(object.CRD, "", id.Name)
 }
 
-// holdsData reports whether deleting an object and making it anew would lose something.
-func holdsData(id object.ID) bool {
-	return isHolder(id) || id.Group == "" && (id.Kind == "PersistentVolumeClaim" || id.Kind == "PersistentVolume")
+// storesData reports whether deleting an object and making it anew would lose something.
+func storesData(id object.ID) bool {
+	return isNamespaceOrCRD(id) || id.Group == "" && (id.Kind == "PersistentVolumeClaim" || id.Kind == "PersistentVolume")
 }
 
 // outlivesReinstall reports whether an object is kept when helm-controller uninstalls its
 // release in order to install it anew. A node would take its own objects with it.
-func outlivesReinstall(id object.ID) bool { return holdsData(id) || appliesObjects(id) }
+func outlivesReinstall(id object.ID) bool { return storesData(id) || appliesObjects(id) }
 
-// holds reports whether deleting a Namespace or CRD would delete an object.
-func holds(holder *object.Object, id object.ID) bool {
-	if holder.GetKind() == object.CRD {
-		return id.Group == holder.Text("spec", "group") && id.Kind == holder.Text("spec", "names", "kind")
+// contains reports whether deleting a Namespace or CRD would delete an object.
+func contains(container *object.Object, id object.ID) bool {
+	if container.GetKind() == object.CRD {
+		return id.Group == container.Text("spec", "group") && id.Kind == container.Text("spec", "names", "kind")
 	}
-	return id.Namespace == holder.GetName()
+	return id.Namespace == container.GetName()
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Snapshot is what runs at one moment. It need not hold the whole cluster: the
-// methods in this file and [Unchecked] say what has to be read into it.
+// methods in this file and [LackingOccupants] say what has to be read into it.
 type Snapshot struct {
 	Tree *kube.Tree
 	// Unowned has those of [Snapshot.MayBeClaimed] that exist.
@@ -87,7 +87,7 @@ func (s *Snapshot) NodesAtStake(decisions *Decisions) (nodes []*kube.Node) {
 		for above := n; above != nil && !affected; above = above.Parent {
 			affected = decisions.Holds[above.ID] != "" || wanted.owners[above.ID] != nil
 		}
-		if affected && appliesObjects(n.ID) && !s.keepsItsObjects(n, decisions) {
+		if affected && appliesObjects(n.ID) && !s.hasNothingToPrune(n, decisions) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -104,8 +104,8 @@ func (s *Snapshot) ObjectsAtStake(n *kube.Node, wanted *Wanted) []object.ID {
 	return s.stale(n, next)
 }
 
-// keepsItsObjects reports whether a node that the release has will prune nothing, or has finished pruning.
-func (s *Snapshot) keepsItsObjects(n *kube.Node, decisions *Decisions) bool {
+// hasNothingToPrune reports whether a node that the release has will prune nothing, or has finished pruning.
+func (s *Snapshot) hasNothingToPrune(n *kube.Node, decisions *Decisions) bool {
 	next := decisions.Wanted.owners[n.ID]
 	switch {
 	case next == nil, s.mayBeRecreated(n, decisions.Wanted):
