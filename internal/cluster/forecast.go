@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
@@ -60,6 +61,7 @@ func (s *Session) Reforecast(ctx context.Context, previous *Forecast, opts Refor
 	for id, manifest := range previous.Snapshot.Manifests {
 		if isSameRevision(previous.Snapshot.Tree.Find(id), s.Tree.Find(id)) {
 			f.Snapshot.Manifests[id] = manifest
+			f.Snapshot.Stranded[id] = previous.Snapshot.Stranded[id]
 		}
 	}
 	return f, s.readAndDecide(ctx, f, previous.Decisions.Wanted)
@@ -86,6 +88,7 @@ func (s *Session) reforecastNode(ctx context.Context, previous *Forecast, n *kub
 	snapshot.Tree = s.Tree
 	snapshot.Objects = maps.Clone(snapshot.Objects)
 	snapshot.Manifests = maps.Clone(snapshot.Manifests)
+	snapshot.Stranded = maps.Clone(snapshot.Stranded)
 	snapshot.Occupants = map[object.ID]transition.Occupants{}
 	nodes := slices.Collect(kube.Walk(n))
 	for _, below := range nodes {
@@ -157,18 +160,9 @@ func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapsh
 		return isRead || n.ID.Kind != object.HelmRelease
 	})
 	manifests := make([][]*object.Object, len(releases))
-	err := kube.Each(releases, func(i int, release *kube.Node) error {
-		record, err := c.Kube.HelmRecord(ctx, release.Object)
-		if err != nil {
-			return err
-		}
-		if next := wanted.Owner(release.ID); next != nil && !next.Reinstall {
-			record = record.UpgradeBase()
-		}
-		manifest, err := c.Kube.Manifest(record)
-		for _, content := range manifest {
-			manifests[i] = append(manifests[i], object.New(content))
-		}
+	stranded := make([][]object.ID, len(releases))
+	err := kube.Each(releases, func(i int, release *kube.Node) (err error) {
+		manifests[i], stranded[i], err = c.readManifest(ctx, release, wanted)
 		return err
 	})
 	if err != nil {
@@ -176,6 +170,7 @@ func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapsh
 	}
 	for i, release := range releases {
 		snapshot.Manifests[release.ID] = manifests[i]
+		snapshot.Stranded[release.ID] = stranded[i]
 	}
 
 	var ids []object.ID
@@ -183,6 +178,35 @@ func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapsh
 		ids = append(ids, snapshot.ObjectsAtStake(n, wanted)...)
 	}
 	return c.readObjects(ctx, snapshot, ids)
+}
+
+// readManifest reads what a HelmRelease has in [transition.Snapshot.Manifests] and in Stranded.
+func (c *Cluster) readManifest(ctx context.Context, release *kube.Node, wanted *transition.Wanted) (manifest []*object.Object, stranded []object.ID, err error) {
+	latest, err := c.Kube.HelmRecord(ctx, release.Object)
+	if err != nil {
+		return nil, nil, err
+	}
+	base, err := c.Kube.Manifest(latest.UpgradeBase())
+	if err != nil {
+		return nil, nil, err
+	}
+	objects := base
+	next := wanted.Owner(release.ID)
+	isUninstalled := next == nil || next.Reinstall
+	if isUninstalled && latest != latest.UpgradeBase() {
+		objects, err = c.Kube.Manifest(latest)
+		for _, o := range base {
+			isSame := func(other *unstructured.Unstructured) bool { return object.IDOf(other) == object.IDOf(o) }
+			if !slices.ContainsFunc(objects, isSame) {
+				objects = append(objects, o)
+				stranded = append(stranded, object.IDOf(o))
+			}
+		}
+	}
+	for _, o := range objects {
+		manifest = append(manifest, object.New(o))
+	}
+	return manifest, stranded, err
 }
 
 func (c *Cluster) readObjects(ctx context.Context, snapshot *transition.Snapshot, ids []object.ID) error {

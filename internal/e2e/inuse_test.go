@@ -22,6 +22,7 @@ func TestWhatIsInUseStays(t *testing.T) {
 		"HelmReleases leave their chart":       helmReleasesLeaveTheirChart,
 		"a Namespace does not go":              destroyWaitsForANamespace,
 		"a chart drops a patched Secret's key": aChartDropsAKeyOfAPatchedSecret,
+		"destroy after a failed Helm upgrade":  destroyListsWhatHelmForgets,
 		"destroy is run again":                 destroyWaitsAgain,
 		"destroy without the right to delete":  destroyChecksItsRights,
 	} {
@@ -144,6 +145,21 @@ func aFailedHelmUpgradeKeepsItsNamespace(t *testing.T, w *window) {
 	w.says(t, 0, "status", "fails", "--wait")
 	w.applyCharts(t, "fails", "3.0.1", chart(""))
 	w.isUnmarked(t, "Namespace/fails", "ConfigMap/fails/theirs")
+}
+
+func destroyListsWhatHelmForgets(t *testing.T, w *window) {
+	chart := func(template string) func(map[string]string) string {
+		return func(files map[string]string) string {
+			return chartOf(files, "forgets", "", aConfigMap("forgets", "")+template)
+		}
+	}
+	w.applyCharts(t, "forgets", "1.0.0", chart(aConfigMap("forgets-old", "")))
+	w.says(t, 0, "status", "forgets", "--wait")
+	w.applyCharts(t, "forgets", "2.0.0", chart(doc("v1", "Service/default/forgets", "", "spec: {ports: [{port: 0}]}")))
+	w.says(t, 1, "status", "forgets", "--wait")
+
+	mentions(t, w.says(t, 0, "destroy", "forgets", "--yes"), "It left behind (the last upgrade of HelmRelease/default/forgets failed", "\n  ConfigMap/default/forgets-old")
+	w.lacks(t, "ConfigMap/default/forgets")
 }
 
 // A HelmRelease keeps Helm's annotations when its umbrella chart drops it, or hands it to a Kustomization.

@@ -43,6 +43,9 @@ func (s *Snapshot) leftOnDeletion(n *kube.Node, o *object.Object) string {
 
 // leftOnUninstall goes by Helm's record, since an uninstall ignores the live object's annotations.
 func (s *Snapshot) leftOnUninstall(release *kube.Node, o *object.Object) string {
+	if slices.Contains(s.Stranded[release.ID], object.IDOf(o.Unstructured)) {
+		return "the last upgrade of " + release.ID.String() + " failed, and Helm uninstalls only what that had"
+	}
 	key, value := kube.KeepMark(object.HelmRelease)
 	for _, stored := range s.Manifests[release.ID] {
 		isKept := strings.EqualFold(strings.TrimSpace(stored.Text("metadata", "annotations", key)), value)

@@ -20,6 +20,9 @@ type Snapshot struct {
 	// Manifests has the objects in Helm's record of each HelmRelease: in the revision
 	// that Helm goes by when it upgrades or uninstalls the release, whichever is to come.
 	Manifests map[object.ID][]*object.Object
+	// Stranded has, for a release that is uninstalled after a failed upgrade, the objects
+	// that only the revision before has. They are in Manifests too, but Helm leaves them.
+	Stranded map[object.ID][]object.ID
 	// Setup has what emit made besides Flux's objects: Secrets, ConfigMaps and tenants' accounts.
 	Setup []*object.Object
 	// Protected lists the objects that carry a mark against pruning, from this run or an earlier one.
@@ -55,7 +58,8 @@ type Occupants struct {
 func NewSnapshot(tree *kube.Tree) *Snapshot {
 	return &Snapshot{
 		Tree: tree, Objects: map[object.ID]*object.Object{},
-		Manifests: map[object.ID][]*object.Object{}, Occupants: map[object.ID]Occupants{},
+		Manifests: map[object.ID][]*object.Object{}, Stranded: map[object.ID][]object.ID{},
+		Occupants: map[object.ID]Occupants{},
 	}
 }
 
