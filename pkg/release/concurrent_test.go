@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -243,4 +244,35 @@ func TestPromoteAndSignNoticeThatTheReleaseWasPruned(t *testing.T) {
 	wantError(t, err, release.ErrNoSuchRelease, "has been pruned")
 	wantError(t, signed(), oci.ErrNotFound)
 	must(0, pruned())
+}
+
+func TestTheLockAndTheSignaturesDoNotWaitForTheManifests(t *testing.T) {
+	w, site := newWorld(t), lab.NewRegistry(t, lab.RegistryOptions{})
+	sealed := w.sealWith("shop", "1.0.0", oldWeb)
+	reached, resume := pauseAt(t, site, http.MethodPut, "/web/manifests/")
+	imported := w.startPublish(t.Context(), sealed, prefixOf(site))
+	<-reached
+	wasWritten := func(text string) bool {
+		return slices.ContainsFunc(site.Writes(), func(r lab.Request) bool { return strings.Contains(r.Path, text) })
+	}
+	for deadline := time.Now().Add(lab.Patience); !wasWritten("_lock.") || !wasWritten(".sig"); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the site saw only %v", site.Writes())
+		}
+	}
+	if site.Digest(t, "site/shop@"+sealed.Digest().String()) != "" {
+		t.Error("the release's manifest is there before its image")
+	}
+	resume()
+	must(0, imported())
+	w.wantWhole(prefixOf(site).Repository("shop").WithTag("1.0.0"))
+}
+
+func TestASignatureThatIsRefusedBeforeTheLockIsWrittenUnderIt(t *testing.T) {
+	w, site := newWorld(t), lab.NewRegistry(t, lab.RegistryOptions{})
+	var refused atomic.Bool
+	site.Wrap(answering(http.StatusBadRequest, func(r *http.Request) bool {
+		return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".sig") && !refused.Swap(true)
+	}))
+	w.wantWhole(w.publish(w.sealWith("shop", "1.0.0", oldWeb), site, release.PublishOptions{}).Ref)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -221,7 +222,14 @@ func (p *publisher) plan(ctx context.Context) error {
 // sure to be needed, it returns once the blobs have arrived, and the upload goes on.
 func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 	isPublished := p.version == p.Digest()
-	var reading errgroup.Group
+	marked := make(chan struct{})
+	outcome := make(chan error, 2)
+	events := uploadEvents{afterMarking: sync.OnceFunc(func() { close(marked) })}
+	if !isPublished && !p.opts.Repair {
+		events.afterBlobs = func() { outcome <- nil }
+	}
+
+	var reading, uploading errgroup.Group
 	reading.Go(func() error {
 		if !isPublished {
 			locks, err := p.locker.CheckGoals(ctx, p.locks)
@@ -229,17 +237,13 @@ func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 				return err
 			}
 			p.locks = locks
+			<-marked // until then the upload's first look-ups need all the connections
 		}
 		return p.readTags(ctx)
 	})
-	outcome := make(chan error, 2)
-	var afterBlobs func()
-	if !isPublished && !p.opts.Repair {
-		afterBlobs = func() { outcome <- nil }
-	}
-	var uploading errgroup.Group
 	uploading.Go(func() error {
-		err := p.upload(ctx, isPublished, afterBlobs)
+		defer events.afterMarking()
+		err := p.upload(ctx, isPublished, events)
 		outcome <- err
 		return err
 	})
@@ -252,10 +256,18 @@ func (p *publisher) uploadWhileReadingTags(ctx context.Context) error {
 	return err
 }
 
+// uploadEvents let other steps start while [publisher.upload] still runs.
+type uploadEvents struct {
+	// afterMarking is called when [publisher.markPreexisting] has ended.
+	afterMarking func()
+	// afterBlobs is [oci.PushOptions.AfterBlobs].
+	afterBlobs func()
+}
+
 // upload writes the blobs and manifests that the registry lacks, except the release's
 // own manifest. Unless the release is published already, it also leaves what a later
 // prune must know. That is written beside the blobs, and before the first manifest.
-func (p *publisher) upload(ctx context.Context, isPublished bool, afterBlobs func()) error {
+func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadEvents) error {
 	located, err := p.locateGaps(ctx)
 	if err != nil {
 		return p.suggestFlat(err)
@@ -263,9 +275,12 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, afterBlobs fun
 	var forPrune errgroup.Group
 	if !isPublished {
 		forPrune.Go(func() error { return p.writeImportNote(ctx) })
-		forPrune.Go(func() error { return p.markPreexisting(ctx) })
+		forPrune.Go(func() error {
+			defer events.afterMarking()
+			return p.markPreexisting(ctx)
+		})
 	}
-	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: afterBlobs}
+	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: events.afterBlobs}
 	err = p.uploadContent(ctx, located, opts)
 	return p.suggestFlat(cmp.Or(err, forPrune.Wait()))
 }
@@ -363,7 +378,7 @@ func (p *publisher) completeUpload(ctx context.Context, pruned bool) error {
 	if !pruned {
 		return err
 	}
-	if err := p.upload(ctx, false, nil); err != nil {
+	if err := p.upload(ctx, false, uploadEvents{afterMarking: func() {}}); err != nil {
 		return fmt.Errorf("%w\n`bundle prune` ran during this upload, and may be the cause; run this command again", err)
 	}
 	p.awaitUpload = func() error { return nil }
