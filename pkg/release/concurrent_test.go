@@ -65,6 +65,15 @@ func pauseAt(t *testing.T, site *lab.Registry, method, text string) (reached <-c
 	return arrived, resume
 }
 
+func await(t *testing.T, what string, isThere func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(lab.Patience); !isThere(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%s never came", what)
+		}
+	}
+}
+
 // onWait returns a context under which a command calls do when it has to wait for the lock.
 func onWait(t *testing.T, do func()) context.Context {
 	return registrylock.WithOptions(t.Context(), registrylock.Options{OnWait: func(string) { do() }})
@@ -145,9 +154,11 @@ func TestAnImportRestoresWhatAPruneDeletedUnderIt(t *testing.T) {
 	w, site := newWorld(t), lab.NewRegistry(t, lab.RegistryOptions{})
 	w.publish(w.sealWith("shop", "1.0.0", oldWeb), site, release.PublishOptions{})
 	w.publish(w.sealWith("shop", "2.0.0", newWeb), site, release.PublishOptions{})
+	low := w.sealWith("shop", "0.9.0", oldWeb, worker)
 	reached, resume := pauseAt(t, site, http.MethodPut, "/worker/blobs/")
-	imported := w.startPublish(t.Context(), w.sealWith("shop", "0.9.0", oldWeb, worker), prefixOf(site))
+	imported := w.startPublish(t.Context(), low, prefixOf(site))
 	<-reached
+	await(t, "the import's note", func() bool { return site.Digest(t, "site/bundles:_import."+low.Digest().Encoded()) != "" })
 	must(w.pruneAt(t.Context(), prefixOf(site), release.PruneOptions{Keep: 1}))
 	if site.Digest(t, "site/"+oldWeb) != "" {
 		t.Fatal("prune left the image, so this shows nothing")
@@ -252,13 +263,10 @@ func TestTheLockAndTheSignaturesDoNotWaitForTheManifests(t *testing.T) {
 	reached, resume := pauseAt(t, site, http.MethodPut, "/web/manifests/")
 	imported := w.startPublish(t.Context(), sealed, prefixOf(site))
 	<-reached
-	wasWritten := func(text string) bool {
-		return slices.ContainsFunc(site.Writes(), func(r lab.Request) bool { return strings.Contains(r.Path, text) })
-	}
-	for deadline := time.Now().Add(lab.Patience); !wasWritten("_lock.") || !wasWritten(".sig"); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the site saw only %v", site.Writes())
-		}
+	for _, text := range []string{"_lock.", ".sig"} {
+		await(t, "a write to "+text, func() bool {
+			return slices.ContainsFunc(site.Writes(), func(r lab.Request) bool { return strings.Contains(r.Path, text) })
+		})
 	}
 	if site.Digest(t, "site/shop@"+sealed.Digest().String()) != "" {
 		t.Error("the release's manifest is there before its image")
