@@ -125,7 +125,7 @@ func (c *Client) allowsAll(ctx context.Context, resource authorizationv1.Resourc
 func (c *Client) allows(ctx context.Context, attributes authorizationv1.ResourceAttributes) (bool, error) {
 	review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &attributes}}
 	if err := c.Create(ctx, &review); err != nil {
-		return false, fmt.Errorf("check your rights on the cluster at %s: %w", c.Config.Host, err)
+		return false, fmt.Errorf("ask the cluster at %s what you may do: %w", c.Config.Host, err)
 	}
 	return review.Status.Allowed, nil
 }
