@@ -70,7 +70,7 @@ func CheckDowngrade(next Installed, previous string, allowed bool) error {
 		return nil
 	}
 	if _, err := semver.NewVersion(previous); err != nil {
-		return fmt.Errorf("%w, for all that can be told: the version in place, %q, can't be compared with %s. Add --allow-downgrade to go on", ErrDowngrade, previous, next.Version)
+		return fmt.Errorf("%w, or may be: the version in place, %q, is no semantic version, so it can't be compared with %s. Add --allow-downgrade to go on", ErrDowngrade, previous, next.Version)
 	}
 	if IsOlder(next.Version, previous) {
 		return fmt.Errorf("%w, from %s %s to %s: add --allow-downgrade to roll back", ErrDowngrade, next.Name, previous, next.Version)
