@@ -82,7 +82,8 @@ func loadPath(fsys fs.FS, name string) (chart *helm.Chart, tgz []byte, err error
 		chart, err = loadFolder(fsys, name)
 		return chart, nil, err
 	}
-	if tgz, err = yamlfile.ReadFileFS(fsys, name); err != nil {
+	tgz, err = yamlfile.ReadFileFS(fsys, name)
+	if err != nil {
 		return nil, nil, err
 	}
 	chart, err = Load(tgz)

@@ -22,10 +22,12 @@ func (p Planner) Root(root *render.Node) (kustomizev1.KustomizationSpec, []relea
 	for err == nil && p.Result.Upgraded != nil {
 		p.Result = p.Result.Upgraded
 		var later []release.Redirect
-		if _, later, err = p.rootOfOneRender(p.Result.Find(root.ID)); err != nil {
+		_, later, err = p.rootOfOneRender(p.Result.Find(root.ID))
+		if err != nil {
 			break
 		}
-		if redirects, err = merge(redirects, later); err != nil {
+		redirects, err = merge(redirects, later)
+		if err != nil {
 			err = p.Result.Fault(root.Where(), err)
 		}
 	}
@@ -48,7 +50,8 @@ func merge(install, upgrade []release.Redirect) ([]release.Redirect, error) {
 				"Set the chart's values so that both are the same, or move that object out of the chart", target)
 		}
 		var err error
-		if merged[i].Children, err = merge(merged[i].Children, later.Children); err != nil {
+		merged[i].Children, err = merge(merged[i].Children, later.Children)
+		if err != nil {
 			return nil, err
 		}
 		merged[i].Append = merged[i].Append || later.Append

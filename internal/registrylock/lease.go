@@ -65,7 +65,8 @@ func (l *Locker) writeRequest(ctx context.Context, request Request) (*lease, err
 		annotations = map[string]string{goalAnnotation: strings.TrimPrefix(request.Goal.String(), l.prefix.String()+"/")}
 	}
 	var err error
-	if own.manifest, err = newManifest(annotations); err != nil {
+	own.manifest, err = newManifest(annotations)
+	if err != nil {
 		return nil, err
 	}
 

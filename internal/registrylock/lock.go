@@ -236,11 +236,13 @@ func (w *watcher) awaitIdle(ctx context.Context, own requestID) error {
 // than own's. It also ends those that have expired, which the next poll will show.
 func (w *watcher) poll(ctx context.Context, own requestID) (snapshot Snapshot, rivals []requestID, err error) {
 	listedAt := time.Now()
-	if snapshot, err = w.Read(ctx); err != nil {
+	snapshot, err = w.Read(ctx)
+	if err != nil {
 		return Snapshot{}, nil, err
 	}
 	isRival := func(id requestID) bool { return id.group != own.group }
-	if snapshot, err = w.checkGoals(ctx, snapshot, isRival); err != nil {
+	snapshot, err = w.checkGoals(ctx, snapshot, isRival)
+	if err != nil {
 		return Snapshot{}, nil, err
 	}
 	w.writeDoneTags(ctx)

@@ -100,7 +100,8 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	if n.Distribution.Images, err = instance.Images(manifests); err != nil {
+	n.Distribution.Images, err = instance.Images(manifests)
+	if err != nil {
 		return err
 	}
 	version, _ := instance.Version(manifests) // Images has reported any error

@@ -28,7 +28,8 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	if err := decodeSpec(p, n.Object, &release.Spec); err != nil {
 		return err
 	}
-	if n.Chart, err = p.chartOf(ctx, n); err != nil {
+	n.Chart, err = p.chartOf(ctx, n)
+	if err != nil {
 		return err
 	}
 	values, unavailable, err := p.values(ctx, n, release)
@@ -101,7 +102,8 @@ func (p *pass) load(chart *source.Chart) (*helm.Chart, error) {
 func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request, traits helm.Traits) error {
 	suffixed := req
 	var err error
-	if suffixed.Version, err = helm.Suffixed(n.Chart.Version, n.Chart.Artifact.Descriptor.Digest); err != nil {
+	suffixed.Version, err = helm.Suffixed(n.Chart.Version, n.Chart.Artifact.Descriptor.Digest)
+	if err != nil {
 		return err
 	}
 	fromRegistry := n.Source.Kind == object.OCIRepository
@@ -114,7 +116,8 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 		})
 		return err
 	}
-	if n.Objects, err = p.release(ctx, n.Chart, release, req); err != nil {
+	n.Objects, err = p.release(ctx, n.Chart, release, req)
+	if err != nil {
 		return err
 	}
 	withUpgrade := p.in.Upgrades && traits.Upgrade
@@ -196,7 +199,8 @@ func postRender(objects []*object.Object, spec helmv2.HelmReleaseSpec) (_ []*obj
 		if renderer.Kustomize == nil {
 			continue
 		}
-		if objects, err = kustomize.PostRender(objects, *renderer.Kustomize); err != nil {
+		objects, err = kustomize.PostRender(objects, *renderer.Kustomize)
+		if err != nil {
 			return nil, err
 		}
 	}

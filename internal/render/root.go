@@ -26,7 +26,8 @@ func (p *pass) rootNode(root Root) *Node {
 		p.recordLookup("the spec of "+n.ID.String(), func() bool { return copied.Equal(p.state.rootCopies[n.ID].objectOrNil()) })
 		if copied != nil {
 			var err error
-			if spec, err = specOfCopy(copied, root); err != nil {
+			spec, err = specOfCopy(copied, root)
+			if err != nil {
 				n.Err = fmt.Errorf("its copy in the tree: %w", err)
 			}
 			spec.SourceRef = root.Spec.SourceRef
@@ -70,7 +71,8 @@ func specOfCopy(copied *object.Object, root Root) (kustomizev1.KustomizationSpec
 			}
 		}
 		if used != nil {
-			if written, err = kustomize.Substitute(context.Background(), written, values); err != nil {
+			written, err = kustomize.Substitute(context.Background(), written, values)
+			if err != nil {
 				return root.Spec, err
 			}
 		}

@@ -174,7 +174,8 @@ func (p *pass) applyGitOptions(ctx context.Context, id object.ID, spec sourcev1.
 		if _, err := tree.Stat(from); err != nil {
 			return nil, fmt.Errorf("%s: in %s, %w: correct the include's fromPath", id, other, err)
 		}
-		if opts.Includes[to], err = fs.Sub(tree, from); err != nil {
+		opts.Includes[to], err = fs.Sub(tree, from)
+		if err != nil {
 			return nil, about(id, err)
 		}
 		key += fmt.Sprintf(" %p %q %q", tree, from, to)

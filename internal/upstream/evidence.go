@@ -114,7 +114,8 @@ func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provena
 	repository := f.address(request)
 	location := archiveLocation{url: pin.Archive}
 	if location.url == "" {
-		if _, location, err = f.findInIndex(ctx, repository, pin.Chart, pin.Version); err != nil {
+		_, location, err = f.findInIndex(ctx, repository, pin.Chart, pin.Version)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -201,7 +201,8 @@ func (m *meter) measure(n *yaml.Node, level int) (extent, error) {
 	size := extent{values: 1, bytes: len(n.Value)}
 	if n.Kind == yaml.AliasNode {
 		var err error
-		if size, err = m.follow(n); err != nil {
+		size, err = m.follow(n)
+		if err != nil {
 			return extent{}, err
 		}
 	}

@@ -28,7 +28,8 @@ func (r *reader) catalogs(root *yamlfile.Node, entries []catalogEntry) (catalogs
 		r.checkUnique(seen, n, "catalog", entry.Namespace+"/"+entry.Name)
 		if n.Has("image") {
 			var err error
-			if catalog.Image, err = oci.ParseImage(trimImage(entry.Image)); err != nil {
+			catalog.Image, err = oci.ParseImage(trimImage(entry.Image))
+			if err != nil {
 				r.Faultf(n.At("image"), "%v. Name one image, as in quay.io/operatorhubio/catalog:latest.", err)
 			}
 		}

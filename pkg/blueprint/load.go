@@ -57,7 +57,8 @@ func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
 	b := &Blueprint{Dir: dir, File: file}
 	var flagErr error
 	if opts.Version != "" {
-		if b.Version, err = releaseVersion(opts.Version); err != nil {
+		b.Version, err = releaseVersion(opts.Version)
+		if err != nil {
 			flagErr = invalidf("--version: %v", err)
 		}
 	}

@@ -44,7 +44,8 @@ func OpenPromotion(ctx context.Context, client *oci.Client, ref oci.Reference, k
 		return nil, fmt.Errorf("%w: the channel %s points at %.19s, which the site's key did not sign", ErrUnverified, ref, sum)
 	}
 	p := &Promotion{Digest: sum}
-	if p.Releases, err = releasesOf(ctx, root); err != nil {
+	p.Releases, err = releasesOf(ctx, root)
+	if err != nil {
 		return nil, fmt.Errorf("%w: %s is no promotion: %w", ErrUnverified, ref, err)
 	}
 	p.Config, _, err = readRoot(ctx, root)

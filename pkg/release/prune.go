@@ -87,7 +87,8 @@ func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference,
 	if err != nil {
 		return nil, err
 	}
-	if plan.locks, err = plan.locker.CheckGoals(ctx, locks); err != nil {
+	plan.locks, err = plan.locker.CheckGoals(ctx, locks)
+	if err != nil {
 		return nil, err
 	}
 	found, err := readForPrune(ctx, plan.client, blueprint)

@@ -204,10 +204,12 @@ func (p *publisher) plan(ctx context.Context) error {
 		items = append(append(items, item), signatures...)
 	}
 	items = append(items, oci.Item{Artifact: marker, Name: p.root().name, To: p.layout.marker().WithTag("")})
-	if p.graph, err = oci.Walk(ctx, items); err != nil {
+	p.graph, err = oci.Walk(ctx, items)
+	if err != nil {
 		return err
 	}
-	if p.evidence, err = p.evidenceSets(p.layout, p.graph); err != nil {
+	p.evidence, err = p.evidenceSets(p.layout, p.graph)
+	if err != nil {
 		return err
 	}
 	p.signatures = p.planSignatures()

@@ -51,7 +51,8 @@ func Seal(ctx context.Context, draft Draft, signer *sign.Signer) (*Release, erro
 		return nil, fmt.Errorf("%w; split the blueprint", err)
 	}
 	// Read the record back, so that it is exactly what a reader will get, and shares no memory with the draft.
-	if record, err = decodeRecord(config); err != nil {
+	record, err = decodeRecord(config)
+	if err != nil {
 		return nil, err
 	}
 	tree := oci.Blob{MediaType: LayerMediaType, Data: draft.Tree}

@@ -191,7 +191,8 @@ func (c copier) copyFile(from, to string, how strategy) error {
 	}
 	if how == merge {
 		if earlier, err := c.staged.ReadFile(to); err == nil {
-			if data, err = mergeYAML(earlier, data); err != nil {
+			data, err = mergeYAML(earlier, data)
+			if err != nil {
 				return fmt.Errorf("merge %q into %q: %w", from, to, err)
 			}
 		}

@@ -74,7 +74,8 @@ func Parse(obj *unstructured.Unstructured) (*Generator, error) {
 	}
 	if text := parsed.Spec.PathPattern; text != "" {
 		var err error
-		if g.pattern, err = g.parsePattern(text); err != nil {
+		g.pattern, err = g.parsePattern(text)
+		if err != nil {
 			return nil, errors.Join(append(faults, fmt.Errorf("spec.pathPattern %q: %w", text, err))...)
 		}
 	} else {
@@ -175,7 +176,8 @@ func (g *Generator) Run(inputs map[string]fs.FS) ([]Output, error) {
 	artifacts := g.artifacts
 	if g.pattern != nil {
 		var err error
-		if artifacts, err = g.pattern.expand(inputs[g.pattern.alias], artifacts); err != nil {
+		artifacts, err = g.pattern.expand(inputs[g.pattern.alias], artifacts)
+		if err != nil {
 			return nil, fmt.Errorf("spec.pathPattern %q: %w", g.pattern.text, err)
 		}
 	}

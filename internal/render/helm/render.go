@@ -64,7 +64,8 @@ func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, erro
 	var crds []*object.Object
 	if !req.SkipCRDs {
 		var err error
-		if crds, err = c.parseCRDs(chart); err != nil {
+		crds, err = c.parseCRDs(chart)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -122,7 +123,8 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 		return nil, err
 	}
 	for _, manifest := range manifests {
-		if objects, err = appendParsed(objects, manifest.Content, &object.Object{Template: manifest.Name}); err != nil {
+		objects, err = appendParsed(objects, manifest.Content, &object.Object{Template: manifest.Name})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -131,7 +133,8 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 		if onlyForTests && !tests {
 			continue
 		}
-		if objects, err = appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true}); err != nil {
+		objects, err = appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -161,7 +161,8 @@ func (c *precheck) entry(ctx context.Context, folder string, field []string, ent
 		}
 	}
 	if _, err := c.stat(path.Join(folder, location)); err != nil && isRemote(location) {
-		if location, err = c.fetchRemote(ctx, folder, location, len(field) == 1); err != nil {
+		location, err = c.fetchRemote(ctx, folder, location, len(field) == 1)
+		if err != nil {
 			return err
 		}
 		entry.Value = key + location

@@ -89,7 +89,8 @@ func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
 	}
 	if spec.Sync != nil {
 		var err error
-		if instance.Sync, err = spec.buildSync(obj.GetNamespace()); err != nil {
+		instance.Sync, err = spec.buildSync(obj.GetNamespace())
+		if err != nil {
 			return nil, err
 		}
 	}
