@@ -59,7 +59,14 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 		}
 	}
 	c.out.Notef("Rendering %s %s.", bp.Name, bp.Version)
+	rendering, renderDone := context.WithCancel(ctx)
+	go func() {
+		// Decrypting the key takes 64 MiB, and the two must not add up.
+		_, _ = waitForSigner()
+		collectLessOften(rendering)
+	}()
 	built, err := pack.Build(ctx, bp, opts)
+	renderDone()
 	if err != nil {
 		return nil, nil, err
 	}
