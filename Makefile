@@ -34,9 +34,11 @@ UNIT := $(addprefix ./internal/,render/... redirect emit cluster/transition clus
 unit:
 	go test $(TESTFLAGS) $(UNIT)
 
+# The linter's cache names files by their full paths. Filled from a checkout that
+# has since gone, it reports what //nolint comments excuse. So each has its own.
 lint: judges
 	go vet $(PACKAGES)
-	$(WITH_TOOLS) golangci-lint run $(PACKAGES)
+	$(WITH_TOOLS) GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run $(PACKAGES)
 
 bench: judges build
 	$(WITH_TOOLS) BUNDLE_BINARY="$(BINARY)" go run ./bench $(BENCHFLAGS)
