@@ -1,7 +1,8 @@
 // Package cluster runs Kubernetes and Flux on loopback for a test: the real
-// etcd, kube-apiserver, source-controller and kustomize-controller, with
-// stand-ins for helm-controller and the kubelet. No pod ever runs. Starting
-// takes seconds, so share a cluster between subtests.
+// etcd, kube-apiserver, source-controller and kustomize-controller, with a
+// stand-in for the kubelet. helm-controller is real if one is on the PATH, and
+// else a stand-in too. No pod ever runs. Starting takes seconds, so share a
+// cluster between subtests.
 package cluster
 
 import (

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -51,12 +53,30 @@ func (c *Cluster) StartFlux(t testing.TB) {
 	source := c.start("source-controller", append([]string{"--health-addr=0",
 		"--storage-path=" + c.owner.TempDir(), "--storage-addr=" + storage, "--storage-adv-addr=" + storage}, common...)...)
 	if c.options.Lockdown {
-		common = append(common, "--no-cross-namespace-refs=true", "--no-remote-bases=true", "--default-service-account=default")
+		common = append(common, "--no-cross-namespace-refs=true", "--default-service-account=default")
 	}
-	kustomize := c.start("kustomize-controller", append(common, "--health-addr="+health)...)
+	kustomize := c.start("kustomize-controller", append([]string{"--health-addr=" + health,
+		"--no-remote-bases=" + strconv.FormatBool(c.options.Lockdown)}, common...)...)
+	c.startHelm(t, common)
 	source.Await(t, lab.Listening(storage))
 	kustomize.Await(t, lab.Listening(health))
-	c.loop("helm-controller", newHelmController(c).pass)
+}
+
+// RealHelm reports whether clusters run a real helm-controller, which they do
+// if there is one on the PATH. Otherwise they run the stand-in.
+func RealHelm() bool {
+	_, err := exec.LookPath(helmManager)
+	return err == nil
+}
+
+func (c *Cluster) startHelm(t testing.TB, flags []string) {
+	t.Helper()
+	if !RealHelm() {
+		c.loop(helmManager, newHelmController(c).pass)
+		return
+	}
+	health := lab.FreeAddress(t)
+	c.start(helmManager, append([]string{"--health-addr=" + health}, flags...)...).Await(t, lab.Listening(health))
 }
 
 func (c *Cluster) installFlux(t testing.TB) {
@@ -88,7 +108,7 @@ func (c *Cluster) installFlux(t testing.TB) {
 }
 
 // addNewerHelmFields teaches the flux program's HelmRelease CRD the fields of
-// helm-controller 1.6 that decide what a release renders to.
+// helm-controller 1.6.
 func addNewerHelmFields(object *unstructured.Unstructured) error {
 	var crd apiextensionsv1.CustomResourceDefinition
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd)
@@ -98,6 +118,7 @@ func addNewerHelmFields(object *unstructured.Unstructured) error {
 	for _, version := range crd.Spec.Versions {
 		spec := version.Schema.OpenAPIV3Schema.Properties["spec"].Properties
 		spec["postRenderStrategy"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
+		spec["upgrade"].Properties["chartNameChangeStrategy"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
 		spec["valuesFrom"].Items.Schema.Properties["literal"] = apiextensionsv1.JSONSchemaProps{Type: "boolean"}
 	}
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crd)

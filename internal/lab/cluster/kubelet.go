@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	release "helm.sh/helm/v4/pkg/release/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -77,6 +78,10 @@ func markReady(object client.Object) {
 			{Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
 		}}
 	case *corev1.Pod:
+		if _, isHook := o.Annotations[release.HookAnnotation]; isHook { // Helm waits for it to end
+			o.Status.Phase = corev1.PodSucceeded
+			return
+		}
 		o.Status.Phase = corev1.PodRunning
 		o.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	case *corev1.PersistentVolumeClaim:
