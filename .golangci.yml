@@ -77,13 +77,14 @@ linters:
             &upstream github.com/bundle/bundle/internal/upstream,
           ]
         rendering:
-          files: ["**/internal/images/**", "**/internal/render/**", "**/internal/redirect/**", "**/internal/emit/**", "!$test"]
+          files: ["**/internal/images/**", "**/internal/imagescan/**", "**/internal/render/**", "**/internal/redirect/**", "**/internal/emit/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
+            &imagescan github.com/bundle/bundle/internal/imagescan,
             &render github.com/bundle/bundle/internal/render,
             &redirect github.com/bundle/bundle/internal/redirect,
             &emit github.com/bundle/bundle/internal/emit,
@@ -94,7 +95,7 @@ linters:
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
           ]
@@ -104,7 +105,7 @@ linters:
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *render, *redirect, *emit, *pack, *inspect,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *render, *redirect, *emit, *pack, *inspect,
             &serve github.com/bundle/bundle/internal/serve,
             &nodes github.com/bundle/bundle/internal/nodes,
             &kube github.com/bundle/bundle/internal/kube,

@@ -37,6 +37,18 @@ func Find(obj *unstructured.Unstructured) []Mention {
 	}
 	var found []Mention
 	finder{found: &found, inCustomResource: !isBuiltIn(group)}.searchMap(nil, obj.Object)
+	return sorted(found)
+}
+
+// FindInValue lists the images that a part of an object names, or the text of a
+// manifest or a configuration file. All of them are guesses.
+func FindInValue(value any) []Mention {
+	var found []Mention
+	finder{found: &found, embedded: 1}.searchValue(entry{value: value, at: &fieldPath{}}, noHint)
+	return sorted(found)
+}
+
+func sorted(found []Mention) []Mention {
 	slices.SortFunc(found, func(a, b Mention) int {
 		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Text, b.Text))
 	})

@@ -148,7 +148,7 @@ func (p *parts) assemble(enclosing keyHint, global parts) (text string, main *pa
 	text = withVersion(withPrefix(registry, p.repository(kind)), tag, p[digestPart].text)
 	// A repository with no tag beside it gets one from elsewhere, such as the chart's
 	// version. Taking it for "latest" would carry the wrong image.
-	lacksTag := kind != imagePart && !strings.ContainsAny(path.Base(text), ":@")
+	lacksTag := kind != imagePart && !HasVersion(text)
 	if lacksTag || !looksLikeImage(text, hint) {
 		return "", nil
 	}
@@ -180,7 +180,7 @@ func withPrefix(prefix, name string) string {
 
 // withVersion adds a tag and a digest to a name that has neither.
 func withVersion(name, tag, digest string) string {
-	if strings.ContainsAny(path.Base(name), ":@") {
+	if HasVersion(name) {
 		return name
 	}
 	if strings.HasPrefix(tag, "sha256:") {

@@ -188,3 +188,17 @@ func looksLikeShortName(n imageName, hint keyHint) bool {
 	}
 	return hint == namesImage
 }
+
+// IsPlainName reports whether a string of a program, which has no key, is an image's name.
+// It needs a digest, a tag like a version, or a host like a registry's and any tag.
+func IsPlainName(text string) bool {
+	if !looksLikeImage(text, mentionsImage) {
+		return false
+	}
+	n, _ := parseName(text)
+	hasHostAndNumber := n.host != "" && strings.ContainsAny(n.tag, "0123456789")
+	return n.digest != "" || version.MatchString(n.tag) || registryHost.MatchString(n.host) || hasHostAndNumber
+}
+
+// HasVersion reports whether a name has a tag or a digest.
+func HasVersion(name string) bool { return strings.ContainsAny(path.Base(name), ":@") }

@@ -3,11 +3,8 @@ package olm
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,8 +14,6 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
-	"github.com/klauspost/compress/zstd"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/pkg/oci"
 )
@@ -27,63 +22,36 @@ import (
 var ErrNoCatalog = errors.New("no file-based catalog")
 
 const (
-	configsLabel   = "operators.operatorframework.io.index.configs.v1"
-	databaseLabel  = "operators.operatorframework.io.index.database.v1"
-	ignoreFile     = ".indexignore"
-	whiteoutPrefix = ".wh."
-	opaqueWhiteout = ".wh..wh..opq"
+	configsLabel  = "operators.operatorframework.io.index.configs.v1"
+	databaseLabel = "operators.operatorframework.io.index.database.v1"
+	ignoreFile    = ".indexignore"
+	maxZstdWindow = 512 << 20
 )
 
 // Read takes the catalog from an image. It streams the layers, and keeps none of them. dir is
 // the catalog's folder in the image. If it is empty, the image's label gives it.
-func Read(ctx context.Context, image oci.Artifact, dir string) (Catalog, error) {
-	manifest, err := pickManifest(ctx, image.Store, image.Descriptor)
+func Read(ctx context.Context, artifact oci.Artifact, dir string) (Catalog, error) {
+	image, err := artifact.ReadImage(ctx) // platforms differ in the server's program, and not in the catalog
+	if errors.Is(err, oci.ErrNotImage) {
+		return nil, fmt.Errorf("%w: %w", ErrNoCatalog, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var config struct{ Config ocispec.ImageConfig }
-	if err := readJSON(ctx, image.Store, manifest.Config, &config); err != nil {
-		return nil, err
-	}
-	dir = cmp.Or(dir, config.Config.Labels[configsLabel])
+	dir = cmp.Or(dir, image.Config.Labels[configsLabel])
 	switch {
-	case dir == "" && config.Config.Labels[databaseLabel] != "":
+	case dir == "" && image.Config.Labels[databaseLabel] != "":
 		return nil, fmt.Errorf("%w: it is an SQLite catalog, which `opm migrate` converts", ErrNoCatalog)
 	case dir == "":
 		return nil, fmt.Errorf("%w: it lacks the label %s", ErrNoCatalog, configsLabel)
 	}
 	tree := catalogFolder{dir: path.Join("/", dir), files: map[string]file{}, hidden: map[string]bool{}}
-	for _, layer := range slices.Backward(manifest.Layers) {
-		if err := oci.Stream(ctx, image.Store, layer, tree.addLayer); err != nil {
+	for _, layer := range slices.Backward(image.Layers) {
+		if err := oci.Stream(ctx, artifact.Store, layer, tree.addLayer); err != nil {
 			return nil, err
 		}
 	}
 	return tree.catalog()
-}
-
-// pickManifest returns the manifest of an image, or one of those in an index. Any platform
-// will do, since they differ in the server's program and not in the catalog.
-func pickManifest(ctx context.Context, store oci.Store, desc ocispec.Descriptor) (ocispec.Manifest, error) {
-	var either struct {
-		ocispec.Manifest
-		Manifests []ocispec.Descriptor
-	}
-	if err := readJSON(ctx, store, desc, &either); err != nil || len(either.Manifests) == 0 {
-		return either.Manifest, err
-	}
-	i := slices.IndexFunc(either.Manifests, func(d ocispec.Descriptor) bool { return d.Platform != nil && d.Platform.Architecture == "amd64" })
-	if i < 0 {
-		i = slices.IndexFunc(either.Manifests, func(d ocispec.Descriptor) bool { return d.Platform == nil || d.Platform.OS != "unknown" })
-	}
-	return pickManifest(ctx, store, either.Manifests[max(i, 0)])
-}
-
-func readJSON(ctx context.Context, store oci.Store, desc ocispec.Descriptor, into any) error {
-	data, err := oci.ReadAll(ctx, store, desc)
-	if err == nil && json.Unmarshal(data, into) != nil {
-		return fmt.Errorf("%w: it is not a container image", ErrNoCatalog)
-	}
-	return err
 }
 
 // catalogFolder is the catalog's folder as a container would see it. Layers are added from
@@ -105,7 +73,7 @@ type file struct {
 
 // addLayer adds the files of the next lower layer.
 func (o catalogFolder) addLayer(layer io.Reader) error {
-	plain, err := decompress(bufio.NewReaderSize(layer, 64<<10))
+	plain, err := oci.Decompress(layer, maxZstdWindow)
 	if err != nil {
 		return fmt.Errorf("%w: a layer is unreadable: %w", ErrNoCatalog, err)
 	}
@@ -121,14 +89,12 @@ func (o catalogFolder) addLayer(layer io.Reader) error {
 			return fmt.Errorf("%w: a layer is unreadable: %w", ErrNoCatalog, err)
 		}
 		name := path.Join("/", header.Name)
-		folder, base := path.Dir(name), path.Base(name)
-		unrelated := !under(name, o.dir) && !under(o.dir, folder)
+		hidden, isWhiteout := oci.Whiteout(name)
+		unrelated := !under(name, o.dir) && !under(o.dir, path.Dir(name))
 		switch {
 		case unrelated, header.Typeflag == tar.TypeDir, o.isHidden(name):
-		case base == opaqueWhiteout:
-			hides[folder] = true
-		case strings.HasPrefix(base, whiteoutPrefix):
-			hides[path.Join(folder, strings.TrimPrefix(base, whiteoutPrefix))] = true
+		case isWhiteout:
+			hides[hidden] = true
 		default:
 			hides[name] = true
 			if under(name, o.dir) {
@@ -142,21 +108,6 @@ func under(name, dir string) bool { return dir == "/" || strings.HasPrefix(name+
 
 func (o catalogFolder) isHidden(name string) bool {
 	return o.hidden[name] || name != "/" && o.isHidden(path.Dir(name))
-}
-
-// decompress tells gzip and zstd by their first bytes, as container runtimes do.
-func decompress(layer *bufio.Reader) (io.ReadCloser, error) {
-	switch start, _ := layer.Peek(4); {
-	case bytes.HasPrefix(start, []byte{0x1f, 0x8b}):
-		return gzip.NewReader(layer)
-	case bytes.Equal(start, []byte{0x28, 0xb5, 0x2f, 0xfd}):
-		decoder, err := zstd.NewReader(layer, zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(layer), nil
 }
 
 func readFile(name string, header *tar.Header, content io.Reader) (f file) {

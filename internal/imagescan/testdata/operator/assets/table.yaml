@@ -1,0 +1,4 @@
+csi:
+  image:
+    repository: ghcr.io/shop/csi
+    tag: "1.10"
