@@ -2,7 +2,7 @@
 
 // Command render times bundle's rendering of a generated Flux repository beside
 // a loop of flux and helm, which it finds on the PATH, and then shows how render
-// and pack grow with the repository and with the number of clusters.
+// and pack grow with the repository, the number of clusters, and one large input.
 package main
 
 import (
@@ -18,6 +18,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/google/go-containerregistry/pkg/crane"
@@ -25,10 +27,30 @@ import (
 )
 
 type bench struct {
-	runs, scale, clusters int
-	dir, keep, binary     string
+	runs, scale, clusters   int
+	dir, keep, binary, only string
 	// registry is the host that has the images.
 	registry string
+}
+
+// suite is a group of rows that share their input.
+type suite struct {
+	name    string
+	prepare func(*bench, context.Context) ([]*timing, error)
+}
+
+var suites = []suite{
+	{"repository", (*bench).prepareRepository},
+	{"manifests", (*bench).prepareManifests},
+	{"index", (*bench).prepareIndex},
+}
+
+func suiteNames() string {
+	var names []string
+	for _, s := range suites {
+		names = append(names, s.name)
+	}
+	return strings.Join(names, ",")
 }
 
 func main() {
@@ -39,6 +61,7 @@ func main() {
 	flag.IntVar(&b.clusters, "clusters", 200, "number of clusters to pack at once")
 	flag.StringVar(&b.keep, "keep", "", "work in the new `FOLDER`, and leave the repositories there")
 	flag.StringVar(&b.binary, "bundle", cmp.Or(os.Getenv("BUNDLE_BINARY"), "bundle"), "time this `PROGRAM`")
+	flag.StringVar(&b.only, "only", suiteNames(), "run only these `GROUPS` of rows")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -65,33 +88,39 @@ func (b *bench) run(ctx context.Context) (err error) {
 	defer server.Close()
 	b.registry = server.Listener.Addr().String()
 
-	cases, err := b.prepare(ctx)
-	if err != nil {
+	if _, err := b.measure(ctx, []string{b.binary, "keygen", "-o", filepath.Join(b.dir, "bench")}); err != nil {
 		return err
+	}
+	var cases []*timing
+	for name := range strings.SplitSeq(b.only, ",") {
+		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+		if i < 0 {
+			return fmt.Errorf("-only takes some of %s, and not %q", suiteNames(), name)
+		}
+		log.Printf("Generating: %s", name)
+		more, err := suites[i].prepare(b, ctx)
+		if err != nil {
+			return err
+		}
+		cases = append(cases, more...)
 	}
 	// Cases take turns, so that a slow spell of the machine falls on all of them.
 	for run := range b.runs {
 		for _, c := range cases {
 			log.Printf("Run %d of %d: %s", run+1, b.runs, c.name)
-			s, err := b.measure(ctx, c.commands...)
-			if err != nil {
+			if err := b.sample(ctx, c); err != nil {
 				return err
 			}
-			c.samples = append(c.samples, s)
 		}
 	}
-	if ours, theirs := cases[0].samples[0].objects, cases[1].samples[0].objects; ours != theirs || ours == 0 {
-		return fmt.Errorf("bundle printed %d objects, and the loop %d", ours, theirs)
-	}
-	fmt.Printf("80 Kustomizations and 70 HelmReleases that make %d objects, with a lock and a warm cache\nMedian of %d, %s/%s with %d cores\n\n",
-		cases[0].samples[0].objects, b.runs, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Printf("Median of %d, %s/%s with %d cores\n\n", b.runs, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	printTable(cases)
 	return nil
 }
 
-// prepare writes both repositories and locks them, which also fills the cache.
-func (b *bench) prepare(ctx context.Context) ([]*timing, error) {
-	log.Print("Generating and locking")
+// prepareRepository writes a repository of 80 Kustomizations and 70 HelmReleases, and a larger
+// one. It locks them, which also fills the cache.
+func (b *bench) prepareRepository(ctx context.Context) ([]*timing, error) {
 	small, large := newRepository(b.dir, 1), newRepository(b.dir, b.scale)
 	loop, err := small.write(b.clusters)
 	if err != nil {
@@ -117,7 +146,7 @@ func (b *bench) prepare(ctx context.Context) ([]*timing, error) {
 		}, flags...)
 	}
 	key := filepath.Join(b.dir, "bench")
-	if _, err := b.measure(ctx, []string{b.binary, "keygen", "-o", key}, bundle("lock", small, "."), bundle("lock", large, ".")); err != nil {
+	if _, err := b.measure(ctx, bundle("lock", small, "."), bundle("lock", large, ".")); err != nil {
 		return nil, err
 	}
 	render := func(r repository) [][]string { return [][]string{bundle("render", r, ".", "--locked", "--helm")} }
@@ -128,7 +157,7 @@ func (b *bench) prepare(ctx context.Context) ([]*timing, error) {
 	packed := &timing{name: "bundle pack", commands: pack(small, "blueprint.yaml")}
 	return []*timing{
 		rendered,
-		{name: "loop of flux build and helm template", commands: loop, against: rendered},
+		{name: "loop of flux build and helm template", commands: loop, against: rendered, sameObjects: true},
 		{name: fmt.Sprintf("bundle render --helm, %d times the size", b.scale), commands: render(large), against: rendered},
 		packed,
 		{name: fmt.Sprintf("bundle pack, %d times the size", b.scale), commands: pack(large, "blueprint.yaml"), against: packed},

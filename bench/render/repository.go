@@ -123,15 +123,23 @@ func (r repository) write(clusters int) (loop [][]string, err error) {
 		files["tree/apps/"+app+"/kustomization.yaml"] = fmt.Sprintf(overlay, group, resources, app)
 	}
 	files["tree/blueprint.yaml"], files["tree/fleet.yaml"] = blueprint(1), blueprint(clusters)
-	for name, text := range files {
-		if err := os.MkdirAll(filepath.Dir(r.path(name)), 0o700); err != nil {
-			return nil, err
-		}
-		if err := os.WriteFile(r.path(name), []byte(text), 0o600); err != nil {
-			return nil, err
-		}
+	if err := writeFiles(r.dir, files); err != nil {
+		return nil, err
 	}
 	return loop, writeCharts(r.path("charts"), r.charts())
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, text := range files {
+		file := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // blueprint has clusters that differ in a variable. Every Kustomization is given
