@@ -217,8 +217,8 @@ func TestFromPathNamesEveryFault(t *testing.T) {
 - {name: nicknamed, version: 1.x, repository: "@stable"}
 `)), time.Time{})
 	for name, wanted := range map[string][]string{
-		"shop":           {`has version 0.1.0, and "9.x"`, "outside: the path leaves the source", `"@stable"`, `"prod.yaml"`, "source's root"},
-		"../shop":        {"leaves the source"},
+		"shop":           {`has version 0.1.0, and "9.x"`, "outside: file does not exist", `"@stable"`, `"prod.yaml"`, "source's root"},
+		"../shop":        {`has version 0.1.0, and "9.x"`}, // as in Flux, the path stops at the root
 		"shop/templates": {"no chart"},
 		"absent":         {"does not exist"},
 	} {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/bundle/bundle/internal/source"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 )
 
@@ -115,10 +116,7 @@ func missingDependencies(chart *helm.Chart) []*helm.Dependency {
 
 func localDependency(fsys fs.FS, folder string, dependency *helm.Dependency) (*helm.Chart, error) {
 	relative := cmp.Or(strings.TrimPrefix(dependency.Repository, "file://"), "charts/"+dependency.Name)
-	name, err := cleanPath(path.Join(folder, relative))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dependency.Repository, err)
-	}
+	name := source.Clean(path.Join(folder, relative))
 	chart, _, err := loadPath(fsys, name)
 	if err != nil {
 		return nil, err

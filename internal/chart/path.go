@@ -41,10 +41,7 @@ func FromPath(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*
 }
 
 func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*source.Chart, error) {
-	name, err := cleanPath(name)
-	if err != nil {
-		return nil, err
-	}
+	name = source.Clean(name)
 	chart, tgz, err := loadPath(fsys, name)
 	if err != nil {
 		return nil, err
@@ -61,15 +58,6 @@ func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*sou
 		return nil, err
 	}
 	return save(chart)
-}
-
-// cleanPath makes a path fit for an fs.FS. A leading slash means the tree's root.
-func cleanPath(name string) (string, error) {
-	name = path.Clean(strings.TrimLeft(name, "/"))
-	if !fs.ValidPath(name) {
-		return "", errors.New("the path leaves the source")
-	}
-	return name, nil
 }
 
 // loadPath reads a chart's folder or its .tgz. tgz is nil for a folder.
@@ -159,11 +147,7 @@ func setValuesFromTree(chart *helm.Chart, fsys fs.FS, opts PathOptions) error {
 		return nil
 	}
 	values, err := mergeValues(opts.ValuesFiles, opts.IgnoreMissingValuesFiles, func(name string) (map[string]any, error) {
-		name, err := cleanPath(name)
-		if err != nil {
-			return nil, err
-		}
-		data, err := yamlfile.ReadFileFS(fsys, name)
+		data, err := yamlfile.ReadFileFS(fsys, source.Clean(name))
 		if err != nil {
 			return nil, err
 		}

@@ -146,7 +146,7 @@ func (s *Set) Objects() []*unstructured.Unstructured {
 // Input describes the cluster once the set is applied, for a renderer that has
 // the release's [Fetcher]. Its roots include those that only destroy runs.
 func (s *Set) Input() render.Input {
-	in := render.Input{KubeVersion: s.cluster.KubeVersion, APIVersions: s.cluster.APIVersions, Charts: render.AsWritten}
+	in := render.Input{KubeVersion: s.cluster.KubeVersion, FluxVersion: s.cluster.FluxVersion, APIVersions: s.cluster.APIVersions, Charts: render.AsWritten}
 	for _, k := range s.Kustomizations {
 		in.Roots = append(in.Roots, render.Root{Namespace: k.Namespace, Name: k.Name, Spec: k.Spec})
 	}

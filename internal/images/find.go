@@ -124,7 +124,9 @@ func (f finder) reportPodImage(at *fieldPath, fields map[string]any) bool {
 	if f.inCustomResource && (isPattern(text) || fields["tag"] != nil) {
 		return false
 	}
-	f.report(at, text, true)
+	// An operator may fill in a ${…} of its own, as kro does.
+	isExpression := f.inCustomResource && strings.Contains(text, "${")
+	f.report(at, text, !isExpression)
 	return true
 }
 

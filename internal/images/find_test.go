@@ -47,6 +47,8 @@ spec.containers[0].image = auto
 spec.containers[1].image = ${REGISTRY}/redis:8
 spec.containers[2].image = Not Valid
 spec.containers[4].image = redis:{{ tag }}`},
+	{"an operator's expression in a pod template", custom + `spec: {template: {containers: [{image: "${schema.spec.image}"}]}}`, `
+spec.template.containers[0].image ? ${schema.spec.image}`},
 	{"custom resources", custom + `
 spec:
   image: quay.io/shop/till:v1

@@ -128,10 +128,7 @@ func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any
 // the source's revision to the version. We don't, because at the site Flux adds the
 // chart's own digest there.
 func (p *pass) chartFromTree(ctx context.Context, from object.ID, tree *source.Tree, spec sourcev1.HelmChartSpec) (*source.Chart, error) {
-	folder, err := source.Clean(spec.Chart)
-	if err != nil {
-		return nil, err
-	}
+	folder := source.Clean(spec.Chart)
 	key := fmt.Sprintf("%p %s", tree, object.Key(folder, spec.ValuesFiles, spec.IgnoreMissingValuesFiles))
 	packaged, err := p.charts.Get(key, func() (*source.Chart, error) {
 		return chart.FromPath(ctx, tree, folder, chart.PathOptions{

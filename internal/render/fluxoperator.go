@@ -23,7 +23,8 @@ type Distribution struct {
 	// Sync is the Kustomization that the instance makes, if any.
 	Sync *object.Object
 
-	crds []*object.Object
+	crds        []*object.Object
+	controllers []*unstructured.Unstructured
 }
 
 // resourceSet expands a ResourceSet, unless the set or one of its providers is the site's.
@@ -78,8 +79,9 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if instance.Sync != nil && instance.Sync.Kustomization != nil {
 		n.Distribution.Sync = object.New(instance.Sync.Kustomization)
 	}
-	if instance.Artifact == "" || p.in.Charts == NoCharts {
-		return nil
+	n.Distribution.controllers, err = instance.Controllers(instance.HighestAllowed())
+	if err != nil || instance.Artifact == "" || p.in.Charts == NoCharts {
+		return err
 	}
 
 	ref, err := oci.ParseReference(instance.Artifact)
@@ -109,6 +111,10 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if strings.TrimPrefix(version, "v") != strings.TrimPrefix(written, "v") {
 		n.warnf("spec.distribution.version is a range, and the images of Flux %[1]s are carried for it. An older operator would choose another Flux: set the version to %[1]s", version)
 	}
+	n.Distribution.controllers, err = instance.Controllers(version)
+	if err != nil {
+		return err
+	}
 	crds, err := instance.CRDs(manifests)
 	for _, crd := range crds {
 		n.Distribution.crds = append(n.Distribution.crds, object.New(crd))
@@ -116,12 +122,15 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	return err
 }
 
-// registerDistribution adds Flux's own CRDs to the state. The release drops the instance's
-// sync, so this also looks for the root that takes its place.
+// registerDistribution adds Flux's own CRDs and controllers to the state. The release drops the
+// instance's sync, so this also looks for the root that takes its place.
 func (p *pass) registerDistribution(n *Node) {
 	for _, crd := range n.Distribution.crds {
 		id, _ := crd.ID("")
 		p.state.add(id, crd, n)
+	}
+	for _, deployment := range n.Distribution.controllers {
+		addControllers(p.state.controllers, deployment)
 	}
 	if n.Distribution.Sync == nil {
 		return

@@ -102,7 +102,9 @@ func (p *pass) load(chart *source.Chart) (*helm.Chart, error) {
 func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request, traits helm.Traits) error {
 	suffixed := req
 	var err error
-	suffixed.Version, err = helm.Suffixed(n.Chart.Version, n.Chart.Artifact.Descriptor.Digest)
+	if p.tracksDigests() {
+		suffixed.Version, err = helm.Suffixed(n.Chart.Version, n.Chart.Artifact.Descriptor.Digest)
+	}
 	if err != nil {
 		return err
 	}
@@ -171,6 +173,9 @@ func (p *pass) postRendered(objects []*object.Object, release *helmv2.HelmReleas
 		return objects, nil
 	}
 	strategy := release.GetPostRenderStrategy()
+	if strategy == "" && p.leavesHooksUntouched() {
+		strategy = helmv2.PostRenderStrategyNoHooks
+	}
 	key := addressKey(objects) + object.Key(release.Spec.PostRenderers, release.Spec.CommonMetadata, strategy)
 	return p.derived.Get(key, func() ([]*object.Object, error) {
 		var untouched, manifests, hooks []*object.Object

@@ -29,6 +29,8 @@ type example struct {
 	// standIns is a YAML stream of the site's ConfigMaps and Secrets.
 	standIns string
 	mode     ChartMode
+	// adjust, if set, changes the input.
+	adjust func(*Input)
 }
 
 func must[T any](value T, err error) T {
@@ -98,6 +100,9 @@ func (e example) render(t *testing.T) *Result {
 			}
 			return nil, nil
 		},
+	}
+	if e.adjust != nil {
+		e.adjust(&in)
 	}
 	result, err := New(e).Render(t.Context(), in)
 	if err != nil {

@@ -81,6 +81,8 @@ type Node struct {
 	Warnings, Notes []string
 	Err             error
 
+	// specFrom is the copy in the tree from which a root has its spec, if any.
+	specFrom *object.Object
 	// unfilled has the variables that were left as ${NAME}, with where each comes from.
 	unfilled map[string]string
 	// changedByUpgrade lists the objects that OnUpgrade adds or changes, as far as they

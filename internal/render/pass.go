@@ -46,8 +46,8 @@ func newPass(r *Renderer, in Input, previous *pass, beforeUpgrade *Result) *pass
 			p.state.add(id, o, nil)
 		}
 	}
-	for _, root := range in.Roots {
-		p.roots = append(p.roots, p.rootNode(root))
+	for i, root := range in.Roots {
+		p.roots = append(p.roots, p.rootNode(i, root))
 	}
 	p.pending = slices.Clone(p.roots)
 	return p
@@ -146,12 +146,15 @@ func (p *pass) register(n *Node) {
 	if n.Distribution != nil {
 		p.registerDistribution(n)
 	}
+	remote := n.Object.Field("spec", "kubeConfig") != nil
 	for _, o := range n.Objects {
+		if !remote && o.GetKind() == "Deployment" {
+			addControllers(p.state.controllers, o.Unstructured)
+		}
 		id, known := o.ID(n.DefaultNamespace())
 		if !known {
 			continue
 		}
-		remote := n.Object.Field("spec", "kubeConfig") != nil
 		if !remote {
 			p.state.add(id, o, n)
 		}

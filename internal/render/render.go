@@ -53,6 +53,10 @@ type Input struct {
 	// KubeVersion and APIVersions are what charts see of the cluster.
 	KubeVersion string
 	APIVersions []string
+	// Flux is the Flux to render as. If it is nil, that is the one which the tree installs,
+	// and FluxVersion, such as 2.8, counts where the tree does not tell a version.
+	Flux        *Flux
+	FluxVersion string
 	Charts      ChartMode
 	// Upgrades also renders what charts make when they are upgraded. See
 	// [Node.OnUpgrade] and [Result.Upgraded].
@@ -137,6 +141,9 @@ func (r *Renderer) From(fetcher source.Fetcher) *Renderer { return &Renderer{fet
 // that; [Result.Faults] gathers them all.
 func (r *Renderer) Render(ctx context.Context, in Input) (*Result, error) {
 	result, err := r.renderUntilSettled(ctx, in, nil)
+	if err == nil && result.needsFluxFromCharts() {
+		result, err = r.renderWithFluxFromCharts(ctx, result)
+	}
 	if err != nil || !in.Upgrades {
 		return result, err
 	}

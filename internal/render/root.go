@@ -1,7 +1,6 @@
 package render
 
 import (
-	"context"
 	"fmt"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -9,29 +8,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/kustomize"
 	"github.com/bundle/bundle/internal/source"
 )
 
-// rootNode makes the node of a root. If the previous pass met a copy of the root in the
-// tree, the root takes that copy's spec, since under Git the copy would overwrite it.
-func (p *pass) rootNode(root Root) *Node {
+// rootNode makes the node of the root at an index. If the previous pass met a copy of the root
+// in the tree, the root takes that copy's spec, since under Git the copy would overwrite it.
+func (p *pass) rootNode(index int, root Root) *Node {
 	n := &Node{ID: object.NewID(object.Kustomization, root.Namespace, root.Name)}
 	spec := root.Spec
 	if root.Over != nil {
-		var copied *object.Object
 		if p.previous != nil {
-			copied = p.previous.state.rootCopies[n.ID].objectOrNil()
+			n.specFrom = p.previous.copyOfRoot(index)
 		}
-		p.recordLookup("the spec of "+n.ID.String(), func() bool { return copied.Equal(p.state.rootCopies[n.ID].objectOrNil()) })
-		if copied != nil {
-			var err error
-			spec, err = specOfCopy(copied, root)
-			if err != nil {
-				n.Err = fmt.Errorf("its copy in the tree: %w", err)
-			}
-			spec.SourceRef = root.Spec.SourceRef
+		p.recordLookup("the spec of "+n.ID.String(), func() bool { return n.specFrom.Equal(p.copyOfRoot(index)) })
+	}
+	if n.specFrom != nil {
+		var err error
+		spec, err = p.specOfCopy(n.specFrom, root)
+		if err != nil {
+			n.Err = fmt.Errorf("its copy in the tree: %w", err)
 		}
+		spec.SourceRef = root.Spec.SourceRef
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
 	if err != nil {
@@ -46,42 +43,17 @@ func (p *pass) rootNode(root Root) *Node {
 	return n
 }
 
-func (n *Node) objectOrNil() *object.Object {
-	if n == nil {
-		return nil
+// copyOfRoot gives the copy of a root that the pass met, or nil. A root that failed may not
+// have got as far as its copy, and then keeps the one that it had.
+func (p *pass) copyOfRoot(index int) *object.Object {
+	root := p.roots[index]
+	if copied := p.state.rootCopies[root.ID]; copied != nil {
+		return copied.Object
 	}
-	return n.Object
-}
-
-// specOfCopy gives a root's spec, based on its copy in the tree. That spec goes into the
-// release, so it must hold no value from a ConfigMap, a Secret or a stand-in. Only inline
-// variables are filled in. The others stay, for the root to fill at the site.
-func specOfCopy(copied *object.Object, root Root) (kustomizev1.KustomizationSpec, error) {
-	written := object.New(copied.Patchable())
-	if written.Field("spec", "postBuild") != nil {
-		used, err := kustomize.VariablesOf(written)
-		if err != nil {
-			return root.Spec, err
-		}
-		values := map[string]string{}
-		for name := range used {
-			values[name] = "${" + name + "}"
-			if inline := written.Text("spec", "postBuild", "substitute", name); inline != "" {
-				values[name] = inline
-			}
-		}
-		if used != nil {
-			written, err = kustomize.Substitute(context.Background(), written, values)
-			if err != nil {
-				return root.Spec, err
-			}
-		}
+	if root.Err != nil {
+		return root.specFrom
 	}
-	var spec kustomizev1.KustomizationSpec
-	if err := decode(written.Field("spec"), &spec); err != nil {
-		return root.Spec, err
-	}
-	return root.Over(spec)
+	return nil
 }
 
 // matchRoot sets CopyOf if a Kustomization repeats a root. It does if it has a root's
@@ -92,7 +64,7 @@ func (p *pass) matchRoot(n *Node) {
 		top = top.Parent
 	}
 	for _, root := range p.roots {
-		samePath := cleanPath(root.Object.Text("spec", "path")) == cleanPath(n.Object.Text("spec", "path"))
+		samePath := source.Clean(root.Object.Text("spec", "path")) == source.Clean(n.Object.Text("spec", "path"))
 		sameSource := root.Self && p.isSelf(sourceOf(n.Object, n.ID))
 		switch {
 		case root.ID == n.ID && !samePath:
@@ -107,12 +79,4 @@ func (p *pass) matchRoot(n *Node) {
 			return
 		}
 	}
-}
-
-// cleanPath spells a Kustomization's path in one way, for comparing.
-func cleanPath(specPath string) string {
-	if name, err := source.Clean(specPath); err == nil {
-		return name
-	}
-	return specPath
 }

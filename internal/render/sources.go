@@ -155,7 +155,7 @@ func (p *pass) applyGitOptions(ctx context.Context, id object.ID, spec sourcev1.
 		opts.Ignore = *spec.Ignore
 	}
 	for _, folder := range spec.SparseCheckout {
-		opts.Only = append(opts.Only, cleanPath(folder))
+		opts.Only = append(opts.Only, source.Clean(folder))
 	}
 	key += object.Key(opts.Ignore, opts.Only)
 	for _, include := range spec.Include {
@@ -166,11 +166,7 @@ func (p *pass) applyGitOptions(ctx context.Context, id object.ID, spec sourcev1.
 		} else if err != nil {
 			return nil, about(id, err)
 		}
-		from, fromErr := source.Clean(include.GetFromPath())
-		to, toErr := source.Clean(include.GetToPath())
-		if err := errors.Join(fromErr, toErr); err != nil {
-			return nil, about(id, err)
-		}
+		from, to := source.Clean(include.GetFromPath()), source.Clean(include.GetToPath())
 		if _, err := tree.Stat(from); err != nil {
 			return nil, fmt.Errorf("%s: in %s, %w: correct the include's fromPath", id, other, err)
 		}

@@ -17,6 +17,8 @@ type clusterState struct {
 	served map[string]object.ID
 	// rootCopies holds, by root, the Kustomization in the tree that repeats it.
 	rootCopies map[object.ID]*Node
+	// controllers has Flux's own, by name.
+	controllers map[string]Controller
 }
 
 // definition is an object, with the node that makes it.
@@ -36,7 +38,7 @@ type lookup struct {
 }
 
 func newClusterState(previous *pass) clusterState {
-	state := clusterState{objects: map[object.ID]definition{}, served: map[string]object.ID{}, rootCopies: map[object.ID]*Node{}}
+	state := clusterState{objects: map[object.ID]definition{}, served: map[string]object.ID{}, rootCopies: map[object.ID]*Node{}, controllers: map[string]Controller{}}
 	if previous != nil {
 		state.served = maps.Clone(previous.state.served)
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
+// errUnset marks a variable on which Flux fails, because it has no value and no default.
+var errUnset = errors.New("nothing sets")
+
 // variables is what a Kustomization substitutes.
 type variables struct {
 	values map[string]string
@@ -30,6 +33,8 @@ type variables struct {
 	// assumed gathers the variables that we filled in, and that an absent entry may set
 	// differently at the site.
 	assumed map[string]bool
+	// emptied gathers the variables that nothing sets, and that Flux takes as empty.
+	emptied map[string]bool
 }
 
 func (v variables) set(name, value string, secret bool) {
@@ -42,7 +47,7 @@ func (v variables) set(name, value string, secret bool) {
 // variablesFor gathers the variables in Flux's order: a later entry of substituteFrom wins
 // over an earlier one, and substitute wins over all.
 func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.PostBuild) (variables, error) {
-	v := variables{values: map[string]string{}, encrypted: map[string]string{}, final: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}}
+	v := variables{values: map[string]string{}, encrypted: map[string]string{}, final: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}, emptied: map[string]bool{}}
 	for _, ref := range postBuild.SubstituteFrom {
 		id := object.NewID(ref.Kind, n.ID.Namespace, ref.Name)
 		found, err := p.settings(ctx, id)
@@ -106,6 +111,9 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 		n.notef("%s may give ${%s} other values; the release holds the images and charts of the tree's values alone",
 			strings.Join(v.absent, " or "), strings.Join(slices.Sorted(maps.Keys(v.assumed)), "}, ${"))
 	}
+	if len(v.emptied) > 0 {
+		n.notef("nothing sets ${%s}, which this Flux takes as empty; Flux 2.9 fails on that by default", strings.Join(slices.Sorted(maps.Keys(v.emptied)), "}, ${"))
+	}
 	return errors.Join(faults...)
 }
 
@@ -137,12 +145,17 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 		case len(v.absent) > 0:
 			values[name] = "${" + name + "}"
 			n.unfilled[name] = strings.Join(v.absent, " or ") + " and is not in the blueprint"
+		case p.unsetIsEmpty():
+			values[name] = ""
+			if o.GetKind() != object.CRD { // Flux's own has a ${var} in a description
+				v.emptied[name] = true
+			}
 		default:
 			unset = append(unset, name)
 		}
 	}
 	if len(unset) > 0 {
-		return nil, fmt.Errorf("nothing sets ${%s}, so Flux would fail: set it under `substitute`, give it a default, or write $${…} to keep the text", strings.Join(unset, "}, ${"))
+		return nil, p.unsetError(unset)
 	}
 	filled, err := p.substitutions.Get(fmt.Sprintf("%p %s", o, object.Key(values)), func() (*object.Object, error) {
 		return kustomize.Substitute(ctx, o, values)
@@ -152,6 +165,14 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 		return nil, fmt.Errorf("it is no valid YAML with the secret values of ${%s} filled in: quote the variable", strings.Join(secret, "}, ${"))
 	}
 	return filled, err
+}
+
+func (p *pass) unsetError(names []string) error {
+	err := fmt.Errorf("%w ${%s}, so Flux would fail: set it under `substitute`, give it a default, or write $${…} to keep the text", errUnset, strings.Join(names, "}, ${"))
+	if p.in.Flux != nil || p.in.FluxVersion != "" || p.previous.state.controllers[kustomizeController].Minor != 0 {
+		return err
+	}
+	return fmt.Errorf("%w.\nUp to 2.8, Flux takes it as empty. If the site runs such a version, add `fluxVersion: \"2.8\"` to the blueprint", err)
 }
 
 // inherits reports whether an unfilled variable came into a build through the

@@ -226,15 +226,9 @@ func Below(folder, name string) (string, bool) {
 	return strings.CutPrefix(name, folder+"/")
 }
 
-// Clean turns a path in a Flux spec, which is relative to the tree's root even
-// with a leading slash, into a name.
-func Clean(specPath string) (string, error) {
-	name := path.Clean(strings.TrimLeft(specPath, "/"))
-	if !fs.ValidPath(name) {
-		return "", fmt.Errorf("the path %s leaves the tree: a source holds only what is below its root", specPath)
-	}
-	return name, nil
-}
+// Clean turns a path in a Flux spec into a name. As in Flux, the path is relative to the
+// tree's root even with a leading slash, and a ".." at the root stays there.
+func Clean(specPath string) string { return path.Join(".", path.Clean("/"+specPath)) }
 
 // AbsentError says why a build does not get a file. It is an [fs.ErrNotExist], so
 // the listing of a folder passes over the file, and a build that names it fails.

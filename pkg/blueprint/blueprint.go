@@ -70,8 +70,9 @@ type Tenant struct {
 // Cluster is what one cluster runs: the shared settings with its own laid over them.
 type Cluster struct {
 	Name string
-	// KubeVersion has no leading "v", and is empty where none was written.
+	// KubeVersion and FluxVersion have no leading "v", and are empty where none was written.
 	KubeVersion string
+	FluxVersion string
 	APIVersions []string
 	// StandIns are clean slash paths in the tree, the shared ones first.
 	StandIns []string

@@ -40,13 +40,19 @@ func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 	return clusters
 }
 
-// withSettings returns cluster with more settings. kubeVersion is replaced, and the
+// withSettings returns cluster with more settings. The versions are replaced, and the
 // lists are appended to.
 func (r *reader) withSettings(cluster Cluster, n *yamlfile.Node, settings clusterSettings) Cluster {
 	if n.Has("kubeVersion") {
 		cluster.KubeVersion = withoutV(settings.KubeVersion)
 		if _, err := semver.NewVersion(cluster.KubeVersion); err != nil || !strings.Contains(cluster.KubeVersion, ".") {
 			r.Faultf(n.At("kubeVersion"), "%q is not a Kubernetes version. Write one such as 1.34.0.", settings.KubeVersion)
+		}
+	}
+	if n.Has("fluxVersion") {
+		cluster.FluxVersion = withoutV(settings.FluxVersion)
+		if _, err := semver.NewVersion(cluster.FluxVersion); err != nil || !strings.HasPrefix(cluster.FluxVersion, "2.") {
+			r.Faultf(n.At("fluxVersion"), "%q is not a version of Flux. Write one such as 2.8, as `flux version` prints it.", settings.FluxVersion)
 		}
 	}
 	cluster.APIVersions = slices.Concat(cluster.APIVersions, settings.APIVersions)

@@ -44,6 +44,7 @@ type metadata struct {
 // clusterSettings can be written for all clusters and for one.
 type clusterSettings struct {
 	KubeVersion string   `json:"kubeVersion" jsonschema:"oneof_type=string;number" jsonschema_description:"The Kubernetes version that charts see."`
+	FluxVersion string   `json:"fluxVersion" jsonschema:"oneof_type=string;number" jsonschema_description:"The version of Flux to render as, where the tree does not install Flux itself."`
 	APIVersions []string `json:"apiVersions" jsonschema_description:"API versions that charts see, beyond the built-in ones and the release's own."`
 	StandIns    []string `json:"standIns" jsonschema_description:"Files of ConfigMaps and Secrets that exist only at the site. Used to render, never shipped."`
 }

@@ -49,7 +49,7 @@ func TestTreesThatAreRefused(t *testing.T) {
 	}{
 		"a Kustomization that makes itself": {files{"root/a.yaml": child("a", "./a"), "a/b.yaml": child("b", "./b"), "b/a.yaml": child("a", "./a")}, "root → a → b → a (b/a.yaml:2): Kustomization/flux-system/a makes itself"},
 		"too deep":                          {deep, "deeper than 16 levels"},
-		"a path above the root":             {files{"root/a.yaml": child("a", "../up")}, "../up leaves the tree"},
+		"a path above the root":             {files{"root/a.yaml": child("a", "../up")}, "the path up does not exist"},
 		"a resource above the root":         {files{"root/kustomization.yaml": "resources: [../../a.yaml]"}, "root/kustomization.yaml:1: ../../a.yaml leaves the tree"},
 		"an absolute file":                  {files{"root/kustomization.yaml": "secretGenerator: [{name: a, files: [/etc/hostname]}]"}, "/etc/hostname leaves the tree"},
 		"a link above the root":             {files{"root/a.yaml": lab.Symlink("../../a.yaml")}, "the link root/a.yaml leaves the tree"},

@@ -178,7 +178,7 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 	}
 	input := render.Input{
 		Tree: p.tree, Self: p.blueprint.Self, External: p.blueprint.External,
-		KubeVersion: c.KubeVersion, APIVersions: c.APIVersions, Charts: charts,
+		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
 		Site: site, StandIns: true, Upgrades: !p.installOnly,
 	}
 	// The site chooses the namespace of the top-level Kustomizations. They are

@@ -73,7 +73,7 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 // finished patches, since the site's registry and namespace are not known yet.
 func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) {
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
-	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, APIVersions: c.APIVersions}
+	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions}
 	for i, root := range c.Roots {
 		spec, redirects, err := planner.Root(root)
 		if fault, namesItsObject := errors.AsType[render.Fault](err); namesItsObject {

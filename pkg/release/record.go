@@ -89,6 +89,7 @@ type Source struct {
 type Cluster struct {
 	Name           string          `json:"name,omitempty"`
 	KubeVersion    string          `json:"kubeVersion,omitempty"`
+	FluxVersion    string          `json:"fluxVersion,omitempty"`
 	APIVersions    []string        `json:"apiVersions,omitempty"`
 	Kustomizations []Kustomization `json:"kustomizations"`
 	// ConfigMaps hold variables that the blueprint itself gives.

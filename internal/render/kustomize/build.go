@@ -54,10 +54,7 @@ type Output struct {
 // Build builds spec on a tree. Remote bases come from the fetcher.
 func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*Output, error) {
 	specPath, _ := spec["path"].(string)
-	folder, err := source.Clean(specPath)
-	if err != nil {
-		return nil, err
-	}
+	folder := source.Clean(specPath)
 	info, err := fs.Stat(tree, folder)
 	if err != nil {
 		return nil, fmt.Errorf("the path %w: correct the Kustomization's path", err)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"path"
 	"regexp"
@@ -60,8 +61,10 @@ func (c *precheck) fetchRemote(ctx context.Context, folder, location string, may
 		return "", fmt.Errorf("remote base: %w", err)
 	}
 	c.mounts[path.Join(folder, home)] = source.NewTree(snapshot.Files, source.TreeOptions{Verbatim: true})
-	inner, err = source.Clean(inner)
-	return path.Join(home, inner), err
+	if !fs.ValidPath(path.Join(".", inner)) {
+		return "", fmt.Errorf("remote base: the folder %s leaves the repository", inner)
+	}
+	return path.Join(home, inner), nil
 }
 
 // looksLikeManifest tells a manifest from the web page that a Git host shows for a repository.
