@@ -128,7 +128,10 @@ spec:
 	want(t, "replicas", cluster.Field(c.Get(t, "Deployment/default/default-shop"), "spec", "replicas"), "3")
 
 	patch(`{"spec": {"values": {"replicaCount": -1}}}`)
-	want(t, "reason", c.WaitCondition(t, address, "Stalled", "True").Reason, "UpgradeFailed")
+	want(t, "reason to stall", c.WaitCondition(t, address, "Stalled", "True").Reason, "RetriesExceeded")
+	want(t, "cause", c.WaitCondition(t, address, "Released", "False").Reason, "UpgradeFailed")
+	c.Reconcile(t, address)
+	want(t, "revision after a request to a stalled release", revision(), "3")
 	patch(`{"spec": {"values": {"replicaCount": 2}}}`)
 	c.WaitReady(t, address)
 
@@ -147,7 +150,8 @@ spec: {interval: 1h, chart: {spec: {chart: %s, sourceRef: {kind: HelmRepository,
 `
 	apply(t, c, `{"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "charts", "namespace": "flux-system"},
 		"spec": {"interval": "1h", "url": %q}}`, charts.URL)
-	apply(t, c, release, "across", "default", "podinfo", "")
+	apply(t, c, `{"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "across", "namespace": "default"},
+		"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "app", "namespace": "flux-system"}}}`)
 	apply(t, c, release, "powerless", "flux-system", "podinfo", "")
 	apply(t, c, release, "podinfo", "flux-system", "podinfo",
 		"serviceAccountName: helm-controller, dependsOn: [{name: gateway}], values: {httpRoute: {enabled: true}}")

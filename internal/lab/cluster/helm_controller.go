@@ -42,8 +42,8 @@ type attempt struct {
 type notReady struct {
 	error
 	reason string
-	// stalled means that trying again with the same inputs won't help.
-	stalled bool
+	// stalledFor is set if trying again with the same inputs won't help. It is the Stalled condition's reason.
+	stalledFor string
 }
 
 func newHelmController(c *Cluster) *helmController {
@@ -83,6 +83,9 @@ func (h *helmController) reconcile(ctx context.Context, hr *helmv2.HelmRelease, 
 	if last := h.attempts[hr.UID]; last.inputs == inputs && time.Now().Before(last.due) {
 		return nil
 	}
+	if err := h.checkAccess(hr); err != nil && hr.Spec.Chart != nil {
+		return err // the real controller fails before it has written any condition
+	}
 
 	before, pause := hr.DeepCopy(), hr.GetRequeueAfter()
 	if !hr.Spec.Suspend && !setOutcome(hr, h.release(ctx, hr, source)) {
@@ -98,9 +101,17 @@ func (h *helmController) reconcile(ctx context.Context, hr *helmv2.HelmRelease, 
 	return nil
 }
 
-func (h *helmController) release(ctx context.Context, hr *helmv2.HelmRelease, source chartSource) error {
+// checkAccess enforces --no-cross-namespace-refs.
+func (h *helmController) checkAccess(hr *helmv2.HelmRelease) error {
 	if key := sourceOf(hr); h.options.Lockdown && key.Namespace != hr.Namespace {
-		return notReady{fmt.Errorf("can't access %s: cross-namespace references are not allowed", key), "AccessDenied", true}
+		return notReady{fmt.Errorf("can't access %s: cross-namespace references are not allowed", key), "AccessDenied", "AccessDenied"}
+	}
+	return nil
+}
+
+func (h *helmController) release(ctx context.Context, hr *helmv2.HelmRelease, source chartSource) error {
+	if err := h.checkAccess(hr); err != nil {
+		return err
 	}
 	if changed, err := h.syncHelmChart(ctx, hr); err != nil {
 		return err
@@ -142,17 +153,23 @@ func setOutcome(hr *helmv2.HelmRelease, err error) bool {
 		})
 	}
 	failure, _ := errors.AsType[notReady](err)
-	settled := err == nil || failure.stalled
+	settled := err == nil || failure.stalledFor != ""
 	if settled {
 		hr.Status.ObservedGeneration = hr.Generation
 		meta.RemoveStatusCondition(&hr.Status.Conditions, fluxmeta.ReconcilingCondition)
 	} else {
 		set(fluxmeta.ReconcilingCondition, metav1.ConditionTrue, fluxmeta.ProgressingWithRetryReason, err.Error())
 	}
-	if failure.stalled {
-		set(fluxmeta.StalledCondition, metav1.ConditionTrue, failure.reason, err.Error())
-	} else {
+	switch failure.stalledFor {
+	case "":
 		meta.RemoveStatusCondition(&hr.Status.Conditions, fluxmeta.StalledCondition)
+	case retriesExceeded:
+		set(fluxmeta.StalledCondition, metav1.ConditionTrue, retriesExceeded, fmt.Sprintf("Failed to %s after 1 attempt(s)", hr.Status.LastAttemptedReleaseAction))
+	default:
+		set(fluxmeta.StalledCondition, metav1.ConditionTrue, failure.stalledFor, err.Error())
+	}
+	if failure.reason == helmv2.InstallFailedReason || failure.reason == helmv2.UpgradeFailedReason {
+		set(helmv2.ReleasedCondition, metav1.ConditionFalse, failure.reason, err.Error())
 	}
 	if err != nil {
 		set(fluxmeta.ReadyCondition, metav1.ConditionFalse, cmp.Or(failure.reason, fluxmeta.FailedReason), err.Error())

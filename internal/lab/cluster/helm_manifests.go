@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/kustomize"
@@ -33,20 +32,16 @@ func (p postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	labels, annotations := commonMetadata(p.hr)
-	ssautils.SetCommonMetadata(objects, labels, annotations)
+	if common := p.hr.Spec.CommonMetadata; common != nil {
+		ssautils.SetCommonMetadata(objects, common.Labels, common.Annotations)
+	}
+	ssautils.SetCommonMetadata(objects, originLabels(p.hr), nil)
 	text, err := ssautils.ObjectsToYAML(objects)
 	return bytes.NewBufferString(text), err
 }
 
-func commonMetadata(hr *helmv2.HelmRelease) (labels, annotations map[string]string) {
-	labels = map[string]string{}
-	if common := hr.Spec.CommonMetadata; common != nil {
-		maps.Copy(labels, common.Labels)
-		annotations = common.Annotations
-	}
-	labels[helmv2.GroupVersion.Group+"/name"], labels[helmv2.GroupVersion.Group+"/namespace"] = hr.Name, hr.Namespace
-	return labels, annotations
+func originLabels(hr *helmv2.HelmRelease) map[string]string {
+	return map[string]string{helmv2.GroupVersion.Group + "/name": hr.Name, helmv2.GroupVersion.Group + "/namespace": hr.Namespace}
 }
 
 func build(manifests []byte, kustomization map[string]any) ([]byte, error) {
@@ -63,9 +58,10 @@ func build(manifests []byte, kustomization map[string]any) ([]byte, error) {
 	return built.AsYaml()
 }
 
-// applyCRDs installs what is under crds/ in the chart and its enabled subcharts.
-// Flux does this itself, since Helm never updates them.
-func (h *helmController) applyCRDs(ctx context.Context, hr *helmv2.HelmRelease, source chartSource, values map[string]any, policy helmv2.CRDsPolicy) error {
+// applyCRDs installs the CRDs under crds/ in the chart and its enabled subcharts.
+// Flux does this itself, since Helm never updates them. With server-side apply,
+// even the policy Create updates those that exist.
+func (h *helmController) applyCRDs(ctx context.Context, hr *helmv2.HelmRelease, source chartSource, values map[string]any, policy helmv2.CRDsPolicy, serverSide bool) error {
 	if policy == helmv2.Skip {
 		return nil
 	}
@@ -87,10 +83,12 @@ func (h *helmController) applyCRDs(ctx context.Context, hr *helmv2.HelmRelease, 
 		if err != nil {
 			return err
 		}
-		labels, annotations := commonMetadata(hr)
-		ssautils.SetCommonMetadata(objects, labels, annotations)
+		ssautils.SetCommonMetadata(objects, originLabels(hr), nil)
 		for _, object := range objects {
-			if policy == helmv2.CreateReplace {
+			if object.GetKind() != crdKind {
+				continue
+			}
+			if policy == helmv2.CreateReplace || serverSide {
 				err = account.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.ForceOwnership)
 			} else {
 				err = client.IgnoreAlreadyExists(account.Create(ctx, object))
@@ -98,9 +96,7 @@ func (h *helmController) applyCRDs(ctx context.Context, hr *helmv2.HelmRelease, 
 			if err != nil {
 				return err
 			}
-			if object.GetKind() == crdKind {
-				crds = append(crds, object.GetName())
-			}
+			crds = append(crds, object.GetName())
 		}
 	}
 	return h.awaitCRDs(ctx, crds)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/chartutil"
@@ -18,6 +19,7 @@ import (
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -34,15 +36,17 @@ func (h *helmController) installOrUpgrade(ctx context.Context, hr *helmv2.HelmRe
 		return notReady{error: err, reason: helmv2.ArtifactFailedReason}
 	}
 	name, status := releaseName(hr), &hr.Status
-	if last := status.History.Latest(); last != nil && (last.Name != name || last.ChartName != wanted.Name() ||
-		last.Namespace != hr.GetReleaseNamespace() || status.StorageNamespace != hr.GetStorageNamespace()) {
+	if needsReinstall(hr, wanted) {
 		if err := h.uninstall(ctx, hr); err != nil {
 			return notReady{error: err, reason: helmv2.UninstallFailedReason}
 		}
 	}
+	configDigest := chartutil.DigestValues(digest.Canonical, values).String()
+	isRepeat := status.LastAttemptedGeneration == hr.Generation &&
+		status.LastAttemptedRevision == wanted.Metadata.Version && status.LastAttemptedConfigDigest == configDigest
 	status.StorageNamespace, status.LastAttemptedGeneration = hr.GetStorageNamespace(), hr.Generation
 	status.LastAttemptedRevision, status.LastAttemptedRevisionDigest = wanted.Metadata.Version, ociDigest
-	status.LastAttemptedConfigDigest = chartutil.DigestValues(digest.Canonical, values).String()
+	status.LastAttemptedConfigDigest = configDigest
 
 	helm, err := h.helmFor(ctx, hr, hr.GetReleaseNamespace())
 	if err != nil {
@@ -53,22 +57,29 @@ func (h *helmController) installOrUpgrade(ctx context.Context, hr *helmv2.HelmRe
 		return err
 	}
 	renderers, metadata := digestJSON(hr.Spec.PostRenderers), digestJSON(hr.Spec.CommonMetadata)
-	if !helmv2.ShouldHandleForceRequest(hr) && current != nil && current.Info.Status == common.StatusDeployed && len(status.History) > 0 &&
+	isForced := helmv2.ShouldHandleForceRequest(hr)
+	isManaged := current != nil && len(status.History) > 0 && status.History.Latest().Version == current.Version
+	if !isForced && isManaged && current.Info.Status == common.StatusDeployed &&
 		current.Chart.Metadata.Version == wanted.Metadata.Version &&
-		chartutil.VerifyValues(digest.Digest(status.LastAttemptedConfigDigest), current.Config) &&
+		chartutil.VerifyValues(digest.Digest(configDigest), current.Config) &&
 		status.ObservedPostRenderersDigest == renderers && status.ObservedCommonMetadataDigest == metadata {
 		return nil
 	}
+	mayRetry := helmv2.ShouldHandleResetRequest(hr) || isForced || !isRepeat || hr.GetActiveRetry(false) != nil
+	released := meta.FindStatusCondition(status.Conditions, helmv2.ReleasedCondition)
+	if !mayRetry && isManaged && released != nil && released.Status == metav1.ConditionFalse {
+		return notReady{errors.New(released.Message), released.Reason, retriesExceeded}
+	}
 
 	act, reason, run := helmv2.ReleaseActionUpgrade, helmv2.UpgradeFailedReason, upgrade
-	policy := cmp.Or(hr.GetUpgrade().CRDs, helmv2.Skip)
+	policy, serverSide := hr.GetUpgrade().CRDs, upgradesServerSide(hr, current)
 	if current == nil || current.Info.Status == common.StatusUninstalled {
 		act, reason, run = helmv2.ReleaseActionInstall, helmv2.InstallFailedReason, install
-		policy = cmp.Or(hr.GetInstall().CRDs, helmv2.Create)
+		policy, serverSide = hr.GetInstall().CRDs, hr.GetInstall().ServerSideApply == nil || *hr.GetInstall().ServerSideApply
 	}
 	status.LastAttemptedReleaseAction = act
-	if err = h.applyCRDs(ctx, hr, source, values, policy); err == nil {
-		err = run(helm, hr, wanted, values)
+	if err = h.applyCRDs(ctx, hr, source, values, policy, serverSide); err == nil {
+		err = run(helm, hr, wanted, values, serverSide)
 	}
 	stored, storageErr := lastRelease(helm, name)
 	recorded := stored != nil && (current == nil || stored.Version > current.Version)
@@ -77,32 +88,60 @@ func (h *helmController) installOrUpgrade(ctx context.Context, hr *helmv2.HelmRe
 		status.History = status.History[:min(len(status.History), 2)]
 	}
 	if err = errors.Join(err, storageErr); err != nil {
-		// Each new try would add a failed revision, so one that got that far stalls.
-		return notReady{fmt.Errorf("helm %s failed for release %s/%s: %w", act, hr.GetReleaseNamespace(), name, err), reason, recorded}
+		failure := notReady{reason: reason}
+		failure.error = fmt.Errorf("Helm %s failed for release %s/%s with chart %s@%s: %w", //nolint:staticcheck // a name
+			act, hr.GetReleaseNamespace(), name, wanted.Name(), wanted.Metadata.Version, err)
+		if recorded { // each new try would add a failed revision
+			failure.stalledFor = retriesExceeded
+		}
+		return failure
 	}
 	status.ObservedPostRenderersDigest, status.ObservedCommonMetadataDigest = renderers, metadata
 	return nil
 }
 
-func install(helm *action.Configuration, hr *helmv2.HelmRelease, wanted *chart.Chart, values map[string]any) error {
+// retriesExceeded is the reason for which a HelmRelease stalls after Helm has failed.
+const retriesExceeded = "RetriesExceeded"
+
+// needsReinstall reports whether the installed release has another name, place or chart than hr asks for.
+func needsReinstall(hr *helmv2.HelmRelease, wanted *chart.Chart) bool {
+	last := hr.Status.History.Latest()
+	if last == nil {
+		return false
+	}
+	hasMoved := last.Name != releaseName(hr) || last.Namespace != hr.GetReleaseNamespace() || hr.Status.StorageNamespace != hr.GetStorageNamespace()
+	reinstallsForChart := hr.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+	return hasMoved || last.ChartName != wanted.Name() && reinstallsForChart
+}
+
+// upgradesServerSide follows the last revision, which may be nil, unless hr says otherwise.
+func upgradesServerSide(hr *helmv2.HelmRelease, last *release.Release) bool {
+	mode := cmp.Or(hr.GetUpgrade().ServerSideApply, helmv2.ServerSideApplyAuto)
+	wasServerSide := last != nil && last.ApplyMethod == string(release.ApplyMethodServerSideApply)
+	return mode == helmv2.ServerSideApplyEnabled || mode == helmv2.ServerSideApplyAuto && wasServerSide
+}
+
+func install(helm *action.Configuration, hr *helmv2.HelmRelease, wanted *chart.Chart, values map[string]any, serverSide bool) error {
 	options, i := hr.GetInstall(), action.NewInstall(helm)
-	i.ReleaseName, i.Namespace, i.CreateNamespace = releaseName(hr), hr.GetReleaseNamespace(), options.CreateNamespace
+	i.ReleaseName, i.Namespace = releaseName(hr), hr.GetReleaseNamespace()
+	i.CreateNamespace = options.CreateNamespace && hr.Spec.TargetNamespace != ""
 	i.DisableHooks, i.SkipSchemaValidation = options.DisableHooks, options.DisableSchemaValidation
 	i.DisableOpenAPIValidation, i.TakeOwnership = options.DisableOpenAPIValidation, !options.DisableTakeOwnership
 	i.PostRenderer, i.PostRenderStrategy = postRenderer{hr}, action.PostRenderStrategy(hr.Spec.PostRenderStrategy)
-	i.SkipCRDs, i.Replace, i.ServerSideApply, i.ForceConflicts, i.WaitStrategy = true, true, true, true, kube.HookOnlyStrategy
+	i.SkipCRDs, i.Replace, i.ServerSideApply, i.ForceConflicts, i.WaitStrategy = true, true, serverSide, serverSide, kube.HookOnlyStrategy
 	_, err := i.Run(wanted, values)
 	return err
 }
 
-func upgrade(helm *action.Configuration, hr *helmv2.HelmRelease, wanted *chart.Chart, values map[string]any) error {
+func upgrade(helm *action.Configuration, hr *helmv2.HelmRelease, wanted *chart.Chart, values map[string]any, serverSide bool) error {
 	options, u := hr.GetUpgrade(), action.NewUpgrade(helm)
 	u.Namespace, u.MaxHistory = hr.GetReleaseNamespace(), hr.GetMaxHistory()
 	u.ResetValues, u.ReuseValues = !options.PreserveValues, options.PreserveValues
 	u.DisableHooks, u.SkipSchemaValidation = options.DisableHooks, options.DisableSchemaValidation
 	u.DisableOpenAPIValidation, u.TakeOwnership = options.DisableOpenAPIValidation, !options.DisableTakeOwnership
 	u.PostRenderer, u.PostRenderStrategy = postRenderer{hr}, action.PostRenderStrategy(hr.Spec.PostRenderStrategy)
-	u.ServerSideApply, u.ForceConflicts, u.WaitStrategy = "true", true, kube.HookOnlyStrategy
+	u.ServerSideApply, u.ForceConflicts, u.WaitStrategy = strconv.FormatBool(serverSide), serverSide, kube.HookOnlyStrategy
+	u.ForceReplace, u.CleanupOnFail = options.Force && !serverSide, options.CleanupOnFail
 	_, err := u.Run(releaseName(hr), wanted, values)
 	return err
 }
