@@ -9,7 +9,6 @@ import (
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/flux"
 )
 
 func emitCommand() command {
@@ -74,7 +73,14 @@ func (c *call) releaseObjects(ctx context.Context, pullSecret []byte) (objects [
 	if err != nil {
 		return nil, err
 	}
-	objects, err = flux.Emit(ctx, s.release, s.site)
+	want, err := emit.NewDesired(ctx, s.release, s.site, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := want.CheckPatchedImages(ctx, s.client, s.prefix); err != nil {
+		return nil, err
+	}
+	objects, err = want.Printed(ctx, target.SiteValues())
 	if err != nil {
 		return nil, err
 	}

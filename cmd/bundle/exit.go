@@ -53,7 +53,7 @@ var exitCodes = []struct {
 	{cluster.ErrDowngrade, exitBadInput},
 	{apply.ErrFollowing, exitBadInput},
 	{transition.ErrOwned, exitBadInput},
-	{cluster.ErrTags, exitBadInput},
+	{cluster.ErrImages, exitBadInput},
 	{release.ErrNoBase, exitBadInput},
 	{release.ErrOmitted, exitBadInput},
 	{release.ErrNoSuchRelease, exitBadInput},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func (c *call) followerObjects(ctx context.Context, pullSecret []byte) ([]*unstr
 		return nil, err
 	case ref.Tag != "" || ref.Digest != "":
 		return nil, badInputf("with --follow the channel picks the version: give oci://%s", ref.Name())
-	case c.has("patch") || c.has("drop-patch"):
+	case c.has("patch"):
 		return nil, badInputf("with --follow the site's patches come through the channel: give them to `bundle promote`")
 	}
 	keys, err := c.publicKeys("key")
@@ -44,9 +45,15 @@ func (c *call) followerObjects(ctx context.Context, pullSecret []byte) ([]*unstr
 	if setBack := promotion.SetBack(); setBack != "" {
 		c.out.Warnf("%s: run `bundle promote` again before a cluster follows it", setBack)
 	}
-	site, err := c.siteSettings(promotion.Site(), ref)
-	if err != nil {
+	site := promotion.Site()
+	if err := c.overrideSettings(&site); err != nil {
 		return nil, err
+	}
+	site.Registry = cmp.Or(site.Registry, ch.Layout.Prefix)
+	if promotion != nil {
+		if err := c.checkJoining(ctx, ch, promotion.Site()); err != nil {
+			return nil, err
+		}
 	}
 	site.LearnScheme(client, ref.Registry)
 	return ch.Follow(site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})

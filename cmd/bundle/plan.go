@@ -56,7 +56,7 @@ func runPlan(ctx context.Context, c *call) error {
 			return err
 		}
 	}
-	s, err := c.openWithSettings(ctx, ref, stored, nil)
+	s, err := c.openWithSettings(ctx, ref, stored, target)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/cluster/channel"
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -22,10 +23,12 @@ func promoteCommand() command {
 		usage:   "REF --channel CHANNEL --key PUB --sign-key KEY",
 		summary: "move a channel that clusters follow to a release",
 		about: "It publishes what `bundle emit` would print under PREFIX/NAME/channels/CHANNEL, signed with the site's key. " +
-			"The tag is the name given to --cluster, or else default. No cluster is asked. The settings default to those of the promotion before. " +
+			"The tag is the name given to --cluster, or else default. The settings default to those of the promotion before. " +
+			"The first promotion takes over the settings and patches that `bundle apply` has stored in the current cluster, if there is one; " +
+			"a later one does so only with --kubeconfig or --context. " +
 			"`bundle emit --follow` makes a cluster follow the channel.",
 		example: "bundle promote oci://registry.internal/site/shop:1.4.0 --channel stable --cluster plant-7 --key cosign.pub --sign-key site.key",
-		flags: withRegistryFlags(withSettingFlags(
+		flags: withRegistryFlags(withKubeFlags(withSettingFlags(
 			&cli.StringFlag{Name: "channel", Usage: "move the channel named `CHANNEL`"},
 			&cli.StringFlag{
 				Name: "sign-key", EnvVars: []string{"BUNDLE_SIGN_KEY"}, TakesFile: true,
@@ -37,7 +40,7 @@ func promoteCommand() command {
 			&cli.BoolFlag{Name: "retire", Usage: "remove the dropped Kustomizations that earlier promotions kept suspended"},
 			&cli.StringFlag{Name: "previous", Usage: "go on from the promotion `DIGEST`, or from none, whatever the tag points at"},
 			&cli.StringSliceFlag{Name: "trust", KeepSpace: true, TakesFile: true, Usage: "accept a previous promotion by the site's former key `PUB`"},
-		)...),
+		)...)...),
 		run: runPromote,
 	}
 }
@@ -69,7 +72,11 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.openWithSettings(ctx, ref, opts.Previous.Site(), client)
+	site, err := c.settingsToPromote(ctx, ch, ref, &opts)
+	if err != nil {
+		return err
+	}
+	s, err := c.openWithClient(ctx, ref, site, client)
 	if err != nil {
 		return err
 	}
@@ -92,13 +99,38 @@ func runPromote(ctx context.Context, c *call) error {
 	return c.out.Result(promoted, ui.Promoted(promoted))
 }
 
+// settingsToPromote lays the flags over the previous promotion's settings, and over those
+// of a cluster that is moving to the channel. It sets opts.Joining to that cluster.
+func (c *call) settingsToPromote(ctx context.Context, ch channel.Channel, ref oci.Reference, opts *channel.PromoteOptions) (emit.Site, error) {
+	site := opts.Previous.Site()
+	isFirst := opts.Previous == nil && !c.has("previous")
+	if !isFirst && !c.namesCluster() {
+		return c.siteSettings(site, ref)
+	}
+	target, stored, err := c.joiningCluster(ctx, ch)
+	if err != nil {
+		return emit.Site{}, err
+	}
+	if target != nil {
+		opts.Joining = target
+		taken := site.Inherit(stored)
+		c.out.NoteList("Taking these over from the cluster at "+target.Server()+", for every cluster that follows "+ch.String()+":", append(taken.Flags, taken.Changes...))
+	}
+	return c.siteSettings(site, ref)
+}
+
 // findChannel locates a channel of the blueprint that ref names, for the cluster of --cluster.
 func (c *call) findChannel(ctx context.Context, ref oci.Reference, name string) (*oci.Client, channel.Channel, error) {
-	client, err := c.client(ctx, ref.Registry)
+	ca, err := c.certificateAuthorities()
 	if err != nil {
 		return nil, channel.Channel{}, err
 	}
 	named := release.LayoutOf(ref)
+	login := c.siteLogin(nil, emit.Site{Registry: named.Prefix}, ref)
+	client, err := c.clientWith(ctx, ref.Registry, oci.ClientOptions{CA: ca, PlainHTTP: c.Bool("plain-http"), OtherLogin: login})
+	if err != nil {
+		return nil, channel.Channel{}, err
+	}
 	layout, err := release.FindLayout(ctx, client, named.Prefix, named.Name)
 	return client, channel.Channel{Layout: layout, Name: name, Cluster: c.String("cluster")}, err
 }

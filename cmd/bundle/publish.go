@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
@@ -62,6 +63,9 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	for _, moved := range published.MovedTags {
 		c.out.Notef("Moved the tag of %s from %.19s to %.19s.", moved.Image, moved.Found, moved.Want)
 	}
+	if err := c.warnOfSharedTags(ctx, r, client, prefix, published.MovedTags); err != nil {
+		return err
+	}
 	c.warnOfTagConflicts(published.TagConflicts)
 	c.out.NoteList("The registry's tags are immutable, so these did not get every signature in both formats. Flux still finds a trusted one:", published.PartlySigned)
 	c.out.WarnList(fmt.Sprintf("the registry's tags are immutable, so cosign won't find %s. Let tags that start with sha256- change, and run this again:",
@@ -85,6 +89,22 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 
 // warnOfTagConflicts names the images that nodes would pull in another build than the release has.
 func (c *call) warnOfTagConflicts(conflicts []release.TagConflict) {
-	c.out.WarnList(fmt.Sprintf("the site has other content under %s. To point the tags at this release, run `bundle import` with --move-tags:",
+	c.out.WarnList(fmt.Sprintf("the site has other content under %s. `bundle apply` and `bundle promote` add the signed digests where they can. For any other way to install, run `bundle import` with --move-tags:",
 		ui.Count(len(conflicts), "image tag")), ui.Each(conflicts, "%s"))
+}
+
+// warnOfSharedTags names the other blueprints that have another build under a tag that was moved.
+func (c *call) warnOfSharedTags(ctx context.Context, r *release.Release, client *oci.Client, prefix oci.Prefix, moved []release.TagConflict) error {
+	if len(moved) == 0 {
+		return nil
+	}
+	others, err := r.OtherBuilds(ctx, client.ForWriting(), prefix)
+	var shared []string
+	for _, tag := range moved {
+		if use := others.OfOtherBlueprints(tag.Image); use != "" {
+			shared = append(shared, use)
+		}
+	}
+	c.out.WarnList("--move-tags "+cluster.SharedTagAdvice, shared)
+	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/urfave/cli/v2"
 
@@ -50,23 +51,29 @@ func (c *call) openAtSite(ctx context.Context, target *cluster.Cluster) (siteRel
 			return siteRelease{}, err
 		}
 	}
-	return c.openWithSettings(ctx, ref, stored, nil)
+	return c.openWithSettings(ctx, ref, stored, target)
 }
 
 // openWithSettings is [call.openAtSite] for a caller that has read the stored
-// settings itself. If client is nil, one is made from the settings.
-func (c *call) openWithSettings(ctx context.Context, ref oci.Reference, stored emit.Site, client *oci.Client) (siteRelease, error) {
+// settings itself.
+func (c *call) openWithSettings(ctx context.Context, ref oci.Reference, stored emit.Site, target *cluster.Cluster) (siteRelease, error) {
 	site, err := c.siteSettings(stored, ref)
 	if err != nil {
 		return siteRelease{}, err
 	}
-	if client == nil {
-		client, err = c.clientWith(ctx, ref.Registry, oci.ClientOptions{CA: site.CA, PlainHTTP: site.PlainHTTP})
-		if err != nil {
-			return siteRelease{}, err
-		}
+	client, err := c.clientWith(ctx, ref.Registry, oci.ClientOptions{CA: site.CA, PlainHTTP: site.PlainHTTP, OtherLogin: c.siteLogin(target, site, ref)})
+	if err != nil {
+		return siteRelease{}, err
 	}
+	return c.openWithClient(ctx, ref, site, client)
+}
+
+// openWithClient verifies the release at ref, and completes the site's settings with what that shows.
+func (c *call) openWithClient(ctx context.Context, ref oci.Reference, site emit.Site, client *oci.Client) (siteRelease, error) {
 	r, err := c.openVerified(ctx, release.InRegistry(client, ref))
+	if errors.Is(err, oci.ErrDenied) && c.has("pull-secret") {
+		err = fmt.Errorf("%w\nThe login in --pull-secret is used if you have none of your own. Check that it is for %s, and may pull from there", err, ref.Name())
+	}
 	if err != nil {
 		return siteRelease{}, err
 	}

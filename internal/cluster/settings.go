@@ -163,3 +163,16 @@ func (c *Cluster) Followed(ctx context.Context, blueprint string) (emit.Site, er
 	}
 	return promoted, nil
 }
+
+// PullSecret returns the Docker config with which Flux logs in to the site's registry. It
+// is nil if there is none or if the user may not read it, and for a nil cluster.
+func (c *Cluster) PullSecret(ctx context.Context, site emit.Site) []byte {
+	if c == nil || site.SecretRef == "" {
+		return nil
+	}
+	secret, _ := c.Kube.Read(ctx, object.NewID(object.Secret, site.NamespaceOrDefault(), site.SecretRef))
+	if secret == nil {
+		return nil
+	}
+	return SecretValue(secret, corev1.DockerConfigJsonKey)
+}

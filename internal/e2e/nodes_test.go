@@ -62,6 +62,8 @@ func TestRuntimesPullByTheOriginalName(t *testing.T) {
 			if tls {
 				command = append(command, "--ca", site.CAFile)
 			}
+			// The admission policy writes this name.
+			atSite := site.Host + "/site/" + redisImage + "@" + digests[redisImage]
 			wire := lab.NewTripwire(t)
 			pull := func(cmd *exec.Cmd) error {
 				cmd.Env = append(cmd.Env, wire.Env()...)
@@ -93,6 +95,9 @@ func TestRuntimesPullByTheOriginalName(t *testing.T) {
 					listed, _ := lab.Output(containerd.Ctr(t, "images", "list", "name=="+fmt.Sprintf("%q", image)))
 					mentions(t, listed, digests[image])
 				}
+				if err := fetch(atSite); err != nil {
+					t.Error(err)
+				}
 				if fetch("docker.io/library/absent:1") == nil {
 					t.Error("an image that the release lacks was pulled")
 				}
@@ -113,6 +118,9 @@ func TestRuntimesPullByTheOriginalName(t *testing.T) {
 					if got := digest.FromString(lab.ReadFiles(t, to)["manifest.json"]); got.String() != digests[image] {
 						t.Errorf("%s came as %s, want %s", image, got, digests[image])
 					}
+				}
+				if err := fetch(strings.Replace(atSite, ":8@", "@", 1), t.TempDir()); err != nil {
+					t.Error(err)
 				}
 				if fetch("docker.io/library/absent:1", t.TempDir()) == nil {
 					t.Error("an image that the release lacks was pulled")

@@ -33,6 +33,11 @@ func TestMaintenanceWindows(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *window){
 		"settings are kept":             settingsAreKept,
 		"image tags":                    imageTagsAreChecked,
+		"a rebuilt tag":                 aRebuiltTagGainsItsDigest,
+		"blueprints share a tag":        blueprintsShareATag,
+		"absent images":                 absentImagesAreRefused,
+		"the pull secret is enough":     thePullSecretIsEnough,
+		"settings move to a channel":    settingsMoveToAChannel,
 		"upgrades keep their order":     upgradesKeepTheirOrder,
 		"an upgrade is killed":          anUpgradeIsKilled,
 		"the login follows the sources": theLoginFollowsTheSources,

@@ -11,9 +11,9 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// ValuesReader reads a ConfigMap or Secret of the site's own, from which the
-// release takes values. It returns nil if there is none.
-type ValuesReader func(context.Context, object.ID) (*object.Object, error)
+// ObjectReader reads an object that the site has now, such as a ConfigMap from
+// which the release takes values. It returns nil if there is none.
+type ObjectReader func(context.Context, object.ID) (*object.Object, error)
 
 // Desired is a release as one site is to run it, with the site's patches applied.
 type Desired struct {
@@ -22,13 +22,16 @@ type Desired struct {
 	Site     Site
 	Renderer *render.Renderer
 	// Values is nil if there is no cluster to ask.
-	Values ValuesReader
+	Values ObjectReader
+
+	patchedImages []patchedImage
 }
 
 // NewDesired works out the objects for a verified release at a site. values may be
 // nil. It renders the release only if the site has patches or the release has
-// tenants. Otherwise it reads nothing but the record.
-func NewDesired(ctx context.Context, r *release.Release, site Site, values ValuesReader) (*Desired, error) {
+// tenants. Otherwise it reads nothing but the record. No image is pinned yet: see
+// [Desired.PinImages].
+func NewDesired(ctx context.Context, r *release.Release, site Site, values ObjectReader) (*Desired, error) {
 	if err := site.Check(); err != nil {
 		return nil, err
 	}
@@ -45,6 +48,10 @@ func NewDesired(ctx context.Context, r *release.Release, site Site, values Value
 	// If they set secret values, that set is thrown away, and a new one is made
 	// in which only Secrets hold those values.
 	entries, err := d.applyPatches(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.patchedImages, err = d.findPatchedImages(ctx, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +73,23 @@ func (d *Desired) RefuseSecretPatches() error {
 		}
 	}
 	return nil
+}
+
+// Printed returns what `bundle emit` prints, in the order in which to apply it. existing is
+// as for [Desired.PinImages].
+func (d *Desired) Printed(ctx context.Context, existing ObjectReader) ([]*unstructured.Unstructured, error) {
+	if err := d.RefuseSecretPatches(); err != nil {
+		return nil, err
+	}
+	if err := d.PinImages(ctx, existing); err != nil {
+		return nil, err
+	}
+	syncs, err := d.SuspendedSyncs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	firstKustomization := len(d.Setup) + len(d.Sources)
+	return slices.Insert(d.Objects(), firstKustomization, syncs...), nil
 }
 
 // Render builds everything that the site would run, and what only destroy runs.

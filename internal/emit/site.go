@@ -32,6 +32,17 @@ type Site struct {
 	ServiceAccount string `json:"serviceAccount,omitempty"`
 	// Patches are the site's own changes to the release. No signature covers them.
 	Patches []Patch `json:"patches,omitempty"`
+	// PinnedImages are the names whose tag has meant two things at the site. Each release
+	// gives them its own digests. A name stays for good, as nodes keep their images.
+	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
+}
+
+// PinImage adds a name to PinnedImages, which stay sorted.
+func (s *Site) PinImage(name oci.Reference) {
+	i, isPinned := slices.BinarySearchFunc(s.PinnedImages, name, func(a, b oci.Reference) int { return cmp.Compare(a.String(), b.String()) })
+	if !isPinned {
+		s.PinnedImages = slices.Insert(slices.Clone(s.PinnedImages), i, name)
+	}
 }
 
 // SetPatch adds a patch, or replaces the one that has the same name.

@@ -30,7 +30,9 @@ func (f File) addEarlierK3s(path string) (File, error) {
 		return f, fmt.Errorf("merge the settings: %w", err)
 	}
 	for host, mirror := range earlier.Mirrors {
-		if merged.Mirrors[host] == nil {
+		// An entry with no rewrite only allows plain HTTP to the site, which the earlier one does too.
+		hasOnlyEndpoint := merged.Mirrors[host]["rewrite"] == nil && mirror["rewrite"] != nil
+		if merged.Mirrors[host] == nil || hasOnlyEndpoint {
 			merged.Mirrors[host] = mirror
 			continue
 		}

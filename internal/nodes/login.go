@@ -86,7 +86,7 @@ func statusOf(node *auth.Client, req *http.Request) int {
 func (g *generator) warnAboutLogin() {
 	fix := "give a pull-only login with --auth FILE"
 	if g.format == AdmissionPolicy {
-		fix = "name a pull secret with --secret-ref"
+		fix = "name a pull secret with --secret-ref, unless the nodes have a login from --auth in another --format"
 	}
 	hasLogin := g.Login != nil || g.PullSecret != ""
 	switch {

@@ -126,8 +126,8 @@ func Generate(record release.Record, format Format, site Site) (*Settings, error
 	coversWholeRegistries := format != AdmissionPolicy && !site.Layout.Flat
 	if coversWholeRegistries {
 		g.stepf("Every pull from %s will go to the site. List what else nodes need from there, such as the pause image, under images.include.", strings.Join(g.upstreams(), ", "))
-		if slices.Contains(g.upstreams(), g.host) {
-			g.warnf("the release has images from %s, which is the site itself, so nodes will no longer pull its other images: list them under images.include, or use --format %s", g.host, AdmissionPolicy)
+		if slices.Contains(g.upstreams(), g.host) && format != Containerd {
+			g.warnf("the release has images from %s, which is the site itself, so nodes will no longer pull its other images: list them under images.include, or use --format %s in place of these settings", g.host, AdmissionPolicy)
 		}
 	}
 	return &g.Settings, nil

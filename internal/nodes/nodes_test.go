@@ -51,19 +51,24 @@ func TestFormats(t *testing.T) {
 			docker.io: {endpoint: ["https://site.test:8443"], rewrite: {"^(.*)$": p/docker.io/$1}},
 			"up.test:5000": {endpoint: ["https://site.test:8443"], rewrite: {"^(.*)$": p/up.test_5000/$1}}}}`},
 			[]string{"--disable-default-registry-endpoint", "/etc/rancher/site-ca.crt"}},
-		{K3s, flat, []string{`{mirrors: {
+		{K3s, flat, []string{`{mirrors: {"site.test:8443": {endpoint: ["http://site.test:8443"]},
 			docker.io: {endpoint: ["http://site.test:8443"], rewrite: {^library/redis$: p/docker.io__library__redis}},
 			"up.test:5000": {endpoint: ["http://site.test:8443"], rewrite: {'^a\.b/app$': p/up.test_5000__a.b__app}}}}`}, nil},
 		{Talos, nested, []string{`{machine: {registries: {config: {"site.test:8443": {tls: {ca: UEVN}, ` + login + `}}, mirrors: {
 			docker.io: {endpoints: ["https://site.test:8443/v2/p/docker.io"], overridePath: true, skipFallback: true},
 			"up.test:5000": {endpoints: ["https://site.test:8443/v2/p/up.test_5000"], overridePath: true, skipFallback: true}}}}}`}, nil},
+		{Talos, Site{Layout: nested.Layout, PlainHTTP: true}, []string{`{machine: {registries: {mirrors: {"site.test:8443": {endpoints: ["http://site.test:8443"]},
+			docker.io: {endpoints: ["http://site.test:8443/v2/p/docker.io"], overridePath: true, skipFallback: true},
+			"up.test:5000": {endpoints: ["http://site.test:8443/v2/p/up.test_5000"], overridePath: true, skipFallback: true}}}}}`}, nil},
 		{OpenShift, nested, []string{
 			`{kind: ImageDigestMirrorSet, ` + meta + `, spec: {imageDigestMirrors: ` + sources + `}}`,
 			`{kind: ImageTagMirrorSet, ` + meta + `, spec: {imageTagMirrors: ` + sources + `}}`},
 			[]string{"site.test..8443", "pull-secret"}},
 		{CRIO, flat, []string{`{aliases: {redis: docker.io/library/redis, library/redis: docker.io/library/redis}, registry: [
 			{prefix: docker.io/library/redis, location: docker.io/library/redis, blocked: true, mirror: [{location: site.test:8443/p/docker.io__library__redis, insecure: true}]},
-			{prefix: up.test:5000/a.b/app, location: up.test:5000/a.b/app, blocked: true, mirror: [{location: site.test:8443/p/up.test_5000__a.b__app, insecure: true}]}]}`}, nil},
+			{location: site.test:8443/p/docker.io__library__redis, insecure: true},
+			{prefix: up.test:5000/a.b/app, location: up.test:5000/a.b/app, blocked: true, mirror: [{location: site.test:8443/p/up.test_5000__a.b__app, insecure: true}]},
+			{location: site.test:8443/p/up.test_5000__a.b__app, insecure: true}]}`}, nil},
 	} {
 		settings, err := Generate(record, tt.format, tt.site)
 		if err != nil {

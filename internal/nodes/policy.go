@@ -200,10 +200,10 @@ func hasMinor(kubeVersion string, minor uint) bool {
 func (g *generator) addPolicySteps() {
 	g.stepf("Apply this with `kubectl apply --server-side` before the release. After an upgrade or a rollback, delete the other version's policy and binding.")
 	if len(g.CA) > 0 {
-		g.stepf("A policy holds no CA: nodes must already trust that of %s.", g.host)
+		g.stepf("A policy holds no CA: nodes must already trust that of %s, as they do with the settings of any other --format.", g.host)
 	}
 	if g.PlainHTTP {
-		g.stepf("A policy can't allow plain HTTP: nodes must already allow it for %s.", g.host)
+		g.stepf("A policy can't allow plain HTTP: nodes must already allow it for %s, as they do with the settings of any other --format.", g.host)
 	}
 	if g.PullSecret != "" {
 		g.stepf("Every namespace that runs these images needs the pull secret %s.", g.PullSecret)

@@ -2,11 +2,13 @@ package nodes
 
 import (
 	"encoding/base64"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
 )
 
 // containerdHost is one host in a hosts.toml. The top level of the file has the
@@ -28,17 +30,27 @@ func (g *generator) containerd() error {
 	if g.Login != nil {
 		host.Header = map[string]string{"Authorization": "Basic " + base64.StdEncoding.EncodeToString([]byte(g.Login.Username+":"+g.Login.Password))}
 	}
-	for _, m := range g.mirrors {
-		folder := containerdFolder(m.upstream)
-		if len(g.CA) > 0 {
-			g.Files = append(g.Files, File{Path: folder + "/" + host.CA, Content: string(g.CA)})
-		}
+	// A Pod may name the site itself, as the admission policy has it do. Any release may
+	// also have images from there, and must not lose its mirror to another's settings.
+	ofSite := mirrorsFor([]release.Image{{Ref: oci.Reference{Registry: g.host, Repository: "any"}}}, g.Layout)
+	files := map[string]containerdHost{}
+	for _, m := range slices.Concat(g.mirrors, ofSite) {
 		// The site is named twice. Without `server`, containerd falls back to the
 		// upstream. Without a `host` entry, containerd 1.6 rejects the file.
 		file := host
 		file.Server = g.endpoint() + "/v2/" + m.to.Repository
 		file.Hosts = map[string]containerdHost{file.Server: host}
-		if err := g.addTOML(File{Path: folder + "/hosts.toml", Secret: g.Login != nil}, file); err != nil {
+		if m.upstream == g.host {
+			file.Server = g.endpoint() + "/v2"
+		}
+		files[m.upstream] = file
+	}
+	for _, registry := range slices.Sorted(maps.Keys(files)) {
+		folder := containerdFolder(registry)
+		if len(g.CA) > 0 {
+			g.Files = append(g.Files, File{Path: folder + "/" + host.CA, Content: string(g.CA)})
+		}
+		if err := g.addTOML(File{Path: folder + "/hosts.toml", Secret: g.Login != nil}, files[registry]); err != nil {
 			return err
 		}
 	}
@@ -62,7 +74,7 @@ func containerdFolder(upstream string) string {
 func (g *generator) k3s() error {
 	type k3sMirror struct {
 		Endpoint []string          `json:"endpoint"`
-		Rewrite  map[string]string `json:"rewrite"`
+		Rewrite  map[string]string `json:"rewrite,omitempty"`
 	}
 	mirrors := map[string]k3sMirror{}
 	for _, m := range g.mirrors {
@@ -74,6 +86,9 @@ func (g *generator) k3s() error {
 			pattern, replacement = "^"+regexp.QuoteMeta(m.repository)+"$", m.to.Repository
 		}
 		mirrors[m.upstream].Rewrite[pattern] = replacement
+	}
+	if g.needsOwnEndpoint() {
+		mirrors[g.host] = k3sMirror{Endpoint: []string{g.endpoint()}}
 	}
 	g.stepf("Save this as /etc/rancher/k3s/registries.yaml (RKE2: /etc/rancher/rke2) on every node, and restart it with --disable-default-registry-endpoint, or it falls back to the internet.")
 	const caFile = "/etc/rancher/site-ca.crt"
@@ -90,10 +105,19 @@ func (g *generator) talos() error {
 	for _, m := range g.mirrors {
 		mirrors[m.upstream] = mapping{"endpoints": []string{g.endpoint() + "/v2/" + m.to.Repository}, "overridePath": true, "skipFallback": true}
 	}
+	if g.needsOwnEndpoint() {
+		mirrors[g.host] = mapping{"endpoints": []string{g.endpoint()}}
+	}
 	g.stepf("Apply this to every node with `talosctl patch machineconfig --patch @FILE`. A new login takes a reboot.")
 	registries := mapping{"mirrors": mirrors}
 	g.addLoginAndCA(registries, "config", mapping{"ca": base64.StdEncoding.EncodeToString(g.CA)})
 	return g.addYAML(File{Secret: g.Login != nil}, mapping{"machine": mapping{"registries": registries}})
+}
+
+// needsOwnEndpoint reports whether k3s and Talos must be told how to reach the site for a
+// Pod that names it, as the admission policy has it do. By default they use TLS.
+func (g *generator) needsOwnEndpoint() bool {
+	return g.PlainHTTP && !slices.Contains(g.upstreams(), g.host)
 }
 
 // addLoginAndCA adds the site's login and CA, if it has any, in the shape that k3s
@@ -128,7 +152,8 @@ func (g *generator) crio() error {
 		atSite := registry{Location: m.to.Name(), Insecure: g.PlainHTTP}
 		file.Registries = append(file.Registries, registry{Prefix: m.from(), Location: m.from(), Blocked: true, Mirrors: []registry{atSite}})
 		// If the site is an upstream too, its block would cover the mirror. A longer prefix lifts it.
-		if slices.Contains(g.upstreams(), g.host) {
+		// The entry also allows plain HTTP to a Pod that names the site, as the admission policy has it do.
+		if slices.Contains(g.upstreams(), g.host) || g.PlainHTTP {
 			file.Registries = append(file.Registries, atSite)
 		}
 	}

@@ -7,6 +7,7 @@ package transport
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -32,12 +33,17 @@ type Options struct {
 	Username, Password string
 	// LoginHost is a registry's host, with its port if it has one.
 	LoginHost string
+	// OtherLogin, if set, is asked about a registry for which there is no other login.
+	OtherLogin LoginFunc
 	// RateLimit caps the bytes a second in each direction, over all connections.
 	RateLimit int64
 	// StallTimeout is how long a connection may move nothing before it is
 	// dropped. The default is a minute.
 	StallTimeout time.Duration
 }
+
+// LoginFunc finds the login for a registry's host. It returns empty strings if it has none.
+type LoginFunc func(ctx context.Context, host string) (username, password string)
 
 // Client sends requests to registries. It is safe for concurrent use.
 type Client struct {

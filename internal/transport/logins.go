@@ -18,10 +18,11 @@ import (
 const loginCacheTime = time.Minute
 
 // logins finds the login for a registry: the one that the user gave for that
-// host, or else the one that Docker or Podman has stored.
+// host, or else the one that Docker or Podman has stored, or else [Options.OtherLogin].
 type logins struct {
 	givenHost string
 	given     auth.Credential
+	other     LoginFunc
 
 	mu    sync.Mutex
 	cache map[string]cachedLogin
@@ -36,6 +37,7 @@ func newLogins(opts Options) *logins {
 	return &logins{
 		givenHost: DialHost(strings.ToLower(opts.LoginHost)),
 		given:     auth.Credential{Username: opts.Username, Password: opts.Password},
+		other:     opts.OtherLogin,
 		cache:     map[string]cachedLogin{},
 	}
 }
@@ -53,6 +55,9 @@ func (l *logins) lookUp(ctx context.Context, host string) (auth.Credential, erro
 	credential, err := storedLogin(ctx, host)
 	if err != nil {
 		return auth.EmptyCredential, fmt.Errorf("read the login for %s from Docker's config: %w", host, err)
+	}
+	if credential == auth.EmptyCredential && l.other != nil {
+		credential.Username, credential.Password = l.other(ctx, host)
 	}
 	l.cache[host] = cachedLogin{credential: credential, readAt: time.Now()}
 	return credential, nil

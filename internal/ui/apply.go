@@ -6,15 +6,22 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/apply"
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // ApplyWarnings prints what deserves a look after an apply, whether it succeeded or not.
 func (p *Printer) ApplyWarnings(result *apply.Result) {
+	p.PinnedImages(result.PinnedImages)
 	p.Warnings(result.Warnings)
 	p.WarnList(fmt.Sprintf("apply did not wait for %s, where the earlier release still runs. To go on, run `flux resume` on each:",
 		Count(len(result.Suspended), "object")), Each(result.Suspended, "%s is suspended"))
 	p.WarnList(fmt.Sprintf("no signature covers %s. Each stays in effect until you apply with --drop-patch NAME:",
 		Count(len(result.Patches), "unsigned site patch")), result.Patches)
+}
+
+// PinnedImages says which images have gained their digests.
+func (p *Printer) PinnedImages(images []oci.Reference) {
+	p.NoteList("These tags have meant more than one build at this site, so pod templates get the signed digest too:", Each(images, "%s"))
 }
 
 // Applied is the result of an apply that succeeded.

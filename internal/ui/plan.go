@@ -181,6 +181,7 @@ func planWarnings(planned *plan.Plan, withErrors bool, shorten func(string) stri
 	for _, claim := range planned.Adopted {
 		l.addLabelled("", "adopts: ", claim.String())
 	}
+	l.addLabelled("", "pinned image: ", Each(planned.PinnedImages, "%s")...)
 	l.addLabelled(yellow, "unsigned site patch: ", planned.UnsignedPatches...)
 	for _, k := range planned.Kustomizations {
 		for _, warning := range k.Warnings {

@@ -8,6 +8,7 @@ import (
 
 // Promotion says what a promotion did, and what deserves a look.
 func (p *Printer) Promotion(promoted *channel.Promoted) {
+	p.PinnedImages(promoted.PinnedImages)
 	p.Warnings(promoted.Warnings)
 	p.WarnList(fmt.Sprintf("the release drops %s, whose objects may still have to move to a new owner. Once every cluster runs %s, run `bundle promote` again with --retire:",
 		Count(len(promoted.Held), "object"), promoted.Version), Each(promoted.Held, "%s stays in the channel, suspended"))

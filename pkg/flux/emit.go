@@ -6,7 +6,6 @@ package flux
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -30,14 +29,5 @@ func Emit(ctx context.Context, r *release.Release, site Site) ([]*unstructured.U
 	if err != nil {
 		return nil, err
 	}
-	if err := want.RefuseSecretPatches(); err != nil {
-		return nil, err
-	}
-	syncs, err := want.SuspendedSyncs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	objects := want.Objects()
-	firstKustomization := len(want.Setup) + len(want.Sources)
-	return slices.Insert(objects, firstKustomization, syncs...), nil
+	return want.Printed(ctx, nil)
 }

@@ -21,12 +21,17 @@ type ClientOptions struct {
 	Username, Password string
 	// LoginHost is a registry's host, with its port if it has one.
 	LoginHost string
+	// OtherLogin, if set, is asked about a registry for which there is no other login.
+	OtherLogin LoginFunc
 	// RateLimit caps the bytes a second in each direction, over all connections.
 	RateLimit int64
 	// Sessions is a folder in which large uploads record how far they got, so
 	// that a later process can finish them.
 	Sessions string
 }
+
+// LoginFunc finds the login for a registry's host. It returns empty strings if it has none.
+type LoginFunc = transport.LoginFunc
 
 // Client talks to registries. It is safe for concurrent use.
 type Client struct {
@@ -45,12 +50,13 @@ type Client struct {
 // NewClient makes a client. Proxies come from the environment.
 func NewClient(opts ClientOptions) (*Client, error) {
 	connections, err := transport.New(transport.Options{
-		CA:        opts.CA,
-		PlainHTTP: opts.PlainHTTP,
-		Username:  opts.Username,
-		Password:  opts.Password,
-		LoginHost: opts.LoginHost,
-		RateLimit: opts.RateLimit,
+		CA:         opts.CA,
+		PlainHTTP:  opts.PlainHTTP,
+		Username:   opts.Username,
+		Password:   opts.Password,
+		LoginHost:  opts.LoginHost,
+		OtherLogin: opts.OtherLogin,
+		RateLimit:  opts.RateLimit,
 	})
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ type PublishOptions struct {
 	Overwrite bool
 	// MoveTags points image tags that have other content at this release's images.
 	MoveTags bool
+	// OnlyTags, unless it is empty, limits MoveTags to these values of [TagConflict.Tag].
+	OnlyTags []oci.Reference
 	// Flat asks for a flat [Layout]. Later releases of the blueprint get it without asking.
 	Flat bool
 	// Repair reads all that the registry claims to have, and replaces what is lost or damaged.
@@ -414,7 +416,7 @@ func (p *publisher) result() Published {
 		hadOtherContent := t.current != "" && !t.isInPlace()
 		switch {
 		case t.kind != pulledTag || !hadOtherContent:
-		case p.opts.MoveTags:
+		case p.mayMove(t):
 			result.MovedTags = append(result.MovedTags, t.conflict())
 		default:
 			result.TagConflicts = append(result.TagConflicts, t.conflict())

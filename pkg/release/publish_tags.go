@@ -94,7 +94,8 @@ func (p *publisher) needsWrite(t *wantedTag) bool {
 }
 
 func (p *publisher) mayMove(t *wantedTag) bool {
-	return t.kind == ownedTag || t.kind == pulledTag && p.opts.MoveTags
+	isChosen := len(p.opts.OnlyTags) == 0 || slices.Contains(p.opts.OnlyTags, t.ref)
+	return t.kind == ownedTag || t.kind == pulledTag && p.opts.MoveTags && isChosen
 }
 
 // writeTags writes the signatures, the evidence sets and the tags side by side,

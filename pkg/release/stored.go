@@ -52,20 +52,27 @@ func (s *storedReleases) sort() {
 	})
 }
 
-// readPrefix reads every release under a prefix. It finds the blueprints by their
-// markers, since few logins may read a registry's catalog. alsoNamed are
-// blueprints to read even if they have no marker.
-func readPrefix(ctx context.Context, client *oci.Client, prefix oci.Prefix, alsoNamed ...string) (storedReleases, error) {
+// listBlueprints finds the blueprints under a prefix by their markers, since few logins
+// may read a registry's catalog. alsoNamed are listed even if they have no marker.
+func listBlueprints(ctx context.Context, client *oci.Client, prefix oci.Prefix, alsoNamed ...string) ([]string, error) {
 	tags, err := listTags(ctx, client, prefix.Repository(markerRepository))
 	if err != nil {
-		return storedReleases{}, err
+		return nil, err
 	}
 	names := slices.DeleteFunc(tags, func(tag string) bool { return checkName(Layout{Prefix: prefix, Name: tag}) != nil })
 	names = append(names, alsoNamed...)
 	slices.Sort(names)
+	return slices.Compact(names), nil
+}
 
+// readPrefix reads every release of the blueprints that [listBlueprints] finds.
+func readPrefix(ctx context.Context, client *oci.Client, prefix oci.Prefix, alsoNamed ...string) (storedReleases, error) {
+	names, err := listBlueprints(ctx, client, prefix, alsoNamed...)
+	if err != nil {
+		return storedReleases{}, err
+	}
 	var all storedReleases
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		found, err := readBlueprint(ctx, client, prefix.Repository(name))
 		if err != nil {
 			return storedReleases{}, err

@@ -121,6 +121,8 @@ type Result struct {
 	Previous  string                `json:"previous,omitempty"`
 	Adopted   []transition.Claim    `json:"adopted,omitempty"`
 	MovedTags []release.TagConflict `json:"movedTags,omitempty"`
+	// PinnedImages have gained their digests, because their tags have meant two things.
+	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
 	// Suspended has the objects that a user had suspended. They were not waited for,
 	// and still run what they ran before.
 	Suspended []string `json:"suspended,omitempty"`

@@ -15,7 +15,7 @@ import (
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/pkg/release"
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // change is what an apply is to do. It is not modified once prepare has returned it.
@@ -34,8 +34,9 @@ type change struct {
 	setupAndSources []*unstructured.Unstructured
 	// roots are the top-level Kustomizations, each after those that it depends on.
 	roots []*unstructured.Unstructured
-	// tagsToMove are the image tags in the registry that lead to other content.
-	tagsToMove []release.TagConflict
+	// images is what the registry has of the release's images, and pins is how nodes come to run them.
+	images *cluster.SiteImages
+	pins   *cluster.Pins
 	// forecast says what changes hands and what is deleted, as the cluster stood at the start.
 	forecast *cluster.Forecast
 	warnings []string
@@ -57,6 +58,7 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 
 	// What will apply write, and what will Flux make of it?
 	c := &change{target: target, previous: previous}
+	c.images = cluster.ReadSiteImages(ctx, target.Release, target.Client, target.Prefix, oci.MissingOptions{})
 	if err := c.listObjects(ctx, s, opts); err != nil {
 		return nil, err
 	}
@@ -87,10 +89,10 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 	}
 
 	// Will the nodes pull this release's images?
-	c.tagsToMove, err = cluster.TagsToMove(ctx, target.Release, target.Client, target.Prefix, opts.MoveTags)
-	if err != nil {
-		return nil, err
+	if c.pins.Refusal != nil {
+		return nil, c.pins.Refusal
 	}
+	c.warnings = append(c.warnings, c.pins.Warnings...)
 	return c, nil
 }
 
@@ -113,8 +115,7 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 	if err != nil {
 		return err
 	}
-	c.rendered, err = c.desired.Render(ctx)
-	if err != nil {
+	if err := c.renderAndPin(ctx, s, opts); err != nil {
 		return err
 	}
 	fluxObjects, err := fluxToInstall(s.Kube, c.rendered, opts.Bootstrap)
@@ -138,6 +139,21 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 	pullSecrets := pull.in(namespacesThatPull(c.desired, c.rendered))
 	c.setupAndSources = slices.Concat(setup, pullSecrets, sources)
 	return nil
+}
+
+// renderAndPin renders while the registry is being read, and again only if an image gains its digest.
+func (c *change) renderAndPin(ctx context.Context, s *cluster.Session, opts Options) (err error) {
+	c.rendered, err = c.desired.Render(ctx)
+	if err != nil {
+		return err
+	}
+	pinOptions := s.PinOptions(ctx)
+	pinOptions.MoveTags = opts.MoveTags
+	c.pins, err = c.images.Pin(ctx, c.desired, pinOptions)
+	if err == nil && len(c.pins.Images) > 0 {
+		c.rendered, err = c.desired.Render(ctx)
+	}
+	return err
 }
 
 // dependenciesFirst orders the roots by dependsOn. A dependency must get its new spec

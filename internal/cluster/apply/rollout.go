@@ -36,6 +36,8 @@ func newRollout(s *cluster.Session, c *change) *rollout {
 		Previous:  c.previous.Version,
 		Adopted:   c.forecast.Decisions.Claims,
 		Warnings:  c.warnings,
+
+		PinnedImages: c.pins.Images,
 	}}
 }
 
@@ -64,12 +66,11 @@ func (ro *rollout) moveTags(ctx context.Context) error {
 	if ro.hasMovedTags {
 		return nil
 	}
-	target := ro.change.target
-	if err := cluster.MoveTags(ctx, target.Release, target.Client, target.Prefix, ro.change.tagsToMove); err != nil {
+	if err := ro.change.images.MoveTags(ctx, ro.change.pins); err != nil {
 		return err
 	}
 	ro.hasMovedTags = true
-	ro.result.MovedTags = ro.change.tagsToMove
+	ro.result.MovedTags = ro.change.pins.TagsToMove
 	return nil
 }
 

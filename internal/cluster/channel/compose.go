@@ -31,6 +31,10 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 	if err := p.checkNoChildIsSkipped(ctx, r); err != nil {
 		return err
 	}
+	if err := p.pinImages(ctx); err != nil {
+		return err
+	}
+	site = p.want.Site // it now lists the images that were pinned
 	objects := AsPromoted(p.want.Objects())
 	for _, o := range objects {
 		if o.GetNamespace() == site.NamespaceOrDefault() && o.GetName() == emit.FollowerName(p.Name) {

@@ -28,6 +28,9 @@ type PromoteOptions struct {
 	Retire bool
 	// AllowDelete goes on though Flux may delete a Namespace, a CRD or a part of Flux.
 	AllowDelete bool
+	// Joining is a cluster that is about to follow the channel, and has the Jobs of an
+	// earlier apply. It may be nil.
+	Joining *cluster.Cluster
 }
 
 // Promoted is what [Channel.Promote] did. It holds no secret value.
@@ -39,6 +42,8 @@ type Promoted struct {
 	Previous  string                `json:"previous,omitempty"`
 	Changed   bool                  `json:"changed"`
 	MovedTags []release.TagConflict `json:"movedTags,omitempty"`
+	// PinnedImages have gained their digests, because their tags have meant two things.
+	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
 	// Held are Kustomizations that the release has dropped, and that
 	// stay suspended until [PromoteOptions.Retire].
 	Held     []string `json:"held,omitempty"`
@@ -51,6 +56,8 @@ type promoter struct {
 	opts    PromoteOptions
 	channel Channel
 	client  *oci.Client
+	images  *cluster.SiteImages
+	pins    *cluster.Pins
 	want    *emit.Desired
 	next    *Promotion
 }
@@ -75,6 +82,7 @@ func (c Channel) Promote(ctx context.Context, client *oci.Client, r *release.Rel
 	if err := p.checkDowngrade(); err != nil {
 		return nil, err
 	}
+	p.images = cluster.ReadSiteImages(ctx, r, client, c.Layout.Prefix, oci.MissingOptions{})
 	if err := p.compose(ctx, r, site); err != nil {
 		return nil, err
 	}
@@ -85,12 +93,8 @@ func (c Channel) Promote(ctx context.Context, client *oci.Client, r *release.Rel
 	if err != nil {
 		return nil, err
 	}
-	p.MovedTags, err = cluster.TagsToMove(ctx, r, client, c.Layout.Prefix, opts.MoveTags)
-	if err != nil {
-		return nil, err
-	}
 
-	if err := cluster.MoveTags(ctx, r, client, c.Layout.Prefix, p.MovedTags); err != nil {
+	if err := p.images.MoveTags(ctx, p.pins); err != nil {
 		return nil, err
 	}
 	published, err := c.Layout.Promote(ctx, client, c.Name, c.tag(), artifact, replaces, signer)

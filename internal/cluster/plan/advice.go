@@ -16,7 +16,7 @@ import (
 )
 
 // advise adds what an operator should know beyond the changes.
-func (p *planner) advise(ctx context.Context, installed *release.Unverified) error {
+func (p *planner) advise(ctx context.Context, installed *release.Unverified) {
 	for _, patch := range p.site.Patches {
 		p.plan.UnsignedPatches = append(p.plan.UnsignedPatches, patch.String())
 	}
@@ -32,18 +32,6 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) err
 	slices.Sort(p.plan.MissingImages)
 	p.plan.MissingImages = slices.Compact(p.plan.MissingImages)
 	p.findNewHosts(ctx, installed)
-	if p.Client == nil {
-		return nil
-	}
-	conflicts, err := p.release.TagConflicts(ctx, p.Client, p.Prefix)
-	if len(conflicts) > 0 {
-		var lines []string
-		for _, conflict := range conflicts {
-			lines = append(lines, conflict.String())
-		}
-		p.warnf("apply needs --move-tags, as image tags at the site lead to other content (%d):\n  %s", len(lines), strings.Join(lines, "\n  "))
-	}
-	return err
 }
 
 // checkNeeds looks for what would leave an owner waiting or failing.
@@ -68,7 +56,7 @@ func (p *planner) findMissingImages(o *owner) {
 		for _, mention := range images.Find(wanted.Unstructured) {
 			ref, err := oci.ParseImage(mention.Text)
 			isIgnored := blueprint.Images{Ignore: record.IgnoredImages}.Ignores(mention.Text)
-			if err != nil || isIgnored || p.carries(record, ref) {
+			if err != nil || isIgnored || p.want.Carries(ref) {
 				continue
 			}
 			if p.live.secrets.FromSecret(mention.Text) {
@@ -82,17 +70,6 @@ func (p *planner) findMissingImages(o *owner) {
 			p.plan.MissingImages = append(p.plan.MissingImages, p.live.secrets.Name(ref.String()))
 		}
 	}
-}
-
-// carries reports whether the release has an image, named as upstream or as in the site's registry.
-func (p *planner) carries(record release.Record, ref oci.Reference) bool {
-	layout := p.release.Layout(p.site.Registry)
-	return slices.ContainsFunc(record.Images, func(image release.Image) bool {
-		return slices.ContainsFunc([]oci.Reference{image.Ref, layout.Image(image)}, func(carried oci.Reference) bool {
-			isSameVersion := ref.Digest == image.Digest || ref.Digest == "" && carried.Tag == ref.Tag
-			return carried.Name() == ref.Name() && isSameVersion
-		})
-	})
 }
 
 // findNewHosts warns of image hosts for which the nodes may lack a mirror. It trusts the

@@ -93,14 +93,16 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	if refusal != nil {
 		return nil, render.Fault{Where: p.plan.Name, Text: p.live.secrets.Message(refusal.Error()), Cause: refusal}
 	}
-	if err := p.advise(ctx, installed); err != nil {
-		return nil, err
-	}
+	p.advise(ctx, installed)
 	return p.maskedPlan(), ctx.Err()
 }
 
 // readAndRender reads the cluster's APIs and its tree, and renders the release against them.
 func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site emit.Site) error {
+	var images *cluster.SiteImages
+	if p.Client != nil {
+		images = cluster.ReadSiteImages(ctx, p.release, p.Client, p.Prefix, oci.MissingOptions{ManifestsOnly: true})
+	}
 	v, err := newView(ctx, c)
 	if err != nil {
 		return err
@@ -120,6 +122,9 @@ func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site em
 	p.live = newLiveRender(v)
 	p.result, err = p.live.render(ctx, p.want)
 	if err != nil {
+		return err
+	}
+	if err := p.pinImages(ctx, c, images); err != nil {
 		return err
 	}
 	p.providedByRelease = newProvided(v, p.topLevel(), p.result)

@@ -1,6 +1,9 @@
 package plan
 
-import "github.com/bundle/bundle/internal/cluster/transition"
+import (
+	"github.com/bundle/bundle/internal/cluster/transition"
+	"github.com/bundle/bundle/pkg/oci"
+)
 
 // Action is what happens to an object.
 type Action string
@@ -29,6 +32,8 @@ type Plan struct {
 	Adopted []transition.Claim `json:"adopted,omitempty"`
 	// UnsignedPatches names the site's patches.
 	UnsignedPatches []string `json:"unsignedPatches,omitempty"`
+	// PinnedImages gain their digests, because their tags have meant two things.
+	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
 	// MissingImages are images that the site's values call for, and that the release lacks.
 	MissingImages []string `json:"missingImages"`
 	// Warnings need a decision. Notes only inform.

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/transport"
+	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
+)
+
+// siteLogin serves a user who has no login of their own for ref's registry. It takes the
+// one that the command is to give Flux or the nodes, or else the one that Flux has in
+// target, which may be nil.
+func (c *call) siteLogin(target *cluster.Cluster, site emit.Site, ref oci.Reference) oci.LoginFunc {
+	return func(ctx context.Context, host string) (username, password string) {
+		if host != transport.DialHost(ref.Registry) {
+			return "", ""
+		}
+		var config []byte
+		addresses := []string{ref.Name()}
+		for _, flag := range []string{"pull-secret", "auth"} {
+			if c.has(flag) {
+				config, _ = os.ReadFile(c.String(flag)) // the flag's own reader reports a fault
+				// The file may know the registry by the cluster's name for it.
+				addresses = append(addresses, site.Registry.Repository(release.LayoutOf(ref).Name).Name())
+			}
+		}
+		if config == nil {
+			config = target.PullSecret(ctx, site)
+		}
+		login, _ := emit.FindLogin("", config, addresses...) // with none, the registry's refusal says what to do
+		return login.Username, login.Password
+	}
+}

@@ -1,0 +1,43 @@
+package channel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/pkg/blueprint"
+)
+
+// ErrNotJoining says that a cluster has no settings that a channel should take over.
+var ErrNotJoining = errors.New("it has no settings for this channel")
+
+// SettingsOf returns the settings that apply has stored in a cluster. It fails with
+// [ErrNotJoining] if there are none, if they are for another of the blueprint's
+// clusters, or if a channel has replaced them already.
+func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster) (emit.Site, error) {
+	notJoining := func(why string, args ...any) error {
+		return fmt.Errorf("%w: the cluster at %s %s, so %w: check --context and --kubeconfig, or leave them out",
+			blueprint.ErrInvalid, target.Server(), fmt.Sprintf(why, args...), ErrNotJoining)
+	}
+	state, err := target.ReadState(ctx, c.Layout.Name)
+	if err != nil {
+		return emit.Site{}, err
+	}
+	if len(state.History) == 0 {
+		return emit.Site{}, notJoining("has had no `bundle apply` of %s", c.Layout.Name)
+	}
+	if name := state.Site.Cluster; name != "" && c.Cluster != "" && name != c.Cluster {
+		return emit.Site{}, notJoining("was installed as %q, not %q", name, c.Cluster)
+	}
+	tree, err := target.Kube.ReadTree(ctx, c.Layout.Name)
+	if err != nil {
+		return emit.Site{}, err
+	}
+	if tree.Follower != nil && len(kube.Inventory(tree.Follower.Object)) > 0 {
+		return emit.Site{}, notJoining("follows %s already", cluster.ChannelOf(tree))
+	}
+	return target.Site(ctx, c.Layout.Name)
+}
