@@ -77,7 +77,7 @@ linters:
             &upstream github.com/bundle/bundle/internal/upstream,
           ]
         rendering:
-          files: ["**/internal/images/**", "**/internal/imagescan/**", "**/internal/render/**", "**/internal/redirect/**", "**/internal/emit/**", "!$test"]
+          files: ["**/internal/images/**", "**/internal/imagescan/**", "**/internal/operators/**", "**/internal/render/**", "**/internal/redirect/**", "**/internal/emit/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
@@ -85,6 +85,7 @@ linters:
             *scaffold, *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
             &imagescan github.com/bundle/bundle/internal/imagescan,
+            &operators github.com/bundle/bundle/internal/operators,
             &render github.com/bundle/bundle/internal/render,
             &redirect github.com/bundle/bundle/internal/redirect,
             &emit github.com/bundle/bundle/internal/emit,
@@ -95,7 +96,7 @@ linters:
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *render, *redirect, *emit,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
           ]
@@ -105,7 +106,7 @@ linters:
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *render, *redirect, *emit, *pack, *inspect,
+            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit, *pack, *inspect,
             &serve github.com/bundle/bundle/internal/serve,
             &nodes github.com/bundle/bundle/internal/nodes,
             &kube github.com/bundle/bundle/internal/kube,

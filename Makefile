@@ -29,7 +29,7 @@ test: tools build
 
 # The packages whose tests need no server, no tool and no built program.
 UNIT := $(addprefix ./internal/,render/... redirect emit cluster/transition cluster/plan cluster/channel kube \
-	diff redact yamlfile jsonlimit images inspect lock scaffold source/... ui) ./pkg/blueprint
+	diff redact yamlfile jsonlimit images operators inspect lock scaffold source/... ui) ./pkg/blueprint
 
 unit:
 	go test $(TESTFLAGS) $(UNIT)

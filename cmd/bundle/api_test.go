@@ -96,7 +96,7 @@ var jsonResults = map[string][]any{
 	"diff":       {diffResult{}},
 	"emit":       {objectList{}},
 	"export":     {archiveResult{}},
-	"images":     {[]pack.Image{}, []cluster.RunningImage{}},
+	"images":     {[]pack.Image{}, []pack.CustomKind{}, []cluster.RunningImage{}},
 	"import":     {publishResult{}},
 	"init":       {scaffold.Result{}},
 	"inspect":    {inspect.Summary{}, []inspect.GraphNode{}},

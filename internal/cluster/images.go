@@ -6,8 +6,10 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/pack"
 )
 
 // RunningImage is an image that a cluster runs.
@@ -33,26 +35,59 @@ var workloadKinds = []object.ID{
 }
 
 // Images lists, sorted, the images of the whole cluster's Pods. It includes those of
-// workloads that have no Pod just now, such as a CronJob between two runs.
-func (c *Cluster) Images(ctx context.Context) ([]RunningImage, error) {
-	running := []RunningImage{}
+// workloads that have no Pod just now, such as a CronJob between two runs. It also
+// lists which of them run for a custom resource.
+func (c *Cluster) Images(ctx context.Context) (running []RunningImage, started []pack.Started, err error) {
+	running = []RunningImage{}
 	seen := map[oci.Reference]bool{}
+	owners := ownerFinder{kube: c.Kube, known: map[object.ID]*object.Object{}}
 	for _, kind := range workloadKinds {
 		found, err := c.Kube.Find(ctx, kind)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, o := range found {
+			above := owners.customOwnersOf(ctx, o)
 			for _, ref := range imagesOf(o) {
 				if !seen[ref] {
 					seen[ref] = true
 					running = append(running, RunningImage{Ref: ref, Address: o.Address()})
 				}
+				if len(above) > 0 {
+					started = append(started, pack.Started{Image: ref, Owners: above})
+				}
 			}
 		}
 	}
 	slices.SortFunc(running, func(a, b RunningImage) int { return strings.Compare(a.Ref.String(), b.Ref.String()) })
-	return running, nil
+	return running, started, nil
+}
+
+// ownerFinder follows owner references, and reads each owner once.
+type ownerFinder struct {
+	kube  *kube.Client
+	known map[object.ID]*object.Object
+}
+
+// customOwnersOf lists the custom resources that own a workload, the topmost first. It stops
+// at an owner of one of Kubernetes' own kinds, since that one is listed itself.
+func (f ownerFinder) customOwnersOf(ctx context.Context, o *object.Object) (owners []object.ID) {
+	namespace := o.GetNamespace()
+	for o != nil && len(o.GetOwnerReferences()) > 0 {
+		reference := o.GetOwnerReferences()[0]
+		group, _, _ := strings.Cut(reference.APIVersion, "/")
+		id := object.ID{Group: group, Kind: reference.Kind, Namespace: namespace, Name: reference.Name}
+		if !images.IsCustom(group) || slices.Contains(owners, id) {
+			break
+		}
+		owners = slices.Insert(owners, 0, id)
+		if _, isRead := f.known[id]; !isRead {
+			// An owner that we may not read ends the chain. The image is still listed.
+			f.known[id], _ = f.kube.Read(ctx, id)
+		}
+		o = f.known[id]
+	}
+	return owners
 }
 
 // imagesOf lists the images that an object's spec names for certain.

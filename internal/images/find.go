@@ -250,6 +250,9 @@ func (f finder) searchSchema(at *fieldPath, node any) {
 	}
 }
 
+// IsCustom tells an API group that is neither Kubernetes' own nor Flux's.
+func IsCustom(group string) bool { return !isBuiltIn(group) && !isFlux(group) }
+
 func isFlux(group string) bool {
 	return strings.HasSuffix(group, ".toolkit.fluxcd.io") || group == "source.extensions.fluxcd.io" || group == "fluxcd.controlplane.io"
 }

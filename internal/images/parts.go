@@ -85,7 +85,7 @@ func (p *parts) has(r role) bool { return p[r].at != nil }
 
 // roleOf splits a key into its stem and its role: proxyImageTag is "proxy" and the tag.
 func roleOf(key string) (stem string, kind role) {
-	words := wordsOf(key)
+	words := Words(key)
 	if len(words) == 0 {
 		return "", noPart
 	}

@@ -35,7 +35,7 @@ func hintOf(key string) keyHint {
 	if !containsFold(key, "image") && !containsFold(key, "img") {
 		return noHint
 	}
-	words := wordsOf(key)
+	words := Words(key)
 	if len(words) > 1 && referenceWords[words[len(words)-1]] {
 		words = words[:len(words)-1]
 	}
@@ -51,8 +51,8 @@ func hintOf(key string) keyHint {
 	return noHint
 }
 
-// wordsOf splits camelCase, SNAKE_CASE and --kebab-case alike.
-func wordsOf(key string) []string {
+// Words splits camelCase, SNAKE_CASE and --kebab-case alike.
+func Words(key string) []string {
 	var spaced strings.Builder
 	runes := []rune(key)
 	for i, r := range runes {

@@ -36,13 +36,13 @@ func Compare(before, after *Lock) []Change {
 	removed, added := map[Request][]*Pin{}, map[Request][]*Pin{}
 	for request, pin := range old {
 		if current[request] == nil {
-			removed[request.withoutVersion()] = append(removed[request.withoutVersion()], pin)
+			removed[request.WithoutVersion()] = append(removed[request.WithoutVersion()], pin)
 		}
 	}
 	for request, pin := range current {
 		was := old[request]
 		if was == nil {
-			added[request.withoutVersion()] = append(added[request.withoutVersion()], pin)
+			added[request.WithoutVersion()] = append(added[request.WithoutVersion()], pin)
 		} else if !was.sameContent(pin) {
 			changes = append(changes, Change{Old: was, New: pin})
 		}
@@ -71,8 +71,8 @@ func (p Pin) sameContent(other *Pin) bool {
 	return sameRevision && p.Digest == other.Digest && slices.Equal(p.Attachments, other.Attachments)
 }
 
-// withoutVersion is the request without its range, reference or tag.
-func (r Request) withoutVersion() Request {
+// WithoutVersion is the request without its range, reference or tag.
+func (r Request) WithoutVersion() Request {
 	r.Ref = ""
 	if r.Kind == Image {
 		r.From, _, _ = strings.Cut(r.From, "@")

@@ -42,13 +42,21 @@ func invalidf(format string, args ...any) error { return invalidError{fmt.Errorf
 // names no site, mirror or time, so it reads the same wherever it was made.
 type Lock struct {
 	Pins []Pin
+	// Lookups is by image or repository, and then by question.
+	Lookups Lookups
 }
+
+// Lookups has what was found in operators' images and among repositories' tags. With
+// them, a run reads no layer to learn what an operator starts. A lookup that is missing
+// or unused does not make the lock out of date, since each image has a pin of its own.
+type Lookups map[string]map[string][]string
 
 // document is a lock as it is written.
 type document struct {
-	APIVersion string `json:"apiVersion" yaml:"apiVersion"`
-	Kind       string `json:"kind"       yaml:"kind"`
-	Pins       []Pin  `json:"pins"       yaml:"pins"`
+	APIVersion string  `json:"apiVersion" yaml:"apiVersion"`
+	Kind       string  `json:"kind"       yaml:"kind"`
+	Pins       []Pin   `json:"pins"       yaml:"pins"`
+	Lookups    Lookups `json:"lookups" yaml:"lookups,omitempty"`
 }
 
 // Read reads and checks a lock. The error is [fs.ErrNotExist] where there is none.
@@ -72,7 +80,7 @@ func Read(path string) (*Lock, error) {
 	if err := cmp.Or(reader.Err(), doc.check(path)); err != nil {
 		return nil, invalidf("%w\nRestore the lock, or delete it and run `bundle lock`", err)
 	}
-	return &Lock{Pins: doc.Pins}, nil
+	return &Lock{Pins: doc.Pins, Lookups: doc.Lookups}, nil
 }
 
 func (d document) check(path string) error {
@@ -96,7 +104,7 @@ func (d document) check(path string) error {
 
 // Write replaces the file at path in one step. Equal pins give equal bytes, in whatever order.
 func (l *Lock) Write(path string) error {
-	doc := document{APIVersion: apiVersion, Kind: kind, Pins: slices.Clone(l.Pins)}
+	doc := document{APIVersion: apiVersion, Kind: kind, Pins: slices.Clone(l.Pins), Lookups: l.Lookups}
 	slices.SortFunc(doc.Pins, func(a, b Pin) int { return a.compare(b.Request) })
 	if err := doc.check(path); err != nil {
 		return err

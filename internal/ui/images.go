@@ -1,10 +1,13 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/operators"
 	"github.com/bundle/bundle/pkg/pack"
 )
 
@@ -24,14 +27,42 @@ func Images(images []pack.Image, why bool) string {
 	return text.String()
 }
 
-// Includes is the YAML to paste into a blueprint so that it carries these images.
-func Includes(images []cluster.RunningImage) string {
-	if len(images) == 0 {
+// CustomKinds is a table of custom kinds. With why, each kind's images are listed, and not only counted.
+func CustomKinds(kinds []pack.CustomKind, why bool) string {
+	if len(kinds) == 0 {
 		return ""
 	}
-	text := "images:\n  include:\n"
+	rows := [][]string{{"KIND", "CONTROLLER", "STARTS PODS", "ANSWERED BY", "IMAGES"}}
+	for _, kind := range kinds {
+		row := []string{kind.Kind + "." + kind.Group, cmp.Or(kind.Controller, "-"), "no", cmp.Or(kind.AnsweredBy, "-"), "-"}
+		if kind.StartsPods {
+			row[2], row[3], row[4] = "yes", cmp.Or(kind.AnsweredBy, "NOTHING"), strconv.Itoa(len(kind.Images))
+		}
+		rows = append(rows, row)
+		if why && len(kind.Images) > 0 {
+			row[4] = kind.Images[0]
+			for _, image := range kind.Images[1:] {
+				rows = append(rows, []string{"", "", "", "", image})
+			}
+		}
+	}
+	return Table(rows)
+}
+
+// ImageSettings is the YAML to paste into a blueprint so that it carries some images, and has some rules.
+func ImageSettings(images []cluster.RunningImage, rules []operators.Rule) string {
+	if len(images)+len(rules) == 0 {
+		return ""
+	}
+	text := "images:\n"
+	if len(images) > 0 {
+		text += "  include:\n"
+	}
 	for _, image := range images {
 		text += fmt.Sprintf("    - %s # %s\n", image.Ref, image.Address)
+	}
+	if len(rules) > 0 {
+		text += operators.FormatRules(rules)
 	}
 	return text
 }

@@ -53,7 +53,7 @@ func (f *Fetcher) Chart(ctx context.Context, name string, repository sourcev1.He
 
 func (f *Fetcher) resolveOCIChart(ctx context.Context, repository oci.Reference, version string) (lock.Pin, error) {
 	if _, exact := parseVersion(version); !exact {
-		tags, err := f.listTags(ctx, repository)
+		tags, err := f.Tags(ctx, repository)
 		if err != nil {
 			return lock.Pin{}, err
 		}

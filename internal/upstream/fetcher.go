@@ -74,6 +74,7 @@ type Fetcher struct {
 	surveys       memo.Map[string, oci.Survey]
 	attachments   memo.Map[oci.Reference, []lock.Attachment]
 	signatureSets memo.Map[oci.Reference, []oci.Artifact]
+	answers       memo.Map[question, []string]
 	// addresses has each request's URL as it was written, with any login.
 	addresses sync.Map
 	// roots has the manifest that each request for an image got.
@@ -82,6 +83,8 @@ type Fetcher struct {
 	mu sync.Mutex
 	// used has the pin of each request so far.
 	used map[lock.Request]lock.Pin
+	// lookups has the answer to each question so far.
+	lookups lock.Lookups
 }
 
 var _ source.Fetcher = (*Fetcher)(nil)

@@ -96,7 +96,7 @@ func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, re
 	if err != nil {
 		return lock.Pin{}, fmt.Errorf("%w: semverFilter: %w", blueprint.ErrInvalid, err)
 	}
-	tags, err := f.listTags(ctx, repository)
+	tags, err := f.Tags(ctx, repository)
 	if err != nil {
 		return lock.Pin{}, err
 	}
@@ -116,7 +116,8 @@ func (f *Fetcher) resolveRange(ctx context.Context, repository oci.Reference, re
 	return pin, err
 }
 
-func (f *Fetcher) listTags(ctx context.Context, repository oci.Reference) ([]string, error) {
+// Tags lists a repository's tags.
+func (f *Fetcher) Tags(ctx context.Context, repository oci.Reference) ([]string, error) {
 	return f.tags.GetContext(ctx, repository.Name(), func() ([]string, error) {
 		tags, err := withSlot(ctx, f, func() ([]string, error) { return f.client.Tags(ctx, repository) })
 		return tags, registryError(err)
@@ -142,7 +143,7 @@ func (f *Fetcher) resolveTag(ctx context.Context, repository oci.Reference, tag 
 // withAvailableTags adds the tags that a repository has to an error about one that it lacks.
 func (f *Fetcher) withAvailableTags(ctx context.Context, ref oci.Reference, err error) error {
 	if ref.Digest == "" && errors.Is(err, source.ErrNoMatch) {
-		if tags, listErr := f.listTags(ctx, ref.WithTag("")); listErr == nil {
+		if tags, listErr := f.Tags(ctx, ref.WithTag("")); listErr == nil {
 			return fmt.Errorf("%w; %s", err, describeAvailable(ref.Tag, tags))
 		}
 	}

@@ -49,11 +49,13 @@ var errUnpinned = fmt.Errorf("%w: it has no pin for this; run `bundle lock`", Er
 // or if --update asks for a new one.
 func (f *Fetcher) lockedPin(name string, request lock.Request) (lock.Pin, bool) {
 	pin, ok := f.locked[request]
-	if !ok || f.opts.UpdateAll {
-		return pin, false
-	}
 	pin.UsedBy = slices.Concat(pin.UsedBy, []string{name})
-	return pin, !slices.ContainsFunc(f.opts.Update, func(update string) bool { return matchesName(pin, update) })
+	return pin, ok && !f.isUpdated(pin)
+}
+
+// isUpdated reports whether --update asks for a new pin.
+func (f *Fetcher) isUpdated(pin lock.Pin) bool {
+	return f.opts.UpdateAll || slices.ContainsFunc(f.opts.Update, func(update string) bool { return matchesName(pin, update) })
 }
 
 // withUpdateAdvice says how to move a pin, where the upstream no longer has what the lock pins.
@@ -89,7 +91,7 @@ func (f *Fetcher) recordPin(name string, pin lock.Pin) {
 func (f *Fetcher) Lock() *lock.Lock {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &lock.Lock{Pins: slices.SortedFunc(maps.Values(f.used), func(a, b lock.Pin) int {
+	return &lock.Lock{Lookups: f.lookups, Pins: slices.SortedFunc(maps.Values(f.used), func(a, b lock.Pin) int {
 		return cmp.Compare(a.String(), b.String())
 	})}
 }

@@ -26,16 +26,16 @@ var (
 	architectureAliases = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 )
 
-func (r *reader) images(n *yamlfile.Node, rules imageRules) Images {
-	var images Images
-	for i, written := range rules.Include {
+func (r *reader) images(n *yamlfile.Node, settings imageSettings) Images {
+	images := Images{Rules: r.imageRules(n, settings.Rules)}
+	for i, written := range settings.Include {
 		ref, err := oci.ParseImage(trimImage(written))
 		if err != nil {
 			r.Faultf(n.Item("include", i), "%v. Name one image, as in ghcr.io/shop/tools:2.1.", err)
 		}
 		images.Include = append(images.Include, ref)
 	}
-	for i, written := range rules.Ignore {
+	for i, written := range settings.Ignore {
 		if trimImage(written) == "" {
 			r.Faultf(n.Item("ignore", i), "the pattern is empty. Fill it in or remove it.")
 		}

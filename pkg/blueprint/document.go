@@ -27,7 +27,7 @@ type document struct {
 	Clusters    []clusterEntry `json:"clusters" jsonschema_description:"The clusters that one release serves. --cluster picks one."`
 	Tenants     []tenantEntry  `json:"tenants" jsonschema_description:"Teams, each confined to its namespaces."`
 	MultiTenant bool           `json:"multiTenant" jsonschema_description:"Flux runs with --no-cross-namespace-refs."`
-	Images      imageRules     `json:"images"`
+	Images      imageSettings  `json:"images"`
 	Charts      []Chart        `json:"charts" jsonschema_description:"Charts to carry although no HelmRelease names them."`
 	Catalogs    []catalogEntry `json:"catalogs" jsonschema_description:"OLM CatalogSources that the site's platform provides."`
 	Verify      []ruleEntry    `json:"verify" jsonschema_description:"Upstream signatures to demand when packing, and checks to waive. The first entry that matches decides."`
@@ -72,9 +72,10 @@ type tenantEntry struct {
 	Kustomize  []entry  `json:"kustomize" jsonschema_description:"Kustomizations that run as the tenant's ServiceAccount."`
 }
 
-type imageRules struct {
-	Include []string `json:"include" jsonschema_description:"Images that no manifest names."`
-	Ignore  []string `json:"ignore" jsonschema_description:"Images to leave out. * matches anything, and a pattern with no tag covers every tag."`
+type imageSettings struct {
+	Include []string         `json:"include" jsonschema_description:"Images that no manifest names."`
+	Ignore  []string         `json:"ignore" jsonschema_description:"Images to leave out. * matches anything, and a pattern with no tag covers every tag."`
+	Rules   []imageRuleEntry `json:"rules" jsonschema_description:"The images that operators start for custom resources."`
 }
 
 // fieldChoices lists the values that some of Flux's fields take. Flux's Go types state

@@ -14,6 +14,7 @@ type Images struct {
 	Include []oci.Reference
 	// Ignore lists the patterns of [Images.Ignores].
 	Ignore []string
+	Rules  []ImageRule
 }
 
 // Ignores reports whether a pattern covers the image, as a manifest spells it

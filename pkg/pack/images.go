@@ -30,32 +30,49 @@ type ImagesOptions struct {
 	Unmasked bool
 }
 
-// Images lists a blueprint's images, sorted. It fetches charts, sources and OLM
-// catalogs, and asks no registry for any other image. So the list may hold guesses
-// that are no image, unless the lock says so already.
-func Images(ctx context.Context, bp *blueprint.Blueprint, opts ImagesOptions) ([]Image, Report, error) {
+// ImageList is what [Images] found.
+type ImageList struct {
+	Report
+	// Images and Kinds are sorted.
+	Images []Image
+	Kinds  []CustomKind
+	// Unanswered says which operators start images that the list may lack. It is nil if there are none.
+	Unanswered error
+
+	resources []customResource
+}
+
+// Images lists a blueprint's images. It fetches charts, sources, OLM catalogs and what it
+// needs to know of operators, and asks no registry for any other image. So the list may hold
+// guesses that are no image, unless the lock says so already.
+func Images(ctx context.Context, bp *blueprint.Blueprint, opts ImagesOptions) (*ImageList, error) {
 	p, err := newPacker(bp, opts.Options, upstream.Options{Frozen: opts.Locked})
 	if err != nil {
-		return nil, Report{}, err
+		return nil, err
 	}
 	wanted := bp.Clusters
 	if opts.Cluster != "" {
 		only, err := bp.Cluster(opts.Cluster)
 		if err != nil {
-			return nil, Report{}, err
+			return nil, err
 		}
 		wanted = []blueprint.Cluster{only}
 	}
 	p.faults.clusterCount = len(wanted)
 	clusters, err := p.renderClusters(ctx, wanted, render.AsWritten)
 	if err != nil {
-		return nil, Report{}, err
+		return nil, err
 	}
 	for _, c := range clusters {
 		p.faults.add(c, c.Faults()...)
 	}
-	list := []Image{}
-	for _, image := range p.findImages(ctx, clusters) {
+	found := p.findImages(ctx, clusters)
+	if err := p.faults.err(ctx); err != nil {
+		return nil, err
+	}
+	p.askAboutOperators()
+	list := &ImageList{Images: []Image{}, Kinds: p.customKinds(found), Unanswered: p.faults.err(ctx), resources: p.resources}
+	for _, image := range found {
 		pin, locked := p.lockedImage(image.ref)
 		if image.guess && locked && pin.Skipped {
 			continue
@@ -64,7 +81,8 @@ func Images(ctx context.Context, bp *blueprint.Blueprint, opts ImagesOptions) ([
 		if opts.Unmasked {
 			listed.Ref = image.ref
 		}
-		list = append(list, listed)
+		list.Images = append(list.Images, listed)
 	}
-	return list, p.report.finish(), p.faults.err(ctx)
+	list.Report = p.report.finish()
+	return list, nil
 }

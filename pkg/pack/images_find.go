@@ -53,25 +53,37 @@ type imageFinder struct {
 	byRef map[oci.Reference]*foundImage
 	// mentionsIn spares a second search of an object that several clusters share.
 	mentionsIn map[*object.Object][]images.Mention
+	resourceOf map[placedObject]customResource
 	// seenWhy has each pair of an image and an entry of its why.
 	seenWhy map[[2]string]bool
 }
 
 // findImages lists, by name, the images to look up: those that the blueprint
-// includes, that the rendered objects name, and that Flux or OLM would install.
+// includes, that the rendered objects name, and that Flux, OLM or an operator would start.
 func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundImage {
 	f := imageFinder{
-		packer: p, byRef: map[oci.Reference]*foundImage{},
+		packer: p, byRef: map[oci.Reference]*foundImage{}, resourceOf: map[placedObject]customResource{},
 		mentionsIn: map[*object.Object][]images.Mention{}, seenWhy: map[[2]string]bool{},
 	}
 	for _, ref := range p.blueprint.Images.Include {
 		f.addFromBlueprint(ref, p.blueprint.File+": images.include")
 	}
 	for _, c := range clusters {
+		resources := p.findCustomResources(ctx, c)
+		p.resources = append(p.resources, resources...)
+		for _, resource := range resources {
+			f.resourceOf[resource.at] = resource
+		}
 		for n := range c.All() {
 			f.addImagesOf(ctx, c, n)
 		}
-		f.addOperatorImages(ctx, c)
+		for _, resource := range resources {
+			f.addStartedImages(ctx, resource)
+		}
+		f.addSubscribedImages(ctx, c)
+	}
+	if len(clusters) == len(p.blueprint.Clusters) && !slices.ContainsFunc(clusters, func(c *cluster) bool { return len(c.Faults()) > 0 }) {
+		p.warnOfUnusedRules()
 	}
 	all := slices.SortedFunc(maps.Values(f.byRef), func(a, b *foundImage) int { return strings.Compare(a.ref.String(), b.ref.String()) })
 	return p.dropGuessesWithSecrets(all)
@@ -85,7 +97,10 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 			f.mentionsIn[o] = mentions
 		}
 		for _, mention := range mentions {
-			f.addMention(ctx, placedObject{o, n, c}, mention)
+			at := placedObject{o, n, c}
+			if resource, isCustom := f.resourceOf[at]; !isCustom || !resource.isCompleted(mention) {
+				f.addMention(ctx, at, mention)
+			}
 		}
 	}
 	if n.Distribution != nil { // a FluxInstance, which installs Flux's controllers

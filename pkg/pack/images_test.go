@@ -83,7 +83,7 @@ func TestImagesSaysWhyAndAsksNoRegistry(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t)
 	bp := load(t, files{"root/a.yaml": child("apps", "./apps") + charts, "apps/a.yaml": helmRelease("web", "app", expand("values: {message: '@guessed'}")) + pod("a", "redis")})
-	images, _, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
+	list, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,7 +92,7 @@ func TestImagesSaysWhyAndAsksNoRegistry(t *testing.T) {
 		`{` + appImage + ` false [` + web + `Deployment/web spec.template.spec.containers[0].image]} ` +
 		`{registry.example.test/shop/guessed:1 true [` + web + `Deployment/web spec.template.spec.containers[0].env[0].value]} ` +
 		`{` + migrateImage + ` false [` + web + `Job/web-migrate spec.template.spec.containers[0].image]}]`
-	if got := fmt.Sprint(images); got != want {
+	if got := fmt.Sprint(list.Images); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	if requests := o.registry.Requests(); len(requests) > 0 {

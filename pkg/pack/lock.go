@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,6 +56,7 @@ func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*Lock
 	updated := p.upstream.Lock()
 	fromSecret := p.requestsFromSecrets(ctx, updated, found)
 	p.removeStandInSecrets(updated, fromSecret, found)
+	p.removeSecretLookups(updated.Lookups, found)
 	if err := p.checkLockHoldsOnlyCommitted(ctx, updated, fromSecret, found); err != nil {
 		return nil, err
 	}
@@ -160,6 +162,27 @@ func (p *packer) removeStandInSecrets(pinned *lock.Lock, fromSecret map[lock.Req
 	}
 }
 
+// removeSecretLookups drops each lookup whose image or question holds a secret value.
+// The next run then only has to look again. The answers come from the upstream.
+func (p *packer) removeSecretLookups(lookups lock.Lookups, found resolved) {
+	isPublic := map[string]bool{}
+	for _, image := range found.images {
+		isPublic[image.ref.Name()] = isPublic[image.ref.Name()] || !image.fromSecret
+	}
+	for subject, answers := range lookups {
+		repository := lock.Request{Kind: lock.Image, From: subject}.WithoutVersion().From
+		maps.DeleteFunc(answers, func(question string, _ []string) bool {
+			if !isPublic[repository] {
+				question = repository + " " + question
+			}
+			return p.hideSecrets(question, found) != question
+		})
+		if len(answers) == 0 {
+			delete(lookups, subject)
+		}
+	}
+}
+
 // checkLockHoldsOnlyCommitted keeps the value of an uncommitted Secret out of the lock,
 // which is committed. A pin may spell out the value of a committed one.
 func (p *packer) checkLockHoldsOnlyCommitted(ctx context.Context, pinned *lock.Lock, fromSecret map[lock.Request]bool, found resolved) error {
@@ -197,7 +220,7 @@ func scrambledRenderHasName(clusters []*cluster, name string) bool {
 // usablePins is the lock as the fetcher needs it, with each fingerprint turned
 // back into the stand-in's value.
 func (p *packer) usablePins() *lock.Lock {
-	usable := &lock.Lock{}
+	usable := &lock.Lock{Lookups: p.lock.Lookups}
 	for _, pin := range p.lock.Pins {
 		if !isMaskedSkip(pin) {
 			usable.Pins = append(usable.Pins, editPin(pin, p.standIns.secrets.Restore))

@@ -90,8 +90,8 @@ func TestALockHoldsUntilItIsUpdated(t *testing.T) {
 		t.Fatal("with a lock and a warm cache:", err)
 	}
 	mentions(t, byAddress(rendered)["Deployment/web"].JSON(), "shop/app:1.1.0")
-	if images, _, err := Images(t.Context(), bp, ImagesOptions{Options: o.options}); err != nil || len(images) != 4 {
-		t.Errorf("with a lock and a warm cache: %v, %v", images, err)
+	if list, err := Images(t.Context(), bp, ImagesOptions{Options: o.options}); err != nil || len(list.Images) != 4 {
+		t.Errorf("with a lock and a warm cache: %v, %v", list, err)
 	}
 }
 

@@ -47,8 +47,8 @@ func catalogID(namespace, name string) object.ID {
 	return object.NewID("CatalogSource", namespace, name)
 }
 
-// addOperatorImages adds the images of what OLM would install in a cluster.
-func (f imageFinder) addOperatorImages(ctx context.Context, c *cluster) {
+// addSubscribedImages adds the images of what OLM would install in a cluster.
+func (f imageFinder) addSubscribedImages(ctx context.Context, c *cluster) {
 	catalogs := map[object.ID]*catalog{}
 	subscriptions := map[string][]placedObject{}
 	hasOperatorGroup := map[string]bool{}

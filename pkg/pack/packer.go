@@ -12,6 +12,7 @@ import (
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/olm"
+	"github.com/bundle/bundle/internal/operators"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/source/checkout"
@@ -40,10 +41,13 @@ type packer struct {
 	standIns *standIns
 
 	// upstream downloads and pins. fetcher is the same, wrapped for the renderer.
-	upstream *upstream.Fetcher
-	fetcher  *recordingFetcher
-	renderer *render.Renderer
-	catalogs memo.Map[catalogKey, olm.Catalog]
+	upstream  *upstream.Fetcher
+	fetcher   *recordingFetcher
+	renderer  *render.Renderer
+	catalogs  memo.Map[catalogKey, olm.Catalog]
+	operators *operators.Finder
+	// resources are the custom ones of all clusters, once the images have been looked for.
+	resources []customResource
 
 	faults faultList
 	report reporter
@@ -87,6 +91,10 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 		}
 	}
 	p.upstream = upstream.New(opts.Client, pinning)
+	p.operators, err = operators.New(bp.Images, newOperatorUpstream(p.upstream, opts.CacheDir))
+	if err != nil {
+		return nil, inputError{err}
+	}
 	p.fetcher = newRecordingFetcher(p.upstream)
 	p.renderer = render.New(p.fetcher)
 	p.folder = checkout.Open(bp.Dir)

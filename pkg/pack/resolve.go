@@ -34,6 +34,7 @@ func (p *packer) resolve(ctx context.Context) (resolved, error) {
 		checks.checkCluster(c)
 	}
 	images := p.findImages(ctx, clusters)
+	p.askAboutOperators()
 	p.startEvidenceSearch(ctx, found, images)
 	found.images = p.pinImages(ctx, images)
 	return found, p.faults.err(ctx)

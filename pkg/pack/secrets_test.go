@@ -93,11 +93,11 @@ func TestAGuessWithASecretInItReachesNoRegistry(t *testing.T) {
 				p.carries(t)
 				mentions(t, p.said(), "no registry was asked", "***", "images.include")
 				mentions(t, object.Key(p.Skipped), "***")
-				listed, report, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
-				if err != nil || len(listed) > 0 {
+				listed, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
+				if err != nil || len(listed.Images) > 0 {
 					t.Errorf("got %v and %v, want no image", listed, err)
 				}
-				omits(t, object.Key(o.registry.Requests(), locked, report, p.Report, p.Draft.Record, string(must(os.ReadFile(locked.File)))), c.forbidden)
+				omits(t, object.Key(o.registry.Requests(), locked, listed.Report, p.Report, p.Draft.Record, string(must(os.ReadFile(locked.File)))), c.forbidden)
 			})
 		}
 	}
@@ -139,8 +139,8 @@ func TestTheLockHoldsNoValueOfAStandInSecret(t *testing.T) {
 	locked := must(Lock(t.Context(), bp, LockOptions{Options: o.options}))
 	text := string(must(os.ReadFile(locked.File)))
 	mentions(t, text, "https://charts.example.test/(secret-", "shop/app:(secret-", "shop/postgres:1")
-	listed, _, err := Images(t.Context(), bp, ImagesOptions{Options: o.options})
-	mentions(t, fmt.Sprint(listed, err), "shop/app:***", "shop/postgres:1")
+	listed := must(Images(t.Context(), bp, ImagesOptions{Options: o.options}))
+	mentions(t, fmt.Sprint(listed.Images), "shop/app:***", "shop/postgres:1")
 
 	p := o.packBlueprint(t, bp)
 	p.carries(t, image, "registry.example.test/shop/postgres:1")

@@ -1,0 +1,119 @@
+package operators
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bundle/bundle/internal/imagescan"
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// openImage has the questions that rules can ask about an image. Each has a fixed
+// wording, under which the lock keeps its answer.
+type openImage struct {
+	*registry
+	image oci.Reference
+}
+
+// strings lists the strings of the image's programs that wholly match a pattern.
+func (o openImage) strings(pattern string) ([]string, error) {
+	whole, err := wholeMatch(pattern)
+	if err != nil {
+		return nil, err
+	}
+	return o.lookInto(o.image, "strings "+pattern, func(contents *imagescan.Contents) []string {
+		return stringsOf(contents.Programs, whole)
+	})
+}
+
+func stringsOf(programs []imagescan.Program, pattern *regexp.Regexp) (found []string) {
+	for _, program := range programs {
+		found = append(found, matching(pattern, program.Strings)...)
+	}
+	return sortedSet(found)
+}
+
+// programImages lists the images that the image's programs name in full.
+func (o openImage) programImages() ([]string, error) {
+	return o.lookInto(o.image, "images in programs", func(contents *imagescan.Contents) []string {
+		return imagesOf(contents.Programs)
+	})
+}
+
+func imagesOf(programs []imagescan.Program) (found []string) {
+	for _, program := range programs {
+		found = append(found, program.Images...)
+	}
+	return sortedSet(found)
+}
+
+// eachFile asks one question of each file whose path wholly matches a pattern.
+func (o openImage) eachFile(pattern, question string, find func(imagescan.File) []string) (map[string][]string, error) {
+	whole, err := wholeMatch(pattern)
+	if err != nil {
+		return nil, err
+	}
+	paths, err := o.lookInto(o.image, "files "+pattern, func(contents *imagescan.Contents) (paths []string) {
+		for _, file := range contents.Files {
+			paths = append(paths, file.Path)
+		}
+		return matching(whole, paths)
+	})
+	if err != nil {
+		return nil, err
+	}
+	found := map[string][]string{}
+	for _, path := range paths {
+		found[path], err = o.askOfFile(path, question, find)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+func (o openImage) askOfFile(path, question string, find func(imagescan.File) []string) ([]string, error) {
+	return o.lookInto(o.image, question+" "+path, func(contents *imagescan.Contents) []string {
+		if i := slices.IndexFunc(contents.Files, func(file imagescan.File) bool { return file.Path == path }); i >= 0 {
+			return find(contents.Files[i])
+		}
+		return nil
+	})
+}
+
+// files gives the text of each file that matches, by its path.
+func (o openImage) files(pattern string) (map[string]string, error) {
+	found, err := o.eachFile(pattern, "text of", func(file imagescan.File) []string { return []string{file.Text} })
+	texts := map[string]string{}
+	for path, text := range found {
+		texts[path] = strings.Join(text, "")
+	}
+	return texts, err
+}
+
+const imagesInFile = "images in"
+
+func imagesOfFile(file imagescan.File) []string { return file.Images }
+
+// fileImages gives the images that each file that matches names, by its path.
+func (o openImage) fileImages(pattern string) (map[string][]string, error) {
+	return o.eachFile(pattern, imagesInFile, imagesOfFile)
+}
+
+// env gives the variables that the image itself sets.
+func (o openImage) env() (map[string]string, error) {
+	pairs, err := o.lookInto(o.image, "env", func(contents *imagescan.Contents) (pairs []string) {
+		for _, name := range slices.Sorted(maps.Keys(contents.Env)) {
+			pairs = append(pairs, name+"="+contents.Env[name])
+		}
+		return pairs
+	})
+	env := map[string]string{}
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+	return env, err
+}

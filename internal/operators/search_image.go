@@ -1,0 +1,253 @@
+package operators
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bundle/bundle/internal/imagescan"
+	"github.com/bundle/bundle/pkg/oci"
+)
+
+// This file gathers the clues in the operator's own image. An operator has the names of
+// its images whole in its program, or in manifests that lie beside it, or it joins them:
+// from a repository and a version, or from its own registry and tag.
+
+// readOperatorImage runs even if the resource names its image, since the operator may add a sidecar.
+func (s *search) readOperatorImage() {
+	own := openImage{s.registry, s.owner.image()}
+	if s.registry.ignores(own.image.String()) {
+		return
+	}
+	for _, read := range []func(openImage) error{s.takeWholeNames, s.takeManifests, s.takeSiblings, s.takeRepositories, s.noteUnread} {
+		if err := read(own); err != nil {
+			s.gapf("the operator's image could not be searched: %v", err)
+			return
+		}
+	}
+}
+
+// askOfProgram asks about the program that the operator's container runs. An image may
+// hold others, such as kubectl, whose names say nothing about the operator.
+func (s *search) askOfProgram(own openImage, question string, find func([]imagescan.Program) []string) ([]string, error) {
+	command := s.owner.settings().command
+	return own.lookInto(own.image, question+" in the operator", func(contents *imagescan.Contents) []string {
+		return find(programsRunBy(contents, command))
+	})
+}
+
+// programsRunBy gives all programs where a script or the like hides which one is run.
+func programsRunBy(contents *imagescan.Contents, command []string) []imagescan.Program {
+	if len(command) == 0 {
+		command = contents.Command
+	}
+	for _, program := range contents.Programs {
+		if slices.ContainsFunc(command, func(word string) bool { return path.Base(word) == path.Base(program.Path) }) {
+			return []imagescan.Program{program}
+		}
+	}
+	return contents.Programs
+}
+
+// takeExisting takes those names that their registries have, and that the manifests don't override.
+func (s *search) takeExisting(names []string, label, why string) {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		image, err := oci.ParseImage(name)
+		return err != nil || s.isOverridden(image)
+	})
+	for _, name := range s.registry.existing(names) {
+		image, _ := oci.ParseImage(name)
+		s.take(clue{image: image, from: OperatorImage, label: label, isMain: !isAuxiliary(image)}, why)
+	}
+}
+
+// isOverridden reports whether the manifests name the same image, in any version and from any mirror.
+func (s *search) isOverridden(image oci.Reference) bool {
+	same := func(other oci.Reference) bool {
+		return strings.HasSuffix("/"+other.Repository, "/"+strings.TrimPrefix(image.Repository, "library/"))
+	}
+	return same(s.owner.image()) || slices.ContainsFunc(s.clues, func(c clue) bool { return c.from == Manifests && same(c.image) })
+}
+
+// shortName is a name on Docker Hub with no slash, such as redis:7.4.
+var shortName = regexp.MustCompile(`^[a-z][a-z0-9-]+:v?\d+\.\d[\w.-]*$`)
+
+func (s *search) takeWholeNames(own openImage) error {
+	names, err := s.askOfProgram(own, "images", func(programs []imagescan.Program) []string {
+		return append(imagesOf(programs), stringsOf(programs, shortName)...)
+	})
+	s.takeExisting(names, "", "the program in "+own.image.String())
+	return err
+}
+
+// notManifests are the folders of an image that hold other people's files, tests and samples.
+var notManifests = regexp.MustCompile(`^/(usr/(local/)?(lib|lib64|share|go)|lib|etc/(ssl|pki))/|/(site-packages|node_modules|ansible_collections|vendor|tests?|testdata|molecule|docs?|examples?|samples?|\.github)/`)
+
+func (s *search) takeManifests(own openImage) error {
+	paths, err := own.lookInto(own.image, "manifests", func(contents *imagescan.Contents) (paths []string) {
+		for _, file := range contents.Files {
+			if len(file.Images) > 0 && !notManifests.MatchString(file.Path) {
+				paths = append(paths, file.Path)
+			}
+		}
+		return paths
+	})
+	if err != nil {
+		return err
+	}
+	for _, file := range s.ofWantedVersion(paths) {
+		names, err := own.askOfFile(file, imagesInFile, imagesOfFile)
+		if err != nil {
+			return err
+		}
+		s.takeExisting(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, ":latest") }), file, file+" in "+own.image.String())
+	}
+	return nil
+}
+
+var versionFolder = regexp.MustCompile(`^(.*?/)(v?\d+\.\d+[\w.-]*)/`)
+
+// ofWantedVersion picks among folders that are named for versions. It keeps the one that the
+// resource asks for, or else the newest, and all files that lie in no such folder.
+func (s *search) ofWantedVersion(paths []string) []string {
+	versionsBelow := map[string][]string{}
+	for _, file := range paths {
+		if match := versionFolder.FindStringSubmatch(file); match != nil {
+			versionsBelow[match[1]] = append(versionsBelow[match[1]], match[2])
+		}
+	}
+	chosen := map[string]string{}
+	for parent, versions := range versionsBelow {
+		asked := slices.DeleteFunc(slices.Clone(versions), func(folder string) bool {
+			return !slices.ContainsFunc(s.versions, func(f versionField) bool { return hasVersion(folder, f.version) || hasVersion(f.version, folder) })
+		})
+		if len(asked) > 0 {
+			versions = asked
+		}
+		chosen[parent], _ = newest(versions)
+	}
+	return slices.DeleteFunc(slices.Clone(paths), func(file string) bool {
+		match := versionFolder.FindStringSubmatch(file)
+		return match != nil && chosen[match[1]] != match[2]
+	})
+}
+
+// maxSiblings bounds the names that are tried beside the operator's.
+const maxSiblings = 64
+
+// takeSiblings finds images that lie beside the operator's and share its tag and its first
+// word, as virt-api does with virt-operator.
+func (s *search) takeSiblings(own openImage) error {
+	first, _, hasDash := strings.Cut(path.Base(own.image.Repository), "-")
+	if !hasDash || own.image.Tag == "" {
+		return nil
+	}
+	pattern := regexp.MustCompile(`^` + regexp.QuoteMeta(first) + `(-[a-z0-9]+){1,3}$`)
+	names, err := s.askOfProgram(own, "names that start with "+first, func(programs []imagescan.Program) []string {
+		words := stringsOf(programs, pattern)
+		slices.SortStableFunc(words, func(a, b string) int { return len(a) - len(b) })
+		return words[:min(len(words), maxSiblings)]
+	})
+	var candidates []string
+	for _, name := range names {
+		candidates = append(candidates, path.Dir(own.image.Name())+"/"+name+":"+own.image.Tag)
+	}
+	s.takeExisting(candidates, "", "a name in the program in "+own.image.String()+", with the operator's registry and tag")
+	return err
+}
+
+var (
+	// repositoryString is a host and a path, and maybe a place for the tag.
+	repositoryString = regexp.MustCompile(`^([a-z0-9.-]+\.[a-z]+(:\d+)?(/[a-z0-9._-]+)+)(:|:v?%[sv]|:%s-.*)?$`)
+	registryHost     = regexp.MustCompile(`^(([\w-]+\.)*(docker|quay|ghcr|gcr|nvcr|icr|azurecr)\.io|.*\.pkg\.dev|cgr\.dev|public\.ecr\.aws|(registry|docker|cr|mcr)\..*)$`)
+	versionString    = regexp.MustCompile(`^v?\d+\.\d+(\.\d+)?(-[\w.-]+)?$`)
+)
+
+// takeRepositories handles each repository that the program names with no tag.
+func (s *search) takeRepositories(own openImage) error {
+	names, err := s.askOfProgram(own, "repositories", func(programs []imagescan.Program) (names []string) {
+		for _, text := range stringsOf(programs, repositoryString) {
+			host, _, _ := strings.Cut(text, "/")
+			if host == own.image.Registry || registryHost.MatchString(host) {
+				names = append(names, repositoryString.FindStringSubmatch(text)[1])
+			}
+		}
+		return sortedSet(names)
+	})
+	for _, name := range names {
+		repository, err := oci.ParseImage(name)
+		if err != nil || s.isOverridden(repository) || s.isForOtherKind(repository) || s.registry.ignores(name) {
+			continue
+		}
+		if err := s.takeRepository(own, repository.WithTag("")); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// takeRepository looks for the tag: a version of the resource, or else one that the
+// program holds. A repository that exists and has no such tag is a gap.
+func (s *search) takeRepository(own openImage, repository oci.Reference) error {
+	if s.takeByVersion(repository, OperatorImage) {
+		return nil
+	}
+	const untagged = "none"
+	tags, err := s.registry.tags(repository, "tag that "+own.image.String()+" names", func(all []string) ([]string, error) {
+		contents, err := s.registry.open(own.image)
+		if err != nil || len(all) == 0 {
+			return nil, err
+		}
+		known := append(stringsOf(programsRunBy(contents, s.owner.settings().command), versionString), own.image.Tag)
+		named := slices.DeleteFunc(all, func(tag string) bool {
+			return !slices.Contains(known, tag) && !slices.Contains(known, strings.TrimPrefix(tag, "v"))
+		})
+		if slices.Contains(named, own.image.Tag) {
+			return []string{own.image.Tag}, nil
+		}
+		if tag, err := newest(named); err == nil {
+			return []string{tag}, nil
+		}
+		return []string{untagged}, nil
+	})
+	isKnown := slices.ContainsFunc(s.clues, func(c clue) bool { return c.image.Name() == repository.Name() })
+	switch {
+	case errors.Is(err, ErrAbsent): // it only looked like a repository
+	case err != nil:
+		return err
+	case len(tags) == 0 || isKnown:
+	case tags[0] == untagged:
+		s.gapf("the operator's program names %s, and which tag it takes is not known", repository)
+		s.Suggestion = s.suggest(repository.Name())
+	default:
+		s.takeExisting([]string{repository.WithTag(tags[0]).String()}, "", "a repository and a version in the program in "+own.image.String())
+	}
+	return nil
+}
+
+// isForOtherKind reports whether a repository is named for another kind of the same group, and not for this one.
+func (s *search) isForOtherKind(repository oci.Reference) bool {
+	name := stem(path.Base(repository.Repository))
+	if name == "" || strings.Contains(stem(s.kind.Kind), name) {
+		return false
+	}
+	for kind := range maps.Keys(s.cluster.crds) {
+		if kind.Group == s.kind.Group && stem(kind.Kind) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// noteUnread makes a gap of a program that could not be read, since it may name any image.
+func (s *search) noteUnread(own openImage) error {
+	unread, err := own.lookInto(own.image, "unread programs", func(contents *imagescan.Contents) []string { return contents.Unread })
+	if len(unread) > 0 {
+		return fmt.Errorf("%s", unread[0])
+	}
+	return err
+}
