@@ -70,7 +70,7 @@ const indexEntry = `  - apiVersion: v2
     appVersion: 1.%[2]d.0
     created: "2026-01-01T00:00:00Z"
     description: A chart that nothing asks for, described at about the usual length.
-    digest: %[2]064d
+    digest: %064[2]d
     keywords:
     - database
     - cache

@@ -3,6 +3,7 @@ package render
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/object"
@@ -30,6 +31,39 @@ type nodeKey struct{}
 func recordFetched(ctx context.Context, fetched Fetched) {
 	if n, ok := ctx.Value(nodeKey{}).(*Node); ok {
 		n.Fetched = append(n.Fetched, fetched)
+	}
+}
+
+func recordTree(ctx context.Context, id object.ID, tree *source.Tree) {
+	if n, ok := ctx.Value(nodeKey{}).(*Node); ok && tree != nil {
+		n.trees = append(n.trees, sourceTree{id, tree})
+	}
+}
+
+// sourceTree is the files of a source. The ID is zero for the repository's own, if no source means them.
+type sourceTree struct {
+	id   object.ID
+	tree *source.Tree
+}
+
+// Omissions lists, for each source that was read, what builds came across in it and Flux's
+// artifact or the checkout lacks.
+func (r *Result) Omissions() iter.Seq2[object.ID, source.Omission] {
+	return func(yield func(object.ID, source.Omission) bool) {
+		seen := map[*source.Tree]bool{}
+		for n := range r.All() {
+			for _, read := range n.trees {
+				if seen[read.tree] {
+					continue
+				}
+				seen[read.tree] = true
+				for _, omission := range read.tree.Omissions() {
+					if !yield(read.id, omission) {
+						return
+					}
+				}
+			}
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ type Distribution struct {
 	// Sync is the Kustomization that the instance makes, if any.
 	Sync *object.Object
 
+	syncSource  *object.Object
 	crds        []*object.Object
 	controllers []*unstructured.Unstructured
 }
@@ -79,6 +80,9 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if instance.Sync != nil && instance.Sync.Kustomization != nil {
 		n.Distribution.Sync = object.New(instance.Sync.Kustomization)
 	}
+	if instance.Sync != nil && instance.Sync.Source != nil {
+		n.Distribution.syncSource = object.New(instance.Sync.Source)
+	}
 	n.Distribution.controllers, err = instance.Controllers(instance.HighestAllowed())
 	if err != nil || instance.Artifact == "" || p.in.Charts == NoCharts {
 		return err
@@ -131,6 +135,11 @@ func (p *pass) registerDistribution(n *Node) {
 	}
 	for _, deployment := range n.Distribution.controllers {
 		addControllers(p.state.controllers, deployment)
+	}
+	if made := n.Distribution.syncSource; made != nil {
+		if id, _ := made.ID(n.ID.Namespace); slices.Contains(p.in.Self, id) {
+			p.state.add(id, made, n)
+		}
 	}
 	if n.Distribution.Sync == nil {
 		return

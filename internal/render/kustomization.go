@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,16 +25,16 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	if n.Parent == nil && n.Source.Name == "" { // a root with no sourceRef builds from the repository
-		n.Source = object.ID{}
-		if len(p.in.Self) > 0 {
-			n.Source = p.in.Self[0]
-		}
-		n.Tree, err = p.selfTree(ctx, n.Source, nil)
-		n.Self = true
+	if n.Source.Name == "" {
+		n.Source = n.selfSource
+	}
+	if n.Parent == nil && n.Source.Name == "" { // a root builds from the repository, even if no source means that
+		n.Folder = "."
+		n.Tree = p.in.Tree
+		recordTree(ctx, n.Source, n.Tree)
 	} else {
+		n.Folder = p.selfFolder(n.Source)
 		n.Tree, err = p.tree(ctx, n.Source, nil)
-		n.Self = p.isSelf(n.Source)
 	}
 	if err != nil {
 		return err
@@ -43,8 +44,8 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 	n.Build, err = p.builds.Get(fmt.Sprintf("%p %s", n.Tree, key), func() (*kustomize.Output, error) {
 		return kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
 	})
-	if err != nil && !n.Self {
-		return fmt.Errorf("in %s: %w", n.Source, err)
+	if err != nil && n.Folder != "." {
+		return fmt.Errorf("in %s: %w", cmp.Or(n.Folder, n.Source.String()), err)
 	}
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
@@ -51,8 +52,9 @@ type Node struct {
 	// Tree holds the files that a Kustomization builds from, and Build is its output.
 	Tree  *source.Tree
 	Build *kustomize.Output
-	// Self means that Tree is the repository's own.
-	Self bool
+	// Folder is where Tree begins in the repository's own tree, which is "." for its top.
+	// It is "" for the files of another source.
+	Folder string
 	// CopyOf is the root that this Kustomization repeats, as gotk-sync.yaml does. Such a
 	// copy is not built.
 	CopyOf *Node
@@ -83,6 +85,10 @@ type Node struct {
 
 	// specFrom is the copy in the tree from which a root has its spec, if any.
 	specFrom *object.Object
+	// selfSource is the source that a root with no sourceRef builds from, if one means the tree.
+	selfSource object.ID
+	// trees has the files of each source that the node read, includes too.
+	trees []sourceTree
 	// unfilled has the variables that were left as ${NAME}, with where each comes from.
 	unfilled map[string]string
 	// changedByUpgrade lists the objects that OnUpgrade adds or changes, as far as they
@@ -170,8 +176,10 @@ func (n *Node) locate(o *object.Object) string {
 	place := o.Template
 	if n.Build != nil {
 		place = n.Build.Locate(o)
-		if place != "" && !n.Self {
+		if place != "" && n.Folder == "" {
 			place += " in " + n.Source.String()
+		} else if place != "" {
+			place = path.Join(n.Folder, place)
 		}
 	}
 	if place == "" {

@@ -102,6 +102,9 @@ func (p *pass) nextWave() []*Node {
 // what another node needs. Last, a node that has its ConfigMaps and Secrets is preferred.
 func (p *pass) priority(n *Node) int {
 	const lacksSettings, isChart, lacksSource = 1, 2, 4
+	if n.ID.Kind == object.FluxInstance {
+		return -1 // it tells the version of Flux, and the repository's own URL
+	}
 	priority := 0
 	if n.ID.Kind != object.Kustomization {
 		priority += isChart
@@ -110,7 +113,7 @@ func (p *pass) priority(n *Node) int {
 		priority += lacksSettings
 	}
 	id := sourceOf(n.Object, n.ID)
-	needsDefinition := id.Name != "" && !p.isSelf(id) && !p.isExternal(id)
+	needsDefinition := id.Name != "" && !slices.Contains(p.in.Self, id) && !p.isExternal(id)
 	if needsDefinition && p.lacks(id) {
 		priority += lacksSource
 	}
@@ -223,5 +226,4 @@ func (p *pass) result() *Result {
 	return result
 }
 
-func (p *pass) isSelf(id object.ID) bool     { return slices.Contains(p.in.Self, id) && !p.isExternal(id) }
 func (p *pass) isExternal(id object.ID) bool { return slices.Contains(p.in.External, id) }

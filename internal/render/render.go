@@ -42,6 +42,8 @@ type Input struct {
 	// Tree holds the repository's own files, and Self lists the sources that mean it.
 	Tree *source.Tree
 	Self []object.ID
+	// SelfFolders has the folder of the tree at which one of those begins, unless that is the top.
+	SelfFolders map[object.ID]string
 	// External lists the sources that the site serves. What builds from them is not followed.
 	External []object.ID
 	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted. It returns

@@ -30,6 +30,9 @@ func (p *pass) rootNode(index int, root Root) *Node {
 		}
 		spec.SourceRef = root.Spec.SourceRef
 	}
+	if spec.SourceRef.Name == "" {
+		n.selfSource, spec.Path = p.in.sourceOfRoot(root.Spec.Path)
+	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
 	if err != nil {
 		n.Err = err
@@ -65,7 +68,7 @@ func (p *pass) matchRoot(n *Node) {
 	}
 	for _, root := range p.roots {
 		samePath := source.Clean(root.Object.Text("spec", "path")) == source.Clean(n.Object.Text("spec", "path"))
-		sameSource := root.Self && p.isSelf(sourceOf(n.Object, n.ID))
+		sameSource := root.Folder != "" && root.Folder == p.selfFolder(sourceOf(n.Object, n.ID))
 		switch {
 		case root.ID == n.ID && !samePath:
 			n.Err = fmt.Errorf("the blueprint has a Kustomization of this name too, with the path %q and not %q: rename one, or make the paths agree",

@@ -79,14 +79,16 @@ func about(id object.ID, err error) error {
 
 // tree gives a source's files. via lists the includes and generators that led here, in
 // order to catch a cycle.
-func (p *pass) tree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
+func (p *pass) tree(ctx context.Context, id object.ID, via []object.ID) (tree *source.Tree, err error) {
+	defer func() { recordTree(ctx, id, tree) }()
 	switch {
 	case p.isExternal(id):
 		return nil, errExternal
 	case slices.Contains(via, id):
 		return nil, fmt.Errorf("%s takes its own files in, which is a cycle: remove that include", id)
-	case p.isSelf(id):
-		return p.selfTree(ctx, id, via)
+	}
+	if folder := p.selfFolder(id); folder != "" {
+		return p.selfTree(ctx, id, folder, via)
 	}
 	switch id.Kind {
 	case object.GitRepository:
@@ -114,23 +116,6 @@ func BucketError(id object.ID) error {
 	return fmt.Errorf("%s can't be carried, as a bucket has no version to pin.\nMove its files to Git or a registry, or list it under `external` if the site serves it", id)
 }
 
-// selfTree gives the repository's own files. If the repository defines the GitRepository
-// that stands for it, that object's ignore, sparseCheckout and include apply.
-func (p *pass) selfTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
-	var spec sourcev1.GitRepositorySpec
-	if id.Kind == object.GitRepository {
-		if found := p.lookUp(id); found.object != nil {
-			if err := decode(found.object.Field("spec"), &spec); err != nil {
-				return nil, about(id, err)
-			}
-		}
-	}
-	if spec.Ignore == nil && len(spec.Include)+len(spec.SparseCheckout) == 0 {
-		return p.in.Tree, nil
-	}
-	return p.applyGitOptions(ctx, id, spec, via, fmt.Sprintf("%p", p.in.Tree), p.in.Tree.With)
-}
-
 func (p *pass) gitTree(ctx context.Context, id object.ID, via []object.ID) (*source.Tree, error) {
 	var spec sourcev1.GitRepositorySpec
 	found, err := findSource(p, id, &spec)
@@ -142,7 +127,7 @@ func (p *pass) gitTree(ctx context.Context, id object.ID, via []object.ID) (*sou
 		return nil, about(id, err)
 	}
 	recordFetched(ctx, Fetched{By: id, Namespace: id.Namespace, Verify: found.object.Field("spec", "verify"), Pin: snapshot.Pin})
-	return p.applyGitOptions(ctx, id, spec, via, object.Key(snapshot.Commit, spec.RecurseSubmodules), func(opts source.TreeOptions) *source.Tree {
+	return p.applyGitOptions(ctx, id, spec, via, snapshot.Commit, func(opts source.TreeOptions) *source.Tree {
 		return source.NewTree(snapshot.Files, opts)
 	})
 }
@@ -150,14 +135,14 @@ func (p *pass) gitTree(ctx context.Context, id object.ID, via []object.ID) (*sou
 // applyGitOptions calls open with a GitRepository's ignore, sparseCheckout and include.
 // key identifies the files that open reads, for the cache.
 func (p *pass) applyGitOptions(ctx context.Context, id object.ID, spec sourcev1.GitRepositorySpec, via []object.ID, key string, open func(source.TreeOptions) *source.Tree) (*source.Tree, error) {
-	opts := source.TreeOptions{Includes: map[string]fs.FS{}}
+	opts := source.TreeOptions{FromGit: true, NoSubmodules: !spec.RecurseSubmodules, Includes: map[string]fs.FS{}}
 	if spec.Ignore != nil {
 		opts.Ignore = *spec.Ignore
 	}
 	for _, folder := range spec.SparseCheckout {
 		opts.Only = append(opts.Only, source.Clean(folder))
 	}
-	key += object.Key(opts.Ignore, opts.Only)
+	key += object.Key(opts.Ignore, opts.Only, opts.NoSubmodules)
 	for _, include := range spec.Include {
 		other := object.NewID(object.GitRepository, id.Namespace, include.GitRepositoryRef.Name)
 		tree, err := p.tree(ctx, other, append(slices.Clone(via), id))

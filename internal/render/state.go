@@ -95,14 +95,16 @@ func (p *pass) lacks(id object.ID) bool { return p.peek(id).object == nil }
 // lookUp finds an object, which is nil if nothing makes it.
 func (p *pass) lookUp(id object.ID) definition {
 	found := p.peek(id)
-	p.recordLookup(id.String(), func() bool {
-		final, ok := p.state.objects[id]
-		if !ok {
-			final = p.beforeUpgrade.definitionOf(id)
-		}
-		return final.object.Equal(found.object)
-	})
+	p.recordLookup(id.String(), func() bool { return p.final(id).object.Equal(found.object) })
 	return found
+}
+
+// final finds an object once the pass is done.
+func (p *pass) final(id object.ID) definition {
+	if found, ok := p.state.objects[id]; ok {
+		return found
+	}
+	return p.beforeUpgrade.definitionOf(id)
 }
 
 // list finds the objects of a kind in a namespace, sorted by name.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
@@ -18,22 +20,32 @@ import (
 // maxLinks is Linux's limit on the links that one path may pass through.
 const maxLinks = 40
 
-// Tree is a source's files as Flux's artifact would have them. Links are resolved,
-// Flux's ignore rules are applied, and nothing outside the tree can be reached. It
-// is an [fs.FS], and is safe for concurrent use.
+// Tree is a source's files as Flux's artifact would have them. Flux's ignore rules are
+// applied, and nothing outside the tree can be reached. A link is in no folder's listing,
+// and is resolved where a build names it. A Tree is an [fs.FS], and is safe for concurrent use.
 type Tree struct {
 	files fs.ReadLinkFS
 	opts  TreeOptions
+	// checkout is nil unless the files are a Git work tree. folder is where the tree begins in it.
+	checkout Checkout
+	folder   string
 	// specRules come from the source's `ignore`, and patterns has those of the
 	// .sourceignore files that apply in each folder.
 	specRules []gitignore.Pattern
 	patterns  memo.Map[string, []gitignore.Pattern]
+
+	mu        sync.Mutex
+	omissions map[Omission]bool
 }
 
 // TreeOptions are the parts of a source's spec that shape its artifact.
 type TreeOptions struct {
 	// Verbatim turns all ignore rules off. Flux applies none to a layer that it copies.
 	Verbatim bool
+	// FromGit refuses a file that is a pointer of Git LFS.
+	FromGit bool
+	// NoSubmodules leaves out those of a [Checkout].
+	NoSubmodules bool
 	// Ignore holds rules that follow those of the .sourceignore files.
 	Ignore string
 	// Only, if set, lists the folders of a sparse checkout.
@@ -46,22 +58,70 @@ type TreeOptions struct {
 
 // NewTree reads from files as it is asked, so a large folder costs nothing.
 func NewTree(files fs.ReadLinkFS, opts TreeOptions) *Tree {
-	return &Tree{files: files, opts: opts, specRules: sourceignore.ReadPatterns(strings.NewReader(opts.Ignore), nil)}
+	t := &Tree{files: files, opts: opts, folder: ".", omissions: map[Omission]bool{}}
+	t.specRules = sourceignore.ReadPatterns(strings.NewReader(opts.Ignore), nil)
+	t.checkout, _ = files.(Checkout)
+	return t
 }
 
 // With gives a tree of the same files under other options. What is withheld stays so.
 func (t *Tree) With(opts TreeOptions) *Tree {
 	opts.Withheld = t.opts.Withheld
-	return NewTree(t.files, opts)
+	other := NewTree(t.files, opts)
+	other.checkout, other.folder = t.checkout, t.folder
+	return other
+}
+
+// Sub gives the tree of a source that begins at a folder of this one. No ignore rule and no
+// link reaches across that folder's top.
+func (t *Tree) Sub(folder string) (*Tree, error) {
+	if folder == "." {
+		return t, nil
+	}
+	target, info, err := t.resolve(folder)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return nil, fmt.Errorf("%s is no folder", folder)
+	}
+	opts := t.opts
+	opts.Withheld = map[string]string{}
+	for name, reason := range t.opts.Withheld {
+		if rest, inside := Below(target, name); inside {
+			opts.Withheld[rest] = reason
+		}
+	}
+	files, err := fs.Sub(t.files, target)
+	if err != nil {
+		return nil, err
+	}
+	sub := NewTree(files.(fs.ReadLinkFS), opts)
+	sub.checkout, sub.folder = t.checkout, path.Join(t.folder, target)
+	return sub, nil
 }
 
 // Open implements fs.FS. Folders are listed with ReadDir.
 func (t *Tree) Open(name string) (fs.File, error) {
-	files, name, err := t.locate(name)
+	files, target, err := t.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	return files.Open(name)
+	if target != name {
+		t.recordFollowedLink(name)
+	}
+	file, err := files.Open(target)
+	if err != nil || !t.opts.FromGit {
+		return file, err
+	}
+	info, err := file.Stat()
+	if err == nil {
+		err = checkNoPointer(files, target, info)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // Stat describes what a name leads to.
@@ -77,8 +137,8 @@ func (t *Tree) Stat(name string) (fs.FileInfo, error) {
 	return renamedInfo{info, path.Base(name)}, nil
 }
 
-// ReadDir lists a folder as Flux's artifact would have it. A link that leaves
-// the tree is an error, because the folder would arrive without it.
+// ReadDir lists a folder as Flux's artifact would have it, which has no links. One that
+// leaves the tree is an error all the same, since it shows that the tree is not whole.
 func (t *Tree) ReadDir(name string) ([]fs.DirEntry, error) {
 	files, target, err := t.locate(name)
 	if err != nil {
@@ -93,7 +153,9 @@ func (t *Tree) list(name string, files fs.FS, target string) ([]fs.DirEntry, err
 		return nil, err
 	}
 	names := t.includesBelow(name)
+	isLink := map[string]bool{}
 	for _, entry := range own {
+		isLink[entry.Name()] = entry.Type()&fs.ModeSymlink != 0
 		names = append(names, entry.Name())
 	}
 	slices.Sort(names)
@@ -106,7 +168,10 @@ func (t *Tree) list(name string, files fs.FS, target string) ([]fs.DirEntry, err
 		case err != nil:
 			return nil, err
 		case !info.IsDir() && !info.Mode().IsRegular(): // a pipe or a device
-		case !t.isUnlisted(child, info.IsDir()):
+		case t.isUnlisted(child, info.IsDir()):
+		case isLink[base]:
+			t.recordDroppedLink(child, info)
+		default:
 			entries = append(entries, fs.FileInfoToDirEntry(info))
 		}
 	}
@@ -137,12 +202,12 @@ func (t *Tree) locate(name string) (fs.FS, string, error) {
 		if t.isIgnored(name, false) {
 			return nil, "", AbsentError{name, "is left out by an ignore rule"}
 		}
-		return nil, "", err
+		return nil, "", cmp.Or(t.checkSubmodule(name), err)
 	}
 	if reason := t.reasonToExclude(name, target, info.IsDir()); reason != "" {
 		return nil, "", AbsentError{name, reason}
 	}
-	return t.files, target, nil
+	return t.files, target, t.checkSubmodule(target)
 }
 
 // includesBelow lists the entries that includes add to a folder: the next step toward

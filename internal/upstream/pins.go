@@ -96,6 +96,15 @@ func (f *Fetcher) Lock() *lock.Lock {
 	})}
 }
 
+// CountAsUsed keeps [Fetcher.CheckUnused] from failing on the lock's pins for an address.
+func (f *Fetcher) CountAsUsed(address string) {
+	for request, pin := range f.locked {
+		if request.From == withoutCredentials(strings.TrimRight(address, "/")) {
+			f.recordPin("", pin)
+		}
+	}
+}
+
 // CheckUnused fails with [ErrStale] if the lock has pins that nothing asked for.
 // Call it only after a run that has asked for everything, images included.
 func (f *Fetcher) CheckUnused() error {

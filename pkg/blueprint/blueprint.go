@@ -41,6 +41,8 @@ type Blueprint struct {
 	Platforms []ocispec.Platform
 	// Self lists the Flux sources that stand for this repository, as flux-system does.
 	Self []object.ID
+	// SelfFolders has the folder of the tree at which one of those begins, unless that is the top.
+	SelfFolders map[object.ID]string
 	// External lists the sources that the site serves itself.
 	External []object.ID
 	Tenants  []Tenant

@@ -94,22 +94,30 @@ func (r *reader) platform(n *yamlfile.Node, written string) ocispec.Platform {
 	return ocispec.Platform{OS: parts[1], Architecture: cmp.Or(architectureAliases[parts[2]], parts[2]), Variant: parts[3]}
 }
 
-// sources reads `self` and `external`. A source may be in only one of them.
-func (r *reader) sources(root *yamlfile.Node, doc document) (self, external []object.ID) {
+// readSources reads `self` and `external`. A source may be in only one of them.
+func (r *reader) readSources(root *yamlfile.Node, doc document, b *Blueprint) {
 	seen := firstLines{}
-	list := func(key string, addresses, kinds []string) (refs []object.ID) {
-		for i, address := range addresses {
-			refs = append(refs, r.sourceID(root.Item(key, i), address, kinds))
-			r.checkUnique(seen, root.Item(key, i), "source", address)
+	for i, written := range doc.Self {
+		n := root.Item("self", i)
+		address, folder, _ := strings.Cut(written, "//")
+		id := r.sourceID(n, address, treeKinds)
+		r.checkUnique(seen, n, "source", address)
+		b.Self = append(b.Self, id)
+		if folder = r.treePath(n, folder); folder != "." {
+			if b.SelfFolders == nil {
+				b.SelfFolders = map[object.ID]string{}
+			}
+			b.SelfFolders[id] = folder
 		}
-		return refs
 	}
-	self = list("self", doc.Self, treeKinds)
-	external = list("external", doc.External, sourceKinds)
-	if !root.Has("self") && !slices.Contains(external, defaultSelf) {
-		self = []object.ID{defaultSelf}
+	for i, address := range doc.External {
+		n := root.Item("external", i)
+		b.External = append(b.External, r.sourceID(n, address, sourceKinds))
+		r.checkUnique(seen, n, "source", address)
 	}
-	return self, external
+	if !root.Has("self") && !slices.Contains(b.External, defaultSelf) {
+		b.Self = []object.ID{defaultSelf}
+	}
 }
 
 // sourceID reads an address of the form Kind/namespace/name.

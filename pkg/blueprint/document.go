@@ -32,7 +32,7 @@ type document struct {
 	Catalogs    []catalogEntry `json:"catalogs" jsonschema_description:"OLM CatalogSources that the site's platform provides."`
 	Verify      []ruleEntry    `json:"verify" jsonschema_description:"Upstream signatures to demand when packing, and checks to waive. The first entry that matches decides."`
 	Platforms   []string       `json:"platforms" jsonschema_description:"The platforms to carry, as os/arch[/variant]. Default: all."`
-	Self        []string       `json:"self" jsonschema_description:"Sources that mean this tree, as Kind/namespace/name. Default: GitRepository/flux-system/flux-system."`
+	Self        []string       `json:"self" jsonschema_description:"Sources that mean this tree, as Kind/namespace/name, with //folder for one that begins at a folder. Default: GitRepository/flux-system/flux-system."`
 	External    []string       `json:"external" jsonschema_description:"Sources that the site serves itself, as Kind/namespace/name."`
 }
 

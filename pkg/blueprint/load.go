@@ -110,7 +110,7 @@ func (r *reader) readBlueprint(root *yamlfile.Node, b *Blueprint) {
 	}
 	b.Catalogs = r.catalogs(root, doc.Catalogs)
 	b.Verify = r.rules(root, doc.Verify)
-	b.Self, b.External = r.sources(root, doc)
+	r.readSources(root, doc, b)
 	b.Tenants = r.tenants(root, doc.Tenants)
 	b.Clusters = r.clusters(root, doc)
 }

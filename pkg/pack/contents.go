@@ -2,6 +2,8 @@ package pack
 
 import (
 	"cmp"
+	"maps"
+	"path"
 	"regexp"
 	"strings"
 
@@ -40,6 +42,8 @@ type contents struct {
 type treeFiles struct {
 	source.Selection
 	name string
+	// folder is set for a source that begins at a folder of the blueprint's own tree.
+	folder string
 	// artifact is the digest under which the release carries the files.
 	artifact digest.Digest
 }
@@ -87,18 +91,33 @@ func (c *contents) addInputsOf(n *render.Node) {
 		c.addChart(n.Chart, byVersion)
 	case n.Distribution != nil && n.Distribution.Manifests != nil: // a FluxInstance
 		c.addSource(n.ID.Name, n.Distribution.Manifests.Artifact, n.Distribution.Manifests.Data)
-	case n.Build != nil && n.Self:
+	case n.Build != nil && n.Folder == ".":
 		c.ownFiles.Add(n.Build.Read)
 	case n.Build != nil:
 		files := c.otherTrees[n.Tree]
 		if files == nil {
-			files = &treeFiles{name: n.Source.Name}
+			files = &treeFiles{name: n.Source.Name, folder: n.Folder}
 			c.otherTrees[n.Tree] = files
 		}
 		// Several sources may give the same tree. Taking the first name in sort order keeps the release reproducible.
 		files.name = min(files.name, n.Source.Name)
 		files.Add(n.Build.Read)
 	}
+}
+
+// filesOfFolder gives all that is shipped from the blueprint's folder, by the names that it has there.
+func (c *contents) filesOfFolder() map[string][]byte {
+	files := map[string][]byte{}
+	maps.Copy(files, c.ownFiles.Files)
+	for _, tree := range c.otherTrees {
+		if tree.folder == "" {
+			continue
+		}
+		for name, data := range tree.Files {
+			files[path.Join(tree.folder, name)] = data
+		}
+	}
+	return files
 }
 
 func (c *contents) addArtifact(artifact oci.Artifact) {

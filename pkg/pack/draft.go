@@ -19,7 +19,7 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	// is a fault only for a release with a plain Secret, so gitErr is passed on.
 	changes, gitErr := p.folder.Changes(blueprintAndLock(p.blueprint)...)
 	p.checkSecrets(found, content, changes, gitErr)
-	p.noteCRLF(content.ownFiles.Files)
+	p.noteCRLF(content.filesOfFolder())
 	record := p.newRecord(ctx, found, content)
 	if err := p.faults.err(ctx); err != nil {
 		return release.Draft{}, err

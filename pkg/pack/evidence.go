@@ -111,8 +111,7 @@ func (p *packer) subjectsOf(found resolved) []*subject {
 // `verify`, so that the check fails or is waived, and is never silently dropped.
 func fetchedBy(c *cluster, n *render.Node) []render.Fetched {
 	verify := n.Object.Field("spec", "verify")
-	isOwnFolder := slices.Contains(c.input.Self, n.ID) && !n.External
-	if isOwnFolder && verify != nil {
+	if verify != nil && c.IsSelf(n.ID) {
 		return []render.Fetched{{By: n.ID, Verify: verify}}
 	}
 	return n.Fetched

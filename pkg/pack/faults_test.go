@@ -54,7 +54,7 @@ func TestTreesThatAreRefused(t *testing.T) {
 		"an absolute file":                  {files{"root/kustomization.yaml": "secretGenerator: [{name: a, files: [/etc/hostname]}]"}, "/etc/hostname leaves the tree"},
 		"a link above the root":             {files{"root/a.yaml": lab.Symlink("../../a.yaml")}, "the link root/a.yaml leaves the tree"},
 		"an absolute link":                  {files{"root/kustomization.yaml": "resources: [base]", "root/base": lab.Symlink("/etc")}, "the link root/base leaves the tree"},
-		"a loop of links":                   {files{"root/again": lab.Symlink(".")}, "circle"},
+		"a loop of links":                   {files{"root/again": lab.Symlink("again")}, "circle"},
 		"Git's own files":                   {files{"root/kustomization.yaml": "secretGenerator: [{name: a, files: [a]}]", "root/a": lab.Symlink("../.git/config"), ".git/config": "x"}, "is Git's own"},
 		"an ignored folder":                 {files{".sourceignore": "root/", "root/a.yaml": configMap("a", "{}")}, "left out by .sourceignore"},
 		"a stand-in as a resource":          {files{"blueprint.yaml": oneRoot + "standIns: [root/s.yaml]", "root/s.yaml": secret("s", "{}"), "root/kustomization.yaml": "resources: [s.yaml]"}, "never shipped"},

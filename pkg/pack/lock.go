@@ -91,6 +91,14 @@ func (p *packer) checkNoPinIsUnused(found resolved) error {
 	if p.lock == nil {
 		return nil
 	}
+	// A lock of an earlier version has a pin for a second source of this repository.
+	for _, c := range found.clusters {
+		for n := range c.All() {
+			if n.ID.IsSource() && c.IsSelf(n.ID) {
+				p.upstream.CountAsUsed(n.Object.Text("spec", "url"))
+			}
+		}
+	}
 	if err := p.upstream.CheckUnused(); err != nil {
 		return inputError{p.hideSecretsIn(err, found)}
 	}

@@ -98,7 +98,7 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 	p.fetcher = newRecordingFetcher(p.upstream)
 	p.renderer = render.New(p.fetcher)
 	p.folder = checkout.Open(bp.Dir)
-	p.tree = source.NewTree(p.folder, source.TreeOptions{Withheld: filesNotForFlux(bp)})
+	p.tree = source.NewTree(p.folder, source.TreeOptions{FromGit: true, Withheld: filesNotForFlux(bp)})
 	return p, nil
 }
 
@@ -156,6 +156,8 @@ func (p *packer) renderClusters(ctx context.Context, wanted []blueprint.Cluster,
 	}
 	for _, c := range clusters {
 		p.report.addRemarksOf(c.Result)
+		p.checkOmissions(c)
+		p.warnOfOwnRemote(c)
 	}
 	if withheld := p.folder.Withheld(); len(withheld) > 0 {
 		p.report.notef("left out, as a signing key or because Git ignores it: %s", abbreviate(withheld))
@@ -185,7 +187,7 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 		return render.Input{}, err
 	}
 	input := render.Input{
-		Tree: p.tree, Self: p.blueprint.Self, External: p.blueprint.External,
+		Tree: p.tree, Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
 		Site: site, StandIns: true, Upgrades: !p.installOnly,
 	}

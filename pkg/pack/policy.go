@@ -197,7 +197,7 @@ func (p *signaturePolicy) checkLikeFlux(ctx context.Context, verify fluxVerify) 
 	}
 	isGit := verify.Pin.Kind == lock.Git
 	switch {
-	case slices.Contains(verify.cluster.input.Self, verify.By):
+	case verify.cluster.IsSelf(verify.By):
 		return nil, errors.New("it stands for this folder, whose files are packed as they are, and not from a signed revision")
 	case !isGit && !upstream.InRegistry(verify.Pin):
 		return nil, errors.New("only a chart from an OCI registry has cosign signatures")

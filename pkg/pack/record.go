@@ -143,7 +143,7 @@ func (p *packer) upstreamsOf(found resolved, trees map[*source.Tree]digest.Diges
 				add(n.Chart.Artifact.Descriptor.Digest, request)
 			case n.Distribution != nil:
 				add(n.Distribution.Manifests.Artifact.Descriptor.Digest, request)
-			case !n.Self:
+			case n.Folder == "":
 				add(trees[n.Tree], request)
 			}
 		}

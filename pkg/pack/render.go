@@ -2,6 +2,7 @@ package pack
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,7 +64,7 @@ func Render(ctx context.Context, bp *blueprint.Blueprint, opts RenderOptions) ([
 	}
 	c := clusters[0]
 	nodes, err := selectKustomizations(ctx, c.Result, opts)
-	if err != nil {
+	if err := errors.Join(p.faults.err(ctx), err); err != nil {
 		return nil, p.report.finish(), err
 	}
 	mask, err := p.newRenderMask(ctx, c)

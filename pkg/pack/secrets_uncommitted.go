@@ -130,14 +130,15 @@ func withDecodedStrings(file []byte) []byte {
 
 // committedFiles is the content of the shipped files, as Git has them.
 func committedFiles(content *contents, changes []checkout.Change) [][]byte {
-	own := filesByName{}
-	maps.Copy(own, content.ownFiles.Files)
+	own := content.filesOfFolder()
 	for _, change := range changes {
 		own[change.Name] = change.Committed
 	}
 	files := slices.Collect(maps.Values(own))
 	for _, tree := range content.otherTrees {
-		files = slices.AppendSeq(files, maps.Values(tree.Files))
+		if tree.folder == "" {
+			files = slices.AppendSeq(files, maps.Values(tree.Files))
+		}
 	}
 	return files
 }

@@ -19,6 +19,27 @@ func (r *repository) excludeRules() []ignoreRule {
 	return slices.Concat(readIgnoreRules(excludesFile, r.root), readIgnoreRules(filepath.Join(r.commonDir, "info", "exclude"), r.root))
 }
 
+// Remotes lists the URLs of the remotes of the folder's repository.
+func (f *Folder) Remotes() []string {
+	r := f.directoryAt(f.dir).repository
+	if r == nil {
+		return nil
+	}
+	var urls []string
+	for _, remote := range readConfig(filepath.Join(r.commonDir, "config")).Section("remote").Subsections {
+		urls = append(urls, remote.Options.GetAll("url")...)
+	}
+	return urls
+}
+
+// readConfig gives what stands in a file before any fault, and nothing if it can't be read.
+func readConfig(file string) *config.Config {
+	data, _ := os.ReadFile(file)
+	settings := config.New()
+	_ = config.NewDecoder(bytes.NewReader(data)).Decode(settings)
+	return settings
+}
+
 func configHome() string {
 	home, _ := os.UserHomeDir()
 	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
@@ -46,12 +67,9 @@ const maxIncludeDepth = 10
 
 // coreSettingIn looks in one configuration file, and in those that it includes.
 func (r *repository) coreSettingIn(file, key string, depth int) string {
-	data, err := os.ReadFile(file)
-	if err != nil || depth > maxIncludeDepth {
+	if depth > maxIncludeDepth {
 		return ""
 	}
-	settings := config.New()
-	_ = config.NewDecoder(bytes.NewReader(data)).Decode(settings) // what stands before a fault still counts
 	fromIncludes := func(options config.Options) (found string) {
 		for _, included := range options.GetAll("path") {
 			found = cmp.Or(r.coreSettingIn(resolvePath(filepath.Dir(file), included), key, depth+1), found)
@@ -59,7 +77,7 @@ func (r *repository) coreSettingIn(file, key string, depth int) string {
 		return found
 	}
 	found := ""
-	for _, section := range settings.Sections {
+	for _, section := range readConfig(file).Sections {
 		switch {
 		case section.IsName("core"):
 			found = cmp.Or(section.Options.Get(key), found)

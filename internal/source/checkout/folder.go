@@ -2,7 +2,8 @@
 // Git. A working copy often holds files that were never meant to leave the
 // machine, such as a decrypted Secret or a signing key. So this package withholds
 // what Git ignores and every signing key, and it tells which of the files that
-// were read differ from the last commit. It runs no git program.
+// were read differ from the last commit. What a sparse checkout leaves off the disk is
+// read from Git's store. It runs no git program.
 package checkout
 
 import (
@@ -40,7 +41,9 @@ func Open(dir string) *Folder {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
-	return &Folder{ReadLinkFS: os.DirFS(dir).(fs.ReadLinkFS), dir: dir, opened: map[string]bool{}}
+	f := &Folder{dir: dir, opened: map[string]bool{}}
+	f.ReadLinkFS = wholeCommit{disk: os.DirFS(dir).(fs.ReadLinkFS), folder: f}
+	return f
 }
 
 // Open implements fs.FS, and notes that the file was read.

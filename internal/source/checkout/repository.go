@@ -34,8 +34,16 @@ type repository struct {
 	ignoreCase bool
 
 	// tracked has each file in the index, and each directory above one.
-	tracked func() (map[string]bool, error)
-	head    func() (*object.Commit, error)
+	tracked       func() (map[string]bool, error)
+	head          func() (*object.Commit, error)
+	entries       func() ([]*index.Entry, error)
+	offDisk       func() (*offDisk, error)
+	hasSubmodules func() bool
+	submodules    func() map[string]bool
+
+	// mu guards the reading of objects from storage while builds run.
+	mu      sync.Mutex
+	storage func() *filesystem.Storage
 }
 
 // repositoryAt gives nil unless dir is the top of a work tree.
@@ -53,7 +61,12 @@ func repositoryAt(dir string) *repository {
 		r.commonDir = resolvePath(gitDir, string(pointer))
 	}
 	r.ignoreCase = slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(r.coreSetting("ignoreCase")))
-	r.tracked = sync.OnceValues(r.readIndex)
+	r.entries = sync.OnceValues(r.readIndex)
+	r.tracked = sync.OnceValues(r.listTracked)
+	r.offDisk = sync.OnceValues(r.readOffDisk)
+	r.hasSubmodules = sync.OnceValue(r.hasGitmodules)
+	r.submodules = sync.OnceValue(r.readSubmodules)
+	r.storage = sync.OnceValue(r.openStorage)
 	r.head = sync.OnceValues(r.readHead)
 	return r
 }
@@ -88,8 +101,25 @@ func (r *repository) tracks(file string) (bool, error) {
 	return tracked[r.fold(relativeTo(r.root, file))], nil
 }
 
-func (r *repository) readIndex() (map[string]bool, error) {
+func (r *repository) listTracked() (map[string]bool, error) {
+	entries, err := r.entries()
 	tracked := map[string]bool{}
+	for _, entry := range entries {
+		for name := path.Clean(r.fold(entry.Name)); name != "." && !tracked[name]; name = path.Dir(name) {
+			tracked[name] = true
+		}
+	}
+	if off, _ := r.offDisk(); off != nil { // the index may have only the folder of such a file
+		_ = fs.WalkDir(off.outline, ".", func(name string, _ fs.DirEntry, _ error) error {
+			tracked[r.fold(name)] = true
+			return nil
+		})
+	}
+	return tracked, err
+}
+
+func (r *repository) readIndex() ([]*index.Entry, error) {
+	var entries []*index.Entry
 	// With core.splitIndex, most entries are in a shared file.
 	shared, _ := fs.Glob(os.DirFS(r.gitDir), "sharedindex.*") // the pattern is valid
 	for _, name := range append(shared, "index") {
@@ -106,27 +136,26 @@ func (r *repository) readIndex() (map[string]bool, error) {
 		if err != nil && !errors.Is(err, index.ErrUnknownExtension) && !errors.Is(err, index.ErrInvalidChecksum) {
 			return nil, fmt.Errorf("read its index: %w", err)
 		}
-		for _, entry := range decoded.Entries {
-			for name := path.Clean(r.fold(entry.Name)); name != "." && !tracked[name]; name = path.Dir(name) {
-				tracked[name] = true
-			}
-		}
+		entries = append(entries, decoded.Entries...)
 	}
-	return tracked, nil
+	return entries, nil
 }
 
-// readHead opens the storage directly. go-git's PlainOpen refuses any repository
-// that uses an extension, and a sparse checkout is enough for that.
+// openStorage does without go-git's PlainOpen. That refuses any repository which uses an
+// extension, and a sparse checkout is enough for that.
+func (r *repository) openStorage() *filesystem.Storage {
+	files := dotgit.NewRepositoryFilesystem(osfs.New(r.gitDir), osfs.New(r.commonDir))
+	// AlternatesFS lets a clone from `git clone --reference` find its objects.
+	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{AlternatesFS: osfs.New("/")})
+}
+
 func (r *repository) readHead() (*object.Commit, error) {
 	if _, err := os.Stat(filepath.Join(r.commonDir, "reftable")); err == nil {
 		return nil, errors.New("its references are in the reftable format")
 	}
-	files := dotgit.NewRepositoryFilesystem(osfs.New(r.gitDir), osfs.New(r.commonDir))
-	// AlternatesFS lets a clone from `git clone --reference` find its objects.
-	storage := filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{AlternatesFS: osfs.New("/")})
-	head, err := storer.ResolveReference(storage, plumbing.HEAD)
+	head, err := storer.ResolveReference(r.storage(), plumbing.HEAD)
 	if err != nil {
 		return nil, err
 	}
-	return object.GetCommit(storage, head.Hash())
+	return object.GetCommit(r.storage(), head.Hash())
 }
