@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/lock"
-	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/pack"
@@ -92,14 +91,11 @@ func (c *call) printReport(report pack.Report) {
 	for _, note := range report.Notes {
 		c.out.Notef("%s", note)
 	}
-	var skipped []string
-	for _, image := range report.Skipped {
-		name := image.Ref.String()
-		holdsSecret := strings.Contains(name, redact.Hidden) // such names have a warning of their own
-		if !holdsSecret {
-			skipped = append(skipped, name+" ("+image.Why[0]+")")
+	for _, list := range report.Lists {
+		if !list.Detail || c.out.Verbose {
+			c.out.NoteList(fmt.Sprintf("%s (%d):", list.Heading, len(list.Items)), list.Items)
 		}
 	}
-	c.out.NoteList("Skipped "+ui.Count(len(skipped), "name")+" that looked like an image, and that no registry has:", skipped)
+	c.out.NoteList(ui.Skipped(report.Skipped))
 	c.out.Warnings(report.Warnings)
 }

@@ -5,7 +5,7 @@
 // from their own fields, from arguments, from environment variables and from
 // configuration files, so every other value is judged by its shape and by what its
 // key suggests. Such a finding is a guess, and the caller asks a registry about it.
-// The package knows no chart or operator by name, and uses no network.
+// The package uses no network.
 package images
 
 import (
@@ -25,6 +25,12 @@ type Mention struct {
 	Field string
 	// Guess is set where the text only looks like an image.
 	Guess bool
+	// UnderImageKey marks a guess that is a full name, with a host and a tag or a digest,
+	// under a key or a flag that names an image.
+	UnderImageKey bool
+	// AsWritten is the name without the registry that Text took from further out. The
+	// program that reads the name may not apply that registry, so either may be pulled.
+	AsWritten string
 }
 
 // Find lists the images that obj names, ordered by field. It does not look into
@@ -66,10 +72,22 @@ type finder struct {
 	embedded int
 	// global has the registry and tag that embedded Helm values set under `global`.
 	global parts
+	outer  outer
+	// underImageKey says that the key of the value at hand, or the one above it, names an
+	// image. inImageList says so of a whole text, such as lines of "version=image".
+	underImageKey, inImageList bool
 }
 
 func (f finder) report(at *fieldPath, text string, certain bool) {
-	*f.found = append(*f.found, Mention{Text: text, Field: at.String(), Guess: !certain || f.embedded > 0})
+	mention := Mention{Text: text, Field: at.String(), Guess: !certain || f.embedded > 0}
+	if mention.Guess {
+		if completed := f.outer.complete(text); completed != "" {
+			mention.Text, mention.AsWritten = completed, text
+		}
+		// A tag from further out makes too much of the name our own.
+		mention.UnderImageKey = f.underImageKey && IsComplete(mention.Text) && HasVersion(text)
+	}
+	*f.found = append(*f.found, mention)
 }
 
 // skippedKeys hold selectors, descriptions and records. No image is pulled for what they say.
@@ -134,14 +152,20 @@ func (f finder) reportPodImage(at *fieldPath, fields map[string]any) bool {
 // one name. enclosing is what the key above them suggests.
 func (f finder) searchSiblings(enclosing keyHint, entries []entry) {
 	used := map[*fieldPath]bool{}
-	for _, group := range groupParts(entries) {
+	groups := groupParts(entries)
+	f.outer = f.outer.with(entries, groups)
+	for _, group := range groups {
 		text, main := group.assemble(enclosing, f.global)
+		if main == nil {
+			text, main = f.outer.completeParts(group, enclosing)
+		}
 		if main == nil {
 			continue
 		}
+		f.underImageKey = hintOf(main.key) != noHint || enclosing == namesImage || f.inImageList
 		used[main.at] = true
 		isImageField := f.inCustomResource && main.at.key == "image" && text == main.text
-		f.report(main.at, text, isImageField && isComplete(text))
+		f.report(main.at, text, isImageField && IsComplete(text))
 	}
 	for _, e := range entries {
 		if !used[e.at] {
@@ -158,8 +182,12 @@ func (f finder) searchValue(e entry, enclosing keyHint) {
 		f.searchList(e.at, e.key, value)
 	case string:
 		own := hintOf(e.key)
+		f.underImageKey = own != noHint || enclosing == namesImage || f.inImageList
 		// The key above says less about this value than its own key does.
 		inherited := min(enclosing, mentionsImage)
+		if f.inImageList {
+			inherited = mentionsImage
+		}
 		if own == namesImage || strings.ContainsAny(value, ":=/$ \n") {
 			f.searchText(e.at, value, max(own, inherited))
 		}

@@ -70,11 +70,7 @@ func groupParts(entries []entry) map[string]*parts {
 // globalParts reads the `global` of Helm values. If it sets both a registry and a
 // tag, as Istio's does, they complete each image that has only a bare name.
 func globalParts(global map[string]any) parts {
-	var entries []entry
-	for key, value := range global {
-		entries = append(entries, entry{key: key, value: value, at: &fieldPath{key: key}})
-	}
-	found := groupParts(entries)[""]
+	found := groupParts(entriesOf(global))[""]
 	if found == nil || !found.has(registryPart) || !found.has(tagPart) {
 		return parts{}
 	}

@@ -111,8 +111,8 @@ func hasHost(text string) bool {
 	return ok && (strings.ContainsAny(first, ".:") || first == "localhost")
 }
 
-// isComplete says whether text names a registry, and a tag or a digest.
-func isComplete(text string) bool {
+// IsComplete says whether text names a registry, and a tag or a digest.
+func IsComplete(text string) bool {
 	n, ok := parseName(text)
 	return ok && n.host != "" && n.tag+n.digest != ""
 }

@@ -27,6 +27,7 @@ func (f finder) searchText(at *fieldPath, text string, hint keyHint) {
 		return
 	}
 	f.embedded++
+	f.inImageList = f.inImageList || hint == namesImage
 	documents := parseDocuments(text)
 	if documents == nil {
 		f.searchLines(at, text, min(hint, mentionsImage))
@@ -118,6 +119,9 @@ func (f finder) searchLines(at *fieldPath, text string, hint keyHint) {
 	indent := 0
 	flush := func() {
 		f.searchSiblings(max(hint, hintOf(heading)), block)
+		if heading == "" && indent == 0 { // settings at the top hold for the sections below
+			f.outer = f.outer.with(block, groupParts(block))
+		}
 		block = nil
 		clear(seen)
 	}
@@ -186,8 +190,10 @@ func (f finder) searchWords(at *fieldPath, words []word, hint keyHint) {
 	}
 	for i, w := range words {
 		here := hint
+		f.underImageKey = f.inImageList
 		if i > 0 && !strings.Contains(w.before, "{{") {
 			key := words[i-1].text
+			f.underImageKey = f.inImageList || (isFlag(key) || w.assigned) && hintOf(key) != noHint
 			if isFlag(key) {
 				here = max(here, hintOf(key))
 			} else if w.assigned {

@@ -61,6 +61,9 @@ type Pin struct {
 	Archive string `json:"archive,omitempty" yaml:"archive,omitempty"`
 	// Skipped marks text that only looked like an image, and that no registry had.
 	Skipped bool `json:"skipped,omitempty" yaml:"skipped,omitempty"`
+	// Absent says that the registry did not merely refuse to tell. Older versions of bundle
+	// also skipped a refused name, so a skip without Absent is looked up again.
+	Absent bool `json:"absent,omitempty" yaml:"absent,omitempty"`
 	// Attachments are the signatures, attestations and SBOMs that the upstream had
 	// when the pin was made.
 	Attachments []Attachment `json:"attachments,omitempty" yaml:"attachments,omitempty"`
@@ -109,6 +112,8 @@ func (p Pin) check() error {
 		return errors.New("it lacks `chart` or `version`")
 	case p.Skipped && (p.Kind != Image || p.Digest != ""):
 		return errors.New("only an image without a digest can be skipped")
+	case p.Absent && !p.Skipped:
+		return errors.New("only a skipped image can be absent")
 	case p.Kind == Git && !fullCommit.MatchString(p.Commit):
 		return fmt.Errorf("commit %q is not 40 hex digits", p.Commit)
 	case p.Kind != Git && !p.Skipped && p.Digest.Validate() != nil:

@@ -64,6 +64,10 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 		}
 		return err
 	}
+	n.ListedImages, err = loaded.ListedImages(values)
+	if err != nil {
+		n.warnf("%v, so it adds no image; list any that no template names under images.include", err)
+	}
 	if len(unavailable) > 0 {
 		n.notef("rendered without %s", strings.Join(unavailable, "; "))
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
 	"github.com/bundle/bundle/internal/source"
 )
@@ -61,6 +62,8 @@ type Node struct {
 
 	// Chart is the chart of a HelmRelease or a HelmChart.
 	Chart *source.Chart
+	// ListedImages are those in the annotations of a HelmRelease's chart.
+	ListedImages []helm.ListedImage
 	// Unsuffixed is set if the chart must keep its plain version at the site. It says
 	// what the suffix that an OCIRepository adds to the version would break.
 	Unsuffixed string

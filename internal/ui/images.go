@@ -27,6 +27,26 @@ func Images(images []pack.Image, why bool) string {
 	return text.String()
 }
 
+// Skipped is the headline and the list of the guesses that are not carried. The refused
+// come first, since they may exist. Masked names have a warning of their own.
+func Skipped(images []pack.Image) (headline string, items []string) {
+	var refused, absent []string
+	for _, image := range images {
+		switch {
+		case image.Masked:
+		case image.Refused:
+			refused = append(refused, image.Ref.String()+", refused ("+image.Why[0]+")")
+		default:
+			absent = append(absent, image.Ref.String()+" ("+image.Why[0]+")")
+		}
+	}
+	headline = "Skipped " + Count(len(refused)+len(absent), "name") + " that looked like an image, and that no registry has"
+	if len(refused) > 0 {
+		headline += " or shows; if a refused one is an image, log in to its registry"
+	}
+	return headline + ":", append(refused, absent...)
+}
+
 // CustomKinds is a table of custom kinds. With why, each kind's images are listed, and not only counted.
 func CustomKinds(kinds []pack.CustomKind, why bool) string {
 	if len(kinds) == 0 {

@@ -125,7 +125,7 @@ func (p *Printer) WarnList(headline string, items []string) {
 // NoteList is [Printer.WarnList] for what needs no action.
 func (p *Printer) NoteList(headline string, items []string) {
 	if len(items) > 0 {
-		p.Notef("%s", p.shorten(list(headline, items)))
+		p.Notef("%s", p.shortenTo(maxNoteLines, list(headline, items)))
 	}
 }
 
@@ -133,16 +133,21 @@ func list(headline string, items []string) string {
 	return headline + "\n  " + strings.Join(items, "\n  ")
 }
 
-// maxWarningLines keeps one warning from pushing the others off the screen.
-const maxWarningLines = 10
+// These keep one list from pushing the warnings off the screen.
+const (
+	maxWarningLines = 10
+	maxNoteLines    = 5
+)
 
-// shorten cuts a text to [maxWarningLines], of which the last says how to see the rest.
-func (p *Printer) shorten(text string) string {
+func (p *Printer) shorten(warning string) string { return p.shortenTo(maxWarningLines, warning) }
+
+// shortenTo cuts a text to maxLines, of which the last says how to see the rest.
+func (p *Printer) shortenTo(maxLines int, text string) string {
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
-	if p.Verbose || len(lines) <= maxWarningLines {
+	if p.Verbose || len(lines) <= maxLines {
 		return text
 	}
-	shown := lines[:maxWarningLines-1]
+	shown := lines[:maxLines-1]
 	return fmt.Sprintf("%s\n  ... and %d more; --verbose shows all", strings.Join(shown, "\n"), len(lines)-len(shown))
 }
 

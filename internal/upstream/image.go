@@ -23,8 +23,10 @@ const guessConnectTimeout = 10 * time.Second
 
 // Image pins an image. Its content stays in its registry, and is never cached.
 //
-// A guess fails with [ErrSkipped], and is pinned so, where the registry lacks it or
-// refuses us, or its host is no registry. A busy or failing registry is an error.
+// A guess fails with [ErrSkipped], and is pinned so, where the registry lacks it or its
+// host is no registry. One that the registry refuses fails with both [ErrSkipped] and
+// [oci.ErrDenied], and gets no pin, since a refusal does not show that it is absent. So
+// even a frozen run looks up a guess that has no pin. A busy or failing registry is an error.
 func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci.Artifact, error) {
 	request := lock.Request{Kind: lock.Image, From: ref.String()}
 	pin, kept := f.lockedPin("", request)
@@ -37,10 +39,10 @@ func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci
 		}
 		f.recordPin("", pin)
 		return artifact, nil
-	case kept && guess:
+	case kept && guess && pin.Absent:
 		f.recordPin("", pin)
 		return oci.Artifact{}, fmt.Errorf("%w: %s says so; `bundle lock --update %s` looks again", ErrSkipped, lock.FileName, shortName(pin))
-	case f.opts.Frozen:
+	case f.opts.Frozen && !guess:
 		return oci.Artifact{}, fmt.Errorf("%s: %w", request, errUnpinned)
 	}
 
@@ -48,18 +50,30 @@ func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci
 		return withSlot(ctx, f, func() (lookup, error) { return f.lookUpImage(ctx, ref, guess) })
 	})
 	switch {
+	case err == nil && f.opts.Frozen:
+		return oci.Artifact{}, fmt.Errorf("%s: %w", request, errUnpinned)
 	case err == nil:
 		f.roots.Store(request, outcome.artifact)
 		f.recordPin("", lock.Pin{Request: request, Digest: outcome.artifact.Descriptor.Digest})
 		return outcome.artifact, nil
 	case !guess:
 		return oci.Artifact{}, f.withAvailableTags(ctx, ref, registryError(err))
+	case errors.Is(err, oci.ErrDenied):
+		if kept && f.opts.Frozen { // an older lock's pin, which must not count as unused
+			f.recordPin("", pin)
+		}
+		return oci.Artifact{}, skipError{err}
 	case outcome.absent:
-		f.recordPin("", lock.Pin{Request: request, Skipped: true})
-		return oci.Artifact{}, fmt.Errorf("%w: %w", ErrSkipped, err)
+		f.recordPin("", lock.Pin{Request: request, Skipped: true, Absent: true})
+		return oci.Artifact{}, skipError{err}
 	}
 	return oci.Artifact{}, fmt.Errorf("%w\nThis may be an image, and its registry did not say. Try again, or list it under `images.ignore`", err)
 }
+
+// skipError is an [ErrSkipped] that prints as its cause.
+type skipError struct{ error }
+
+func (e skipError) Unwrap() []error { return []error{e.error, ErrSkipped} }
 
 type imageKey struct {
 	ref   oci.Reference
@@ -97,7 +111,7 @@ func (f *Fetcher) lookUpImage(ctx context.Context, ref oci.Reference, guess bool
 	switch {
 	case err == nil:
 		return lookup{artifact: artifact}, nil
-	case errors.Is(err, oci.ErrNotFound), errors.Is(err, oci.ErrDenied), errors.Is(err, oci.ErrInvalidReference):
+	case errors.Is(err, oci.ErrNotFound), errors.Is(err, oci.ErrInvalidReference):
 		return lookup{absent: true}, err
 	case ctx.Err() != nil, mirrored.Load(), isLocalFailure(err):
 		return lookup{}, err

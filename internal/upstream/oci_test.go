@@ -88,7 +88,8 @@ func TestGuessedImages(t *testing.T) {
 			f, ref := fetcher(t, upstream.Options{}, "ghcr.io="+stopped.Host), must(oci.ParseImage(c.host+"/a/b:1"))
 			_, err := f.Image(t.Context(), ref, true)
 			fails(t, err, nil)
-			if pins := f.Lock().Pins; errors.Is(err, upstream.ErrSkipped) != c.skipped || (len(pins) == 1 && pins[0].Skipped) != c.skipped {
+			pins, remembered := f.Lock().Pins, c.skipped && c.host != private.Host
+			if errors.Is(err, upstream.ErrSkipped) != c.skipped || (len(pins) == 1 && pins[0].Skipped && pins[0].Absent) != remembered {
 				t.Errorf("got %v, with pins %v", err, pins)
 			}
 			if _, err := f.Image(t.Context(), ref, false); err == nil || errors.Is(err, upstream.ErrSkipped) {

@@ -19,6 +19,8 @@ import (
 const (
 	outsideHeading = "these objects travel unchanged, and need something that a disconnected site may lack; " +
 		"make sure that the site has it, or leave them out"
+	downloadHeading = "these pods and scripts download as they start, which fails at a disconnected site; " +
+		"put what they fetch in an image, or point them at a server of the site"
 	oldAPIHeading            = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
 	helmChartFallbackHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
 		"because their charts break on the suffix that Flux adds to the version of a chart from an OCIRepository"
@@ -155,12 +157,19 @@ func (k checker) warnAboutObject(c *cluster, o *object.Object) {
 	if strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") && slices.Contains(retiredFluxVersions, kind.Version) {
 		k.report.warnInList(oldAPIHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), kind.Version))
 	}
+	warn := func(heading string, details []string) {
+		for i, detail := range details {
+			details[i] = c.Redact(detail)
+		}
+		if len(details) > 0 {
+			k.report.warnWithDetails(heading, hide(o.Address()), details)
+		}
+	}
+	warn(downloadHeading, images.Downloads(o.Unstructured))
 	if _, isFollowedKind := o.ID(""); isFollowedKind {
 		return // the render follows objects of this kind, so the release has what they need
 	}
-	if needs := outsideNeeds(c, o); len(needs) > 0 {
-		k.report.warnInList(outsideHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), c.Redact(abbreviate(needs))))
-	}
+	warn(outsideHeading, outsideNeeds(c, o))
 }
 
 // outsideNeeds lists what an object will try to reach that the release does not bring.

@@ -40,8 +40,6 @@ func (p *packer) noteCRLF(files map[string][]byte) {
 			names = append(names, name)
 		}
 	}
-	if len(names) > 0 {
-		slices.Sort(names)
-		p.report.notef("the CRLF line endings of %s are kept, so a checkout with LF gives a release with another digest", abbreviate(names))
-	}
+	slices.Sort(names)
+	p.report.noteList("the CRLF line endings of these files are kept, so a checkout with LF gives a release with another digest", names)
 }

@@ -182,7 +182,13 @@ func (p packed) tree(t *testing.T) files {
 	return found
 }
 
-func (p packed) said() string { return strings.Join(slices.Concat(p.Warnings, p.Notes), "\n") }
+func (p packed) said() string {
+	said := slices.Concat(p.Warnings, p.Notes)
+	for _, list := range p.Lists {
+		said = append(said, list.Heading+": "+strings.Join(list.Items, ", "))
+	}
+	return strings.Join(said, "\n")
+}
 
 func mentions(t *testing.T, text string, wanted ...string) {
 	t.Helper()

@@ -18,6 +18,10 @@ type Image struct {
 	Guess bool `json:"guess"`
 	// Why has, for each mention, the chain from a top-level Kustomization to the field.
 	Why []string `json:"why"`
+	// Masked says that a Secret supplied a part of the name, which Ref hides.
+	Masked bool `json:"masked,omitempty"`
+	// Refused marks a skipped guess whose registry answered 401 or 403, and so may have it.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // ImagesOptions adjust [Images].
@@ -74,12 +78,13 @@ func Images(ctx context.Context, bp *blueprint.Blueprint, opts ImagesOptions) (*
 	list := &ImageList{Images: []Image{}, Kinds: p.customKinds(found), Unanswered: p.faults.err(ctx), resources: p.resources}
 	for _, image := range found {
 		pin, locked := p.lockedImage(image.ref)
-		if image.guess && locked && pin.Skipped {
+		isNoImage := image.guess && locked && pin.Skipped
+		if isNoImage || image.secondReading && !locked {
 			continue
 		}
 		listed := image.forDisplay()
 		if opts.Unmasked {
-			listed.Ref = image.ref
+			listed.Ref, listed.Masked = image.ref, false
 		}
 		list.Images = append(list.Images, listed)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
 	"github.com/bundle/bundle/internal/render"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -23,6 +22,11 @@ type placedObject struct {
 	cluster *cluster
 }
 
+// why is the way from a top-level Kustomization to a field of the object.
+func (at placedObject) why(field string) string {
+	return at.cluster.Secrets().Hide(at.node.Chain() + " → " + at.Address() + " " + field)
+}
+
 // objectsOf lists what a node applies, in an install or in an upgrade.
 func objectsOf(n *render.Node) []*object.Object { return slices.Concat(n.Objects, n.OnUpgrade) }
 
@@ -31,7 +35,14 @@ type foundImage struct {
 	ref oci.Reference
 	// guess says that no mention is certain to be an image.
 	guess bool
-	why   []string
+	// underImageKey says that a mention is a full name under a key that names an image.
+	// A registry's refusal is then an error, unless the name exists asWritten.
+	underImageKey bool
+	// asWritten is the name without a registry that was given further out, and
+	// secondReading says that ref is only such a name. See [images.Mention].
+	asWritten     oci.Reference
+	secondReading bool
+	why           []string
 	// reportFault points at the first certain mention, or else at the first one.
 	reportFault faultReporter
 	// fromSecret says that a Secret supplied part of the name in every mention.
@@ -42,7 +53,7 @@ type foundImage struct {
 
 func (i *foundImage) forDisplay() Image {
 	if i.fromSecret {
-		return Image{Ref: i.maskedRef, Guess: i.guess, Why: i.why}
+		return Image{Ref: i.maskedRef, Guess: i.guess, Why: i.why, Masked: true}
 	}
 	return Image{Ref: i.ref, Guess: i.guess, Why: i.why}
 }
@@ -56,6 +67,8 @@ type imageFinder struct {
 	resourceOf map[placedObject]customResource
 	// seenWhy has each pair of an image and an entry of its why.
 	seenWhy map[[2]string]bool
+	// injection is about the cluster that is being searched.
+	injection *injection
 }
 
 // findImages lists, by name, the images to look up: those that the blueprint
@@ -63,7 +76,7 @@ type imageFinder struct {
 func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundImage {
 	f := imageFinder{
 		packer: p, byRef: map[oci.Reference]*foundImage{}, resourceOf: map[placedObject]customResource{},
-		mentionsIn: map[*object.Object][]images.Mention{}, seenWhy: map[[2]string]bool{},
+		mentionsIn: map[*object.Object][]images.Mention{}, seenWhy: map[[2]string]bool{}, injection: &injection{},
 	}
 	for _, ref := range p.blueprint.Images.Include {
 		f.addFromBlueprint(ref, p.blueprint.File+": images.include")
@@ -81,6 +94,7 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 			f.addStartedImages(ctx, resource)
 		}
 		f.addSubscribedImages(ctx, c)
+		f.addInjectedImages(ctx)
 	}
 	if len(clusters) == len(p.blueprint.Clusters) && !slices.ContainsFunc(clusters, func(c *cluster) bool { return len(c.Faults()) > 0 }) {
 		p.warnOfUnusedRules()
@@ -102,7 +116,9 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 				f.addMention(ctx, at, mention)
 			}
 		}
+		f.injection.addObject(placedObject{o, n, c})
 	}
+	f.addListedImages(c, n)
 	if n.Distribution != nil { // a FluxInstance, which installs Flux's controllers
 		for _, name := range n.Distribution.Images {
 			f.addMention(ctx, placedObject{n.Object, n.Parent, c}, images.Mention{Text: name, Field: "spec.distribution"})
@@ -110,8 +126,24 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 	}
 }
 
+// addListedImages adds the images in the annotations of a node's chart. They are guesses,
+// since nothing checks such a list, and it is often out of date.
+func (f imageFinder) addListedImages(c *cluster, n *render.Node) {
+	for _, listed := range n.ListedImages {
+		ref, err := oci.ParseImage(listed.Name)
+		if err != nil || f.blueprint.Images.Ignores(listed.Name) {
+			continue
+		}
+		found := foundImage{ref: ref, guess: true, underImageKey: images.IsComplete(listed.Name), reportFault: f.faults.atNode(c, n)}
+		f.merge(found, c.Secrets().Hide(n.Chain())+" → "+listed.Where)
+	}
+}
+
 // addMention records one place that names an image, or the fault that its text is no image name.
 func (f imageFinder) addMention(ctx context.Context, at placedObject, mention images.Mention) {
+	if mention.AsWritten != "" {
+		f.addSecondReading(ctx, at, mention)
+	}
 	if f.blueprint.Images.Ignores(mention.Text) {
 		return
 	}
@@ -120,21 +152,41 @@ func (f imageFinder) addMention(ctx context.Context, at placedObject, mention im
 		reportFault(err)
 		return
 	}
+	if mention.Text == images.Placeholder {
+		f.injection.placeholders = append(f.injection.placeholders, placedMention{at, mention})
+		return
+	}
 	ref, err := oci.ParseImage(mention.Text)
-	if err != nil || mention.Text == "auto" { // Istio's placeholder would parse as a name
+	if err != nil {
 		if !mention.Guess {
 			reportFault(notAnImageError(mention))
 		}
 		return
 	}
 	secrets := at.cluster.Secrets()
-	found := foundImage{ref: ref, guess: mention.Guess, reportFault: reportFault}
+	found := foundImage{ref: ref, guess: mention.Guess, underImageKey: mention.UnderImageKey, reportFault: reportFault}
+	found.asWritten, _ = oci.ParseImage(mention.AsWritten)
 	knownPublic := f.byRef[ref] != nil && !f.byRef[ref].fromSecret
 	if !knownPublic && f.namedBySecret(ctx, at, mention) {
 		found.fromSecret = true
 		found.maskedRef = maskImage(ref, secrets)
 	}
-	f.merge(found, secrets.Hide(at.node.Chain()+" → "+at.Address()+" "+mention.Field))
+	f.merge(found, at.why(mention.Field))
+	f.injection.namesProxy = f.injection.namesProxy || isProxy(ref) && !mention.Guess
+}
+
+// addSecondReading adds a name without the registry that was given further out.
+func (f imageFinder) addSecondReading(ctx context.Context, at placedObject, mention images.Mention) {
+	ref, err := oci.ParseImage(mention.AsWritten)
+	if err != nil || f.blueprint.Images.Ignores(mention.AsWritten) {
+		return
+	}
+	// A Secret may have supplied only the registry.
+	asWritten := images.Mention{Text: mention.AsWritten, Field: mention.Field, Guess: true}
+	fromSecret := f.namedBySecret(ctx, at, asWritten) && f.namedBySecret(ctx, at, mention)
+	if !fromSecret { // else the first reading gets the warning
+		f.merge(foundImage{ref: ref, guess: true, secondReading: true, reportFault: f.faults.atObject(at)}, at.why(mention.Field))
+	}
 }
 
 func notAnImageError(mention images.Mention) error {
@@ -161,6 +213,14 @@ func (f imageFinder) merge(mention foundImage, why string) {
 		image.guess = false
 		image.reportFault = mention.reportFault
 	}
+	if image.guess && mention.underImageKey && !image.underImageKey {
+		image.underImageKey = true
+		image.reportFault = mention.reportFault
+	}
+	if image.asWritten != mention.asWritten { // then it does not stand in for every mention
+		image.asWritten = oci.Reference{}
+	}
+	image.secondReading = image.secondReading && mention.secondReading
 	image.fromSecret = image.fromSecret && mention.fromSecret
 	if key := [2]string{image.ref.String(), why}; !f.seenWhy[key] {
 		f.seenWhy[key] = true
@@ -202,9 +262,6 @@ func (p *packer) dropGuessesWithSecrets(all []*foundImage) []*foundImage {
 			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
 			p.report.warnInList(secretGuessHeading, image.maskedRef.String()+" ("+image.why[0]+")")
 			continue
-		case image.guess && !locked && p.hasMaskedSkip(image.ref): // the lock says that it is no image
-			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
-			continue
 		case image.fromSecret: // it is certainly an image
 			p.report.warnInList(secretImageHeading, image.maskedRef.String()+" ("+image.why[0]+")")
 		}
@@ -224,12 +281,4 @@ func (p *packer) lockedImage(ref oci.Reference) (lock.Pin, bool) {
 		return lock.Pin{}, false
 	}
 	return p.lock.Pins[i], true
-}
-
-// hasMaskedSkip reports whether the lock skips a name through a pin with *** in it
-// (see [isMaskedSkip]). It is false in a run that may add pins, which asks the registry instead.
-func (p *packer) hasMaskedSkip(ref oci.Reference) bool {
-	return p.frozen && slices.ContainsFunc(p.lock.Pins, func(pin lock.Pin) bool {
-		return isMaskedSkip(pin) && blueprint.Images{Ignore: []string{pin.From}}.Ignores(ref.String())
-	})
 }

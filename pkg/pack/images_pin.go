@@ -31,12 +31,22 @@ func (p *packer) pinImages(ctx context.Context, found []*foundImage) []pinnedIma
 	errs := make([]error, len(found))
 	inParallel(found, func(i int) { results[i], errs[i] = p.pinImage(ctx, found[i]) })
 
+	exists := map[oci.Reference]bool{}
+	for i, image := range found {
+		exists[image.ref] = errs[i] == nil
+	}
 	var pinned []pinnedImage
 	var narrowed []string
 	for i, image := range found {
+		isRefusedGuess := errors.Is(errs[i], upstream.ErrSkipped) && errors.Is(errs[i], oci.ErrDenied)
 		switch err := errs[i]; {
+		case isRefusedGuess && image.underImageKey && !exists[image.asWritten]:
+			image.reportFault(upstreamError{fmt.Errorf("%w.\nA refusal does not show that there is no such image. "+
+				"If the site does not need it, list it under images.ignore", withImageName(image.ref, err))})
 		case errors.Is(err, upstream.ErrSkipped):
-			p.report.Skipped = append(p.report.Skipped, image.forDisplay())
+			skipped := image.forDisplay()
+			skipped.Refused = isRefusedGuess
+			p.report.Skipped = append(p.report.Skipped, skipped)
 		case errors.Is(err, oci.ErrNotFound):
 			image.reportFault(fmt.Errorf("%w.\nCorrect the name, or list it under images.ignore if the site gets it another way", withImageName(image.ref, err)))
 		case err != nil:
@@ -48,9 +58,7 @@ func (p *packer) pinImages(ctx context.Context, found []*foundImage) []pinnedIma
 			}
 		}
 	}
-	if len(narrowed) > 0 {
-		p.report.notef("`platforms` changed the digest of %s, so an upstream's signature no longer covers the index", abbreviate(narrowed))
-	}
+	p.report.noteList("`platforms` changed the digest of these images, so an upstream's signature no longer covers the index", narrowed)
 	return pinned
 }
 

@@ -76,7 +76,7 @@ func TestPlatformsNarrowOnlyAnIndexThatIsNamedByTag(t *testing.T) {
 			t.Errorf("%s is carried as %s", image.Ref, image.Digest)
 		}
 	}
-	mentions(t, p.said(), "`platforms` changed the digest of "+name+":1,")
+	mentions(t, p.said(), "`platforms` changed the digest of these images", "covers the index: "+name+":1")
 }
 
 func TestImagesSaysWhyAndAsksNoRegistry(t *testing.T) {
@@ -88,10 +88,10 @@ func TestImagesSaysWhyAndAsksNoRegistry(t *testing.T) {
 		t.Fatal(err)
 	}
 	const web = "root → apps → HelmRelease/flux-system/web → "
-	want := `[{docker.io/library/redis:latest false [root → apps → Pod/flux-system/a spec.containers[0].image]} ` +
-		`{` + appImage + ` false [` + web + `Deployment/web spec.template.spec.containers[0].image]} ` +
-		`{registry.example.test/shop/guessed:1 true [` + web + `Deployment/web spec.template.spec.containers[0].env[0].value]} ` +
-		`{` + migrateImage + ` false [` + web + `Job/web-migrate spec.template.spec.containers[0].image]}]`
+	want := `[{docker.io/library/redis:latest false [root → apps → Pod/flux-system/a spec.containers[0].image] false false} ` +
+		`{` + appImage + ` false [` + web + `Deployment/web spec.template.spec.containers[0].image] false false} ` +
+		`{registry.example.test/shop/guessed:1 true [` + web + `Deployment/web spec.template.spec.containers[0].env[0].value] false false} ` +
+		`{` + migrateImage + ` false [` + web + `Job/web-migrate spec.template.spec.containers[0].image] false false}]`
 	if got := fmt.Sprint(list.Images); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -159,9 +159,7 @@ func (p *packer) renderClusters(ctx context.Context, wanted []blueprint.Cluster,
 		p.checkOmissions(c)
 		p.warnOfOwnRemote(c)
 	}
-	if withheld := p.folder.Withheld(); len(withheld) > 0 {
-		p.report.notef("left out, as a signing key or because Git ignores it: %s", abbreviate(withheld))
-	}
+	p.report.noteList("left out, as a signing key or because Git ignores it", p.folder.Withheld())
 	return clusters, nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -111,8 +110,7 @@ func (p *packer) ignoredImages(found resolved) []string {
 	var skipped []string
 	for _, image := range p.report.Skipped {
 		name := image.Ref.String()
-		isMasked := strings.Contains(name, "*")
-		if !isMasked && !found.holdsPrivate(name) {
+		if !image.Masked && !found.holdsPrivate(name) {
 			skipped = append(skipped, name)
 		}
 	}

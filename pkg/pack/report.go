@@ -15,8 +15,18 @@ type Report struct {
 	// and then one object a line. Notes only inform.
 	Warnings []string `json:"warnings,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
+	// Lists are the notes that are about many things.
+	Lists []List `json:"lists,omitempty"`
 	// Skipped lists the names that looked like an image and are not carried.
 	Skipped []Image `json:"skipped,omitempty"`
+}
+
+// List is a note with the things that it is about.
+type List struct {
+	Heading string   `json:"heading"`
+	Items   []string `json:"items"`
+	// Detail marks a list that only spells out what a warning has in short.
+	Detail bool `json:"detail,omitempty"`
 }
 
 // reporter builds a [Report]. It says each thing once, however many clusters have it.
@@ -79,6 +89,22 @@ func (r *reporter) notef(format string, args ...any) {
 	r.notes.add(remark{text: fmt.Sprintf(format, args...)}, "")
 }
 
+// noteList says nothing if there are no items.
+func (r *reporter) noteList(heading string, items []string) {
+	if len(items) > 0 {
+		r.Lists = append(r.Lists, List{Heading: heading, Items: items})
+	}
+}
+
+// warnWithDetails adds an object to a warning's list, with the start of its details. The rest go in a [List].
+func (r *reporter) warnWithDetails(heading, item string, details []string) {
+	short := abbreviate(details)
+	r.warnInList(heading, item+" ("+short+")")
+	if short != strings.Join(details, ", ") {
+		r.Lists = append(r.Lists, List{Heading: item, Items: details, Detail: true})
+	}
+}
+
 // noteAbout and warnAbout say a sentence about one item, as "ITEM: TEXT".
 func (r *reporter) noteAbout(item, text string) { r.notes.add(remark{text: text}, item) }
 func (r *reporter) warnAbout(item, text string) { r.warnings.add(remark{text: text}, item) }
@@ -111,6 +137,7 @@ func (r *reporter) finish() Report {
 	return Report{
 		Warnings: slices.Concat(r.Warnings, r.warnings.texts()),
 		Notes:    slices.Concat(r.Notes, r.notes.texts()),
+		Lists:    r.Lists,
 		Skipped:  r.Skipped,
 	}
 }

@@ -1,6 +1,10 @@
 package pack
 
-import "github.com/bundle/bundle/internal/source/checkout"
+import (
+	"fmt"
+
+	"github.com/bundle/bundle/internal/source/checkout"
+)
 
 // revision is the Git commit that the signature will name, or "" outside Git. It
 // ends in "-dirty" if a file that was read differs from that commit, or if
@@ -20,6 +24,6 @@ func (p *packer) revision(changes []checkout.Change, gitErr error) string {
 	for _, change := range changes {
 		names = append(names, change.Name)
 	}
-	p.report.notef("not as committed: %s; so the signature names the commit as %.12s-dirty", abbreviate(names), commit)
+	p.report.noteList(fmt.Sprintf("the signature names the commit as %.12s-dirty, since these files are not as committed", commit), names)
 	return commit + "-dirty"
 }

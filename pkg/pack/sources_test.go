@@ -40,7 +40,7 @@ func TestOnlyWhatABuildReadsIsShipped(t *testing.T) {
 	objects := p.atSite(t, "")
 	objects.has(t, "ConfigMap/flux-system/linked", "data.a", "b")
 	mentions(t, objects["ConfigMap/flux-system/art"].JSON(), base64.StdEncoding.EncodeToString([]byte(picture)))
-	mentions(t, p.said(), "root → scanned", "no `decryption`", "the CRLF line endings of root/kustomization.yaml are kept")
+	mentions(t, p.said(), "root → scanned", "no `decryption`", "the CRLF line endings of these files are kept", "another digest: root/kustomization.yaml")
 }
 
 func TestTheTreesOwnRootHidesBundlesFiles(t *testing.T) {

@@ -56,7 +56,9 @@ func (p *planner) findMissingImages(o *owner) {
 		for _, mention := range images.Find(wanted.Unstructured) {
 			ref, err := oci.ParseImage(mention.Text)
 			isIgnored := blueprint.Images{Ignore: record.IgnoredImages}.Ignores(mention.Text)
-			if err != nil || isIgnored || p.want.Carries(ref) {
+			asWritten, _ := oci.ParseImage(mention.AsWritten)
+			isCarried := p.want.Carries(ref) || mention.AsWritten != "" && p.want.Carries(asWritten)
+			if err != nil || isIgnored || isCarried || mention.Text == images.Placeholder {
 				continue
 			}
 			if p.live.secrets.FromSecret(mention.Text) {

@@ -18,6 +18,8 @@ type Chart struct {
 	loaded *chartv2.Chart
 	// crds holds the parsed files of the crds folders, by name.
 	crds memo.Map[string, []*object.Object]
+	// listed holds the images in the annotations, by the values of a release.
+	listed memo.Map[string, listing]
 }
 
 // Load reads a packaged chart.
