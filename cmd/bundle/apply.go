@@ -22,12 +22,12 @@ func applyCommand() command {
 		example: "bundle apply oci://registry.internal/site/shop:1.4.0 --key cosign.pub --cluster plant-7 --ca ca.pem --pull-secret pull.json\n" +
 			"bundle apply oci://registry.internal/site/shop:1.5.0 --key cosign.pub",
 		flags: withSiteFlags(
-			&cli.StringFlag{Name: "pull-secret", TakesFile: true, Usage: "test the registry login in the Docker config `FILE`, and give it to Flux"},
+			&cli.StringFlag{Name: "pull-secret", TakesFile: true, Usage: "test the registry login in the Docker config `FILE`, give it to Flux, and use it if you have none"},
 			&cli.BoolFlag{Name: "bootstrap", Usage: "on a cluster with no Flux, first install the Flux that the release has"},
 			&cli.BoolFlag{Name: "adopt", Usage: "take over objects that something else owns, such as a sync from Git"},
 			&cli.BoolFlag{Name: "allow-unchecked", Usage: "go on though a part of the release can't be rendered here, and so can't be checked for other owners"},
 			&cli.BoolFlag{Name: "allow-downgrade", Usage: "allow a lower version than the installed one, as in a rollback"},
-			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images"},
+			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images, as is needed where no digest can be added"},
 			timeoutFlag()),
 		run: runApply,
 	}
@@ -42,7 +42,7 @@ func runApply(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	pullSecret, err := c.pullSecret()
+	pullSecret, err := c.dockerConfig("pull-secret")
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/registrylock"
 	"github.com/bundle/bundle/internal/ui"
 )
@@ -44,6 +45,8 @@ type call struct {
 	out *ui.Printer
 	// login is read once, however many clients the call makes, since stdin can't be read twice.
 	login struct{ host, password string }
+	// dockerConfigs has the files of [call.dockerConfig], by flag. A pipe can't be read twice either.
+	dockerConfigs memo.Map[string, []byte]
 }
 
 // arg is a positional argument, or "" for an optional one that was left out.

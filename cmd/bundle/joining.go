@@ -19,7 +19,7 @@ const currentClusterTimeout = 5 * time.Second
 // joiningCluster finds a cluster that may be about to follow a channel, and the settings
 // that apply has stored in it. It is the one that the flags name, or else the current
 // one. It is nil if there is none, or if the current one is not the channel's.
-func (c *call) joiningCluster(ctx context.Context, ch channel.Channel) (*cluster.Cluster, emit.Site, error) {
+func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts channel.JoiningOptions) (*cluster.Cluster, emit.Site, error) {
 	if !c.namesCluster() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, currentClusterTimeout)
@@ -28,7 +28,7 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel) (*cluster
 	var site emit.Site
 	target, err := c.connect()
 	if err == nil {
-		site, err = ch.SettingsOf(ctx, target)
+		site, err = ch.SettingsOf(ctx, target, opts)
 	}
 	switch {
 	case err == nil:
@@ -43,7 +43,7 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel) (*cluster
 
 // checkJoining refuses to make a cluster follow a channel that would undo its site patches or its pins.
 func (c *call) checkJoining(ctx context.Context, ch channel.Channel, promoted emit.Site) error {
-	target, stored, err := c.joiningCluster(ctx, ch)
+	target, stored, err := c.joiningCluster(ctx, ch, channel.JoiningOptions{})
 	if errors.Is(err, channel.ErrNotJoining) {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/nodes"
 )
 
@@ -35,6 +36,10 @@ func runNodes(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	auth, err := c.dockerConfig("auth")
+	if err != nil {
+		return err
+	}
 	s, err := c.openAtSite(ctx, nil)
 	if err != nil {
 		return err
@@ -44,10 +49,11 @@ func runNodes(ctx context.Context, c *call) error {
 		PullSecret: c.String("secret-ref"), KubeVersion: c.String("kube-version"), Cluster: s.site.Cluster,
 	}
 	if c.has("auth") {
-		site.Login, err = nodes.ReadLogin(c.String("auth"), s.site.Registry)
+		login, err := emit.FindLogin("--auth "+c.String("auth"), auth, s.site.Registry.String())
 		if err != nil {
 			return err
 		}
+		site.Login = &login
 	}
 	// With --registry, nodes use another host than we do, and their password must go to that host alone.
 	if site.Login == nil || s.site.Registry.Registry == s.prefix.Registry {

@@ -35,7 +35,7 @@ func promoteCommand() command {
 				Usage: "sign with the site's private `KEY`, a file or env://VARIABLE; its password comes from $" + passwordVariable + " or a prompt",
 			},
 			&cli.BoolFlag{Name: "allow-downgrade", Usage: "allow a lower version than the channel's, as in a rollback"},
-			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images"},
+			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images, as is needed where no digest can be added"},
 			&cli.BoolFlag{Name: "allow-delete", Usage: "let Flux delete the Namespaces, CRDs and parts of Flux that the release drops, which may be in use"},
 			&cli.BoolFlag{Name: "retire", Usage: "remove the dropped Kustomizations that earlier promotions kept suspended"},
 			&cli.StringFlag{Name: "previous", Usage: "go on from the promotion `DIGEST`, or from none, whatever the tag points at"},
@@ -107,7 +107,7 @@ func (c *call) settingsToPromote(ctx context.Context, ch channel.Channel, ref oc
 	if !isFirst && !c.namesCluster() {
 		return c.siteSettings(site, ref)
 	}
-	target, stored, err := c.joiningCluster(ctx, ch)
+	target, stored, err := c.joiningCluster(ctx, ch, channel.JoiningOptions{EvenIfFollowing: c.namesCluster()})
 	if err != nil {
 		return emit.Site{}, err
 	}

@@ -98,15 +98,3 @@ func (c *call) overridePatches(site *emit.Site) error {
 	}
 	return nil
 }
-
-// pullSecret is the content of --pull-secret, or nil.
-func (c *call) pullSecret() ([]byte, error) {
-	if !c.has("pull-secret") {
-		return nil, nil
-	}
-	data, err := os.ReadFile(c.String("pull-secret"))
-	if err != nil {
-		return nil, badInputf("--pull-secret: %w", err)
-	}
-	return data, nil
-}

@@ -11,6 +11,20 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
+// dockerConfig is the content of the file that --pull-secret or --auth names, or nil without that flag.
+func (c *call) dockerConfig(flag string) ([]byte, error) {
+	if !c.has(flag) {
+		return nil, nil
+	}
+	return c.dockerConfigs.Get(flag, func() ([]byte, error) {
+		data, err := os.ReadFile(c.String(flag))
+		if err != nil {
+			return nil, badInputf("--%s: %w", flag, err)
+		}
+		return data, nil
+	})
+}
+
 // siteLogin serves a user who has no login of their own for ref's registry. It takes the
 // one that the command is to give Flux or the nodes, or else the one that Flux has in
 // target, which may be nil.
@@ -23,7 +37,7 @@ func (c *call) siteLogin(target *cluster.Cluster, site emit.Site, ref oci.Refere
 		addresses := []string{ref.Name()}
 		for _, flag := range []string{"pull-secret", "auth"} {
 			if c.has(flag) {
-				config, _ = os.ReadFile(c.String(flag)) // the flag's own reader reports a fault
+				config, _ = c.dockerConfig(flag) // the command has checked that it can be read
 				// The file may know the registry by the cluster's name for it.
 				addresses = append(addresses, site.Registry.Repository(release.LayoutOf(ref).Name).Name())
 			}

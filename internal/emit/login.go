@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"path"
@@ -28,7 +29,7 @@ type dockerConfig struct {
 // flag names the file in errors.
 func FindLogin(flag string, config []byte, addresses ...string) (Login, error) {
 	var parsed dockerConfig
-	if json.Unmarshal(config, &parsed) != nil {
+	if json.Unmarshal(bytes.TrimPrefix(config, []byte("\ufeff")), &parsed) != nil {
 		// The parser's own message is left out, because it may quote the password.
 		host, _, _ := strings.Cut(addresses[0], "/")
 		return Login{}, invalidf(`%s: the file is not a Docker config: write {"auths": {%q: {"username": "...", "password": "..."}}}`, flag, host)

@@ -112,7 +112,7 @@ func TestPinsReachEveryPodTemplate(t *testing.T) {
 		"apps/all.yaml": documents(
 			workload("Deployment", "name: plain", "shop/web:1.1", web, "docker.io/"+web, "shop/tool", older),
 			workload("Deployment", "name: variable", "shop/web:${TAG}"),
-			workload("Job", "name: new", web), workload("Job", "name: done", web), workload("Job", "name: done-pinned", web),
+			workload("Job", "name: new", web), workload("Job", "name: done", web), workload("Job", "name: done-pinned", web), workload("Job", "name: mirrored", web),
 			workload("Job", "name: forced, "+forced, web), workload("Job", "name: forced-anew, "+forced, web, "shop/web:1.1"),
 			kustomizationOf("retagged", "namePrefix: a-"), kustomizationOf("by-flux", `images: [{name: shop/web, newTag: "1"}]`),
 			helmReleaseOf("outer"), helmReleaseOf("odd")),
@@ -129,6 +129,7 @@ func TestPinsReachEveryPodTemplate(t *testing.T) {
 	r := s.pack(t, "kustomize: [{name: apps, path: ./apps, substitute: {TAG: '1'}}]\n", files)
 
 	existing := readerOf(t, workload("Job", "name: done", web), workload("Job", "name: done-pinned", older), workload("Job", "name: a-done", web),
+		workload("Job", "name: mirrored", "mirror.internal/"+web),
 		workload("Job", "name: chart-done", web), workload("Job", "name: hook", web), workload("Job", "name: forced", web), workload("Job", "name: forced-anew", web))
 	names := imageRefs(t, "shop/tool", web)
 	d, err := emit.NewDesired(t.Context(), r, emit.Site{Registry: sitePrefix, PinnedImages: names}, nil)
@@ -149,6 +150,7 @@ func TestPinsReachEveryPodTemplate(t *testing.T) {
 		"Job/shop/forced-anew":       {pinned, "shop/web:1.1"},
 		"Job/shop/forced":            {web},
 		"Job/shop/done":              {web},
+		"Job/shop/mirrored":          {web},
 		"Job/shop/a-done":            {web},
 		"Job/shop/chart-done":        {web},
 		"Job/shop/done-pinned":       {older},
@@ -190,6 +192,11 @@ func TestWhatPinsCannotReach(t *testing.T) {
 			"apps/all.yaml": "apiVersion: fluxcd.controlplane.io/v1\nkind: ResourceSet\nmetadata: {name: set, namespace: shop}\nspec:\n  resources:\n  - " +
 				strings.ReplaceAll(workload("Deployment", "name: made", web), "\n", "\n    "),
 		}, "Deployment/shop/made of ResourceSet/shop/set"},
+		{"a tag that only the cluster knows", "kustomize: [{name: apps, path: ./apps, postBuild: {substituteFrom: [{kind: ConfigMap, name: site}]}}]\n" +
+			"standIns: [./site.yaml]", map[string]string{
+			"apps/all.yaml": documents(workload("Deployment", "name: web", web), workload("Deployment", "name: open", "shop/web:${TAG}")),
+			"site.yaml":     "{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: flux-system}, data: {TAG: '1'}}",
+		}, "Deployment/shop/open"},
 		{"an image that is only included", apps + "images: {include: ['shop/web:1']}", map[string]string{"apps/all.yaml": settings}, "no manifest names it"},
 		{"another cluster's image", apps + "clusters: [{name: north}, {name: south, kustomize: [{name: apps, path: ./south}]}]",
 			map[string]string{"apps/all.yaml": settings, "south/all.yaml": workload("Deployment", "name: web", web)}, ""},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -36,10 +37,17 @@ func (p *pinner) imageOfExistingJob(ctx context.Context, n *render.Node, o *obje
 	}
 	mentions := images.Find(live.Unstructured)
 	i := slices.IndexFunc(mentions, func(m images.Mention) bool { return m.Field == mention.Field })
-	if i < 0 || bareName(mentions[i].Text) != bareName(mention.Text) {
+	if i < 0 {
 		return "", nil
 	}
-	return mentions[i].Text, nil
+	has := mentions[i].Text
+	switch {
+	case bareName(has) == bareName(mention.Text):
+		return has, nil
+	case path.Base(bareName(has)) == path.Base(bareName(mention.Text)): // a webhook has pointed it at a mirror
+		return withoutDigest(mention.Text) + strings.TrimPrefix(has, withoutDigest(has)), nil
+	}
+	return "", nil
 }
 
 // willReplace reports whether Flux deletes a Job and creates it again, whatever its digests.
@@ -47,15 +55,18 @@ func willReplace(n *render.Node, wanted, live *object.Object) bool {
 	const forceKey = object.KustomizeGroup + "/force"
 	isMarked := strings.EqualFold(wanted.GetAnnotations()[forceKey], "enabled") || strings.EqualFold(wanted.GetLabels()[forceKey], "enabled")
 	isForced := isMarked || n.Object.Field("spec", "force") == true
+	if !isForced {
+		return false
+	}
 	template := func(job *object.Object) any {
-		return mapScalars(job.Field("spec", "template"), nil, func(path fieldPath, value any) any {
-			if text, isText := value.(string); isText && path[len(path)-1] == "image" {
+		return mapScalars(job.Field("spec", "template"), nil, func(at fieldPath, value any) any {
+			if text, isText := value.(string); isText && at[len(at)-1] == "image" {
 				return bareName(text)
 			}
 			return value
 		})
 	}
-	return isForced && !equality.Semantic.DeepDerivative(template(wanted), template(live))
+	return !equality.Semantic.DeepDerivative(template(wanted), template(live))
 }
 
 // bareName is an image's name without what a pin may have added: the digest, and the tag "latest".

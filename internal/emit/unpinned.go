@@ -2,6 +2,7 @@ package emit
 
 import (
 	"context"
+	"path"
 	"slices"
 	"strings"
 
@@ -37,23 +38,23 @@ func (d *Desired) TagUses(ctx context.Context, names []oci.Reference, existing O
 		}
 		for _, o := range slices.Concat(n.Objects, n.OnUpgrade) {
 			for _, mention := range images.Find(o.Unstructured) {
-				image, isPinned := p.find(mention.Text)
-				if !isPinned || !slices.Contains(names, image.Ref) {
+				named := p.mayName(mention, names)
+				if len(named) == 0 {
 					continue
 				}
-				unseen = slices.DeleteFunc(unseen, func(name oci.Reference) bool { return name == image.Ref })
+				unseen = slices.DeleteFunc(unseen, func(name oci.Reference) bool { return slices.Contains(named, name) })
 				kept, err := p.imageOfExistingJob(ctx, n, o, mention)
 				if err != nil {
 					return nil, err
 				}
-				use := TagUse{Image: image.Ref, Why: result.Redact(o.Address() + " of " + n.ID.String() + " names it in " + mention.Field)}
 				hasDigest := strings.Contains(mention.Text, "@")
-				if hasDigest && o.Hook {
-					use.InHook = true
-				} else if hasDigest || kept != "" {
+				if kept != "" || hasDigest && !o.Hook {
 					continue
 				}
-				uses = append(uses, use)
+				why := result.Redact(o.Address() + " of " + n.ID.String() + " names it in " + mention.Field)
+				for _, name := range named {
+					uses = append(uses, TagUse{Image: name, Why: why, InHook: hasDigest})
+				}
 			}
 		}
 	}
@@ -62,6 +63,20 @@ func (d *Desired) TagUses(ctx context.Context, names []oci.Reference, existing O
 		uses = append(uses, TagUse{Image: name, Why: "no manifest names it, so an operator may start it"})
 	}
 	return uses, err
+}
+
+// mayName returns those of the names that a mention stands for. With a variable that only
+// the cluster can fill, that is each name whose repository shows in it.
+func (p *pinner) mayName(mention images.Mention, names []oci.Reference) []oci.Reference {
+	image, isPinned := p.find(mention.Text)
+	hasVariable := strings.Contains(mention.Text, "${")
+	var named []oci.Reference
+	for _, name := range names {
+		if isPinned && name == image.Ref || hasVariable && strings.Contains(mention.Text, path.Base(name.Repository)) {
+			named = append(named, name)
+		}
+	}
+	return named
 }
 
 // namedByNoCluster returns those of the images that no manifest of the release names. The

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
@@ -13,19 +12,6 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
-
-// ReadLogin reads the Docker config of --auth, and returns its login for a prefix.
-func ReadLogin(file string, prefix oci.Prefix) (*emit.Login, error) {
-	config, err := os.ReadFile(file)
-	if err != nil {
-		return nil, invalidf("--auth: %v", err)
-	}
-	login, err := emit.FindLogin("--auth "+file, config, prefix.String())
-	if err != nil {
-		return nil, err
-	}
-	return &login, nil
-}
 
 // Access is a registry's answer to a node that asks for an image.
 type Access int

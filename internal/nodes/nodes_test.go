@@ -2,8 +2,6 @@ package nodes
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -141,7 +139,7 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestReadLogin(t *testing.T) {
+func TestTheLoginForNodes(t *testing.T) {
 	for config, want := range map[string]string{
 		`{"auths": {"site.test:8443": {"auth": "dTpwOnE="}, "site.test": {"auth": "eDp5"}}}`:                                                "u p:q",
 		`{"auths": {"https://site.test:8443/v1/": {"username": "u", "password": "p"}}}`:                                                     "u p",
@@ -149,13 +147,10 @@ func TestReadLogin(t *testing.T) {
 		`{"auths": {"site.test:8443": {}}, "credsStore": "desktop"}`:                                                                        "credential helper",
 		`{"auths": {"site.test": {"auth": "dTpw"}}}`:                                                                                        `among ["site.test"]`,
 		`{"auths": {"site.test:8443": {"auth": "dTr/"}}}`:                                                                                   "not UTF-8",
+		"\ufeff" + `{"auths": {"site.test:8443": {"auth": "dTpw"}}}` + "\r\n":                                                               "u p",
 		`user:hunter2`: "not a Docker config",
 	} {
-		file := filepath.Join(t.TempDir(), "config.json")
-		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if login, err := ReadLogin(file, prefix); err == nil && login.Username+" "+login.Password != want || err != nil && !strings.Contains(err.Error(), want) {
+		if login, err := emit.FindLogin("--auth", []byte(config), prefix.String()); err == nil && login.Username+" "+login.Password != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, %v; want %s", config, login, err, want)
 		}
 	}

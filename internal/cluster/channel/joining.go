@@ -14,10 +14,16 @@ import (
 // ErrNotJoining says that a cluster has no settings that a channel should take over.
 var ErrNotJoining = errors.New("it has no settings for this channel")
 
+// JoiningOptions adjust [Channel.SettingsOf].
+type JoiningOptions struct {
+	// EvenIfFollowing accepts settings that a channel has replaced already.
+	EvenIfFollowing bool
+}
+
 // SettingsOf returns the settings that apply has stored in a cluster. It fails with
 // [ErrNotJoining] if there are none, if they are for another of the blueprint's
 // clusters, or if a channel has replaced them already.
-func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster) (emit.Site, error) {
+func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster, opts JoiningOptions) (emit.Site, error) {
 	notJoining := func(why string, args ...any) error {
 		return fmt.Errorf("%w: the cluster at %s %s, so %w: check --context and --kubeconfig, or leave them out",
 			blueprint.ErrInvalid, target.Server(), fmt.Sprintf(why, args...), ErrNotJoining)
@@ -36,7 +42,8 @@ func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster) (emit.
 	if err != nil {
 		return emit.Site{}, err
 	}
-	if tree.Follower != nil && len(kube.Inventory(tree.Follower.Object)) > 0 {
+	isFollowing := tree.Follower != nil && len(kube.Inventory(tree.Follower.Object)) > 0
+	if isFollowing && !opts.EvenIfFollowing {
 		return emit.Site{}, notJoining("follows %s already", cluster.ChannelOf(tree))
 	}
 	return target.Site(ctx, c.Layout.Name)
