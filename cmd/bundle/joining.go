@@ -28,7 +28,8 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts chan
 	var site emit.Site
 	target, err := c.connect()
 	if err == nil {
-		site, err = ch.SettingsOf(ctx, target, opts)
+		// API discovery takes no context, and would sit out a server that never answers.
+		site, err = interruptible(ctx, func() (emit.Site, error) { return ch.SettingsOf(ctx, target, opts) })
 	}
 	switch {
 	case err == nil:

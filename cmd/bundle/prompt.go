@@ -31,10 +31,10 @@ func (c *call) askPassword(ctx context.Context, question string) (string, error)
 	return string(password), nil
 }
 
-// interruptible runs a read of stdin. Such a read can't be cancelled, so when
-// ctx ends it is left running and the error is returned at once.
-func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var data []byte
+// interruptible runs a read that can't be cancelled, such as one of stdin. When
+// ctx ends, it is left running and the error is returned at once.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var data, none T
 	done := make(chan error, 1)
 	go func() {
 		var err error
@@ -45,7 +45,7 @@ func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, er
 	case err := <-done:
 		return data, err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return none, ctx.Err()
 	}
 }
 
