@@ -196,6 +196,9 @@ func IsPlainName(text string) bool {
 		return false
 	}
 	n, _ := parseName(text)
+	if n.tag == "v" || strings.TrimRight(n.tag, "-_.") != n.tag { // the program adds the rest
+		return false
+	}
 	hasHostAndNumber := n.host != "" && strings.ContainsAny(n.tag, "0123456789")
 	return n.digest != "" || version.MatchString(n.tag) || registryHost.MatchString(n.host) || hasHostAndNumber
 }

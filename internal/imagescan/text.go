@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,7 +59,9 @@ func (s *textSearch) readFile(file io.Reader) (beginning string, names []string,
 	isCRD := false
 	err = s.eachDocument(file, func(document []byte, continues bool) {
 		kept.Write(document[:min(len(document), maxTextLength-kept.Len())])
-		isCRD = continues && isCRD || isLongCRD(document)
+		if !continues {
+			isCRD = isLongCRD(document)
+		}
 		if isCRD {
 			return
 		}
@@ -73,17 +76,23 @@ func (s *textSearch) readFile(file io.Reader) (beginning string, names []string,
 	return kept.String(), names, err
 }
 
-// manifestMarks tell a manifest or Helm values from a program's messages and help.
-var manifestMarks = []string{"apiVersion:", `"apiVersion"`, "image:", "Image:", `mage":`, "images:", "repository:"}
+// These tell a manifest or Helm values from a program's messages and help, which have examples.
+var (
+	// manifestStart is a key, an item, JSON or a template's action, after any comments.
+	manifestStart = regexp.MustCompile(`\A\x{feff}?(\s*(#|---).*\n)*\s*([{\["]|- |[\w./-]+:\s)`)
+	manifestMarks = []string{"apiVersion:", `"apiVersion"`, "image:", "Image:", `mage":`, "images:", "repository:"}
+)
 
 // searchEmbedded adds the images that a program's string names, if it is a manifest.
 // A name needs a tag or a digest here, since the program may complete a template.
 func (s *textSearch) searchEmbedded(text io.Reader, found nameSet) error {
-	isCRD := false
+	isManifest := false
 	err := s.eachDocument(text, func(document []byte, continues bool) {
-		isCRD = continues && isCRD || isLongCRD(document)
-		isManifest := slices.ContainsFunc(manifestMarks, func(mark string) bool { return bytes.Contains(document, []byte(mark)) })
-		if isCRD || !isManifest {
+		if !continues {
+			isManifest = manifestStart.Match(document) && !isLongCRD(document)
+		}
+		hasMark := func(mark string) bool { return bytes.Contains(document, []byte(mark)) }
+		if !isManifest || !slices.ContainsFunc(manifestMarks, hasMark) {
 			return
 		}
 		for _, mention := range images.FindInValue(string(document)) {

@@ -2,7 +2,7 @@ package upstream
 
 import (
 	"context"
-	"fmt"
+	"errors"
 
 	"github.com/opencontainers/go-digest"
 
@@ -22,8 +22,8 @@ func (f *Fetcher) Check(ctx context.Context, ref oci.Reference) error {
 	outcome, err := f.images.GetContext(ctx, imageKey{ref, true}, func() (lookup, error) {
 		return withSlot(ctx, f, func() (lookup, error) { return f.lookUpImage(ctx, ref, true) })
 	})
-	if outcome.absent {
-		return fmt.Errorf("%w: %w", ErrSkipped, err)
+	if outcome.absent || errors.Is(err, oci.ErrDenied) {
+		return skipError{err}
 	}
 	return err
 }

@@ -92,6 +92,9 @@ func TestGuessedImages(t *testing.T) {
 			if errors.Is(err, upstream.ErrSkipped) != c.skipped || (len(pins) == 1 && pins[0].Skipped && pins[0].Absent) != remembered {
 				t.Errorf("got %v, with pins %v", err, pins)
 			}
+			if err := f.Check(t.Context(), ref); errors.Is(err, upstream.ErrSkipped) != c.skipped {
+				t.Errorf("Check gave %v", err)
+			}
 			if _, err := f.Image(t.Context(), ref, false); err == nil || errors.Is(err, upstream.ErrSkipped) {
 				t.Errorf("a certain image: %v", err)
 			}

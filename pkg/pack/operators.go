@@ -133,7 +133,7 @@ func absentOrFailed(image oci.Reference, err error) error {
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, source.ErrNoMatch), errors.Is(err, oci.ErrNotImage):
 		return operators.ErrAbsent
 	case errors.Is(err, upstream.ErrSkipped):
-		return fmt.Errorf("%w, or out of reach (%s)", operators.ErrAbsent, strings.TrimPrefix(err.Error(), upstream.ErrSkipped.Error()+": "))
+		return fmt.Errorf("%w, or out of reach (%w)", operators.ErrAbsent, err)
 	}
 	return classify(withImageName(image, err))
 }

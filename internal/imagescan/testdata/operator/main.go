@@ -57,6 +57,8 @@ func main() {
 	use("golang.org/x/text/feature/plural:plural")
 	use("localhost:4317")
 	use("system:anonymous")
+	use("quay.io/shop/reloader:v")
+	use("Write a file such as:\n\n  image: ghcr.io/shop/example:2.0\n")
 	use(release)
 	use(agent)
 	use(job)

@@ -1,3 +1,5 @@
+# The agent runs on each node.
+
 apiVersion: v1
 kind: Pod
 metadata: {name: agent}
