@@ -28,6 +28,7 @@ type example struct {
 		Env           map[string]string
 		Args          []string
 		Config        map[string]string
+		Annotations   map[string]string
 		Strings       []string
 		ProgramImages []string `yaml:"programImages"`
 		Files         map[string]string
@@ -72,7 +73,7 @@ func (e example) objects(t *testing.T) (objects []*Object) {
 	var contents []fields
 	if e.Operator.Image != "" {
 		contents = []fields{
-			{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": own, "spec": fields{"template": fields{"spec": fields{
+			{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": own, "spec": fields{"template": fields{"metadata": fields{"annotations": e.Operator.Annotations}, "spec": fields{
 				"serviceAccountName": "operator",
 				"containers":         []fields{{"name": "operator", "image": e.Operator.Image, "env": env, "args": e.Operator.Args}},
 				"volumes":            []fields{{"name": "config", "configMap": fields{"name": "operator"}}},
