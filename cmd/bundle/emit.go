@@ -74,6 +74,12 @@ func (c *call) releaseObjects(ctx context.Context, pullSecret []byte) (objects [
 	if err != nil {
 		return nil, err
 	}
+	if target != nil {
+		s.site.KeptCharts, err = target.ReadKeptCharts(ctx, s.release.Record())
+		if err != nil {
+			return nil, err
+		}
+	}
 	want, err := emit.NewDesired(ctx, s.release, s.site, nil)
 	if err != nil {
 		return nil, err

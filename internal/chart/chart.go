@@ -38,15 +38,18 @@ func FromArchive(tgz []byte) (*source.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newChart(oci.Blob{MediaType: MediaTypeLayer, Data: tgz}, metadata, map[string]string{})
+}
+
+// newChart makes a chart's artifact. It adds the name and the version to annotations.
+func newChart(layer oci.Blob, metadata *helm.Metadata, annotations map[string]string) (*source.Chart, error) {
 	config, err := json.Marshal(metadata)
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", metadataFile, err)
 	}
-	layer := oci.Blob{MediaType: MediaTypeLayer, Data: tgz}
-	artifact, err := oci.NewArtifact(oci.Blob{MediaType: MediaTypeConfig, Data: config}, []oci.Blob{layer}, map[string]string{
-		ocispec.AnnotationTitle:   metadata.Name,
-		ocispec.AnnotationVersion: metadata.Version,
-	})
+	annotations[ocispec.AnnotationTitle] = metadata.Name
+	annotations[ocispec.AnnotationVersion] = metadata.Version
+	artifact, err := oci.NewArtifact(oci.Blob{MediaType: MediaTypeConfig, Data: config}, []oci.Blob{layer}, annotations)
 	if err != nil {
 		return nil, err
 	}

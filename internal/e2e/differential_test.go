@@ -82,7 +82,7 @@ func TestAReleaseRunsWhatGitWouldRun(t *testing.T) {
 
 	// The objects that make this test worth having.
 	mentions(t, fmt.Sprint(fromGit), "echo ${HOME} in shop", "plain-1.0.0", "from the umbrella", "post-rendered", "from a generator")
-	chart := c.Get(t, "HelmChart/flux-system/"+cluster.Field(c.Get(t, "HelmRelease/shop/x-plain"), "spec", "chartRef", "name"))
+	chart := c.Get(t, "OCIRepository/flux-system/"+cluster.Field(c.Get(t, "HelmRelease/shop/x-plain"), "spec", "chartRef", "name"))
 	mentions(t, fmt.Sprint(cluster.Conditions(chart)), "SourceVerified True")
 	if hosts := c.Dialled(); len(hosts) > 0 {
 		t.Errorf("the cluster dialled %v", hosts)

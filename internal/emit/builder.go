@@ -7,6 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/pkg/release"
 	"github.com/bundle/bundle/pkg/sign"
@@ -46,6 +47,11 @@ func (b *builder) Source(kind string, artifact digest.Digest, readerNamespace st
 	return ref
 }
 
+// Watched implements [redirect.Site].
+func (b *builder) Watched(source release.WatchedSource) redirect.Reference {
+	return redirect.Reference{Kind: object.OCIRepository, Name: b.sourceName(source.Artifact), Namespace: cmp.Or(source.Namespace, b.site.Namespace)}
+}
+
 // Distribution implements [redirect.Site].
 func (b *builder) Distribution(artifact digest.Digest) (url, pullSecret string) {
 	ref, _ := b.release.locate(b.layout, artifact)
@@ -56,7 +62,7 @@ func (b *builder) Distribution(artifact digest.Digest) (url, pullSecret string) 
 // then gets its new files and its new patches in one write, and a source whose
 // content is the same stays as it is.
 func (b *builder) sourceName(artifact digest.Digest) string {
-	return b.release.Record.Name + "-" + shortHash(cmp.Or(artifact, b.release.Tree))
+	return b.release.Record.Name + redirect.SourceNameEnding(cmp.Or(artifact, b.release.Tree))
 }
 
 func shortHash(sum digest.Digest) string { return sum.Encoded()[:8] }

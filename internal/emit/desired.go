@@ -28,8 +28,8 @@ type Desired struct {
 }
 
 // NewDesired works out the objects for a verified release at a site. values may be
-// nil. It renders the release only if the site has patches or the release has
-// tenants. Otherwise it reads nothing but the record. No image is pinned yet: see
+// nil. It renders the release only if the site has patches or kept charts, or the release
+// has tenants. Otherwise it reads nothing but the record. No image is pinned yet: see
 // [Desired.PinImages].
 func NewDesired(ctx context.Context, r *release.Release, site Site, values ObjectReader) (*Desired, error) {
 	if err := site.Check(); err != nil {
@@ -40,9 +40,12 @@ func NewDesired(ctx context.Context, r *release.Release, site Site, values Objec
 		return nil, err
 	}
 	contents := ReleaseOf(r.Claims())
-	newSet := func() *Set { return NewSet(contents, cluster, site, r.Keys()) }
-	d := &Desired{Set: newSet(), Site: site, Renderer: render.New(NewFetcher(contents, site.Registry)), Values: values}
+	newSet := func(contents Release, cluster release.Cluster) *Set { return NewSet(contents, cluster, site, r.Keys()) }
+	d := &Desired{Set: newSet(contents, cluster), Site: site, Renderer: render.New(NewFetcher(contents, site.Registry)), Values: values}
 	d.Site.Patches = slices.Clone(site.Patches)
+	if err := d.keepCharts(ctx, newSet); err != nil {
+		return nil, err
+	}
 
 	// The patches are first applied as they are written, which shows what they do.
 	// If they set secret values, that set is thrown away, and a new one is made
@@ -56,7 +59,7 @@ func NewDesired(ctx context.Context, r *release.Release, site Site, values Objec
 		return nil, err
 	}
 	if slices.ContainsFunc(d.Site.Patches, func(p Patch) bool { return p.HasSecrets }) {
-		if err := d.moveSecretValues(ctx, entries, newSet()); err != nil {
+		if err := d.moveSecretValues(ctx, entries, newSet(d.release, d.cluster)); err != nil {
 			return nil, err
 		}
 	}

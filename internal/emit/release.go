@@ -43,10 +43,8 @@ func (r Release) layout(prefix oci.Prefix) release.Layout {
 // locate returns an artifact's reference in a registry, and its entry in the
 // record if it is a chart. Any other digest gives the release's own reference.
 func (r Release) locate(layout release.Layout, artifact digest.Digest) (oci.Reference, *release.Chart) {
-	for _, chart := range r.Record.Charts {
-		if chart.Digest == artifact {
-			return layout.Chart(chart), &chart
-		}
+	if chart, isChart := r.Record.Chart(artifact); isChart {
+		return layout.Chart(chart), &chart
 	}
 	for _, source := range r.Record.Sources {
 		if source.Digest == artifact {

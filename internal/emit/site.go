@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bundle/bundle/pkg/oci"
@@ -35,6 +36,9 @@ type Site struct {
 	// PinnedImages are the names whose tag has meant two things at the site. Each release
 	// gives them its own digests. A name stays for good, as nodes keep their images.
 	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
+	// KeptCharts has, by its address, each HelmRelease that stays on a chart's original although
+	// the release names the plain copy, or the other way round, with the artifact that it stays on.
+	KeptCharts map[string]digest.Digest `json:"keptCharts,omitempty"`
 }
 
 // PinImage adds a name to PinnedImages, which stay sorted.

@@ -47,10 +47,12 @@ type Kustomization struct {
 
 // Artifact is an image, which has a Ref, or a chart or a source, which has a Name.
 type Artifact struct {
-	Ref         string               `json:"ref,omitempty"`
-	Name        string               `json:"name,omitempty"`
-	Version     string               `json:"version,omitempty"`
-	Digest      digest.Digest        `json:"digest"`
+	Ref     string        `json:"ref,omitempty"`
+	Name    string        `json:"name,omitempty"`
+	Version string        `json:"version,omitempty"`
+	Digest  digest.Digest `json:"digest"`
+	// PlainCopy is the digest of a chart's copy that keeps its version. Size includes it.
+	PlainCopy   digest.Digest        `json:"plainCopy,omitempty"`
 	Size        int64                `json:"size"`
 	Upstream    release.Upstream     `json:"upstream,omitzero"`
 	Attachments []release.Attachment `json:"attachments,omitempty"`
@@ -77,8 +79,8 @@ func Summarize(r release.Unverified, sizes release.Sizes, verified bool) Summary
 	}
 	for _, chart := range record.Charts {
 		summary.Charts = append(summary.Charts, Artifact{
-			Name: chart.Name, Version: chart.Version, Digest: chart.Digest, Size: sizes.Of(chart.Digest),
-			Upstream: chart.Upstream, Attachments: chart.Attachments,
+			Name: chart.Name, Version: chart.Version, Digest: chart.Digest, PlainCopy: chart.PlainCopy.Digest,
+			Size: sizes.Of(chart.Digest, chart.PlainCopy.Digest), Upstream: chart.Upstream, Attachments: chart.Attachments,
 		})
 	}
 	for _, source := range record.Sources {

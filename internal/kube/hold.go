@@ -59,17 +59,9 @@ func (n *Node) SuspendedOrHeld() bool { return n.Field("spec", "suspend") == tru
 
 // setOnlyByBundle reports whether a hold or a protection has set a field, and no other field manager has.
 func setOnlyByBundle(o *object.Object, path ...string) bool {
-	managedPath := make([]string, len(path))
-	for i, name := range path {
-		managedPath[i] = "f:" + name
-	}
 	held := false
 	for _, entry := range o.GetManagedFields() {
-		var fields map[string]any
-		if entry.FieldsV1 == nil || utiljson.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
-			continue
-		}
-		if _, owns, _ := unstructured.NestedFieldNoCopy(fields, managedPath...); !owns {
+		if !setsField(entry, path...) {
 			continue
 		}
 		isOurs := entry.Manager == string(Manager) || entry.Manager == string(protectManager)
@@ -79,6 +71,20 @@ func setOnlyByBundle(o *object.Object, path ...string) bool {
 		held = true
 	}
 	return held
+}
+
+// setsField reports whether a field manager is one of a field's owners.
+func setsField(entry metav1.ManagedFieldsEntry, path ...string) bool {
+	managedPath := make([]string, len(path))
+	for i, name := range path {
+		managedPath[i] = "f:" + name
+	}
+	var fields map[string]any
+	if entry.FieldsV1 == nil || utiljson.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
+		return false
+	}
+	_, owns, _ := unstructured.NestedFieldNoCopy(fields, managedPath...)
+	return owns
 }
 
 // Hold suspends a node. Flux has stopped once [Node.Stopped] is true of it.

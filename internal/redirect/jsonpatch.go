@@ -7,6 +7,7 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/pkg/release"
 )
 
 // jsonPatch writes a JSON 6902 patch as YAML. A strategic merge would not do,
@@ -30,6 +31,12 @@ func (p *jsonPatch) removeIfPresent(path string) {
 func (p *jsonPatch) removeItems(list string, indexes []int) {
 	for removed, index := range indexes {
 		fmt.Fprintf(p, "- {op: remove, path: %s/%d}\n", list, index-removed)
+	}
+}
+
+func (p *jsonPatch) setExpressions(spec string, expressions []release.Expression) {
+	for _, e := range expressions {
+		p.add(fmt.Sprintf("%s/%s/%d/%s", spec, e.List, e.Index, e.Field), e.Text)
 	}
 }
 

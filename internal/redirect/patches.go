@@ -19,11 +19,16 @@ type Site interface {
 	// Source names the source object, of the given kind, through which a consumer
 	// in a namespace reads an artifact. An empty artifact is the release's own tree.
 	Source(kind string, artifact digest.Digest, namespace string) Reference
+	// Watched names the OCIRepository of a source, with its namespace.
+	Watched(source release.WatchedSource) Reference
 	// Distribution returns the URL of Flux's manifests and the pull secret, for a FluxInstance.
 	Distribution(artifact digest.Digest) (url, pullSecret string)
 }
 
-// Reference is a sourceRef or a chartRef.
+// SourceNameEnding is how the name of an artifact's source ends, at every site.
+func SourceNameEnding(artifact digest.Digest) string { return fmt.Sprintf("-%.8s", artifact.Encoded()) }
+
+// Reference is a sourceRef, a chartRef or an Alert's event source.
 type Reference struct {
 	Kind      string `json:"kind"`
 	Name      string `json:"name"`
@@ -53,6 +58,7 @@ func addRedirect(patch *jsonPatch, spec string, r release.Redirect, site Site) {
 	switch r.Action {
 	case release.UseSource:
 		patch.add(spec+"/sourceRef", site.Source(object.OCIRepository, r.Artifact, r.Namespace))
+		patch.setExpressions(spec, r.Expressions)
 		for _, dependency := range r.Ordered {
 			patch.add(fmt.Sprintf("%s/dependsOn/%d/readyExpr", spec, dependency.Index), readyExpr(dependency.ReadyExpr))
 		}
@@ -65,11 +71,17 @@ func addRedirect(patch *jsonPatch, spec string, r release.Redirect, site Site) {
 		}
 		patch.add(spec+"/chartRef", site.Source(kind, r.Artifact, r.Namespace))
 		patch.removeIfPresent(spec + "/chart")
+		patch.setExpressions(spec, r.Expressions)
 		patch.appendPatches(spec+"/postRenderers", r.Append, Patches(r.Children, site))
 	case release.Expand:
 		addExpansion(patch, spec, r, site)
 	case release.UseDistribution:
 		addDistribution(patch, spec, r, site)
+	case release.Watch:
+		for _, source := range r.Watched {
+			patch.add(spec+"/eventSources/-", site.Watched(source))
+		}
+		patch.removeItems(spec+"/eventSources", r.DropChecks)
 	case release.Remove:
 	}
 }
@@ -93,6 +105,7 @@ func addDistribution(patch *jsonPatch, spec string, r release.Redirect, site Sit
 // addExpansion replaces a ResourceSet's templates by the objects that they make,
 // and then redirects those. A patch can't reach into a template.
 func addExpansion(patch *jsonPatch, spec string, r release.Redirect, site Site) {
+	patch.setExpressions(spec, r.Expressions)
 	patch.removeItems(spec+"/dependsOn", r.DropChecks)
 	if len(r.Steps) == 0 {
 		return
@@ -141,7 +154,7 @@ var generatedPatch = regexp.MustCompile(strings.Join([]string{
 	// Patches for a consumer's children, from Nest.
 	`^- op: add\n  path: /spec/(patches|postRenderers)(/-)?\n  value:\n +(- )?(target: \{"|kustomize:\n +patches:\n +- target: \{")`,
 	// A redirect, from Patches.
-	`^- \{op: add, path: /spec/((source|chart)Ref, value: \{"kind":|(resources|sync), value: ""|distribution/artifact, value: ")`,
+	`^- \{op: add, path: /spec/(((source|chart)Ref|eventSources/-), value: \{"kind":|(resources|sync), value: ""|distribution/artifact, value: ")`,
 }, "|"))
 
 // Wrote reports whether a patch's text came from this package, and not from the repository.

@@ -23,6 +23,11 @@ type Planner struct {
 	// release's own tree has no entry.
 	Artifacts   map[*source.Tree]digest.Digest
 	MultiTenant bool
+	// WatchesUnused, if set, is told of each Alert that names sources which nothing builds
+	// from, and which the release therefore removes with no replacement.
+	WatchesUnused func(alert object.ID, sources []object.ID)
+
+	removed func() removedSources
 }
 
 // rootOfOneRender returns a top-level Kustomization's spec for the record, and the redirects
@@ -30,14 +35,20 @@ type Planner struct {
 // top-level Kustomizations itself.
 func (p Planner) rootOfOneRender(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
 	var spec kustomizev1.KustomizationSpec
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(specOf(root.Object.Object), &spec); err != nil {
+	expressions, err := p.expressionsFor(root)
+	if err != nil {
+		return spec, nil, err
+	}
+	content := root.Object.DeepCopy().Object
+	setExpressions(content, expressions)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(specOf(content), &spec); err != nil {
 		return spec, nil, err
 	}
 	if root.External {
 		return spec, nil, nil
 	}
 	spec.SourceRef = kustomizev1.CrossNamespaceSourceReference{} // the site names the source
-	for _, dependency := range p.dependenciesOnSameSource(root) {
+	for _, dependency := range p.dependenciesOnSameSource(root, expressions) {
 		spec.DependsOn[dependency.Index].ReadyExpr = readyExpr(dependency.ReadyExpr)
 	}
 	for _, index := range slices.Backward(waitsOnRemovedSources(p.Result, root)) {
@@ -51,7 +62,7 @@ func (p Planner) rootOfOneRender(root *render.Node) (kustomizev1.KustomizationSp
 // name that an object had before, so a renamed object may be hit by the patch for
 // another. Its own patch must come later, and win.
 func (p Planner) childRedirects(n *render.Node) ([]release.Redirect, error) {
-	children := slices.Clone(n.Children)
+	children := p.childrenOf(n)
 	slices.SortStableFunc(children, func(a, b *render.Node) int { return cmp.Compare(countRenames(a.Object), countRenames(b.Object)) })
 	var redirects []release.Redirect
 	for _, child := range children {
@@ -97,24 +108,29 @@ func (p Planner) redirect(n *render.Node) (release.Redirect, error) {
 		r.Action = release.Remove
 		return r, nil
 	}
+	if n.ID.Kind == alertKind {
+		return p.watchInstead(n, r), nil
+	}
 	if p.MultiTenant {
 		r.Namespace = n.ID.Namespace
 	}
 	r.DropChecks = waitsOnRemovedSources(p.Result, n)
+	var err error
+	r.Expressions, err = p.expressionsFor(n)
+	if err != nil {
+		return r, err
+	}
 
 	var hasOwnPatches bool
 	switch n.ID.Kind {
 	case object.Kustomization:
 		r.Action = release.UseSource
-		r.Artifact = p.Artifacts[n.Tree]
-		r.Ordered = p.dependenciesOnSameSource(n)
+		r.Artifact = p.artifactOf(n)
+		r.Ordered = p.dependenciesOnSameSource(n, r.Expressions)
 		hasOwnPatches = target.Field("spec", "patches") != nil
 	case object.HelmRelease:
 		r.Action = release.UseChart
-		if n.Unsuffixed != "" {
-			r.Action = release.UseHelmChart
-		}
-		r.Artifact = n.Chart.Artifact.Descriptor.Digest
+		r.Artifact = p.artifactOf(n)
 		hasOwnPatches = n.Object.Field("spec", "postRenderers") != nil
 	case object.FluxInstance:
 		if manifests := n.Distribution.Manifests; manifests != nil {
@@ -128,10 +144,33 @@ func (p Planner) redirect(n *render.Node) (release.Redirect, error) {
 		return p.expand(n, r)
 	}
 
-	var err error
 	r.Children, err = p.childRedirects(n)
+	if p.needsUpgradeMarker(n) {
+		r.Children = append(r.Children, upgradeMarker(r.Artifact))
+	}
 	r.Append = hasOwnPatches && len(r.Children) > 0
 	return r, err
+}
+
+// needsUpgradeMarker reports whether Flux would miss a change to a HelmRelease's chart. A chart
+// that is packaged here may change at one version, and with digest tracking off no suffix shows that.
+func (p Planner) needsUpgradeMarker(n *render.Node) bool {
+	isPackagedHere := n.Chart != nil && n.Chart.Pin.From == ""
+	return isPackagedHere && p.Result.Flux().NoDigestTracking
+}
+
+// upgradeMarker is a post-renderer's patch that matches no object, and differs for each chart.
+// helm-controller upgrades when the post-renderers change.
+func upgradeMarker(chart digest.Digest) release.Redirect {
+	return release.Redirect{Action: release.Remove, Target: release.Target{Group: "bundle", Kind: "Chart", Name: chart.Encoded()}}
+}
+
+// artifactOf is the artifact from which a Kustomization or a HelmRelease reads at the site.
+func (p Planner) artifactOf(n *render.Node) digest.Digest {
+	if n.Chart != nil {
+		return n.ChartAtSite().Artifact.Descriptor.Digest
+	}
+	return p.Artifacts[n.Tree]
 }
 
 // checkNames refuses a redirect that would miss its object at the site. [Prove]
@@ -145,7 +184,7 @@ func (p Planner) checkNames(n *render.Node, target release.Target) error {
 	if madeByChart && p.Result.SiteDecides(n.Parent, target.Namespace+"/"+target.Name) {
 		return errors.New("its name or namespace comes from a value that only the site has, so its redirect would miss it there" + fix)
 	}
-	needsSourceBesideIt := p.MultiTenant && !isRemoved(n)
+	needsSourceBesideIt := p.MultiTenant && !isRemoved(n) && n.ID.Kind != alertKind
 	if needsSourceBesideIt && p.Result.SiteDecides(n.Parent, n.ID.Namespace) {
 		return errors.New("its namespace comes from a value that only the site has, and under `multiTenant` its source must stand there" + fix)
 	}
@@ -160,8 +199,9 @@ func isRemoved(n *render.Node) bool {
 }
 
 // dependenciesOnSameSource lists a Kustomization's dependsOn entries that build
-// from the same artifact as it does. Each of them gets a [readyExpr].
-func (p Planner) dependenciesOnSameSource(n *render.Node) []release.Dependency {
+// from the same artifact as it does. Each of them gets a [readyExpr] around
+// its own expression, or around the rewritten one.
+func (p Planner) dependenciesOnSameSource(n *render.Node, rewritten []release.Expression) []release.Dependency {
 	entries := listIn(n.Object.Patchable().Object, "dependsOn")
 	var found []release.Dependency
 	for i, id := range n.DependsOn() {
@@ -175,6 +215,11 @@ func (p Planner) dependenciesOnSameSource(n *render.Node) []release.Dependency {
 		}
 		entry, _ := entries[i].(map[string]any)
 		own, _ := entry["readyExpr"].(string)
+		for _, e := range rewritten {
+			if e.List == "dependsOn" && e.Index == i {
+				own = e.Text
+			}
+		}
 		found = append(found, release.Dependency{Index: i, ReadyExpr: own})
 	}
 	return found

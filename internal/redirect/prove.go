@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,7 +35,8 @@ func Prove(original, redirected *render.Result) []render.Fault {
 }
 
 func proveOneRender(original, redirected *render.Result) []render.Fault {
-	p := &proof{original: original}
+	p := &proof{original: original, redirected: redirected}
+	p.removed = sync.OnceValue(func() removedSources { return removedSourcesOf(original) })
 	for _, root := range original.Roots {
 		p.compareNodes(root, redirected.Find(root.ID))
 	}
@@ -42,8 +44,9 @@ func proveOneRender(original, redirected *render.Result) []render.Fault {
 }
 
 type proof struct {
-	original *render.Result
-	faults   []render.Fault
+	original, redirected *render.Result
+	removed              func() removedSources
+	faults               []render.Fault
 }
 
 func (p *proof) fail(where, format string, args ...any) {
@@ -74,13 +77,14 @@ func (p *proof) compareNodes(before, after *render.Node) {
 }
 
 func hasSameChart(before, after *render.Node) bool {
-	return after.Chart != nil && before.Chart.Artifact.Descriptor.Digest == after.Chart.Artifact.Descriptor.Digest
+	return after.Chart != nil && before.ChartAtSite().Artifact.Descriptor.Digest == after.Chart.Artifact.Descriptor.Digest
 }
 
 // compareObjects pairs up the objects that a node makes in the two renders.
 func (p *proof) compareObjects(before, after *render.Node) {
-	if len(before.Children) == 0 && slices.Equal(before.Objects, after.Objects) {
-		return // the renderer gave both the same cached objects
+	hasNoRedirects := len(before.Children) == 0 && !slices.ContainsFunc(before.Objects, isAlert)
+	if hasNoRedirects && slices.EqualFunc(before.Objects, after.Objects, (*object.Object).Equal) {
+		return
 	}
 	childBefore, childAfter := childrenByObject(before), childrenByObject(after)
 	// A chart may make two objects of one name, such as a hook and its namesake.
@@ -106,6 +110,8 @@ func (p *proof) compareObjects(before, after *render.Node) {
 			p.fail(before.WhereIs(want), "it is lost")
 		case child != nil && !child.External:
 			p.compareConsumers(child, childAfter[got])
+		case isAlert(want) && !appliesElsewhere(before):
+			p.compareAlerts(alertNode(before, want), alertNode(after, got))
 		case !want.Equal(got):
 			p.fail(before.WhereIs(want), "its %s changes", firstDifference(want.Object, got.Object))
 		}
@@ -135,6 +141,7 @@ func (p *proof) compareConsumers(before, after *render.Node) {
 		unstructured.RemoveNestedField(specOf(want), path...)
 		unstructured.RemoveNestedField(specOf(got), path...)
 	}
+	setExpressions(want, rewrittenExpressions(p.original, before, want))
 	switch before.ID.Kind {
 	case object.Kustomization:
 		ignore("sourceRef")
@@ -153,16 +160,27 @@ func (p *proof) compareConsumers(before, after *render.Node) {
 			ignore(field)
 		}
 	}
-	waits := waitLists[before.ID.Kind]
-	for _, index := range slices.Backward(waitsOnRemovedSources(p.original, before)) {
-		specOf(want)[waits] = slices.Delete(listIn(want, waits), index, index+1)
+	removeItems(want, waitLists[before.ID.Kind], waitsOnRemovedSources(p.original, before))
+	if p.compareContent(before, want, got) {
+		p.compareNodes(before, after)
 	}
+}
+
+// compareContent reports whether two forms of a node's object are equal, and adds a fault if not.
+func (p *proof) compareContent(n *render.Node, want, got map[string]any) bool {
 	// DeepEqual is quick, but tells an int64 from an equal float64, which JSON does not.
-	if !reflect.DeepEqual(want, got) && object.Key(want) != object.Key(got) {
-		p.fail(before.Where(), "its %s changes", firstDifference(want, got))
-		return
+	isEqual := reflect.DeepEqual(want, got) || object.Key(want) == object.Key(got)
+	if !isEqual {
+		p.fail(n.Where(), "its %s changes", firstDifference(want, got))
 	}
-	p.compareNodes(before, after)
+	return isEqual
+}
+
+// removeItems removes items from a list in an object's spec, by their indexes in ascending order.
+func removeItems(content map[string]any, list string, indexes []int) {
+	for _, index := range slices.Backward(indexes) {
+		specOf(content)[list] = slices.Delete(listIn(content, list), index, index+1)
+	}
 }
 
 // ignoreAppended cuts a list in got's spec back to the length that it has in want's.

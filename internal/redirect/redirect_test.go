@@ -43,6 +43,10 @@ func (site) Source(kind string, _ digest.Digest, _ string) redirect.Reference {
 	return redirect.Reference{Kind: kind, Name: "carried"}
 }
 
+func (site) Watched(release.WatchedSource) redirect.Reference {
+	return redirect.Reference{Kind: object.OCIRepository, Name: "carried", Namespace: "site"}
+}
+
 func (site) Distribution(digest.Digest) (url, pullSecret string) { return "oci://site/flux", "pull" }
 
 func TestPatchesRedirectEachKind(t *testing.T) {
@@ -66,6 +70,11 @@ func TestPatchesRedirectEachKind(t *testing.T) {
 		{
 			"a HelmRelease that had a chartRef", "helm.toolkit.fluxcd.io/v2", "HelmRelease", "{chartRef: {kind: OCIRepository, name: web}}",
 			release.Redirect{Action: release.UseHelmChart}, "{chartRef: {kind: HelmChart, name: carried}}",
+		},
+		{
+			"an Alert watches the site's source", "notification.toolkit.fluxcd.io/v1beta3", "Alert", "{eventSources: [{kind: GitRepository, name: git}, {kind: HelmRelease, name: a}]}",
+			release.Redirect{Action: release.Watch, Watched: []release.WatchedSource{{}}, DropChecks: []int{0}},
+			"{eventSources: [{kind: HelmRelease, name: a}, {kind: OCIRepository, name: carried, namespace: site}]}",
 		},
 		{
 			"a FluxInstance stops syncing", "fluxcd.controlplane.io/v1", "FluxInstance", "{distribution: {artifact: 'oci://ghcr.io/flux'}, sync: {url: x}}",

@@ -17,7 +17,7 @@ import (
 // place of its templates.
 func (p Planner) expand(n *render.Node, r release.Redirect) (release.Redirect, error) {
 	redirects := map[*object.Object]release.Redirect{}
-	for _, child := range n.Children {
+	for _, child := range p.childrenOf(n) {
 		planned, err := p.redirect(child)
 		if err != nil {
 			return r, err
@@ -26,7 +26,7 @@ func (p Planner) expand(n *render.Node, r release.Redirect) (release.Redirect, e
 			redirects[child.Object] = planned
 		}
 	}
-	if len(redirects) > 0 || len(r.DropChecks) > 0 {
+	if len(redirects) > 0 || len(r.DropChecks) > 0 || len(r.Expressions) > 0 {
 		r.Action = release.Expand
 	}
 	if len(redirects) == 0 {

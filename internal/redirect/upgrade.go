@@ -3,6 +3,7 @@ package redirect
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
@@ -18,6 +19,8 @@ import (
 // Root returns a top-level Kustomization's spec for the record, and the redirects for
 // everything below it: at the first install, and once its charts have been upgraded.
 func (p Planner) Root(root *render.Node) (kustomizev1.KustomizationSpec, []release.Redirect, error) {
+	install := p.Result // its nodes include those of the upgrades
+	p.removed = sync.OnceValue(func() removedSources { return removedSourcesOf(install) })
 	spec, redirects, err := p.rootOfOneRender(root)
 	for err == nil && p.Result.Upgraded != nil {
 		p.Result = p.Result.Upgraded

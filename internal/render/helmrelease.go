@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
@@ -126,23 +127,13 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 	if err != nil {
 		return err
 	}
-	withUpgrade := p.in.Upgrades && traits.Upgrade
-	if p.in.Charts == AsCarried && !fromRegistry {
-		// At the site the chart will come from an OCIRepository. See what that changes.
-		carried, err := p.release(ctx, n.Chart, release, suffixed)
-		key := fmt.Sprintf("%p %p %t", n.Objects, carried, err == nil)
-		n.Unsuffixed, _ = p.suffixProblems.Get(key, func() (string, error) {
-			return suffixProblem(n.Objects, carried, suffixed.Version, err), nil
-		})
-		if n.Unsuffixed == "" && withUpgrade {
-			n.Unsuffixed = p.upgradeSuffixProblem(ctx, n.Chart, req, suffixed)
-		}
-		if n.Unsuffixed == "" {
-			n.Objects = carried
-			req = suffixed
+	if p.in.Charts == AsCarried && suffixed.Version != req.Version {
+		req, err = p.carry(ctx, n, release, req, suffixed, traits)
+		if err != nil {
+			return err
 		}
 	}
-	if withUpgrade {
+	if p.in.Upgrades && traits.Upgrade {
 		return p.renderUpgrade(ctx, n, release, req)
 	}
 	return nil
@@ -157,11 +148,18 @@ func (p *pass) release(ctx context.Context, chart *source.Chart, release *helmv2
 	return p.postRendered(objects, release)
 }
 
-// chartOutput renders a chart. Equal requests get the very same objects. So a password
-// that a chart makes at random is the same in every pass, and also in the second render
+// chartOutput renders a chart. Equal requests get the very same objects, and those that
+// differ only in the version, or in the chart's copy, get the same random values. So a
+// password that a chart makes up is the same in every pass, and also in the second render
 // by which pack checks the release.
 func (p *pass) chartOutput(ctx context.Context, chart *source.Chart, req helm.Request) ([]*object.Object, error) {
-	return p.chartOutputs.Get(object.Key(chart.Artifact.Descriptor.Digest, req), func() ([]*object.Object, error) {
+	anyVersion := req
+	anyVersion.Version = chart.Version
+	randomKey := digest.FromString(object.Key(chart.Name, anyVersion))
+	return p.chartOutputs.Get(object.Key(chart.Artifact.Descriptor.Digest, req.Version, randomKey), func() ([]*object.Object, error) {
+		if p.in.Live == nil { // plan finds the random values by rendering twice
+			req.Random, _ = p.randoms.Get(randomKey, func() (*helm.Random, error) { return &helm.Random{}, nil })
+		}
 		loaded, err := p.load(chart)
 		if err != nil {
 			return nil, err

@@ -64,9 +64,12 @@ type Node struct {
 	Chart *source.Chart
 	// ListedImages are those in the annotations of a HelmRelease's chart.
 	ListedImages []helm.ListedImage
-	// Unsuffixed is set if the chart must keep its plain version at the site. It says
-	// what the suffix that an OCIRepository adds to the version would break.
-	Unsuffixed string
+	// GainsSuffix says that Flux adds a suffix to the chart's version at the site, and none in the repository.
+	GainsSuffix bool
+	// PlainCopy is a copy of Chart whose templates don't see the suffix, if one has to travel.
+	// UsesPlainCopy says that the HelmRelease gets it.
+	PlainCopy     *source.Chart
+	UsesPlainCopy bool
 	// OnUpgrade is what the chart applies in an upgrade, if it can tell one from an
 	// install. UpgradeErr says why that could not be rendered.
 	OnUpgrade  []*object.Object

@@ -102,8 +102,8 @@ const (
 	NoCharts ChartMode = iota
 	// AsWritten renders each chart as its HelmRelease asks.
 	AsWritten
-	// AsCarried renders each chart as the site will, where it comes from an
-	// OCIRepository and so has a suffix on its version.
+	// AsCarried also prepares each chart for the site, where it comes from an
+	// OCIRepository and so has a suffix on its version. See [Node.PlainCopy].
 	AsCarried
 )
 
@@ -117,17 +117,17 @@ type Renderer struct {
 // cache holds finished work. A key is made of the inputs' content, or of the address of
 // a tree or an object that the cache itself keeps alive.
 type cache struct {
-	trees          memo.Map[string, *source.Tree]
-	generated      memo.Map[string, map[string]*source.Tree]
-	builds         memo.Map[string, *kustomize.Output]
-	variables      memo.Map[*object.Object, kustomize.Variables]
-	substitutions  memo.Map[string, *object.Object]
-	charts         memo.Map[string, *source.Chart]
-	loaded         memo.Map[digest.Digest, *helm.Chart]
-	chartOutputs   memo.Map[string, []*object.Object]
-	suffixProblems memo.Map[string, string]
-	specs          memo.Map[specKey, any]
-	buildKeys      memo.Map[*object.Object, digest.Digest]
+	trees         memo.Map[string, *source.Tree]
+	generated     memo.Map[string, map[string]*source.Tree]
+	builds        memo.Map[string, *kustomize.Output]
+	variables     memo.Map[*object.Object, kustomize.Variables]
+	substitutions memo.Map[string, *object.Object]
+	charts        memo.Map[string, *source.Chart]
+	loaded        memo.Map[digest.Digest, *helm.Chart]
+	chartOutputs  memo.Map[string, []*object.Object]
+	randoms       memo.Map[digest.Digest, *helm.Random]
+	specs         memo.Map[specKey, any]
+	buildKeys     memo.Map[*object.Object, digest.Digest]
 	// derived holds what post-renderers, commonMetadata and ResourceSets make.
 	derived memo.Map[string, []*object.Object]
 }

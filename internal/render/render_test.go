@@ -169,10 +169,10 @@ func TestUpgrades(t *testing.T) {
 		}
 	})
 	t.Run("the version's suffix would break an image of the upgrade", func(t *testing.T) {
-		e := installing(templates(onUpgrade(manifest("v1", "Pod", "migrate", "spec: {containers: [{name: a, image: 'a.test/a:{{ .Chart.Version }}'}]}"))), "")
+		e := installing(templates(onUpgrade(manifest("v1", "Pod", "migrate", "spec: {containers: [{name: a, image: 'a.test/a:{{ with .Chart }}{{ .Version }}{{ end }}'}]}"))), "")
 		e.mode = AsCarried
-		if got := e.render(t).Find(app).Unsuffixed; !strings.Contains(got, "changes an image of Pod/ns/migrate") {
-			t.Errorf("got %q", got)
+		if n := e.render(t).Find(app); !n.UsesPlainCopy || strings.Contains(n.OnUpgrade[0].JSON(), "+") {
+			t.Errorf("the plain copy is used: %t; the upgrade makes %s", n.UsesPlainCopy, n.OnUpgrade[0].JSON())
 		}
 	})
 }

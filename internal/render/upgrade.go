@@ -3,9 +3,7 @@ package render
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
@@ -117,29 +115,6 @@ func (p *pass) upgradeOutput(ctx context.Context, chart *source.Chart, install h
 		upgraded, err = p.chartOutput(ctx, chart, upgrade)
 	}
 	return installed, upgraded, err
-}
-
-// upgradeSuffixProblem is suffixProblem for a chart's upgrade. It renders the upgrade under
-// the plain version only if the suffix shows more often than it does in the install.
-func (p *pass) upgradeSuffixProblem(ctx context.Context, chart *source.Chart, plain, suffixed helm.Request) string {
-	installed, upgraded, err := p.upgradeOutput(ctx, chart, suffixed)
-	if err != nil {
-		return "" // renderUpgrade reports it
-	}
-	problem, _ := p.suffixProblems.Get(fmt.Sprintf("upgrade %p", upgraded), func() (string, error) {
-		_, suffix, _ := strings.Cut(suffixed.Version, "+")
-		inInstall := map[string]int{}
-		for _, o := range installed {
-			inInstall[o.Address()] = strings.Count(o.JSON(), suffix)
-		}
-		showsMore := func(o *object.Object) bool { return strings.Count(o.JSON(), suffix) > inInstall[o.Address()] }
-		if !slices.ContainsFunc(upgraded, showsMore) {
-			return "", nil
-		}
-		_, unsuffixed, err := p.upgradeOutput(ctx, chart, plain)
-		return suffixProblem(unsuffixed, upgraded, suffixed.Version, err), nil
-	})
-	return problem
 }
 
 // changedObjects lists the objects in after that before lacks or has with other content.

@@ -75,7 +75,7 @@ func artifactBranch(sizes release.Sizes, noun string, artifacts []inspect.Artifa
 			cells = append(cells, Count(len(a.Attachments), "attachment"))
 		}
 		group.children = append(group.children, branch{cells: cells})
-		roots = append(roots, a.Digest)
+		roots = append(roots, a.Digest, a.PlainCopy)
 		apart += a.Size
 	}
 	together := sizes.Of(roots...)

@@ -21,11 +21,11 @@ const (
 		"make sure that the site has it, or leave them out"
 	downloadHeading = "these pods and scripts download as they start, which fails at a disconnected site; " +
 		"put what they fetch in an image, or point them at a server of the site"
-	oldAPIHeading            = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
-	helmChartFallbackHeading = "these HelmReleases name a HelmChart, which is not pinned by digest and can't be verified behind a private CA, " +
-		"because their charts break on the suffix that Flux adds to the version of a chart from an OCIRepository"
+	oldAPIHeading        = "current Flux no longer serves the API versions of these objects; run `flux migrate` to update them"
 	outsideTenantHeading = "Flux will refuse these objects, which lie outside their tenant's namespaces; " +
 		"add the namespace to the tenant, or give its account more rights at the site"
+	unusedEventSourceHeading = "these Alerts watch sources that nothing builds from, and that the site therefore won't have; " +
+		"take those out of their eventSources"
 	missingDependencyHeading = "these objects depend on one that is not in the release, and will wait until the site has it; " +
 		"add it, or make sure that another release brings it"
 )
@@ -106,10 +106,6 @@ func (k checker) warnAboutNode(c *cluster, n *render.Node) {
 	hide := c.Secrets().Hide
 	if n.External && !n.ID.IsSource() {
 		k.report.noteAbout(hide(n.Chain()), "the site serves its source, so neither its objects nor its images are known; list any images under images.include")
-		return
-	}
-	if n.Unsuffixed != "" {
-		k.report.warnInList(helmChartFallbackHeading, hide(n.ID.String())+": "+c.Redact(n.Unsuffixed))
 	}
 }
 

@@ -70,7 +70,7 @@ func collectRenderInputs(clusters []*cluster) *contents {
 func collectContents(found resolved) (*contents, error) {
 	c := collectRenderInputs(found.clusters)
 	for _, chart := range found.extraCharts {
-		c.addChart(chart, false)
+		c.addChart(chart, nil)
 	}
 	if err := c.packTrees(); err != nil {
 		return nil, err
@@ -85,10 +85,7 @@ func collectContents(found resolved) (*contents, error) {
 func (c *contents) addInputsOf(n *render.Node) {
 	switch {
 	case n.Chart != nil:
-		// An OCIRepository adds a suffix to a chart's version. A chart that breaks on
-		// that is pulled through a HelmChart instead.
-		byVersion := n.Unsuffixed != ""
-		c.addChart(n.Chart, byVersion)
+		c.addChart(n.Chart, n.PlainCopy)
 	case n.Distribution != nil && n.Distribution.Manifests != nil: // a FluxInstance
 		c.addSource(n.ID.Name, n.Distribution.Manifests.Artifact, n.Distribution.Manifests.Data)
 	case n.Build != nil && n.Folder == ".":
@@ -131,16 +128,24 @@ func manifestOf(artifact oci.Artifact) release.Manifest {
 	return release.Manifest{MediaType: root.MediaType, Digest: root.Digest, Size: root.Size}
 }
 
-// addChart adds a chart. byVersion says that a HelmRelease will pull it through a
-// HelmChart, which asks for a version and not for a digest.
-func (c *contents) addChart(chart *source.Chart, byVersion bool) {
-	c.addArtifact(chart.Artifact)
-	manifest := manifestOf(chart.Artifact)
-	c.layers[manifest.Digest] = chart.Data
-	c.charts[manifest.Digest] = release.Chart{
+// addChart adds a chart, and its plain copy unless that is nil.
+func (c *contents) addChart(chart, plainCopy *source.Chart) {
+	manifest := c.addLayer(chart.Artifact, chart.Data)
+	entry := release.Chart{
 		Name: chart.Name, Version: chart.Version, Manifest: manifest, LayerMediaType: chart.MediaType,
-		ByVersion: byVersion || c.charts[manifest.Digest].ByVersion,
+		PlainCopy: c.charts[manifest.Digest].PlainCopy,
 	}
+	if plainCopy != nil {
+		entry.PlainCopy = c.addLayer(plainCopy.Artifact, plainCopy.Data)
+	}
+	c.charts[manifest.Digest] = entry
+}
+
+// addLayer adds an artifact that Flux pulls, with the layer that it selects.
+func (c *contents) addLayer(artifact oci.Artifact, layer []byte) release.Manifest {
+	c.addArtifact(artifact)
+	c.layers[artifact.Descriptor.Digest] = layer
+	return manifestOf(artifact)
 }
 
 var notInRepositoryName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -149,9 +154,7 @@ var notInRepositoryName = regexp.MustCompile(`[^a-z0-9]+`)
 // goes by several names, the first in sort order stays. So the release does not
 // depend on the order in which they were found.
 func (c *contents) addSource(name string, artifact oci.Artifact, layer []byte) {
-	c.addArtifact(artifact)
-	manifest := manifestOf(artifact)
-	c.layers[manifest.Digest] = layer
+	manifest := c.addLayer(artifact, layer)
 	name = notInRepositoryName.ReplaceAllString(strings.ToLower(name), "-")
 	name = cmp.Or(strings.Trim(name, "-"), "source")
 	if known, ok := c.sources[manifest.Digest]; !ok || name < known.Name {

@@ -72,6 +72,9 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 // finished patches, since the site's registry and namespace are not known yet.
 func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) {
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
+	planner.WatchesUnused = func(alert object.ID, sources []object.ID) {
+		p.report.warnInList(unusedEventSourceHeading, c.Secrets().Hide(fmt.Sprintf("%s %s", alert, sources)))
+	}
 	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions}
 	for i, root := range c.Roots {
 		spec, redirects, err := planner.Root(root)

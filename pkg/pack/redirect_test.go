@@ -169,13 +169,14 @@ func TestTheFormOfAChartsReference(t *testing.T) {
 	p := o.pack(t, files{"root/all.yaml": charts + helmRelease("label", "label") + helmRelease("tagged", "tagged") +
 		helmRelease("created", "created", "values: {image: {repository: registry.example.test/shop/app, tag: 1.0.0}}")})
 	objects := p.atSite(t, "")
-	objects.has(t, "HelmRelease/flux-system/label", "spec.chartRef.kind", "HelmChart")
+	for _, name := range []string{"label", "tagged", "created"} {
+		objects.has(t, "HelmRelease/flux-system/"+name, "spec.chartRef.kind", "OCIRepository")
+	}
 	objects.has(t, "ConfigMap/label", "metadata.labels.chart", "label-1.0.0")
-	objects.has(t, "HelmRelease/flux-system/tagged", "spec.chartRef.kind", "HelmChart")
-	objects.has(t, "HelmRelease/flux-system/created", "spec.chartRef.kind", "OCIRepository")
-	mentions(t, objects["Deployment/created"].GetLabels()["helm.sh/chart"], "created-0.1.0_")
-	mentions(t, p.said(), "not pinned by digest", "HelmRelease/flux-system/label: makes a label", "HelmRelease/flux-system/tagged: changes an image")
-	omits(t, p.said(), "created")
+	if label := objects["Deployment/created"].GetLabels()["helm.sh/chart"]; label != "created-0.1.0" {
+		t.Errorf("the chart's label is %s", label)
+	}
+	omits(t, p.said(), "HelmRelease")
 	p.carries(t, appImage, "registry.example.test/shop/tagged:1.0.0")
 }
 

@@ -116,7 +116,7 @@ func TestAnUmbrellaThatHandsItsVersionOnKeepsIt(t *testing.T) {
 		o.addChart(t, name, files{"templates/a.yaml": made})
 		p := o.pack(t, files{"root/a.yaml": charts + helmRelease("all", name), "app/a.yaml": pod("a", "registry.example.test/shop/app:${TAG}")})
 		p.carries(t, appImage)
-		mentions(t, p.said(), "name a HelmChart", "HelmRelease/flux-system/all")
+		p.atSite(t, "").has(t, "HelmRelease/flux-system/all", "spec.chartRef.kind", "OCIRepository")
 	}
 }
 

@@ -9,9 +9,6 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// Format is the version of the record that this build writes and reads.
-const Format = 1
-
 // A release and its sources have Flux's own media types, so that stock Flux pulls them.
 const (
 	ConfigMediaType = "application/vnd.cncf.flux.config.v1+json"
@@ -71,11 +68,42 @@ type Chart struct {
 	Manifest
 	// LayerMediaType selects the chart's archive among the manifest's layers.
 	LayerMediaType string `json:"layerMediaType"`
-	// ByVersion says that Flux pulls this chart through a HelmChart. That can't
-	// name a digest, and so asks for [Chart.ExactVersion].
+	// PlainCopy pins a copy of the chart with one more template, which hides from the others the
+	// suffix that Flux adds to the version. It lies in the chart's repository.
+	PlainCopy Manifest `json:"plainCopy,omitzero"`
+	// ByVersion says that Flux pulls this chart through a HelmChart. That can't name a
+	// digest, and so asks for [Chart.ExactVersion]. Only releases of the first bundle have it.
 	ByVersion   bool         `json:"byVersion,omitempty"`
 	Upstream    Upstream     `json:"upstream,omitzero"`
 	Attachments []Attachment `json:"attachments,omitempty"`
+}
+
+// plainCopy describes the chart's copy as a chart of its own.
+func (c Chart) plainCopy() Chart {
+	return Chart{Name: c.Name, Version: c.Version, Manifest: c.PlainCopy, LayerMediaType: c.LayerMediaType}
+}
+
+func (r Record) plainCopies() (copies []Chart) {
+	for _, chart := range r.Charts {
+		if chart.PlainCopy != (Manifest{}) {
+			copies = append(copies, chart.plainCopy())
+		}
+	}
+	return copies
+}
+
+// Chart finds a chart, or a chart's plain copy, by its digest.
+func (r Record) Chart(artifact digest.Digest) (Chart, bool) {
+	for _, chart := range r.Charts {
+		switch {
+		case artifact == "":
+		case artifact == chart.Digest:
+			return chart, true
+		case artifact == chart.PlainCopy.Digest:
+			return chart.plainCopy(), true
+		}
+	}
+	return Chart{}, false
 }
 
 // Source is a tree of manifests other than the release's own.

@@ -24,7 +24,12 @@ type Redirect struct {
 	// Ordered lists the object's dependsOn entries that build from the same source as
 	// it does. In an upgrade, it must wait until they have applied the new release.
 	Ordered []Dependency `json:"ordered,omitempty"`
-	// DropChecks has the indexes of the object's health checks that wait for a source which is removed.
+	// Expressions replace those of the object's CEL expressions that read a field which a redirect changes.
+	Expressions []Expression `json:"expressions,omitempty"`
+	// Watched lists the sources that an Alert gets, in place of those which are removed.
+	Watched []WatchedSource `json:"watched,omitempty"`
+	// DropChecks has the indexes of the object's health checks, or of an Alert's event sources,
+	// that name a source which is removed.
 	DropChecks []int `json:"dropChecks,omitempty"`
 	// DropSync removes a FluxInstance's spec.sync. The release's top-level
 	// Kustomizations take its place.
@@ -52,12 +57,14 @@ const (
 	UseSource Action = "source"
 	// UseChart points a HelmRelease at an OCIRepository.
 	UseChart Action = "chart"
-	// UseHelmChart points a HelmRelease at a HelmChart.
+	// UseHelmChart points a HelmRelease at a HelmChart. See [Chart.ByVersion].
 	UseHelmChart Action = "helmChart"
 	// Expand replaces a ResourceSet's templates with what they yield.
 	Expand Action = "expand"
 	// UseDistribution points a FluxInstance at its carried manifests, if it has any.
 	UseDistribution Action = "distribution"
+	// Watch points an Alert at the release's sources.
+	Watch Action = "watch"
 )
 
 // Target names an object as it is called when a patch is applied to it. That is
@@ -70,6 +77,22 @@ type Target struct {
 	// Step and Index are the object's place in the Steps of an [Expand].
 	Step  int `json:"step,omitempty"`
 	Index int `json:"index,omitempty"`
+}
+
+// Expression is the new text of a field in an entry of a list in an object's spec.
+type Expression struct {
+	List  string `json:"list"`
+	Index int    `json:"index"`
+	Field string `json:"field"`
+	Text  string `json:"text"`
+}
+
+// WatchedSource is the source through which a Kustomization or a HelmRelease reads an artifact.
+type WatchedSource struct {
+	// Artifact is as in [Redirect].
+	Artifact digest.Digest `json:"artifact,omitempty"`
+	// Namespace is empty for the namespace that the site chooses.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Dependency is one entry of a Kustomization's dependsOn.

@@ -22,6 +22,8 @@ type Release struct {
 	keys sign.PublicKeys
 	// parts are the release's own artifact, then its charts, sources, images and attachments.
 	parts []*part
+	// signed counts the parts, from the first on, that Flux pulls.
+	signed int
 	// flat says that it was opened in a registry with a flat [Layout].
 	flat bool
 	// gaps are those of the archive from which it was opened.
@@ -94,9 +96,13 @@ func newRelease(root oci.Artifact, tree ocispec.Descriptor, record Record, keys 
 	for _, chart := range record.Charts {
 		add("chart "+chart.Name+":"+chart.Version, chart.Manifest, func(l Layout) oci.Reference { return l.Chart(chart) })
 	}
+	for _, chart := range record.plainCopies() {
+		add("the copy of chart "+chart.Name+":"+chart.Version, chart.Manifest, func(l Layout) oci.Reference { return l.Chart(chart) })
+	}
 	for _, source := range record.Sources {
 		add("source "+source.Name, source.Manifest, func(l Layout) oci.Reference { return l.Source(source) })
 	}
+	r.signed = len(r.parts)
 	for _, image := range record.Images {
 		p := add("image "+image.Ref.String(), image.Manifest, func(l Layout) oci.Reference { return l.Image(image) })
 		p.image = &image
@@ -112,10 +118,8 @@ func (r *Release) root() *part { return r.parts[0] }
 func (r *Release) chartPart(i int) *part { return r.parts[1+i] }
 func (r *Release) imagePart(i int) *part { return r.parts[len(r.signedParts())+i] }
 
-// signedParts are those that Flux pulls: the root, the charts and the sources.
-func (r *Release) signedParts() []*part {
-	return r.parts[:1+len(r.record.Charts)+len(r.record.Sources)]
-}
+// signedParts are those that Flux pulls: the root, the charts, their copies and the sources.
+func (r *Release) signedParts() []*part { return r.parts[:r.signed] }
 
 // items lists the parts for the copy engine, with no target.
 func (r *Release) items() []oci.Item {
@@ -156,11 +160,8 @@ func (r *Release) Layer(ctx context.Context, artifact digest.Digest) ([]byte, er
 		}
 		owner = r.parts[i]
 	}
-	var mediaType string
-	if i := slices.IndexFunc(r.record.Charts, func(c Chart) bool { return c.Digest == artifact }); i >= 0 {
-		mediaType = r.record.Charts[i].LayerMediaType
-	}
-	data, err := readLayer(ctx, owner.Artifact, mediaType)
+	chart, _ := r.record.Chart(artifact) // a tree has no media type to select by
+	data, err := readLayer(ctx, owner.Artifact, chart.LayerMediaType)
 	return data, markUnverified(owner.wrap(err))
 }
 

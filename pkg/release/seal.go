@@ -34,7 +34,7 @@ func NewSource(layer []byte) (oci.Artifact, error) {
 // both of cosign's formats. It reads no content and uses no network.
 func Seal(ctx context.Context, draft Draft, signer *sign.Signer) (*Release, error) {
 	record := draft.Record
-	record.Format = Format
+	record.Format = record.lowestFormat()
 	if err := record.validate(); err != nil {
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func (r Record) validate() error {
 	}
 	// The empty digest stands for the release's own tree.
 	carried := map[digest.Digest]bool{"": true}
-	for _, chart := range r.Charts {
+	for _, chart := range slices.Concat(r.Charts, r.plainCopies()) {
 		carried[chart.Digest] = true
 		report("chart", chart.Name, checkChart(layout, chart))
 	}
@@ -214,6 +214,11 @@ func checkRedirects(redirects []Redirect, carried map[digest.Digest]bool, depth 
 	for _, redirect := range redirects {
 		if !carried[redirect.Artifact] {
 			return fmt.Errorf("%.300q points at %.300q, which is not in the record", redirect.Target.Name, redirect.Artifact)
+		}
+		for _, watched := range redirect.Watched {
+			if !carried[watched.Artifact] {
+				return fmt.Errorf("%.300q watches %.300q, which is not in the record", redirect.Target.Name, watched.Artifact)
+			}
 		}
 		if err := checkRedirects(redirect.Children, carried, depth+1); err != nil {
 			return err

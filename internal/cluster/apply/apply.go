@@ -43,16 +43,17 @@ func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFun
 		ro := newRollout(s, change)
 		result = ro.result
 		err = inOrder(ctx,
-			ro.installFlux,   // with --bootstrap: apply Flux itself, and wait until it runs
-			ro.recordAttempt, // add this run to the history in the cluster
-			ro.applySources,  // apply the keys and sources, and wait until Flux has verified them
-			ro.moveTags,      // with --move-tags: point the registry's image tags at this release
-			ro.storeSettings, // keep the site's settings, which have now proved to work
-			ro.patchSecrets,  // write the site patches' values into the release's Secrets
-			ro.handOver,      // suspend old owners, and protect what Flux must not prune
-			ro.switchRoots,   // point the roots at the new sources: the workloads change from here on
-			ro.awaitRoots,    // wait until the roots, and all below them, are Ready
-			ro.cleanUp,       // delete what the release has dropped
+			ro.installFlux,    // with --bootstrap: apply Flux itself, and wait until it runs
+			ro.recordAttempt,  // add this run to the history in the cluster
+			ro.applySources,   // apply the keys and sources, and wait until Flux has verified them
+			ro.moveTags,       // with --move-tags: point the registry's image tags at this release
+			ro.storeSettings,  // keep the site's settings, which have now proved to work
+			ro.patchSecrets,   // write the site patches' values into the release's Secrets
+			ro.handOver,       // suspend old owners, and protect what Flux must not prune
+			ro.takeOverCharts, // let Flux replace a spec.chart that was set by hand
+			ro.switchRoots,    // point the roots at the new sources: the workloads change from here on
+			ro.awaitRoots,     // wait until the roots, and all below them, are Ready
+			ro.cleanUp,        // delete what the release has dropped
 		)
 		return errors.Join(err, ro.recordOutcome(ctx, err))
 	}

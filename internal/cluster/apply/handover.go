@@ -7,6 +7,7 @@ import (
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
 )
 
 // handOver makes it safe to give the top-level Kustomizations their new spec, upon which
@@ -32,6 +33,24 @@ func (ro *rollout) handOver(ctx context.Context) error {
 			return ro.Protect(ctx, ro.forecast)
 		}
 	}
+}
+
+// takeOverCharts lets Flux replace the spec.chart of the HelmReleases that were made by hand.
+func (ro *rollout) takeOverCharts(ctx context.Context) error {
+	for _, n := range chartsToTakeOver(ro.Tree, ro.change.rendered) {
+		if err := ro.Kube.TakeOverChart(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func chartsToTakeOver(tree *kube.Tree, rendered *render.Result) []*kube.Node {
+	return slices.DeleteFunc(slices.Clone(tree.Nodes), func(live *kube.Node) bool {
+		wanted := rendered.Find(live.ID)
+		isFromKustomization := wanted != nil && wanted.Parent != nil && wanted.Parent.ID.Kind == object.Kustomization
+		return !isFromKustomization || !kube.NeedsChartTakenOver(live.Object, wanted.Object)
+	})
 }
 
 // stillToHold lists the nodes that the forecast holds, less those that this run has held to the same end.

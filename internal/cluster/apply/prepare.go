@@ -110,6 +110,7 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 		return err
 	}
 	site.SecretRef = pull.name
+	site.KeptCharts = cluster.KeptCharts(s.Tree, c.target.Release.Record())
 
 	c.desired, err = emit.NewDesired(ctx, c.target.Release, site, s.SiteValues())
 	if err != nil {

@@ -54,6 +54,9 @@ func neededRights(ctx context.Context, s *cluster.Session, c *change) ([]kube.Ri
 			rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)
 		}
 	}
+	for _, n := range chartsToTakeOver(s.Tree, c.rendered) {
+		rights = append(rights, kube.RightsTo(n.ID, "get", "patch")...)
+	}
 	if c.forecast != nil { // it is nil if the user may not read enough to make one
 		rights = append(rights, c.forecast.Rights()...)
 	}

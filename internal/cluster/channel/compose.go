@@ -21,6 +21,10 @@ import (
 // compose makes the new promotion's content in p.next: the release's objects, and what
 // clusters still need of the previous promotion. It writes nothing.
 func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Site) (err error) {
+	site.KeptCharts, err = p.keptCharts(ctx, r.Record())
+	if err != nil {
+		return err
+	}
 	p.want, err = emit.NewDesired(ctx, r, site, nil)
 	if err != nil {
 		return err

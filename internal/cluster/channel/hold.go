@@ -35,7 +35,7 @@ func (p *promoter) hold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	before, err := p.renderPrevious(ctx)
+	before, err := p.renderPrevious(ctx, p.want.Renderer)
 	if err != nil {
 		return cmp.Or(ctx.Err(), p.holdAllDropped(after, err))
 	}
@@ -190,7 +190,7 @@ func (p *promoter) addHeld(o *unstructured.Unstructured, isChild bool) {
 }
 
 // renderPrevious needs no key, since a signed promotion names its release by digest.
-func (p *promoter) renderPrevious(ctx context.Context) (*render.Result, error) {
+func (p *promoter) renderPrevious(ctx context.Context, renderer *render.Renderer) (*render.Result, error) {
 	ref := p.channel.Layout.Release("")
 	ref.Digest = p.opts.Previous.releases[0]
 	old, err := release.InRegistry(p.client, ref).Inspect(ctx)
@@ -219,7 +219,13 @@ func (p *promoter) renderPrevious(ctx context.Context) (*render.Result, error) {
 		}
 		in.Roots[i].Spec = promoted.Spec
 	}
-	return p.want.Renderer.From(emit.NewFetcher(carried, site.Registry)).Render(ctx, in)
+	// It also has the sources of the charts that were kept.
+	for _, o := range p.opts.Previous.objects {
+		if object.IDOf(o).IsSource() {
+			in.Given = append(in.Given, object.New(o))
+		}
+	}
+	return renderer.From(emit.NewFetcher(carried, site.Registry)).Render(ctx, in)
 }
 
 // placeWithoutCluster identifies objects with no API discovery to ask. A custom kind whose

@@ -30,7 +30,7 @@ func (p *promoter) pinImages(ctx context.Context) (err error) {
 // If that can't be rendered it finds nothing, and [promoter.hold] deals with the cause.
 func (p *promoter) previousObjects(ctx context.Context) emit.ObjectReader {
 	byID := sync.OnceValue(func() map[object.ID]*object.Object {
-		previous, err := p.renderPrevious(ctx)
+		previous, err := p.renderPrevious(ctx, p.want.Renderer)
 		if err != nil {
 			return nil
 		}

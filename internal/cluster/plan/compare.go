@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/fluxcd/pkg/ssa"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/diff"
@@ -90,6 +91,11 @@ func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *o
 	}
 
 	applied := asApplied(o, id, wanted)
+	if o.ID.Kind == object.Kustomization && kube.NeedsChartTakenOver(live, wanted) {
+		// A dry run would be refused, since it comes before apply has taken over spec.chart.
+		out.addUpdate(o, id, live, diff.Pair{Old: live.Unstructured, New: withSpecOf(live, applied)})
+		return nil
+	}
 	action, pair, failure := p.dryRun(ctx, o, applied, live)
 	switch {
 	case ctx.Err() != nil:
@@ -108,6 +114,16 @@ func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *o
 		out.addUpdate(o, id, live, pair)
 	}
 	return nil
+}
+
+// withSpecOf estimates an apply that replaces all of an object's spec but its suspension.
+func withSpecOf(live *object.Object, applied *unstructured.Unstructured) *unstructured.Unstructured {
+	kept := live.DeepCopy()
+	kept.Object["spec"] = map[string]any{}
+	if suspend := live.Field("spec", "suspend"); suspend != nil {
+		kept.Object["spec"] = map[string]any{"suspend": suspend}
+	}
+	return overlaid(kept, applied)
 }
 
 func (r *row) addUpdate(o *owner, id object.ID, live *object.Object, pair diff.Pair) {

@@ -107,18 +107,19 @@ func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site em
 	if err != nil {
 		return err
 	}
-	p.want, err = emit.NewDesired(ctx, p.release, site, c.SiteValues())
-	if err != nil {
-		return err
-	}
-	p.site = p.want.Site // it now knows which patches have secret values
 	if v.hasFlux {
 		p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name)
 		if err != nil {
 			return err
 		}
 		v.remember(p.tree)
+		site.KeptCharts = cluster.KeptCharts(p.tree, p.release.Record())
 	}
+	p.want, err = emit.NewDesired(ctx, p.release, site, c.SiteValues())
+	if err != nil {
+		return err
+	}
+	p.site = p.want.Site // it now knows which patches have secret values
 	p.live = newLiveRender(v)
 	p.result, err = p.live.render(ctx, p.want)
 	if err != nil {

@@ -29,9 +29,13 @@ func Load(archive []byte) (*Chart, error) {
 		return nil, err
 	}
 	traits := Traits{}.withChart(loaded)
+	traits.Version = readsOwnVersion(loaded)
 	instrument(loaded)
 	return &Chart{Traits: traits, loaded: loaded}, nil
 }
+
+// Parsed is the chart as Helm holds it. Don't change it.
+func (c *Chart) Parsed() *chartv2.Chart { return c.loaded }
 
 // instrument makes the templates of a chart and of its subcharts count their work.
 func instrument(c *chartv2.Chart) {

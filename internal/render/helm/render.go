@@ -51,6 +51,8 @@ type Request struct {
 	Variant string
 	// Later is added to the time that the templates see.
 	Later time.Duration
+	// Random, if set, makes the random values those of the other renders that have it.
+	Random *Random `json:"-"`
 }
 
 // Render gives a chart's CRDs, objects and hooks, before post-renderers.

@@ -3,6 +3,7 @@ package helm
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"sync"
 	"text/template"
@@ -34,8 +35,12 @@ var placeInError = regexp.MustCompile(`[^\s(:]+:\d+`)
 func runTemplates(ctx context.Context, chart *chartv2.Chart, values common.Values, req Request) (map[string]string, error) {
 	var work budget.Budget
 	defer work.Close()
-	funcs := work.Funcs(sprigFuncs())
-	funcs["now"] = func() time.Time { return time.Now().Add(req.Later) }
+	library := maps.Clone(sprigFuncs())
+	library["now"] = func() time.Time { return time.Now().Add(req.Later) }
+	if req.Random != nil {
+		req.Random.replay(library)
+	}
+	funcs := work.Funcs(library)
 	if req.Lookup != nil {
 		funcs["lookup"] = req.Lookup
 	} else if req.Installed != nil {

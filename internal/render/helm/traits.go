@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/bundle/bundle/internal/object"
@@ -22,6 +23,8 @@ type Traits struct {
 	AnyAPIVersion bool
 	// Upgrade means that it can tell an upgrade from an install.
 	Upgrade bool
+	// Version means that it reads its own version, under some values.
+	Version bool
 	// RemoteSchema is the first address outside the chart that a values schema names.
 	RemoteSchema string
 }
@@ -51,6 +54,21 @@ func (t Traits) withChart(chart *chartv2.Chart) Traits {
 		t = t.withChart(subchart)
 	}
 	return t
+}
+
+// readsOwnVersion looks for .Chart.Version in what runs with the chart's own context: its
+// templates, its values, and the templates of its libraries. Other subcharts read their own version.
+func readsOwnVersion(chart *chartv2.Chart) bool {
+	templates := slices.Clone(chart.Templates)
+	for _, subchart := range chart.Dependencies() {
+		if subchart.Metadata.Type == "library" {
+			templates = append(templates, subchart.Templates...)
+		}
+	}
+	const field = ".Chart.Version"
+	return strings.Contains(object.Key(chart.Values), field) || slices.ContainsFunc(templates, func(file *common.File) bool {
+		return !strings.HasSuffix(file.Name, "NOTES.txt") && bytes.Contains(file.Data, []byte(field))
+	})
 }
 
 // outsideReference finds an address that Helm would load in order to validate

@@ -1,0 +1,24 @@
+package release
+
+import "slices"
+
+// Format is the highest version of the record that this build reads and writes.
+const Format = 2
+
+// lowestFormat is the first format that can say all that the record holds. A build that
+// would pass over a field then refuses the release, and any other build still takes it.
+func (r Record) lowestFormat() int {
+	if len(r.plainCopies()) > 0 {
+		return 2
+	}
+	for _, redirects := range r.Redirects {
+		if slices.ContainsFunc(redirects, Redirect.needsFormat2) {
+			return 2
+		}
+	}
+	return 1
+}
+
+func (r Redirect) needsFormat2() bool {
+	return r.Action == Watch || len(r.Expressions) > 0 || slices.ContainsFunc(r.Children, Redirect.needsFormat2)
+}
