@@ -89,9 +89,6 @@ func TestAReleaseRunsWhatGitWouldRun(t *testing.T) {
 	}
 }
 
-// versionSuffix is what Flux puts on the version of a chart from an OCIRepository.
-var versionSuffix = regexp.MustCompile(`(1\.0\.0)[_+][0-9a-f]{12}`)
-
 // snapshot is what Flux applied, less the server's own fields and the references to sources.
 func snapshot(t *testing.T, c *cluster.Cluster) map[string]map[string]any {
 	t.Helper()
@@ -104,7 +101,7 @@ func snapshot(t *testing.T, c *cluster.Cluster) map[string]map[string]any {
 			}
 			o.Object["metadata"] = map[string]any{"namespace": o.GetNamespace(), "name": o.GetName(), "labels": o.GetLabels(), "annotations": o.GetAnnotations()}
 			var content map[string]any
-			if err := json.Unmarshal(versionSuffix.ReplaceAll(encode(t, o.Object), []byte("$1")), &content); err != nil {
+			if err := json.Unmarshal(encode(t, o.Object), &content); err != nil {
 				t.Fatal(err)
 			}
 			for _, field := range []string{
