@@ -182,7 +182,11 @@ func (c *Cluster) readObjectsOf(ctx context.Context, snapshot *transition.Snapsh
 
 // readManifest reads what a HelmRelease has in [transition.Snapshot.Manifests] and in Stranded.
 func (c *Cluster) readManifest(ctx context.Context, release *kube.Node, wanted *transition.Wanted) (manifest []*object.Object, stranded []object.ID, err error) {
-	latest, err := c.Kube.HelmRecord(ctx, release.Object)
+	name, next := kube.InstalledHelmName(release.Object), wanted.Owner(release.ID)
+	if next != nil && next.TakesOver {
+		name = kube.HelmNameOf(next.ID, next.Object)
+	}
+	latest, err := c.Kube.HelmRecord(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -191,7 +195,6 @@ func (c *Cluster) readManifest(ctx context.Context, release *kube.Node, wanted *
 		return nil, nil, err
 	}
 	objects := base
-	next := wanted.Owner(release.ID)
 	isUninstalled := next == nil || next.Reinstall
 	if isUninstalled && latest != latest.UpgradeBase() {
 		objects, err = c.Kube.Manifest(latest)

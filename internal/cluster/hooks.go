@@ -2,14 +2,13 @@ package cluster
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
 )
 
 // PinOptions returns what [SiteImages.Pin] needs to know of a cluster, which may be nil.
@@ -33,9 +32,6 @@ func (c *Cluster) postRendersHooks(ctx context.Context) (bool, error) {
 	if crd == nil || !strings.Contains(crd.JSON(), `"postRenderStrategy":`) {
 		return false, err
 	}
-	controllers, err := c.Kube.Find(ctx, object.ID{Group: "apps", Kind: "Deployment"}, client.MatchingLabels{"app.kubernetes.io/part-of": "flux"})
-	hasGate := func(o *object.Object) bool {
-		return strings.Contains(object.Key(o.Field("spec")), "UseHelm3Defaults=true")
-	}
-	return !slices.ContainsFunc(controllers, hasGate), err
+	flux, err := c.ReadFlux(ctx)
+	return !render.FluxOf(flux.deployments).HooksUntouched, err
 }

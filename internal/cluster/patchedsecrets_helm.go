@@ -63,7 +63,7 @@ func (c *Cluster) requiredKeyThatHelmDeletes(ctx context.Context, helmRelease *k
 	if appliedServerSide {
 		return "", nil
 	}
-	record, err := c.Kube.HelmRecord(ctx, helmRelease.Object)
+	record, err := c.Kube.HelmRecord(ctx, kube.InstalledHelmName(helmRelease.Object))
 	if err != nil {
 		return "", err
 	}

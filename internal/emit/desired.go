@@ -23,6 +23,8 @@ type Desired struct {
 	Renderer *render.Renderer
 	// Values is nil if there is no cluster to ask.
 	Values ObjectReader
+	// Flux is the cluster's. If nil, a render goes by the Flux in the release.
+	Flux *render.Flux
 
 	patchedImages []patchedImage
 }
@@ -100,6 +102,7 @@ func (d *Desired) Printed(ctx context.Context, existing ObjectReader) ([]*unstru
 func (d *Desired) Render(ctx context.Context) (*render.Result, error) {
 	in := d.Input()
 	in.Site = d.Values
+	in.Flux = d.Flux
 	return d.Renderer.Render(ctx, in)
 }
 

@@ -9,12 +9,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/helm"
 )
 
 // HelmRecord is what Helm stores about one revision of a release, as far as it is needed here.
@@ -26,6 +30,8 @@ type HelmRecord struct {
 	Info    struct{ Status string } `json:"info"`
 	Chart   struct {
 		Metadata struct{ Name, Version string }
+		// Values are the chart's defaults.
+		Values map[string]any
 	} `json:"chart"`
 	// Manifest leaves out hooks and the chart's crds folder.
 	Manifest string `json:"manifest"`
@@ -34,6 +40,8 @@ type HelmRecord struct {
 	} `json:"hooks"`
 	// Config holds the values, which may have come from Secrets.
 	Config map[string]any `json:"config"`
+	// ApplyMethod is "ssa" if Helm applied the objects server-side.
+	ApplyMethod string `json:"apply_method"`
 
 	// lastDeployed is the revision before a failed upgrade, if this is the record of one.
 	lastDeployed *HelmRecord
@@ -58,39 +66,63 @@ func latestHelmRevision(release *object.Object) map[string]any {
 	return history[0]
 }
 
-// HelmRecord reads the latest revision of a live HelmRelease from Helm's
-// Secret. It returns nil if nothing is installed.
-func (c *Client) HelmRecord(ctx context.Context, release *object.Object) (*HelmRecord, error) {
-	secret, err := c.helmSecret(ctx, release)
-	if secret == nil {
+// HelmName identifies a release in Helm's storage.
+type HelmName struct{ StorageNamespace, Name string }
+
+// HelmNameOf is the release that a HelmRelease's spec asks for.
+func HelmNameOf(id object.ID, o *object.Object) HelmName {
+	name := id.Name
+	if target := o.Text("spec", "targetNamespace"); target != "" {
+		name = target + "-" + name
+	}
+	return HelmName{
+		StorageNamespace: cmp.Or(o.Text("spec", "storageNamespace"), id.Namespace),
+		Name:             helm.Shortened(cmp.Or(o.Text("spec", "releaseName"), name)),
+	}
+}
+
+// InstalledHelmName is the release that a live HelmRelease has installed in this cluster,
+// and that deleting it would uninstall. It is zero if there is none.
+func InstalledHelmName(release *object.Object) HelmName {
+	latest := latestHelmRevision(release)
+	if latest == nil || release.Field("spec", "kubeConfig") != nil {
+		return HelmName{}
+	}
+	return HelmName{cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace()), textIn(latest, "name")}
+}
+
+// HelmRecord reads the latest revision of a release from Helm's Secrets, whether
+// helm-controller or the Helm CLI wrote it. It returns nil if nothing is installed.
+func (c *Client) HelmRecord(ctx context.Context, name HelmName) (*HelmRecord, error) {
+	secrets, err := c.helmSecrets(ctx, name)
+	if len(secrets) == 0 {
 		return nil, err
 	}
-	record, err := decodeHelmRecord(secret)
-	if err != nil || record.Info.Status == "deployed" {
-		return record, err
+	record, err := decodeHelmRecord(secrets[0])
+	deployed := slices.IndexFunc(secrets, func(secret *object.Object) bool { return secret.GetLabels()["status"] == "deployed" })
+	if err == nil && deployed > 0 {
+		record.lastDeployed, err = decodeHelmRecord(secrets[deployed])
 	}
-	record.lastDeployed, err = c.lastDeployed(ctx, secret.GetNamespace(), record.Name)
 	return record, err
 }
 
-// lastDeployed returns nil if no revision of a Helm release has succeeded.
-func (c *Client) lastDeployed(ctx context.Context, namespace, name string) (*HelmRecord, error) {
-	deployed := client.MatchingLabels{"owner": "helm", "name": name, "status": "deployed"}
-	secrets, err := c.Find(ctx, object.NewID(object.Secret, namespace, ""), deployed)
-	if err != nil {
+// helmSecrets lists the revisions of a release that Helm has not superseded, the latest
+// first. It lists none for a release that is uninstalled.
+func (c *Client) helmSecrets(ctx context.Context, name HelmName) ([]*object.Object, error) {
+	selector, err := labels.Parse("owner=helm,status!=superseded,name=" + name.Name)
+	if err != nil || name.Name == "" { // Helm has stored nothing under a name that is no label
+		return nil, nil
+	}
+	secrets, err := c.Find(ctx, object.NewID(object.Secret, name.StorageNamespace, ""), client.MatchingLabelsSelector{Selector: selector})
+	revisionOf := func(secret *object.Object) int {
+		revision, _ := strconv.Atoi(secret.GetLabels()["version"])
+		return revision
+	}
+	slices.SortFunc(secrets, func(a, b *object.Object) int { return revisionOf(b) - revisionOf(a) })
+	if len(secrets) == 0 || secrets[0].GetLabels()["status"] == "uninstalled" {
 		return nil, err
 	}
-	var last *HelmRecord
-	for _, secret := range secrets {
-		record, err := decodeHelmRecord(secret)
-		if err != nil {
-			return nil, err
-		}
-		if last == nil || record.Version > last.Version {
-			last = record
-		}
-	}
-	return last, nil
+	return secrets, nil
 }
 
 func decodeHelmRecord(secret *object.Object) (*HelmRecord, error) {
@@ -101,16 +133,6 @@ func decodeHelmRecord(secret *object.Object) (*HelmRecord, error) {
 			secret.Address(), secret.GetNamespace(), secret.GetLabels()["name"])
 	}
 	return record, nil
-}
-
-// helmSecret reads the Secret with a HelmRelease's latest revision. It returns nil if nothing is installed.
-func (c *Client) helmSecret(ctx context.Context, release *object.Object) (*object.Object, error) {
-	latest := latestHelmRevision(release)
-	if latest == nil || latest["status"] == "uninstalled" {
-		return nil, nil
-	}
-	namespace := cmp.Or(release.Text("status", "storageNamespace"), release.GetNamespace())
-	return c.Read(ctx, object.NewID(object.Secret, namespace, fmt.Sprintf("sh.helm.release.v1.%v.v%v", latest["name"], latest["version"])))
 }
 
 // unwrapHelmRecord undoes the Secret's base64, Helm's own base64, and Helm's gzip, which old records lack.

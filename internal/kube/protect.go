@@ -88,10 +88,11 @@ func (c *Client) applyProtection(ctx context.Context, o *object.Object, annotati
 // reads helm.sh/resource-policy from Helm's record alone, so that is where this writes it.
 // The HelmRelease must be suspended, or helm-controller may replace the record.
 func (c *Client) KeepOnUninstall(ctx context.Context, release *object.Object, ids []object.ID) error {
-	secret, err := c.helmSecret(ctx, release)
-	if secret == nil {
+	secrets, err := c.helmSecrets(ctx, InstalledHelmName(release))
+	if len(secrets) == 0 {
 		return err
 	}
+	secret := secrets[0]
 	edited, err := c.withKept(secret.Text("data", "release"), ids)
 	if err != nil { // the decoder's words may quote a value
 		return fmt.Errorf("%s holds no record that Helm could read, so %s was not uninstalled", secret.Address(), release.Address())

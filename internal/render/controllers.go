@@ -64,6 +64,9 @@ func addControllers(controllers map[string]Controller, deployment *unstructured.
 	for _, entry := range containers {
 		container, _ := entry.(map[string]any)
 		program, tag := programIn(deployment, container)
+		if _, isNamedForIt := minorsBehindFlux[deployment.GetName()]; isNamedForIt && program != "" && len(containers) == 1 {
+			program = deployment.GetName()
+		}
 		behind, isController := minorsBehindFlux[program]
 		known, isKnown := controllers[program]
 		if !isController || isKnown && len(known.deployment) <= len(deployment.GetName()) {

@@ -81,12 +81,9 @@ func (p *pass) installRequest(n *Node, release *helmv2.HelmRelease, traits helm.
 	req := helm.Request{
 		Name: helm.ReleaseName(release), Namespace: release.GetReleaseNamespace(), Version: n.Chart.Version,
 		KubeVersion: p.in.KubeVersion, Tests: release.GetTest().Enable,
-		SkipCRDs: install.CRDs == helmv2.Skip,
+		SkipCRDs: install.CRDs == helmv2.Skip, // helm-controller never reads install.skipCRDs
 		// Validating against a remote schema would make Helm fetch it.
 		SkipSchema: install.DisableSchemaValidation || traits.RemoteSchema != "",
-	}
-	if install.CRDs == "" {
-		req.SkipCRDs = install.SkipCRDs
 	}
 	if traits.AnyAPIVersion || len(traits.APIVersions) > 0 {
 		req.APIVersions = p.apiVersions(n.ID, traits)

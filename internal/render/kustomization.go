@@ -9,6 +9,7 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/opencontainers/go-digest"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/kustomize"
@@ -58,6 +59,9 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 	if spec.CommonMetadata != nil {
 		n.Objects = p.withMetadata(n.Objects, spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations)
 	}
+	if spec.Decryption != nil && p.in.Live != nil {
+		n.Objects = p.renamed(n.Objects, p.in.Live.DecryptedNames(n))
+	}
 	if spec.Decryption == nil && slices.ContainsFunc(n.Objects, (*object.Object).Encrypted) {
 		n.warnf("it applies objects that SOPS encrypted, and has no `decryption`: Flux will fail on them unless the controller has a default key. Add spec.decryption")
 	}
@@ -69,6 +73,28 @@ func (p *pass) withMetadata(objects []*object.Object, labels, annotations map[st
 		return object.WithMetadata(objects, labels, annotations), nil
 	})
 	return marked
+}
+
+// renamed replaces names wherever they stand. They end in a hash, so no other text is mistaken for one.
+func (p *pass) renamed(objects []*object.Object, names map[string]string) []*object.Object {
+	if len(names) == 0 {
+		return objects
+	}
+	renamed, _ := p.derived.Get(addressKey(objects)+object.Key(names), func() ([]*object.Object, error) {
+		var pairs []string
+		for old, name := range names {
+			pairs = append(pairs, old, name)
+		}
+		replacer, renamed := strings.NewReplacer(pairs...), slices.Clone(objects)
+		for i, o := range objects {
+			content := &unstructured.Unstructured{}
+			if text := replacer.Replace(o.JSON()); text != o.JSON() && content.UnmarshalJSON([]byte(text)) == nil {
+				renamed[i] = o.With(content)
+			}
+		}
+		return renamed, nil
+	})
+	return renamed
 }
 
 // addressKey makes a cache key of the objects' addresses. That is sound because objects

@@ -78,6 +78,9 @@ type Live interface {
 	// Secret gets the data of each Secret or encrypted ConfigMap that is read, and
 	// returns the data to render with.
 	Secret(data map[string]string, madeByChart bool) map[string]string
+	// DecryptedNames maps the names of a Kustomization's generated Secrets to those that they
+	// get once Flux has decrypted their files.
+	DecryptedNames(n *Node) map[string]string
 	// Release gives a HelmRelease's objects. req is the request for an install, which
 	// Release may adjust before it calls render.
 	Release(ctx context.Context, n *Node, release *helmv2.HelmRelease, req helm.Request, render func(helm.Request) ([]*object.Object, error)) ([]*object.Object, error)

@@ -1,10 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,6 +25,8 @@ type variables struct {
 	values map[string]string
 	// encrypted has the variables whose values SOPS hides, with where each comes from.
 	encrypted map[string]string
+	// origin has the address of the entry of substituteFrom that gives each variable.
+	origin map[string]string
 	// absent names the entries of substituteFrom that were not found. At the site, those
 	// may set any variable.
 	absent []string
@@ -44,10 +48,23 @@ func (v variables) set(name, value string, secret bool) {
 	delete(v.encrypted, name)
 }
 
+// variableName is what Flux takes as the name of a variable.
+var variableName = regexp.MustCompile(`^[_[:alpha:]]\w*$`)
+
+// checkNames fails on a name that Flux refuses, as it does whether or not any object uses it.
+func (v variables) checkNames(objects []*object.Object) error {
+	invalid := slices.DeleteFunc(slices.Sorted(maps.Keys(v.values)), variableName.MatchString)
+	if len(invalid) == 0 || !slices.ContainsFunc(objects, kustomize.IsSubstituted) {
+		return nil
+	}
+	return fmt.Errorf("%q from %s is no valid name for a variable, so Flux would fail, though nothing may use it: take that key out, or name it with letters, digits and _ only",
+		invalid[0], cmp.Or(v.origin[invalid[0]], "`substitute`"))
+}
+
 // variablesFor gathers the variables in Flux's order: a later entry of substituteFrom wins
 // over an earlier one, and substitute wins over all.
 func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.PostBuild) (variables, error) {
-	v := variables{values: map[string]string{}, encrypted: map[string]string{}, final: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}, emptied: map[string]bool{}}
+	v := variables{values: map[string]string{}, encrypted: map[string]string{}, origin: map[string]string{}, final: map[string]bool{}, secret: map[string]bool{}, assumed: map[string]bool{}, emptied: map[string]bool{}}
 	for _, ref := range postBuild.SubstituteFrom {
 		id := object.NewID(ref.Kind, n.ID.Namespace, ref.Name)
 		found, err := p.settings(ctx, id)
@@ -69,10 +86,12 @@ func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.
 		}
 		for name, value := range found.values {
 			v.set(name, value, id.Kind == object.Secret)
+			v.origin[name] = id.String()
 		}
 		for _, name := range found.encrypted {
 			v.values[name] = "${" + name + "}"
 			v.encrypted[name] = id.String() + " and is encrypted"
+			v.origin[name] = id.String()
 		}
 	}
 	for name, value := range postBuild.Substitute {
@@ -91,6 +110,10 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 	}
 	if len(v.values)+len(v.absent) == 0 && postBuild.SubstituteStrategy != kustomizev1.SubstituteStrategyAlways {
 		return nil
+	}
+	if err := v.checkNames(n.Objects); err != nil {
+		n.Objects = nil
+		return err
 	}
 	n.unfilled = map[string]string{}
 	var substituted []*object.Object

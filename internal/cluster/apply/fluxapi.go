@@ -1,9 +1,17 @@
 package apply
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/bundle/bundle/internal/cluster"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -67,4 +75,45 @@ func fluxToInstall(client *kube.Client, rendered *render.Result, bootstrap bool)
 		return nil, fmt.Errorf("%w, or add --bootstrap to install the Flux that this release has", lacksFlux)
 	}
 	return nil, lacksFlux
+}
+
+// siteFlux is the Flux that the cluster has.
+type siteFlux struct {
+	flux cluster.Flux
+	// crds is nil if the user may not read them.
+	crds cluster.FluxCRDs
+	err  error
+}
+
+// startReadingFlux returns a function that waits for the result.
+func startReadingFlux(ctx context.Context, c *cluster.Cluster) func() siteFlux {
+	read := sync.OnceValue(func() (site siteFlux) {
+		site.flux, site.err = c.ReadFlux(ctx)
+		crds, err := c.ReadFluxCRDs(ctx)
+		if !apierrors.IsForbidden(err) {
+			site.crds, site.err = crds, cmp.Or(site.err, err)
+		}
+		return site
+	})
+	go read()
+	return read
+}
+
+// check fails if Flux would refuse a part of the release, for a field that its CRDs lack or for one of its flags.
+func (site siteFlux) check(c *change) error {
+	crds := site.crds
+	if crds == nil {
+		c.warnings = append(c.warnings, "Flux's CRDs were not checked for the fields that the release needs; that takes the right to get customresourcedefinitions")
+	}
+	if len(c.fluxStages) > 0 {
+		crds = crds.After(c.rendered)
+	}
+	var texts []string
+	for _, finding := range slices.Concat(crds.Check(c.desired.Objects(), c.rendered), site.flux.CheckFlags(c.rendered)) {
+		texts = append(texts, finding.String())
+	}
+	if len(texts) == 0 {
+		return nil
+	}
+	return errors.New("nothing was changed, because " + c.rendered.Redact(strings.Join(texts, "\n")))
 }

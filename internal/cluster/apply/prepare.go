@@ -23,6 +23,8 @@ type change struct {
 	target Target
 	// previous is the release that is installed, and is empty before the first install.
 	previous cluster.Installed
+	// flux is the Flux that the cluster runs.
+	flux cluster.Flux
 	// desired is the release with the site's settings and patches applied.
 	desired *emit.Desired
 	// rendered has all that Flux will build from it.
@@ -44,6 +46,7 @@ type change struct {
 
 // prepare works out the change, and refuses one that must not be made. It only reads.
 func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Options) (*change, error) {
+	readFlux := startReadingFlux(ctx, s.Cluster) // while the release is verified
 	target, err := open(ctx)
 	if err != nil {
 		return nil, err
@@ -59,11 +62,19 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 	// What will apply write, and what will Flux make of it?
 	c := &change{target: target, previous: previous}
 	c.images = cluster.ReadSiteImages(ctx, target.Release, target.Client, target.Prefix, oci.MissingOptions{})
+	site := readFlux()
+	if site.err != nil {
+		return nil, site.err
+	}
+	c.flux = site.flux
 	if err := c.listObjects(ctx, s, opts); err != nil {
 		return nil, err
 	}
 	c.warnings, err = checkRender(s.Tree, c.rendered, c.roots, opts.AllowUnchecked)
 	if err != nil {
+		return nil, err
+	}
+	if err := site.check(c); err != nil {
 		return nil, err
 	}
 	if err := cluster.CheckNoChildIsSkipped(s.Tree, c.rendered); err != nil {
@@ -116,6 +127,7 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 	if err != nil {
 		return err
 	}
+	c.desired.Flux = c.flux.ForRender()
 	if err := c.renderAndPin(ctx, s, opts); err != nil {
 		return err
 	}
@@ -177,7 +189,7 @@ func dependenciesFirst(roots []*unstructured.Unstructured) []*unstructured.Unstr
 
 // forecast compares the release with the cluster, exactly as plan does.
 func forecast(ctx context.Context, s *cluster.Session, c *change) (*cluster.Forecast, error) {
-	wanted, err := plan.Wanted(ctx, s.Cluster, s.Tree, c.desired, c.rendered)
+	wanted, err := plan.Wanted(ctx, s.Cluster, c.flux, s.Tree, c.desired, c.rendered)
 	if err != nil {
 		return nil, err
 	}

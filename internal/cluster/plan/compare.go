@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"strings"
 
 	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +23,7 @@ type comparison struct {
 
 // addChanges adds the creates and updates of the rows that were asked for.
 func (p *planner) addChanges(ctx context.Context) error {
+	p.readInBulk(ctx)
 	var comparisons []comparison
 	for _, o := range p.owners {
 		switch {
@@ -44,7 +46,7 @@ func (p *planner) comparisons(ctx context.Context, o *owner) (comparisons []comp
 	for i, wanted := range o.Objects {
 		id := o.ids[i]
 		if shownUnder := p.wantedBy[id]; shownUnder == o || shownUnder.helm != nil {
-			comparisons = append(comparisons, comparison{o.row, func(out *row) error { return p.compare(ctx, o, id, wanted, out) }})
+			comparisons = append(comparisons, comparison{o.row, func(out *row) error { return p.compare(ctx, write{owner: o, id: id, wanted: wanted}, out) }})
 		}
 	}
 	return comparisons
@@ -52,7 +54,7 @@ func (p *planner) comparisons(ctx context.Context, o *owner) (comparisons []comp
 
 // existing returns the live object that an owner will find, or nil if there is none or it is deleted first.
 func (p *planner) existing(ctx context.Context, id object.ID) (*object.Object, error) {
-	if p.gone[id] {
+	if p.gone[id] || p.lacksNamespaceOf(ctx, id) {
 		return nil, nil
 	}
 	live, err := p.read(ctx, id)
@@ -72,17 +74,24 @@ func isOpaque(o *owner, wanted *object.Object) bool {
 }
 
 // compare adds the step that applying one object would be, as a server-side dry run shows it.
-func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *object.Object, out *row) error {
-	live, err := p.existing(ctx, id)
+func (p *planner) compare(ctx context.Context, w write, out *row) (err error) {
+	o, id := w.owner, w.id
+	w.live, err = p.existing(ctx, id)
 	if err != nil {
 		return err
 	}
-	if o.helm == nil && transition.SkipsApply(wanted, live) {
+	switch {
+	case o.helm == nil && transition.SkipsApply(w.wanted, w.live), o.helm != nil && p.helmLeavesAlone(w):
 		return nil
+	case o.helm != nil:
+		checkHelmOwnership(w, out)
 	}
 	create := step{ref: id, action: Create, by: o.ID}
-	switch opaque := isOpaque(o, wanted); {
-	case opaque && live != nil:
+	if strings.HasSuffix(id.Name, unknownHash) {
+		create.note = "its name ends in a hash of the decrypted data"
+	}
+	switch opaque := isOpaque(o, w.wanted); {
+	case opaque && w.live != nil:
 		out.opaque = append(out.opaque, id)
 		return nil
 	case opaque, !p.hasFlux, p.gone[id]: // a dry run could not show this create
@@ -90,28 +99,27 @@ func (p *planner) compare(ctx context.Context, o *owner, id object.ID, wanted *o
 		return nil
 	}
 
-	applied := asApplied(o, id, wanted)
-	if o.ID.Kind == object.Kustomization && kube.NeedsChartTakenOver(live, wanted) {
+	if o.ID.Kind == object.Kustomization && kube.NeedsChartTakenOver(w.live, w.wanted) {
 		// A dry run would be refused, since it comes before apply has taken over spec.chart.
-		out.addUpdate(o, id, live, diff.Pair{Old: live.Unstructured, New: withSpecOf(live, applied)})
+		out.addUpdate(o, id, w.live, diff.Pair{Old: w.live.Unstructured, New: withSpecOf(w.live, w.asApplied(w.wanted))})
 		return nil
 	}
-	action, pair, failure := p.dryRun(ctx, o, applied, live)
+	action, pair, failure := p.dryRun(ctx, w)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case failure != nil && !p.explainFailure(ctx, o, id, live, failure, out):
-	case live == nil:
+	case failure != nil && !p.explainFailure(ctx, w, failure, out):
+	case w.live == nil:
 		out.steps = append(out.steps, create)
 	case failure != nil:
-		if estimate := (diff.Pair{Old: live.Unstructured, New: overlaid(live.Unstructured, applied)}); estimate.Differs() {
-			out.addUpdate(o, id, live, estimate)
+		if estimate := w.estimateAfterFailure(); estimate.Differs() {
+			out.addUpdate(o, id, w.live, estimate)
 		}
 	case action == ssa.CreatedAction:
 		out.warnf("%s is deleted and made anew, as force is set and it can't be changed in place", id)
 		out.steps = append(out.steps, step{ref: id, action: Delete, by: o.ID, note: "made anew"}, create)
 	case action == ssa.ConfiguredAction:
-		out.addUpdate(o, id, live, pair)
+		out.addUpdate(o, id, w.live, pair)
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			continue
 		}
 		rowOf[o.ID] = o.row
-		isReinstalled := o.live != nil && o.helm != nil && !o.helm.upgrade
+		isReinstalled := o.live != nil && o.helm != nil && !o.helm.isUpgrade()
 		if isReinstalled {
 			if err := p.addUninstallHooks(ctx, o.row, o.live); err != nil {
 				return err
@@ -141,7 +141,7 @@ func (p *planner) addUninstallHooks(ctx context.Context, r *row, n *kube.Node) e
 	if !isUninstalled || n.Field("spec", "uninstall", "disableHooks") == true {
 		return nil
 	}
-	record, err := p.helmRecord(ctx, n.Object)
+	record, err := p.helmRecord(ctx, kube.InstalledHelmName(n.Object))
 	if err != nil {
 		return err
 	}

@@ -3,21 +3,15 @@ package plan
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa"
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,36 +28,52 @@ var fieldOwners = map[string]ssa.Owner{
 	object.ResourceSet:   {Field: "flux-operator", Group: "resourceset." + object.OperatorGroup},
 }
 
-// asApplied returns an object as its owner's controller would send it, with the controller's labels.
-func asApplied(o *owner, id object.ID, wanted *object.Object) *unstructured.Unstructured {
-	applied := []*unstructured.Unstructured{wanted.DeepCopy()}
-	applied[0].SetNamespace(id.Namespace)
-	if !o.isCommand() {
-		ssa.NewResourceManager(nil, nil, fieldOwners[o.ID.Kind]).SetOwnerLabels(applied, o.ID.Name, o.ID.Namespace)
-		_ = normalize.UnstructuredList(applied) // the dry run reports an object that can't be normalized
+// write is one object that an owner will send to the API server.
+type write struct {
+	owner  *owner
+	id     object.ID
+	wanted *object.Object
+	// live is nil if the object does not exist, or is deleted first.
+	live *object.Object
+	// stored is a chart's object as the manifest has it from which Helm upgrades. It may be nil.
+	stored *object.Object
+}
+
+// asApplied returns a copy of an object as the owner's controller would send it, with the controller's labels.
+func (w write) asApplied(content *object.Object) *unstructured.Unstructured {
+	o, applied := w.owner, []*unstructured.Unstructured{content.DeepCopy()}
+	applied[0].SetNamespace(w.id.Namespace)
+	if o.isCommand() {
+		return applied[0]
 	}
-	if o.helm != nil && !wanted.Static {
-		ssautils.SetCommonMetadata(applied, map[string]string{"app.kubernetes.io/managed-by": "Helm"},
-			map[string]string{"meta.helm.sh/release-name": o.helm.name, "meta.helm.sh/release-namespace": o.DefaultNamespace()})
+	ssa.NewResourceManager(nil, nil, fieldOwners[o.ID.Kind]).SetOwnerLabels(applied, o.ID.Name, o.ID.Namespace)
+	switch {
+	case o.helm == nil:
+		_ = normalize.UnstructuredList(applied) // the dry run reports an object that can't be normalized
+	case !content.Static:
+		ssautils.SetCommonMetadata(applied, map[string]string{"app.kubernetes.io/managed-by": "Helm"}, helmAnnotations(o))
 	}
 	return applied[0]
 }
 
-// dryRun asks the API server what applying an object would do. It impersonates the owner's
+// dryRun asks the API server what a write would do. It impersonates the owner's
 // ServiceAccount, as Flux will. If that lacks a right which the release itself grants, it
 // asks again as the user.
-func (p *planner) dryRun(ctx context.Context, o *owner, applied *unstructured.Unstructured, live *object.Object) (ssa.Action, diff.Pair, error) {
-	if !p.serves(applied.GroupVersionKind()) {
-		return "", diff.Pair{}, fmt.Errorf("the cluster does not serve %s in %s: add its CRD to the release; if a controller installs that, plan again once it runs",
-			applied.GetKind(), applied.GetAPIVersion())
+func (p *planner) dryRun(ctx context.Context, w write) (ssa.Action, diff.Pair, error) {
+	if !p.serves(w.wanted.GroupVersionKind()) {
+		return "", diff.Pair{}, errNotServed
 	}
+	o := w.owner
 	runAs := func(account object.ID) (ssa.Action, diff.Pair, error) {
 		c, err := p.clientFor(account)
 		if err != nil {
 			return "", diff.Pair{}, err
 		}
-		manager := ssa.NewResourceManager(clientWithLive{c, live}, nil, fieldOwners[o.ID.Kind])
-		entry, before, after, err := manager.Diff(ctx, applied.DeepCopy(), diffOptions(o, live))
+		c = clientWithLive{c, w.live}
+		if o.helm != nil {
+			return helmDryRun(ctx, c, w)
+		}
+		entry, before, after, err := ssa.NewResourceManager(c, nil, fieldOwners[o.ID.Kind]).Diff(ctx, w.asApplied(w.wanted), diffOptions(o, w.live))
 		if err != nil {
 			return "", diff.Pair{}, err
 		}
@@ -76,7 +86,7 @@ func (p *planner) dryRun(ctx context.Context, o *owner, applied *unstructured.Un
 	}
 	action, pair, err := runAs(account)
 	isAccountRefused := account.Name != "" && apierrors.IsForbidden(err)
-	if isAccountRefused && p.grants(ctx, account, object.IDOf(applied)) {
+	if isAccountRefused && p.grants(ctx, account, w.id) {
 		return runAs(user)
 	}
 	return action, pair, err
@@ -118,60 +128,20 @@ func (c clientWithLive) Get(ctx context.Context, key client.ObjectKey, into clie
 	return c.Client.Get(ctx, key, into, opts...)
 }
 
-// immutableMessage matches the API server's ways to refuse a change to an immutable field.
-var immutableMessage = regexp.MustCompile(`(?i)immutable|may not (be )?change|can(not|'t) (be )?change|updates to .* are forbidden|only dynamically provisioned`)
-
-// explainFailure puts on a row what a failed dry run means, and reports whether the change
-// should still be shown. Many such failures are none that Flux will meet, because by then
-// the release has made what the object needs.
-func (p *planner) explainFailure(ctx context.Context, o *owner, id object.ID, live *object.Object, failure error, out *row) bool {
-	status := metav1.Status{Message: failure.Error()}
-	if refusal, ok := errors.AsType[*apierrors.StatusError](failure); ok {
-		status = refusal.ErrStatus
-	}
-	if status.Details == nil {
-		status.Details = &metav1.StatusDetails{}
-	}
-	switch exists := live != nil; {
-	case p.lacksOnlyWhatIsProvided(ctx, id, exists, status):
-		return true
-	case exists && !apierrors.IsForbidden(failure) && p.changesCRDOf(ctx, id):
-		out.notef("the API server could not check %s, as its CRD changes too; fields that it loses are not shown", id)
-		return true
-	case exists && immutableMessage.MatchString(status.Message):
-		var fields []string
-		for _, cause := range status.Details.Causes {
-			fields = append(fields, cause.Field)
-		}
-		out.warnf("%s changes an immutable field (%s), on which Flux will fail: delete the object first, or set force", id, strings.Join(slices.Compact(fields), ", "))
-		return true
-	case o.helm != nil: // one of the chart's hooks may make what the object needs
-		return true
-	case id.Namespace == "" && p.namespaced[id.GroupKind().WithVersion("")]:
-		out.failf("%s has no namespace: give it one, or give its Kustomization a targetNamespace", id)
-	default:
-		out.failf("%s: %s", id, status.Message)
-	}
-	return false
+// estimate guesses at an update without the API server: it lays the wanted fields over the
+// live ones. It can't tell which fields the update would remove.
+func (w write) estimate() diff.Pair {
+	return diff.Pair{Old: w.live.Unstructured, New: overlaid(w.live.Unstructured, w.asApplied(w.wanted))}
 }
 
-// lacksOnlyWhatIsProvided reports whether an object was refused for lack of a Namespace,
-// a CRD, a ServiceAccount or a role that the release will create.
-func (p *planner) lacksOnlyWhatIsProvided(ctx context.Context, id object.ID, exists bool, status metav1.Status) bool {
-	isNotFound := status.Reason == metav1.StatusReasonNotFound
-	switch {
-	case isNotFound && status.Details.Kind == "namespaces" && p.isPending(ctx, object.NamespaceID(status.Details.Name)):
-		return true
-	case !exists && p.changesCRDOf(ctx, id):
-		return true
-	case !exists && id.Kind == "Pod" && strings.Contains(status.Message, "service account"):
-		return p.isPending(ctx, object.NewID("ServiceAccount", id.Namespace, p.provided[id].Text("spec", "serviceAccountName")))
+// estimateAfterFailure prefers Helm's two manifests, which also show the fields that go.
+func (w write) estimateAfterFailure() diff.Pair {
+	if w.stored == nil {
+		return w.estimate()
 	}
-	return isNotFound && id.Group == rbacv1.GroupName && p.isPending(ctx, roleOf(p.provided[id], id.Namespace))
+	return diff.Pair{Old: w.asApplied(w.stored), New: w.asApplied(w.wanted)}
 }
 
-// overlaid estimates an apply without the API server: it lays the wanted fields over the
-// live ones. It can't tell which fields the apply would remove.
 func overlaid(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: overlay(live.Object, wanted.Object).(map[string]any)}
 }

@@ -2,13 +2,12 @@ package plan
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
@@ -28,58 +27,105 @@ func (p *planner) storedIn(record *kube.HelmRecord) (map[object.ID]*object.Objec
 	return stored, err
 }
 
-// chartComparisons compares a chart's new render with the manifest in Helm's record, as an
-// upgrade does. It also adds the hooks that will run.
+// chartComparisons compares a chart's new render with the cluster. It also adds the hooks that will run.
 func (p *planner) chartComparisons(ctx context.Context, o *owner) (comparisons []comparison) {
-	release := o.helm.release
-	event, hooksDisabled, crdPolicy := "install", release.GetInstall().DisableHooks, release.GetInstall().CRDs
-	var stored map[object.ID]*object.Object
-	switch isUpgrade := o.helm.upgrade && !p.gone[o.ID]; {
-	case isUpgrade && o.helm.unchanged:
+	if p.gone[o.ID] { // the HelmRelease is made anew, and so uninstalled first
+		o.helm.latest, o.helm.unchanged = nil, false
+	}
+	if o.helm.unchanged {
 		return nil
-	case isUpgrade:
-		event, hooksDisabled, crdPolicy = "upgrade", release.GetUpgrade().DisableHooks, release.GetUpgrade().CRDs
-		record, err := p.helmRecord(ctx, o.live.Object)
-		if err == nil {
-			stored, err = p.storedIn(record.UpgradeBase())
-		}
-		if err != nil {
-			o.row.failf("%s", err)
-			return nil
-		}
-	case release.GetInstall().CreateNamespace:
+	}
+	stored, err := p.storedIn(o.helm.latest.UpgradeBase())
+	if err != nil {
+		o.row.failf("%s", err)
+		return nil
+	}
+	p.checkStoredAPIs(o, stored)
+	if o.helm.takesOver {
+		o.row.notef("%s upgrades the Helm release %s, which it did not install", o.ID, o.helm.name)
+	}
+	if !o.helm.isUpgrade() && o.helm.release.GetInstall().CreateNamespace {
 		p.addReleaseNamespace(ctx, o)
 	}
 
 	for i, wanted := range o.Objects {
-		id := o.ids[i]
+		w := write{owner: o, id: o.ids[i], wanted: wanted}
 		if wanted.Hook {
-			if !hooksDisabled {
-				o.row.addHook(o.ID, id, wanted, event)
+			if o.helm.runsHooks && o.row.addHook(o.ID, w.id, wanted, o.helm.event()) {
+				comparisons = append(comparisons, comparison{o.row, func(out *row) error { return p.checkHook(ctx, w, out) }})
 			}
 			continue
+		}
+		if before := stored[w.id]; before != nil && !before.Hook {
+			w.stored = before
 		}
 		random := redact.Lines{}
 		if len(o.helm.secondRender) == len(o.Objects) {
 			random = redact.LinesOnlyIn(wanted.Unstructured, o.helm.secondRender[i].Unstructured)
 		}
 		comparisons = append(comparisons, comparison{o.row, func(out *row) error {
-			live, err := p.existing(ctx, id)
-			isUntouchedCRD := wanted.Static && live != nil && crdPolicy != helmv2.CreateReplace
-			switch before := stored[id]; {
-			case err != nil, isUntouchedCRD:
-			case live == nil:
-				out.steps = append(out.steps, step{ref: id, action: Create, by: o.ID})
-			case before == nil || before.Hook || isOpaque(o, wanted):
-				err = p.compare(ctx, o, id, wanted, out)
-			default:
-				p.compareManifests(ctx, o, id, diff.Pair{Old: asApplied(o, id, before), New: asApplied(o, id, wanted)}, live, out)
-			}
-			out.markRandom(random)
-			return err
+			defer out.markRandom(random)
+			return p.compare(ctx, w, out)
 		}})
 	}
 	return comparisons
+}
+
+// checkStoredAPIs fails an upgrade whose last manifest Helm can no longer read.
+func (p *planner) checkStoredAPIs(o *owner, stored map[object.ID]*object.Object) {
+	for _, id := range slices.SortedFunc(maps.Keys(stored), object.ID.Compare) {
+		before := stored[id]
+		if !before.Hook && !p.serves(before.GroupVersionKind()) && p.crds[id.GroupKind()] == nil {
+			o.row.failf("Helm can't upgrade %s, as its last manifest has %s in %s, which the cluster no longer serves: mend Helm's record with `helm mapkubeapis`",
+				o.ID, id, before.GetAPIVersion())
+			return
+		}
+	}
+}
+
+// helmLeavesAlone reports whether Helm will not change a chart's object, as far as that shows without a dry run.
+func (p *planner) helmLeavesAlone(w write) bool {
+	action := w.owner.helm
+	switch {
+	case w.wanted.Static && w.id.Kind != object.CRD:
+		return p.flux.AppliesOnlyCRDs()
+	case w.live == nil:
+		return false
+	case w.wanted.Static:
+		return !action.updatesCRDs()
+	}
+	// A revision that failed may have left fields that neither manifest has.
+	isSameAsLast := action.latest == action.latest.UpgradeBase() && w.stored.Equal(w.wanted)
+	return isSameAsLast && !action.release.GetUpgrade().Force && !w.estimate().Differs()
+}
+
+// checkHelmOwnership fails an object that exists outside a Helm release that may not take it over.
+func checkHelmOwnership(w write, out *row) {
+	if w.owner.helm.takesOwnership || w.live == nil || w.stored != nil || w.wanted.Static {
+		return
+	}
+	for key, value := range helmAnnotations(w.owner) {
+		if w.live.GetAnnotations()[key] != value {
+			out.failf("%s exists already, and %s has disableTakeOwnership: delete the object, or drop that setting", w.id, w.owner.ID)
+			return
+		}
+	}
+}
+
+func helmAnnotations(o *owner) map[string]string {
+	return map[string]string{"meta.helm.sh/release-name": o.helm.name, "meta.helm.sh/release-namespace": o.DefaultNamespace()}
+}
+
+// checkHook asks whether the API server would take a hook. Helm deletes the hook of an earlier run first.
+func (p *planner) checkHook(ctx context.Context, w write, out *row) error {
+	if !p.hasFlux || isOpaque(w.owner, w.wanted) || !p.serves(w.wanted.GroupVersionKind()) {
+		return nil
+	}
+	_, _, failure := p.dryRun(ctx, w)
+	if failure != nil && ctx.Err() == nil {
+		p.explainFailure(ctx, w, failure, out)
+	}
+	return ctx.Err()
 }
 
 // addReleaseNamespace adds the Namespace that install.createNamespace makes, unless it exists or another owner makes it.
@@ -105,22 +151,23 @@ func (r *row) markRandom(random redact.Lines) {
 	}
 }
 
-// compareManifests takes the diff from the two manifests. The dry run only finds out whether the API server would refuse the change.
-func (p *planner) compareManifests(ctx context.Context, o *owner, id object.ID, pair diff.Pair, live *object.Object, out *row) {
-	if !pair.Differs() {
-		return
-	}
-	out.steps = append(out.steps, step{ref: id, action: Update, by: o.ID, pair: pair})
-	if _, _, err := p.dryRun(ctx, o, pair.New, live); err != nil {
-		p.explainFailure(ctx, o, id, live, err, out)
-	}
-}
-
-// addHook adds a chart's object if it is a hook that runs before or after an event, such as "upgrade".
-func (r *row) addHook(release, id object.ID, o *object.Object, event string) {
-	events := strings.Split(strings.ReplaceAll(o.Text("metadata", "annotations", "helm.sh/hook"), " ", ""), ",")
-	events = slices.DeleteFunc(events, func(name string) bool { return !strings.HasSuffix(name, "-"+event) })
+// addHook adds a chart's object if it is a hook that runs before or after an event, such as
+// "upgrade", and reports whether it is.
+func (r *row) addHook(release, id object.ID, o *object.Object, event string) bool {
+	events := slices.DeleteFunc(hookEvents(o), func(name string) bool { return !strings.HasSuffix(name, "-"+event) })
 	if len(events) > 0 {
 		r.steps = append(r.steps, step{ref: id, by: release, events: events})
 	}
+	return len(events) > 0
+}
+
+func hookEvents(o *object.Object) []string {
+	return strings.Split(strings.ReplaceAll(o.Text("metadata", "annotations", "helm.sh/hook"), " ", ""), ",")
+}
+
+// runsHookFirst reports whether a chart has a hook that runs before its objects are applied.
+func (o *owner) runsHookFirst() bool {
+	return o.helm.runsHooks && slices.ContainsFunc(o.Objects, func(wanted *object.Object) bool {
+		return wanted.Hook && slices.Contains(hookEvents(wanted), "pre-"+o.helm.event())
+	})
 }

@@ -71,7 +71,7 @@ func (p *planner) showsOldValues() (anything, ofChart bool) {
 
 // traceSecrets compares a release's actual render with its scrambled one.
 func (p *planner) traceSecrets(ctx context.Context, desired *emit.Desired, actual *render.Result) {
-	scrambler := &liveRender{view: p.view, secrets: p.live.secrets, sawSecret: p.live.sawSecret, scrambled: true}
+	scrambler := &liveRender{view: p.view, secrets: p.live.secrets, sawSecret: p.live.sawSecret, generated: p.live.generated, scrambled: true}
 	scrambled, err := scrambler.render(ctx, desired)
 	if err != nil {
 		scrambled = &render.Result{} // an empty render shows nothing to be public
@@ -82,16 +82,9 @@ func (p *planner) traceSecrets(ctx context.Context, desired *emit.Desired, actua
 // traceInstalledSecrets is traceSecrets for the installed release. It returns false
 // if that release can't be rendered for this cluster.
 func (p *planner) traceInstalledSecrets(ctx context.Context, installed release.Unverified) bool {
-	target, err := emit.ClusterOf(installed.Record, p.site.Cluster)
-	if err != nil {
+	desired := p.desiredOf(installed)
+	if desired == nil {
 		return false
-	}
-	content := emit.ReleaseOf(installed)
-	site := emit.Site{Namespace: p.site.Namespace, Registry: p.site.Registry, ServiceAccount: p.site.ServiceAccount}
-	desired := &emit.Desired{
-		Set:      emit.NewSet(content, target, site, nil),
-		Values:   p.want.Values,
-		Renderer: p.want.Renderer.From(emit.NewFetcher(content, p.site.Registry)),
 	}
 	actual, err := p.live.render(ctx, desired)
 	if err != nil {

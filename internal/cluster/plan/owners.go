@@ -103,7 +103,7 @@ func (p *planner) checkRender(o *owner) bool {
 		o.row.notef("%s was rendered without %s, which must exist before it can run", o.ID, id)
 	}
 	isIncomplete := lacksValues(o.Node)
-	isChartUpgrade := o.helm != nil && o.helm.upgrade
+	isChartUpgrade := o.helm != nil && o.helm.isUpgrade()
 	if isIncomplete && isChartUpgrade { // any value may decide which objects a chart has
 		o.row.opaque = append(o.row.opaque, o.ID)
 		return false

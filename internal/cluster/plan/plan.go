@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
@@ -47,6 +49,8 @@ type planner struct {
 	result *render.Result
 	live   *liveRender
 	tree   *kube.Tree
+	// installed returns the release that runs now, or nil.
+	installed func() *release.Unverified
 
 	decisions *transition.Decisions
 	deletions []transition.Deletion
@@ -62,13 +66,15 @@ type planner struct {
 	// gone has the objects that are deleted. dropped has those that the release no
 	// longer has, whether they are deleted or stay.
 	gone, dropped map[object.ID]bool
+	// installers has what [planner.findInstaller] has found for each owner.
+	installers memo.Map[*owner, *owner]
 }
 
 // Make says what applying a release would change. With a nil cluster, everything is new.
 // A fault in one Kustomization is no error here, but is on its row: see [Plan.Failed].
 func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit.Site, opts Options) (*Plan, error) {
 	p := &planner{
-		Options: opts, release: r, tree: &kube.Tree{}, direct: &row{},
+		Options: opts, release: r, direct: &row{},
 		plan:     &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
 		wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}
@@ -86,7 +92,7 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	}
 
 	// A refusal names objects, so even that must wait until it is known what is secret.
-	installed := p.installed(ctx)
+	installed := p.installed()
 	if err := p.learnSecrets(ctx, installed); err != nil {
 		return nil, err
 	}
@@ -103,32 +109,38 @@ func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site em
 	if p.Client != nil {
 		images = cluster.ReadSiteImages(ctx, p.release, p.Client, p.Prefix, oci.MissingOptions{ManifestsOnly: true})
 	}
-	v, err := newView(ctx, c)
+	v, err := newView(ctx, c, p.plan.Name)
 	if err != nil {
 		return err
 	}
+	p.tree = v.tree
+	running := cluster.InstalledIn(p.tree)
+	p.plan.Installed = running.Version
+	p.installed = sync.OnceValue(func() *release.Unverified { return p.readInstalled(ctx, running) })
+	go p.installed() // the registry answers while the release is rendered
+
 	if v.hasFlux {
-		p.tree, err = c.Kube.ReadTree(ctx, p.plan.Name)
-		if err != nil {
-			return err
-		}
-		v.remember(p.tree)
 		site.KeptCharts = cluster.KeptCharts(p.tree, p.release.Record())
 	}
 	p.want, err = emit.NewDesired(ctx, p.release, site, c.SiteValues())
 	if err != nil {
 		return err
 	}
+	p.want.Flux = v.flux.ForRender()
 	p.site = p.want.Site // it now knows which patches have secret values
 	p.live = newLiveRender(v)
+	p.live.generated = newGeneratedSecrets(v.tree)
 	p.result, err = p.live.render(ctx, p.want)
+	if err == nil && p.findRenamedSecrets(ctx) {
+		p.result, err = p.live.render(ctx, p.want)
+	}
 	if err != nil {
 		return err
 	}
 	if err := p.pinImages(ctx, c, images); err != nil {
 		return err
 	}
-	p.providedByRelease = newProvided(v, p.topLevel(), p.result)
+	p.providedByRelease = newProvided(p.live, p.topLevel(), p.result)
 	return nil
 }
 
@@ -142,6 +154,9 @@ func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 		return err
 	}
 	if err := p.addChanges(ctx); err != nil {
+		return err
+	}
+	if err := p.checkFlux(ctx, c); err != nil {
 		return err
 	}
 	if err := cluster.CheckNoChildIsSkipped(p.tree, p.result); err != nil {

@@ -24,13 +24,19 @@ type providedByRelease struct {
 	crds     map[schema.GroupKind]*object.Object
 }
 
-func newProvided(v *view, topLevel []*unstructured.Unstructured, result *render.Result) *providedByRelease {
-	s := &providedByRelease{view: v, provided: map[object.ID]*object.Object{}, crds: map[schema.GroupKind]*object.Object{}}
+func newProvided(l *liveRender, topLevel []*unstructured.Unstructured, result *render.Result) *providedByRelease {
+	s := &providedByRelease{view: l.view, provided: map[object.ID]*object.Object{}, crds: map[schema.GroupKind]*object.Object{}}
 	// The CRDs come first, since they say which of the other objects have a namespace.
 	for n := range result.All() {
+		action := l.helmActionOf(n)
 		for _, o := range n.Objects {
-			if id, _ := o.ID(""); id.Kind == object.CRD {
-				s.crds[schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}] = o
+			if id, _ := o.ID(""); id.Kind != object.CRD {
+				continue
+			}
+			kind := schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}
+			staysAsItIs := o.Static && action != nil && !action.updatesCRDs() && s.serves(kind.WithVersion(""))
+			if !staysAsItIs {
+				s.crds[kind] = o
 			}
 		}
 	}
@@ -76,6 +82,11 @@ func (s *providedByRelease) isPending(ctx context.Context, id object.ID, path ..
 	}
 	now := live.Field(path...)
 	return len(path) > 0 && object.Key(overlay(now, provided.Field(path...))) != object.Key(now)
+}
+
+// lacksNamespaceOf reports whether an object lies in a Namespace that the release has yet to create.
+func (s *providedByRelease) lacksNamespaceOf(ctx context.Context, id object.ID) bool {
+	return id.Namespace != "" && s.isPending(ctx, object.NamespaceID(id.Namespace))
 }
 
 // changesCRDOf reports whether the release adds or changes the CRD of an object.
@@ -127,11 +138,15 @@ func roleOf(binding *object.Object, namespace string) object.ID {
 // or a ConfigMap at run time, as an ExternalSecret or a Certificate does.
 func (s *providedByRelease) mayMake(needed object.ID) bool {
 	for id, o := range s.provided {
-		isCustom := strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") && !strings.HasSuffix(id.Group, ".fluxcd.io")
 		names := []string{id.Name, o.Text("spec", "secretName"), o.Text("spec", "target", "name")}
-		if isCustom && id.Namespace == needed.Namespace && slices.Contains(names, needed.Name) {
+		if isThirdParty(id) && id.Namespace == needed.Namespace && slices.Contains(names, needed.Name) {
 			return true
 		}
 	}
 	return false
+}
+
+// isThirdParty reports whether an object's kind is neither Kubernetes' nor Flux's.
+func isThirdParty(id object.ID) bool {
+	return strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") && !strings.HasSuffix(id.Group, ".fluxcd.io")
 }

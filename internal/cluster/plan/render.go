@@ -40,24 +40,14 @@ type liveRender struct {
 	sawSecret *atomic.Bool
 	// objectsOnly says that no diff is wanted, so random values need not be found.
 	objectsOnly bool
+	// generated names the Secrets that generators make from encrypted files. If nil, they keep the names of the build.
+	generated *generatedSecrets
 	// helmActions has a *helmAction for the node of each HelmRelease.
 	helmActions sync.Map
 }
 
 func newLiveRender(v *view) *liveRender {
 	return &liveRender{view: v, secrets: &redact.Origins{}, sawSecret: &atomic.Bool{}}
-}
-
-// helmAction is what helm-controller will do with a HelmRelease.
-type helmAction struct {
-	release *helmv2.HelmRelease
-	name    string
-	// upgrade is false for an install, which may follow an uninstall.
-	upgrade bool
-	// unchanged says that the installed release is current, so that Helm will not run.
-	unchanged bool
-	// secondRender repeats the render of an upgrade. Values that differ in it are random.
-	secondRender []*object.Object
 }
 
 // render leaves out the Kustomizations that only destroy runs.
@@ -70,6 +60,7 @@ func (l *liveRender) render(ctx context.Context, d *emit.Desired) (*render.Resul
 	})
 	in.Site = d.Values
 	in.Live = l
+	in.Flux = d.Flux
 	if l.kube != nil {
 		in.KubeVersion = l.version
 		in.APIVersions = l.apiVersions
@@ -96,30 +87,30 @@ func (l *liveRender) Secret(data map[string]string, madeByChart bool) map[string
 	return used
 }
 
+// DecryptedNames implements [render.Live].
+func (l *liveRender) DecryptedNames(n *render.Node) map[string]string { return l.generated.namesIn(n) }
+
 // Release renders a chart as the install or the upgrade that helm-controller will run.
 func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv2.HelmRelease, req helm.Request, run func(helm.Request) ([]*object.Object, error)) ([]*object.Object, error) {
-	live, err := l.read(ctx, n.ID)
+	action, err := l.helmActionFor(ctx, n, release)
 	if err != nil {
 		return nil, err
 	}
-	record, err := l.helmRecord(ctx, live)
-	if err != nil {
-		return nil, err
-	}
-	action := &helmAction{release: release, name: req.Name, upgrade: record != nil && !needsReinstall(live, record, release, n.Chart.Name)}
 	l.helmActions.Store(n, action)
-	if action.upgrade {
-		policy := release.GetUpgrade()
+	req.SkipCRDs = action.crds == helmv2.Skip
+	live := l.tree.Find(n.ID)
+	if action.isUpgrade() {
+		policy, base := release.GetUpgrade(), action.latest.UpgradeBase()
 		if policy.PreserveValues {
-			req.Values = helmvalues.CoalesceTables(req.Values, runtime.DeepCopyJSON(record.UpgradeBase().Config))
+			req.Values = helmvalues.CoalesceTables(req.Values, runtime.DeepCopyJSON(base.Config))
+			req.Defaults = runtime.DeepCopyJSON(base.Chart.Values)
 		}
-		action.unchanged = isCurrent(live, record, n.Object, req)
+		action.unchanged = live != nil && isCurrent(live.Object, action.latest, n.Object, req)
 		if action.unchanged && !l.scrambled { // Flux leaves it alone, whatever a new render would give
-			return storedObjects(record)
+			return storedObjects(action.latest)
 		}
 		req.Upgrade = true
-		req.Revision = record.Version + 1
-		req.SkipCRDs = policy.CRDs != helmv2.Create && policy.CRDs != helmv2.CreateReplace
+		req.Revision = action.latest.Version + 1
 		req.SkipSchema = req.SkipSchema || policy.DisableSchemaValidation
 	}
 	if l.kube != nil {
@@ -138,7 +129,7 @@ func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv
 		req.SkipSchema = true
 	}
 	objects, err := run(req)
-	showsDiff := action.upgrade && !l.scrambled && !l.objectsOnly
+	showsDiff := action.isUpgrade() && !l.scrambled && !l.objectsOnly
 	if err == nil && showsDiff {
 		req.Later = muchLater
 		action.secondRender, _ = run(req) // if it fails, a random value merely shows as a change
@@ -159,31 +150,6 @@ func (l *liveRender) learnLookup(found map[string]any) {
 			redact.ScrambleSecret(found)
 		}
 	}
-}
-
-// needsReinstall reports whether helm-controller will uninstall a release and install it anew.
-func needsReinstall(live *object.Object, record *kube.HelmRecord, release *helmv2.HelmRelease, chart string) bool {
-	storage := live.Text("status", "storageNamespace")
-	hasOtherName := record.Name != helm.ReleaseName(release) || record.Namespace != release.GetReleaseNamespace()
-	hasOtherStorage := storage != "" && storage != release.GetStorageNamespace()
-	hasOtherChart := record.Chart.Metadata.Name != chart
-	reinstallsForChart := release.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
-	return hasOtherName || hasOtherStorage || hasOtherChart && reinstallsForChart
-}
-
-// isCurrent reports whether helm-controller will find nothing to upgrade. Like it, this
-// compares only the chart's version, the values, the post-renderers and commonMetadata.
-func isCurrent(live *object.Object, record *kube.HelmRecord, wanted *object.Object, req helm.Request) bool {
-	isObserved := live.Field("status", "observedGeneration") == live.GetGeneration()
-	for _, field := range []string{"postRenderers", "commonMetadata"} {
-		now := live.Field("spec", field)
-		isNotAppliedYet := now != nil && !isObserved
-		if isNotAppliedYet || object.Key(now) != object.Key(wanted.Field("spec", field)) {
-			return false
-		}
-	}
-	hasSameValues := len(record.Config)+len(req.Values) == 0 || object.Key(record.Config) == object.Key(req.Values)
-	return record.Info.Status == "deployed" && record.Chart.Metadata.Version == req.Version && hasSameValues
 }
 
 // storedObjects returns the objects and hooks in Helm's record, in the form of a render.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/bundle/bundle/internal/diff"
 	"github.com/bundle/bundle/internal/object"
@@ -40,7 +41,11 @@ func (r *row) merge(other *row) {
 	r.steps = append(r.steps, other.steps...)
 	r.opaque = append(r.opaque, other.opaque...)
 	r.faults = append(r.faults, other.faults...)
-	r.Warnings = append(r.Warnings, other.Warnings...)
+	for _, warning := range other.Warnings {
+		if !slices.Contains(r.Warnings, warning) { // one about a kind comes from each of its objects
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
 	r.Notes = append(r.Notes, other.Notes...)
 }
 

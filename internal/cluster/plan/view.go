@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,30 +32,44 @@ type view struct {
 	// namespaced says of each served kind whether it has a namespace. Each kind is also there with an empty version.
 	namespaced map[schema.GroupVersionKind]bool
 	hasFlux    bool
-	// defaultAccounts has the --default-service-account of each kind's controller.
-	defaultAccounts map[string]string
+	flux       cluster.Flux
+	// tree has the Flux objects that run now.
+	tree *kube.Tree
 
 	objects  memo.Map[object.ID, *object.Object]
-	records  memo.Map[*object.Object, *kube.HelmRecord]
+	records  memo.Map[kube.HelmName, *kube.HelmRecord]
 	accounts memo.Map[string, client.Client]
 }
 
-func newView(ctx context.Context, c *cluster.Cluster) (*view, error) {
-	v := &view{namespaced: map[schema.GroupVersionKind]bool{}, defaultAccounts: map[string]string{}}
+// newView reads a cluster's APIs, its Flux, and a blueprint's tree in it. c may be nil.
+func newView(ctx context.Context, c *cluster.Cluster, blueprint string) (*view, error) {
+	v := &view{tree: &kube.Tree{}}
 	if c == nil {
 		return v, nil
 	}
 	v.kube = c.Kube
-	version, err := c.Kube.Discovery.ServerVersion()
+	var fluxErr, treeErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { v.flux, fluxErr = c.ReadFlux(ctx) })
+	reading.Go(func() { v.tree, treeErr = c.Kube.ReadTree(ctx, blueprint) })
+	discoveryErr := v.discover()
+	reading.Wait()
+	return v, cmp.Or(discoveryErr, fluxErr, treeErr)
+}
+
+// discover reads the cluster's version and APIs.
+func (v *view) discover() error {
+	version, err := v.kube.Discovery.ServerVersion()
 	if err != nil {
-		return nil, fmt.Errorf("reach the cluster at %s: %w", c.Server(), err)
+		return fmt.Errorf("reach the cluster at %s: %w", v.kube.Config.Host, err)
 	}
 	v.version = version.GitVersion
 	// Like Helm, go on without an aggregated API that is down.
-	_, groups, err := c.Kube.Discovery.ServerGroupsAndResources()
+	_, groups, err := v.kube.Discovery.ServerGroupsAndResources()
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
-		return nil, fmt.Errorf("list the APIs of the cluster at %s: %w", c.Server(), err)
+		return fmt.Errorf("list the APIs of the cluster at %s: %w", v.kube.Config.Host, err)
 	}
+	v.namespaced = map[schema.GroupVersionKind]bool{}
 	for _, group := range groups {
 		v.apiVersions = append(v.apiVersions, group.GroupVersion)
 		for _, resource := range group.APIResources {
@@ -68,41 +84,12 @@ func newView(ctx context.Context, c *cluster.Cluster) (*view, error) {
 	}
 	slices.Sort(v.apiVersions)
 	v.hasFlux = v.serves(schema.GroupVersionKind{Group: object.KustomizeGroup, Kind: object.Kustomization})
-	return v, v.findDefaultAccounts(ctx)
+	return nil
 }
 
 func (v *view) serves(kind schema.GroupVersionKind) bool {
 	_, served := v.namespaced[kind]
 	return served
-}
-
-// findDefaultAccounts reads --default-service-account from the Deployments of Flux's controllers.
-func (v *view) findDefaultAccounts(ctx context.Context) error {
-	controllers, err := v.kube.Find(ctx, object.ID{Group: "apps", Kind: "Deployment"}, client.MatchingLabels{"app.kubernetes.io/part-of": "flux"})
-	if apierrors.IsForbidden(err) { // a user who plans only one namespace need not see Flux's own
-		return nil
-	}
-	kindOf := map[string]string{"kustomize-controller": object.Kustomization, "helm-controller": object.HelmRelease}
-	for _, controller := range controllers {
-		containers, _, _ := unstructured.NestedSlice(controller.Object, "spec", "template", "spec", "containers")
-		for _, container := range containers {
-			args, _, _ := unstructured.NestedStringSlice(container.(map[string]any), "args")
-			if account := flagValue(args, "--default-service-account"); account != "" {
-				v.defaultAccounts[kindOf[controller.GetName()]] = account
-			}
-		}
-	}
-	return err
-}
-
-// flagValue finds a flag's value among a container's args, as --flag=value or as two args.
-func flagValue(args []string, flag string) string {
-	words := strings.Fields(strings.ReplaceAll(strings.Join(args, " "), "=", " "))
-	i := slices.Index(words, flag)
-	if i < 0 || i+1 == len(words) || strings.HasPrefix(words[i+1], "-") {
-		return ""
-	}
-	return words[i+1]
 }
 
 // read returns a live object, or nil. On a cluster with no Flux, everything counts as absent.
@@ -112,14 +99,18 @@ func (v *view) read(ctx context.Context, ref object.ID) (*object.Object, error) 
 	if !v.hasFlux || !served || isIncomplete {
 		return nil, nil
 	}
+	if n := v.tree.Find(ref); n != nil {
+		return n.Object, nil
+	}
 	return v.objects.Get(ref, func() (*object.Object, error) { return v.kube.Read(ctx, ref) })
 }
 
-func (v *view) helmRecord(ctx context.Context, release *object.Object) (*kube.HelmRecord, error) {
-	if release == nil {
+// helmRecord returns nil if Helm has no such release, or if the cluster has no Flux.
+func (v *view) helmRecord(ctx context.Context, name kube.HelmName) (*kube.HelmRecord, error) {
+	if !v.hasFlux {
 		return nil, nil
 	}
-	return v.records.Get(release, func() (*kube.HelmRecord, error) { return v.kube.HelmRecord(ctx, release) })
+	return v.records.Get(name, func() (*kube.HelmRecord, error) { return v.kube.HelmRecord(ctx, name) })
 }
 
 // accountOf is the ServiceAccount that Flux acts as for an object. Its name is
@@ -127,7 +118,7 @@ func (v *view) helmRecord(ctx context.Context, release *object.Object) (*kube.He
 func (v *view) accountOf(id object.ID, o *object.Object) object.ID {
 	account := object.NewID("ServiceAccount", id.Namespace, o.Text("spec", "serviceAccountName"))
 	if account.Name == "" {
-		account.Name = v.defaultAccounts[id.Kind]
+		account.Name = v.flux.DefaultAccount(id.Kind)
 	}
 	return account
 }
@@ -167,11 +158,4 @@ func (v *view) lookup(ctx context.Context, account object.ID, kind schema.GroupV
 		return map[string]any{}, nil
 	}
 	return one.Object, err
-}
-
-// remember spares the reading of the objects that a tree has already.
-func (v *view) remember(tree *kube.Tree) {
-	for _, n := range tree.Nodes {
-		_, _ = v.objects.Get(n.ID, func() (*object.Object, error) { return n.Object, nil })
-	}
 }

@@ -19,22 +19,36 @@ import (
 // Wanted describes a release as [Make] sees it, so that apply decides from the same input.
 // It is given the release's ordinary render. If a chart is installed already, it renders
 // again against the cluster, since an upgrade may make other objects than an install.
-func Wanted(ctx context.Context, c *cluster.Cluster, tree *kube.Tree, want *emit.Desired, result *render.Result) (*transition.Wanted, error) {
-	v, err := newView(ctx, c)
-	if err != nil {
+func Wanted(ctx context.Context, c *cluster.Cluster, flux cluster.Flux, tree *kube.Tree, want *emit.Desired, result *render.Result) (*transition.Wanted, error) {
+	v := &view{kube: c.Kube, flux: flux, tree: tree}
+	if err := v.discover(); err != nil {
 		return nil, err
 	}
 	live := newLiveRender(v)
 	live.objectsOnly = true
-	isInstalledChart := func(n *kube.Node) bool { return n.ID.Kind == object.HelmRelease && result.Find(n.ID) != nil }
-	if slices.ContainsFunc(tree.Nodes, isInstalledChart) {
-		v.remember(tree)
+	upgradesChart, err := v.hasAnyChartOf(ctx, result)
+	if err == nil && upgradesChart {
 		result, err = live.render(ctx, want)
-		if err != nil {
-			return nil, err
-		}
 	}
-	return live.wanted(want.Objects(), result, newProvided(v, want.Objects(), result)), nil
+	if err != nil {
+		return nil, err
+	}
+	return live.wanted(want.Objects(), result, newProvided(live, want.Objects(), result)), nil
+}
+
+// hasAnyChartOf reports whether the cluster has one of a render's HelmReleases, or a Helm release that one would take over.
+func (v *view) hasAnyChartOf(ctx context.Context, result *render.Result) (bool, error) {
+	releases := slices.DeleteFunc(slices.Collect(result.All()), func(n *render.Node) bool { return n.ID.Kind != object.HelmRelease })
+	if slices.ContainsFunc(releases, func(n *render.Node) bool { return v.tree.Find(n.ID) != nil }) {
+		return true, nil
+	}
+	isStored := make([]bool, len(releases))
+	err := kube.Each(releases, func(i int, n *render.Node) error {
+		record, err := v.helmRecord(ctx, kube.HelmNameOf(n.ID, n.Object))
+		isStored[i] = record != nil
+		return err
+	})
+	return slices.Contains(isStored, true), err
 }
 
 // wanted adds to a render what was learnt about its HelmReleases on the way.
@@ -43,7 +57,8 @@ func (l *liveRender) wanted(topLevel []*unstructured.Unstructured, result *rende
 	for _, owner := range wanted.Owners {
 		if action := l.helmActionOf(owner.Node); action != nil {
 			owner.Unchanged = action.unchanged
-			owner.Reinstall = !action.upgrade
+			owner.Reinstall = !action.isUpgrade()
+			owner.TakesOver = action.takesOver
 			owner.Incomplete = lacksValues(owner.Node)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/render/helm"
 )
 
 // Decisions says what becomes of the live Kustomizations and HelmReleases.
@@ -176,22 +175,8 @@ func (d decider) needsHold(n *kube.Node) bool {
 func (d decider) releaseLivesOn(n *kube.Node) bool {
 	return slices.ContainsFunc(d.Wanted.Owners, func(next *Owner) bool {
 		isLocalRelease := next.ID.Kind == object.HelmRelease && !isRemote(next.Object)
-		return isLocalRelease && helmReleaseOf(next.ID, next.Object) == helmReleaseOf(n.ID, n.Object)
+		return isLocalRelease && kube.HelmNameOf(next.ID, next.Object) == kube.HelmNameOf(n.ID, n.Object)
 	})
-}
-
-// helmRelease identifies a release in Helm's storage.
-type helmRelease struct{ storageNamespace, name string }
-
-func helmReleaseOf(id object.ID, o *object.Object) helmRelease {
-	name := id.Name
-	if target := o.Text("spec", "targetNamespace"); target != "" {
-		name = target + "-" + name
-	}
-	return helmRelease{
-		storageNamespace: cmp.Or(o.Text("spec", "storageNamespace"), id.Namespace),
-		name:             helm.Shortened(cmp.Or(o.Text("spec", "releaseName"), name)),
-	}
 }
 
 func (d decider) findFrozen() {

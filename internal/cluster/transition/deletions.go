@@ -49,7 +49,7 @@ func (d Deletion) ByCommand() bool { return d.Owner == object.ID{} }
 func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 	l := &lister{decider: decider{snapshot, decisions}, deleted: map[object.ID]bool{}, visited: map[object.ID]bool{}}
 	for _, next := range decisions.Wanted.Owners {
-		if n := snapshot.Tree.Find(next.ID); n != nil {
+		if n := snapshot.upgradedBy(next); n != nil {
 			l.listUpgradeOf(n, next)
 		}
 	}
@@ -191,6 +191,9 @@ func (l *lister) listRetirementOf(n *kube.Node) {
 			if !l.visited[id] {
 				l.listHeldNode(d, l.Tree.Find(id))
 			}
+			continue
+		}
+		if l.deleted[id] { // by the HelmRelease that takes over the node's Helm release
 			continue
 		}
 		goes := d.Heir == nil && l.Removes(n.ID) && l.isUnreadSource(n, o)

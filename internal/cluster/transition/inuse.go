@@ -175,7 +175,7 @@ func (l *lister) goesWithHelmRelease(o *object.Object) bool {
 			return false
 		case isRecord:
 			keepsHistory := n.Field("spec", "uninstall", "keepHistory") == true
-			return !keepsHistory && helmReleaseOf(n.ID, n.Object) == helmRelease{id.Namespace, labels["name"]}
+			return !keepsHistory && kube.HelmNameOf(n.ID, n.Object) == kube.HelmName{StorageNamespace: id.Namespace, Name: labels["name"]}
 		}
 		return n.Text("status", "helmChart") == id.Namespace+"/"+id.Name
 	})

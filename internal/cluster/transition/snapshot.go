@@ -95,7 +95,22 @@ func (s *Snapshot) NodesAtStake(decisions *Decisions) (nodes []*kube.Node) {
 			nodes = append(nodes, n)
 		}
 	}
+	for _, next := range wanted.Owners {
+		if next.TakesOver && s.Tree.Find(next.ID) == nil {
+			nodes = append(nodes, s.upgradedBy(next))
+		}
+	}
 	return nodes
+}
+
+// upgradedBy returns the node whose objects an owner will prune, or nil. A Helm release that
+// no live HelmRelease stands for gets a node that is in no tree.
+func (s *Snapshot) upgradedBy(next *Owner) *kube.Node {
+	n := s.Tree.Find(next.ID)
+	if n == nil && next.TakesOver {
+		return &kube.Node{Object: next.Object, ID: next.ID}
+	}
+	return n
 }
 
 // ObjectsAtStake lists those of a node's objects that may be deleted.

@@ -57,6 +57,8 @@ type Owner struct {
 	// Unchanged says that helm-controller will not upgrade the release. Reinstall says
 	// that it will uninstall the release and install it anew, as for a new release name.
 	Unchanged, Reinstall bool
+	// TakesOver says that it will upgrade a Helm release which it did not install, such as one from the Helm CLI.
+	TakesOver bool
 
 	parent *Owner
 	// objects leaves out a chart's hooks and crds folder, as Helm's manifest does.
@@ -161,7 +163,7 @@ func (w *Wanted) FindReinstalls(previous *Wanted) {
 		if old == nil || next.ID.Kind != object.HelmRelease {
 			continue
 		}
-		isRenamed := helmReleaseOf(old.ID, old.Object) != helmReleaseOf(next.ID, next.Object)
+		isRenamed := kube.HelmNameOf(old.ID, old.Object) != kube.HelmNameOf(next.ID, next.Object)
 		hasOtherChart := old.Chart != nil && next.Chart != nil && old.Chart.Name != next.Chart.Name
 		upgradesInPlace := next.Object.Text("spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"
 		next.Reinstall = isRenamed || old.DefaultNamespace() != next.DefaultNamespace() || hasOtherChart && !upgradesInPlace

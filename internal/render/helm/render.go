@@ -41,6 +41,8 @@ type Request struct {
 
 	// Revision is 1 if left out.
 	Revision int
+	// Defaults, unless nil, replace the chart's own values, as they do where an upgrade reuses values.
+	Defaults common.Values
 	// Lookup answers the template function of that name from a real cluster. With
 	// it, APIVersions must list all that the cluster serves, and nothing is added.
 	Lookup func(apiVersion, kind, namespace, name string) (map[string]any, error) `json:"-"`
@@ -59,6 +61,9 @@ type Request struct {
 func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, error) {
 	chart := copyForRender(c.loaded)
 	chart.Metadata.Version = req.Version
+	if req.Defaults != nil {
+		chart.Values = req.Defaults
+	}
 	if err := chartutil.ProcessDependencies(chart, req.Values); err != nil {
 		return nil, err
 	}

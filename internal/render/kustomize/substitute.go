@@ -23,12 +23,17 @@ import (
 // substitution leaves as it is.
 type Variables map[string]bool
 
+// optOut is the label or annotation with which an object turns substitution off.
+const optOut = "kustomize.toolkit.fluxcd.io/substitute"
+
+// IsSubstituted reports whether Flux fills in an object's variables.
+func IsSubstituted(o *object.Object) bool {
+	return o.Text("metadata", "labels", optOut) != fluxkustomize.DisabledValue && o.Text("metadata", "annotations", optOut) != fluxkustomize.DisabledValue
+}
+
 // VariablesOf finds the variables in an object.
 func VariablesOf(o *object.Object) (Variables, error) {
-	const optOut = "kustomize.toolkit.fluxcd.io/substitute"
-	optedOut := o.Text("metadata", "labels", optOut) == fluxkustomize.DisabledValue ||
-		o.Text("metadata", "annotations", optOut) == fluxkustomize.DisabledValue
-	if optedOut || !strings.Contains(o.JSON(), "$") {
+	if !IsSubstituted(o) || !strings.Contains(o.JSON(), "$") {
 		return nil, nil
 	}
 	text, err := yaml.JSONToYAML([]byte(o.JSON()))
