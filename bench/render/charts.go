@@ -37,8 +37,8 @@ func chartFile(dir string, i int) string { return filepath.Join(dir, chartName(i
 
 // writeCharts makes dir a Helm repository. Every fifth chart brings a CRD, and
 // every fifth computes the API version that it asks for, so that it must be
-// rendered again once all CRDs are known.
-func writeCharts(dir string, count int) error {
+// rendered again once all CRDs are known. more, if set, gives a chart further files.
+func writeCharts(dir string, count int, more func(chart int) []*archive.BufferedFile) error {
 	index := "apiVersion: v1\nentries:\n"
 	for i := range count {
 		files := []*archive.BufferedFile{
@@ -58,6 +58,9 @@ func writeCharts(dir string, count int) error {
 		files = append(files, &archive.BufferedFile{Name: "values.yaml", Data: []byte(values)})
 		if i%5 == 0 {
 			files = append(files, &archive.BufferedFile{Name: "crds/crd.yaml", Data: crd(chartName(i))})
+		}
+		if more != nil {
+			files = append(files, more(i)...)
 		}
 		chart, err := loader.LoadFiles(files)
 		if err != nil {
@@ -95,7 +98,7 @@ spec:
           properties:
 `, group)
 	for i := range 200 {
-		text = fmt.Appendf(text, "            field%d:\n              type: string\n              description: %s\n", i, strings.Repeat("What this field is for. ", 5))
+		text = fmt.Appendf(text, "            field%d:\n              type: string\n              description: Field %[1]d of %s. %s\n", i, group, strings.Repeat("What this field is for. ", 4))
 	}
 	return text
 }

@@ -51,7 +51,7 @@ func (b *bench) prepareIndex(context.Context) ([]*timing, error) {
 		charts := filepath.Join(dir, "charts")
 		err := errors.Join(
 			writeFiles(dir, map[string]string{"blueprint.yaml": oneKustomization, "root/settings.yaml": settings, "root/release.yaml": release}),
-			writeCharts(charts, 1),
+			writeCharts(charts, 1, nil),
 			padIndex(filepath.Join(charts, "index.yaml"), 60<<20, variant.lineEnd),
 		)
 		if err != nil {

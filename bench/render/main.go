@@ -41,6 +41,8 @@ type suite struct {
 
 var suites = []suite{
 	{"repository", (*bench).prepareRepository},
+	{"overlays", (*bench).prepareOverlays},
+	{"crds", (*bench).prepareCRDs},
 	{"manifests", (*bench).prepareManifests},
 	{"index", (*bench).prepareIndex},
 }
@@ -129,14 +131,8 @@ func (b *bench) prepareRepository(ctx context.Context) ([]*timing, error) {
 	if _, err := large.write(b.clusters); err != nil {
 		return nil, err
 	}
-	for i := range large.charts() {
-		image, err := crane.Image(map[string][]byte{"name": []byte(chartName(i))})
-		if err == nil {
-			err = crane.Push(image, b.registry+"/apps/"+chartName(i)+":1.0.0", crane.WithContext(ctx))
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := b.pushImages(ctx, large); err != nil {
+		return nil, err
 	}
 
 	bundle := func(command string, r repository, blueprint string, flags ...string) []string {
@@ -163,4 +159,18 @@ func (b *bench) prepareRepository(ctx context.Context) ([]*timing, error) {
 		{name: fmt.Sprintf("bundle pack, %d times the size", b.scale), commands: pack(large, "blueprint.yaml"), against: packed},
 		{name: fmt.Sprintf("bundle pack, %d clusters", b.clusters), commands: pack(small, "fleet.yaml"), against: packed},
 	}, nil
+}
+
+// pushImages publishes the image of each of a repository's charts.
+func (b *bench) pushImages(ctx context.Context, r repository) error {
+	for i := range r.charts() {
+		image, err := crane.Image(map[string][]byte{"name": []byte(chartName(i))})
+		if err != nil {
+			return err
+		}
+		if err := crane.Push(image, b.registry+"/apps/"+chartName(i)+":1.0.0", crane.WithContext(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -126,7 +126,7 @@ func (r repository) write(clusters int) (loop [][]string, err error) {
 	if err := writeFiles(r.dir, files); err != nil {
 		return nil, err
 	}
-	return loop, writeCharts(r.path("charts"), r.charts())
+	return loop, writeCharts(r.path("charts"), r.charts(), nil)
 }
 
 func writeFiles(dir string, files map[string]string) error {

@@ -59,11 +59,8 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	}
 	c.out.Notef("Rendering %s %s.", bp.Name, bp.Version)
 	rendering, renderDone := context.WithCancel(ctx)
-	go func() {
-		// Decrypting the key takes 64 MiB, and the two must not add up.
-		_, _ = waitForSigner()
-		collectLessOften(rendering)
-	}()
+	// Decrypting the key takes 64 MiB, which must not be taken for the heap's usual size.
+	paceCollector(rendering, func() { _, _ = waitForSigner() })
 	built, err := pack.Build(ctx, bp, opts)
 	renderDone()
 	if err != nil {

@@ -2,21 +2,48 @@ package main
 
 import (
 	"context"
-	"runtime"
+	"math"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
 )
 
-// ballastSize makes a small render about a tenth faster, for about 50 MiB of memory.
-const ballastSize = 16 << 20
+// A render makes much garbage and keeps little. By default Go collects whenever the heap
+// has doubled, which is needlessly often for a small heap, and too late for a large one.
+const (
+	// smallHeapPercent lets a small heap grow fourfold. That makes a small render a tenth faster.
+	smallHeapPercent = 300
+	// heapBudget leaves the process, with its own code, under 256 MiB.
+	heapBudget = 168 << 20
+	// minHeadroom is for garbage and the runtime's own use. With less, the collector would never rest.
+	minHeadroom = 64 << 20
+)
 
-// collectLessOften speeds up a render, until ctx ends.
-//
-// A render makes much garbage and keeps little, so with a small heap the collector
-// runs all the time. Go paces it by the size of the live heap, and so an unused
-// block that is kept alive makes it wait longer. That costs a fixed amount of
-// memory, whereas a higher GOGC would cost more the larger the repository is.
-func collectLessOften(ctx context.Context) {
-	if ctx.Err() == nil {
-		ballast := make([]byte, ballastSize)
-		context.AfterFunc(ctx, func() { runtime.KeepAlive(ballast) })
+// paceCollector tunes the garbage collector for a render, until ctx ends. It holds the heap
+// to [heapBudget] for as long as what is live fits. It lets a small heap grow faster once
+// ready has returned. Where the user has set GOGC or GOMEMLIMIT, it does nothing.
+func paceCollector(ctx context.Context, ready func()) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
 	}
+	go func() {
+		ready()
+		previous := debug.SetGCPercent(smallHeapPercent)
+		<-ctx.Done()
+		debug.SetGCPercent(previous)
+	}()
+	go func() {
+		defer debug.SetMemoryLimit(math.MaxInt64)
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for limit := int64(0); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+			metrics.Read(live)
+			// Past the budget, each live byte adds two, as under Go's default.
+			wanted := heapBudget + 2*max(0, int64(live[0].Value.Uint64())-(heapBudget-minHeadroom))
+			if wanted != limit {
+				limit = wanted
+				debug.SetMemoryLimit(limit)
+			}
+		}
+	}()
 }

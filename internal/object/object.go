@@ -9,7 +9,6 @@ package object
 import (
 	"encoding/json"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -27,9 +26,6 @@ type Object struct {
 	Hook bool
 	// Static marks a file of a chart's crds folder, which no post-renderer sees.
 	Static bool
-
-	encode  sync.Once
-	encoded string
 }
 
 // New wraps content that nothing will change any more.
@@ -49,14 +45,11 @@ func (o *Object) Patchable() *unstructured.Unstructured {
 }
 
 // JSON is the content with sorted keys, so equal content gives equal text.
-func (o *Object) JSON() string {
-	o.encode.Do(func() { o.encoded = Key(o.Object) })
-	return o.encoded
-}
+func (o *Object) JSON() string { return Key(o.Object) }
 
 // Equal reports whether two objects, either of which may be nil, hold the same.
 func (o *Object) Equal(other *Object) bool {
-	return o == other || o != nil && other != nil && o.JSON() == other.JSON()
+	return o == other || o != nil && other != nil && equal(o.Object, other.Object)
 }
 
 // Field is the value at a path, or nil. It is not a copy.

@@ -162,9 +162,10 @@ func (q *inquiry) startsPods() bool {
 	case q.schema != nil:
 		return q.schema.suggestsPods()
 	}
-	// The operator installs its own CRDs, or the platform does. Of a known operator, the
-	// kinds that start pods have rules. Of any other, no kind can be ruled out.
-	return len(builtInGroup(q.kind.Group)) == 0
+	// With no CRD, the resource's own fields are all that there is to go by. But if an
+	// operator that no rule knows installs its CRDs itself, none of its kinds can be ruled out.
+	installsCRDs := q.owner.may("create", "apiextensions.k8s.io", "customresourcedefinitions")
+	return installsCRDs && len(builtInGroup(q.kind.Group)) == 0 || schemaLike(q.resource()).suggestsPods()
 }
 
 func (q *inquiry) add(found Image) {

@@ -102,6 +102,9 @@ func (c *cluster) accessTo(kind schema.GroupKind) []access {
 			a.shipsCRD = crd != nil && crd.AppliedBy == candidate.AppliedBy
 			a.namedAlike = sharesWord(groupWords(kind.Group), candidate.words())
 			sameChart := a.shipsCRD && crd.AppliedBy.Kind == object.HelmRelease
+			if crd == nil && !a.namedAlike && !a.ownsStatus {
+				continue // it only uses a kind that the platform provides, as many do a Certificate
+			}
 			if len(a.namespaces) > 0 {
 				byName = append(byName, a)
 			} else if sameChart || a.namedAlike {

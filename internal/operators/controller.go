@@ -3,7 +3,6 @@ package operators
 import (
 	"cmp"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,7 +83,7 @@ func (c *controller) runs(pattern *regexp.Regexp) bool {
 
 // words are those that tell this operator from others, in its name and in its image's.
 func (c *controller) words() []string {
-	return distinctiveWords(c.GetName() + " " + path.Base(c.image().Repository))
+	return distinctiveWords(c.GetName() + " " + c.image().Repository)
 }
 
 func (c *controller) readSettings(in *cluster, content map[string]any) settings {

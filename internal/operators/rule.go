@@ -120,6 +120,9 @@ func (e *expression) fault(err error) error {
 	if field, isMissing := strings.CutPrefix(message, "no such key: "); isMissing {
 		message = fmt.Sprintf("it needs %s, which is not set", field)
 	}
+	if strings.HasPrefix(message, "no such overload") {
+		message = "a value is not of the type that is needed (" + message + "). A number joins text as string(number)"
+	}
 	return fmt.Errorf("%s: %s", e.where, message)
 }
 

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"maps"
 	"regexp"
 	"strings"
 
@@ -30,6 +31,24 @@ func readDefinition(crd *object.Object) *definition {
 		}
 	}
 	return read
+}
+
+// schemaLike gives a schema that has just the fields of a value.
+func schemaLike(value any) *field {
+	properties := map[string]any{}
+	switch value := value.(type) {
+	case int64:
+		return &field{map[string]any{"type": "integer"}}
+	case []any:
+		for _, item := range value {
+			maps.Copy(properties, schemaLike(item).properties())
+		}
+	case map[string]any:
+		for name, child := range value {
+			properties[name] = schemaLike(child).schema
+		}
+	}
+	return &field{map[string]any{"properties": properties}}
 }
 
 // properties gives the fields of an object, or of a list's items. f may be nil.

@@ -237,6 +237,7 @@ func (s *search) account() {
 			s.takeSetting(s.clues[i])
 		case p.version != "":
 			s.gapf("no image was found for version %s, which %s.version asks for", p.version, p)
+		case s.namesOneImageForAll() && !auxiliary.MatchString(strings.Join(images.Words(p.name()), "-")):
 		case !slices.ContainsFunc(unnamed, func(other part) bool { return other.String() == p.String() }):
 			unnamed = append(unnamed, p)
 		}
@@ -251,7 +252,7 @@ func (s *search) account() {
 			spare = append(spare, c)
 		}
 	}
-	if len(unnamed) > len(spare) && !s.namesOneImageForAll() {
+	if len(unnamed) > len(spare) {
 		for _, p := range unnamed {
 			s.gapf("no image was found for %s", p)
 		}
@@ -274,7 +275,8 @@ func (s *search) takeSetting(c clue) {
 	}
 }
 
-// namesOneImageForAll reports whether the resource has a spec.image, which its parts then fall back on.
+// namesOneImageForAll reports whether the resource has a spec.image, which its parts then fall
+// back on. An exporter or the like does not.
 func (s *search) namesOneImageForAll() bool {
 	spec, _ := s.resource()["spec"].(map[string]any)
 	return namesImage(spec)

@@ -37,7 +37,7 @@ func sharesWord(a, b []string) bool {
 func stem(name string) string { return strings.Join(distinctiveWords(name), "") }
 
 var auxiliary = regexp.MustCompile(`^(busybox|alpine|ubuntu|debian|centos|ubi\d*(-\w+)?|static|pause|bash|curl|kubectl|os-shell)$` +
-	`|(^|-)(exporter|reloader|reload|sidecar|init|helper|updater|backup|rbac|bootstrap|must-gather|debug|toolbox)($|-)`)
+	`|(^|-)(exporter|metrics|monitoring|reloader|reload|sidecar|init|helper|updater|backup|rbac|bootstrap|must-gather|debug|toolbox)($|-)`)
 
 // isAuxiliary tells an image that runs beside the real thing, or before it. That an
 // operator names one does not show that its main image has been found.

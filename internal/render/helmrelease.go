@@ -96,7 +96,7 @@ func (p *pass) installRequest(n *Node, release *helmv2.HelmRelease, traits helm.
 }
 
 func (p *pass) load(chart *source.Chart) (*helm.Chart, error) {
-	return p.loaded.Get(chart.Artifact.Descriptor.Digest, func() (*helm.Chart, error) { return helm.Load(chart.Data) })
+	return p.loaded.Get(chart.Artifact.Descriptor.Digest, func() (*helm.Chart, error) { return helm.Load(chart.Data, p.pool) })
 }
 
 // renderChart fills in the node's objects. The chart sees the version that helm-controller
@@ -188,17 +188,17 @@ func (p *pass) postRendered(objects []*object.Object, release *helmv2.HelmReleas
 				manifests = append(manifests, o)
 			}
 		}
-		manifests, err := postRender(manifests, release.Spec)
+		manifests, err := p.postRender(manifests, release.Spec)
 		if err != nil {
 			return nil, err
 		}
-		hooks, err = postRender(hooks, release.Spec)
+		hooks, err = p.postRender(hooks, release.Spec)
 		return slices.Concat(untouched, manifests, hooks), err
 	})
 }
 
 // postRender runs each post-renderer in turn, and then adds commonMetadata.
-func postRender(objects []*object.Object, spec helmv2.HelmReleaseSpec) (_ []*object.Object, err error) {
+func (p *pass) postRender(objects []*object.Object, spec helmv2.HelmReleaseSpec) (_ []*object.Object, err error) {
 	for _, renderer := range spec.PostRenderers {
 		if renderer.Kustomize == nil {
 			continue
@@ -207,9 +207,10 @@ func postRender(objects []*object.Object, spec helmv2.HelmReleaseSpec) (_ []*obj
 		if err != nil {
 			return nil, err
 		}
+		p.pool.Share(objects...)
 	}
 	if spec.CommonMetadata != nil {
-		objects = object.WithMetadata(objects, spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations)
+		objects = p.withMetadata(objects, spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations)
 	}
 	return objects, nil
 }

@@ -43,7 +43,11 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 
 	key, _ := p.buildKeys.Get(n.Object, func() (digest.Digest, error) { return digest.FromString(object.Key(kustomize.SpecOf(n.Object))), nil })
 	n.Build, err = p.builds.Get(fmt.Sprintf("%p %s", n.Tree, key), func() (*kustomize.Output, error) {
-		return kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
+		built, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
+		if err == nil {
+			built.Share(p.pool)
+		}
+		return built, err
 	})
 	if err != nil && n.Folder != "." {
 		return fmt.Errorf("in %s: %w", cmp.Or(n.Folder, n.Source.String()), err)
@@ -69,8 +73,16 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 }
 
 func (p *pass) withMetadata(objects []*object.Object, labels, annotations map[string]string) []*object.Object {
-	marked, _ := p.derived.Get(addressKey(objects)+object.Key(labels, annotations), func() ([]*object.Object, error) {
-		return object.WithMetadata(objects, labels, annotations), nil
+	if len(labels)+len(annotations) == 0 {
+		return objects
+	}
+	marked, _ := p.derived.Get(addressKey(objects)+object.Key(labels, annotations), func() (marked []*object.Object, _ error) {
+		for i := range objects { // one at a time, so that only one whole copy exists
+			copied := object.WithMetadata(objects[i:i+1], labels, annotations)
+			p.pool.Share(copied...)
+			marked = append(marked, copied...)
+		}
+		return marked, nil
 	})
 	return marked
 }

@@ -133,10 +133,18 @@ type cache struct {
 	buildKeys     memo.Map[*object.Object, digest.Digest]
 	// derived holds what post-renderers, commonMetadata and ResourceSets make.
 	derived memo.Map[string, []*object.Object]
+	// pool has the content of all those objects, and of the files that builds have read. It may be nil.
+	pool *object.Pool
 }
 
 // New makes a renderer that takes its sources from a fetcher.
 func New(fetcher source.Fetcher) *Renderer { return &Renderer{fetcher, &cache{}} }
+
+// NewSharing is [New] for a caller that renders many clusters, or many large charts. Equal
+// parts of its objects are one and the same, so nothing may write to any of them.
+func NewSharing(fetcher source.Fetcher) *Renderer {
+	return &Renderer{fetcher, &cache{pool: &object.Pool{}}}
+}
 
 // From is a renderer with other sources, which shares this one's work. A chart
 // that both render with the same values gives both the same random strings.

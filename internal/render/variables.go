@@ -181,7 +181,11 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 		return nil, p.unsetError(unset)
 	}
 	filled, err := p.substitutions.Get(fmt.Sprintf("%p %s", o, object.Key(values)), func() (*object.Object, error) {
-		return kustomize.Substitute(ctx, o, values)
+		filled, err := kustomize.Substitute(ctx, o, values)
+		if err == nil {
+			p.pool.Share(filled)
+		}
+		return filled, err
 	})
 	if err != nil && len(secret) > 0 && !errors.Is(err, yamlfile.ErrLimit) {
 		// The parser's words may quote a part of the value.

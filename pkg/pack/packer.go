@@ -96,7 +96,7 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 		return nil, inputError{err}
 	}
 	p.fetcher = newRecordingFetcher(p.upstream)
-	p.renderer = render.New(p.fetcher)
+	p.renderer = render.NewSharing(p.fetcher)
 	p.folder = checkout.Open(bp.Dir)
 	p.tree = source.NewTree(p.folder, source.TreeOptions{FromGit: true, Withheld: filesNotForFlux(bp)})
 	return p, nil

@@ -16,14 +16,15 @@ import (
 type Chart struct {
 	Traits Traits
 	loaded *chartv2.Chart
+	pool   *object.Pool
 	// crds holds the parsed files of the crds folders, by name.
 	crds memo.Map[string, []*object.Object]
 	// listed holds the images in the annotations, by the values of a release.
 	listed memo.Map[string, listing]
 }
 
-// Load reads a packaged chart.
-func Load(archive []byte) (*Chart, error) {
+// Load reads a packaged chart. What it renders shares its content through the pool.
+func Load(archive []byte, pool *object.Pool) (*Chart, error) {
 	loaded, err := chart.Load(archive)
 	if err != nil {
 		return nil, err
@@ -31,14 +32,19 @@ func Load(archive []byte) (*Chart, error) {
 	traits := Traits{}.withChart(loaded)
 	traits.Version = readsOwnVersion(loaded)
 	instrument(loaded)
-	return &Chart{Traits: traits, loaded: loaded}, nil
+	return &Chart{Traits: traits, loaded: loaded, pool: pool}, nil
 }
 
 // Parsed is the chart as Helm holds it. Don't change it.
 func (c *Chart) Parsed() *chartv2.Chart { return c.loaded }
 
-// instrument makes the templates of a chart and of its subcharts count their work.
+// instrument makes the templates of a chart and of its subcharts count their work. It also
+// frees what no render needs: the templates as they were, and the slack in Helm's buffers.
 func instrument(c *chartv2.Chart) {
+	c.Raw = nil
+	for _, file := range c.Files {
+		file.Data = slices.Clone(file.Data)
+	}
 	for i, file := range c.Templates {
 		text := budget.Instrument(string(file.Data), "{{", "}}")
 		c.Templates[i] = &common.File{Name: file.Name, ModTime: file.ModTime, Data: []byte(text)}

@@ -19,6 +19,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/budget"
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
@@ -59,6 +60,9 @@ type Request struct {
 
 // Render gives a chart's CRDs, objects and hooks, before post-renderers.
 func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, error) {
+	if req.Lookup == nil { // a render that waits on a cluster must not keep others from a core
+		defer budget.TakeTurn()()
+	}
 	chart := copyForRender(c.loaded)
 	chart.Metadata.Version = req.Version
 	if req.Defaults != nil {
@@ -97,14 +101,14 @@ func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, erro
 	if err != nil {
 		return nil, err
 	}
-	return appendRendered(crds, files, req.Tests)
+	return c.appendRendered(crds, files, req.Tests)
 }
 
 func (c *Chart) parseCRDs(chart *chartv2.Chart) ([]*object.Object, error) {
 	var crds []*object.Object
 	for _, file := range chart.CRDObjects() {
 		parsed, err := c.crds.Get(file.Filename, func() ([]*object.Object, error) {
-			return appendParsed(nil, string(file.File.Data), &object.Object{Template: file.Filename, Static: true})
+			return c.appendParsed(nil, string(file.File.Data), &object.Object{Template: file.Filename, Static: true})
 		})
 		if err != nil {
 			return nil, err
@@ -116,7 +120,7 @@ func (c *Chart) parseCRDs(chart *chartv2.Chart) ([]*object.Object, error) {
 
 // appendRendered adds the objects in the rendered files: in the order in which Helm
 // installs them, and then the hooks.
-func appendRendered(objects []*object.Object, files map[string]string, tests bool) ([]*object.Object, error) {
+func (c *Chart) appendRendered(objects []*object.Object, files map[string]string, tests bool) ([]*object.Object, error) {
 	var limits yamlfile.Group
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
@@ -130,7 +134,7 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 		return nil, err
 	}
 	for _, manifest := range manifests {
-		objects, err = appendParsed(objects, manifest.Content, &object.Object{Template: manifest.Name})
+		objects, err = c.appendParsed(objects, manifest.Content, &object.Object{Template: manifest.Name})
 		if err != nil {
 			return nil, err
 		}
@@ -140,7 +144,7 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 		if onlyForTests && !tests {
 			continue
 		}
-		objects, err = appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true})
+		objects, err = c.appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true})
 		if err != nil {
 			return nil, err
 		}
@@ -149,13 +153,15 @@ func appendRendered(objects []*object.Object, files map[string]string, tests boo
 }
 
 // appendParsed adds the objects in a YAML stream. Each gets origin's Template, Hook and Static.
-func appendParsed(objects []*object.Object, text string, origin *object.Object) ([]*object.Object, error) {
+func (c *Chart) appendParsed(objects []*object.Object, text string, origin *object.Object) ([]*object.Object, error) {
 	parsed, err := object.Parse(strings.NewReader(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin.Template, err)
 	}
 	for _, content := range parsed {
-		objects = append(objects, origin.With(content))
+		o := origin.With(content)
+		c.pool.Share(o)
+		objects = append(objects, o)
 	}
 	return objects, nil
 }

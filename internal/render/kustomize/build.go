@@ -51,6 +51,14 @@ type Output struct {
 	readOrder []string
 }
 
+// Share puts a new build's objects and files into a pool.
+func (out *Output) Share(pool *object.Pool) {
+	pool.Share(out.Objects...)
+	for name, data := range out.Read.Files {
+		out.Read.Files[name] = pool.ShareFile(data)
+	}
+}
+
 // Build builds spec on a tree. Remote bases come from the fetcher.
 func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*Output, error) {
 	specPath, _ := spec["path"].(string)

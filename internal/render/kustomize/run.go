@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/budget"
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
@@ -66,6 +67,7 @@ var (
 )
 
 func run(files filesys.FileSystem, folder string, customSchema bool) ([]*object.Object, error) {
+	defer budget.TakeTurn()()
 	build := Run
 	if customSchema {
 		build = runWithOwnSchema

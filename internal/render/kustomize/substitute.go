@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render/budget"
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
@@ -33,10 +34,11 @@ func IsSubstituted(o *object.Object) bool {
 
 // VariablesOf finds the variables in an object.
 func VariablesOf(o *object.Object) (Variables, error) {
-	if !IsSubstituted(o) || !strings.Contains(o.JSON(), "$") {
+	encoded := o.JSON()
+	if !IsSubstituted(o) || !strings.Contains(encoded, "$") {
 		return nil, nil
 	}
-	text, err := yaml.JSONToYAML([]byte(o.JSON()))
+	text, err := yaml.JSONToYAML([]byte(encoded))
 	if err != nil {
 		return nil, err
 	}
@@ -69,11 +71,13 @@ func (v Variables) Names() []string { return slices.Sorted(maps.Keys(v)) }
 
 // Substitute fills in an object's variables, strictly, as Flux does.
 func Substitute(ctx context.Context, o *object.Object, values map[string]string) (*object.Object, error) {
-	if err := checkSubstituted(o, values); err != nil {
+	defer budget.TakeTurn()()
+	encoded := o.JSON()
+	if err := checkSubstituted(encoded, values); err != nil {
 		return nil, err
 	}
 	defer shareSchema()()
-	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromBytes([]byte(o.JSON()))
+	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromBytes([]byte(encoded))
 	if err != nil {
 		return nil, err
 	}
@@ -95,10 +99,10 @@ func Substitute(ctx context.Context, o *object.Object, values map[string]string)
 
 // checkSubstituted checks an object against the limits as it will be once its variables
 // are filled in. Flux puts their text into the object's YAML, and parses the result.
-func checkSubstituted(o *object.Object, values map[string]string) error {
-	size, bringsSyntax := len(o.JSON()), false
+func checkSubstituted(encoded string, values map[string]string) error {
+	size, bringsSyntax := len(encoded), false
 	for name, value := range values {
-		size += strings.Count(o.JSON(), "${"+name) * len(value)
+		size += strings.Count(encoded, "${"+name) * len(value)
 		bringsSyntax = bringsSyntax || strings.ContainsAny(value, "*[{")
 	}
 	if size > yamlfile.MaxFileBytes {
@@ -107,7 +111,7 @@ func checkSubstituted(o *object.Object, values map[string]string) error {
 	if !bringsSyntax {
 		return nil
 	}
-	text, err := yaml.JSONToYAML([]byte(o.JSON()))
+	text, err := yaml.JSONToYAML([]byte(encoded))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,118 @@
+package object
+
+import (
+	"bytes"
+	"hash/maphash"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+)
+
+// Pool keeps one copy of content that many objects have in common, such as the schema of
+// a pod in a dozen CRDs, or a Deployment that sixteen clusters differ in by one label.
+// A render then holds what is distinct in a repository, and not all that it has rendered.
+//
+// That is sound because an [Object] never changes. The zero value is ready to use, and
+// a nil pool shares nothing.
+type Pool struct {
+	mu sync.Mutex
+	// byHash has strings, maps, lists and the content of files.
+	byHash map[uint64]any
+}
+
+var poolSeed = maphash.MakeSeed()
+
+// Share replaces each part of some new objects by an equal part that the pool already has.
+// Nothing else may be reading them yet.
+func (p *Pool) Share(objects ...*Object) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, o := range objects {
+		content, _ := p.share(o.Object)
+		o.Object = content.(map[string]any)
+	}
+}
+
+// ShareFile gives the pool's copy of a file's content.
+func (p *Pool) ShareFile(data []byte) []byte {
+	if p == nil {
+		return data
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.keep(^maphash.Bytes(poolSeed, data), data).([]byte)
+}
+
+func (p *Pool) share(value any) (shared any, hash uint64) {
+	switch content := value.(type) {
+	case string:
+		hash = maphash.String(poolSeed, content)
+	case map[string]any:
+		hash = 'm'
+		for key, field := range content {
+			sharedKey, keyHash := p.share(key)
+			sharedField, fieldHash := p.share(field)
+			content[sharedKey.(string)] = sharedField
+			hash += maphash.Comparable(poolSeed, [2]uint64{keyHash, fieldHash}) // a sum, since keys come in no order
+		}
+	case []any:
+		hash = 'l'
+		for i, item := range content {
+			var itemHash uint64
+			content[i], itemHash = p.share(item)
+			hash = maphash.Comparable(poolSeed, [2]uint64{hash, itemHash})
+		}
+	case bool, int64, float64:
+		return value, maphash.Comparable(poolSeed, value)
+	default:
+		return value, 0
+	}
+	return p.keep(hash, value), hash
+}
+
+// keep gives the value that the pool has under a hash, if it is equal, and else the given one.
+func (p *Pool) keep(hash uint64, value any) any {
+	if p.byHash == nil {
+		p.byHash = map[uint64]any{}
+	}
+	known, isKnown := p.byHash[hash]
+	switch {
+	case !isKnown:
+		p.byHash[hash] = value
+	case reflect.TypeOf(known) == reflect.TypeOf(value) && equal(known, value):
+		return known
+	}
+	return value
+}
+
+// equal reports whether two values would be the same in JSON. It does not look into a map that they share.
+func equal(a, b any) bool {
+	switch a := a.(type) {
+	case string:
+		if b, ok := b.(string); ok {
+			return a == b
+		}
+	case []byte:
+		if b, ok := b.([]byte); ok {
+			return bytes.Equal(a, b)
+		}
+	case []any:
+		if b, ok := b.([]any); ok {
+			return (a == nil) == (b == nil) && slices.EqualFunc(a, b, equal)
+		}
+	case map[string]any:
+		if b, ok := b.(map[string]any); ok {
+			isShared := reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+			return isShared || (a == nil) == (b == nil) && maps.EqualFunc(a, b, equal)
+		}
+	case nil, bool, int64, float64:
+		if a == b {
+			return true
+		}
+	}
+	return Key(a) == Key(b)
+}
