@@ -12,8 +12,8 @@ import (
 // A render makes much garbage and keeps little. By default Go collects whenever the heap
 // has doubled, which is needlessly often for a small heap, and too late for a large one.
 const (
-	// smallHeapPercent lets a small heap grow fourfold. That makes a small render a tenth faster.
-	smallHeapPercent = 300
+	// smallHeapPercent lets a small heap grow threefold. That makes a small render a tenth faster.
+	smallHeapPercent = 200
 	// heapBudget leaves the process, with its own code, under 256 MiB.
 	heapBudget = 168 << 20
 	// minHeadroom is for garbage and the runtime's own use. With less, the collector would never rest.

@@ -104,6 +104,18 @@ func imageTagsAreChecked(t *testing.T, w *window) {
 		"metadata: {name: tags, version: 3.0.0}\nkustomize: [{name: tags, path: ./app}]\nimages: {include: [" + image + "], ignore: ['ignored.*']}\n"}), "--compare-cluster")
 	mentions(t, said, "images:\n  include:\n", "    - docker.io/envoyproxy/envoy:v1.36 # Pod/default/tags-proxy\n")
 	omits(t, said, image, "ignored")
+
+	// Where a custom resource of the repository owns a pod, a rule is proposed.
+	w.Kubectl(t, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: stores.tags.example.test},
+  spec: {group: tags.example.test, scope: Namespaced, names: {kind: Store, plural: stores}, versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, "apply", "-f", "-")
+	w.Kubectl(t, `{apiVersion: v1, kind: Pod, spec: {containers: [{name: store, image: "registry.example.test/tags/store:4.2"}]},
+  metadata: {name: tags-store, namespace: default, ownerReferences: [{apiVersion: tags.example.test/v1, kind: Store, name: main, uid: "1"}]}}`, "apply", "-f", "-")
+	said = w.run(t, "images", lab.WriteFiles(t, map[string]string{
+		"app/all.yaml":   "{apiVersion: tags.example.test/v1, kind: Store, metadata: {name: main, namespace: default}, spec: {version: '4.2'}}",
+		"blueprint.yaml": "apiVersion: bundle/v1\nkind: Blueprint\nmetadata: {name: tags, version: 3.0.0}\nkustomize: [{name: tags, path: ./app}]\n",
+	}), "--compare-cluster")
+	mentions(t, said, "for: {group: tags.example.test, kind: Store}", "'registry.example.test/tags/store:' + resource.spec.version")
 }
 
 // The dependency's old Ready must not let its dependent go first.

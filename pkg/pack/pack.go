@@ -52,7 +52,7 @@ type Result struct {
 }
 
 // Build makes the draft of a release, for [release.Seal]. It reads no image layer,
-// except those of an OLM catalog.
+// except those of an OLM catalog or an operator.
 //
 // The error lists every independent fault. It wraps [blueprint.ErrInvalid], unless
 // an upstream failed to answer. Where an upstream's signature fails a check, it
