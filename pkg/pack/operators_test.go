@@ -120,7 +120,7 @@ func TestAFailingRegistryIsNoQuestion(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t, operatorImage)
 	bp := load(t, files{"root/all.yaml": databaseOperator + database("orders", "{version: '16.3'}")})
-	o.registry.Close()
+	o.registry.Stop()
 	_, err := Build(t.Context(), bp, o.options)
 	if !isUpstreamError(err) || errors.Is(err, ErrUnanswered) {
 		t.Errorf("got %v", err)

@@ -150,7 +150,7 @@ func blueprintAndLock(bp *blueprint.Blueprint) []string {
 func (p *packer) renderClusters(ctx context.Context, wanted []blueprint.Cluster, charts render.ChartMode) ([]*cluster, error) {
 	clusters := make([]*cluster, len(wanted))
 	errs := make([]error, len(wanted))
-	inParallel(wanted, func(i int) { clusters[i], errs[i] = p.renderCluster(ctx, wanted[i], charts) })
+	inParallelUpTo(maxParallelClusters, wanted, func(i int) { clusters[i], errs[i] = p.renderCluster(ctx, wanted[i], charts) })
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 	atSite := make([]*render.Result, len(clusters))
 	faults := make([][]render.Fault, len(clusters))
 	errs := make([]error, len(clusters))
-	inParallel(clusters, func(i int) {
+	inParallelUpTo(maxParallelClusters, clusters, func(i int) {
 		input := emit.NewSet(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
 		input.Site, input.StandIns = clusters[i].input.Site, true
 		input.Upgrades = clusters[i].Upgraded != nil
