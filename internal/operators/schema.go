@@ -78,7 +78,7 @@ const maxDepth = 4
 // named replicas is no sign, since a KafkaTopic has one.
 var (
 	podField = regexp.MustCompile(`(image|imagename|imagetag|imageregistry|imagerepository|tolerations|pullsecrets|pullpolicy|priorityclassname|securitycontext)$` +
-		`|^(affinity|containers|podtemplate|podtemplatespec|podspec)$`)
+		`|^(affinity|(init)?containers|container(options|spec|template)|pods|podspec|(pod|job|deployment|statefulset)template(spec)?)$`)
 	topLevelField = regexp.MustCompile(`^(version|registry|repository|package)$`)
 	imageField    = regexp.MustCompile(`^(image|imagename|dockerimage|containerimage)$`)
 )
