@@ -115,6 +115,7 @@ var jsonResults = map[string][]any{
 	"schema":     {json.RawMessage{}},
 	"serve":      {serveResult{}, serveArchiveResult{}},
 	"sign":       {archiveResult{}, []release.Signed{}},
+	"rollback":   {apply.Result{}},
 	"status":     {statusResult{}},
 	"verify":     {verifyResult{}},
 	"version":    {versionResult{}},

@@ -52,6 +52,7 @@ var exitCodes = []struct {
 	{release.ErrVersionExists, exitBadInput},
 	{cluster.ErrDowngrade, exitBadInput},
 	{apply.ErrFollowing, exitBadInput},
+	{apply.ErrNoRollback, exitBadInput},
 	{transition.ErrOwned, exitBadInput},
 	{cluster.ErrImages, exitBadInput},
 	{release.ErrNoBase, exitBadInput},

@@ -39,6 +39,7 @@ func commands() []command {
 		emitCommand(),
 		planCommand(),
 		applyCommand(),
+		rollbackCommand(),
 		statusCommand(),
 		notifyCommand(),
 		destroyCommand(),

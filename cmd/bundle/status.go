@@ -17,8 +17,8 @@ func statusCommand() command {
 		group:   onTheCluster,
 		usage:   "BLUEPRINT [NAME...]",
 		summary: "show how an installed blueprint stands",
-		about: "It lists the sources, Kustomizations and HelmReleases, or those of the named Kustomizations, and the Pods that can't pull their image. " +
-			"It exits 1 unless all is Ready.",
+		about: "It lists the sources, Kustomizations and HelmReleases, or those of the named Kustomizations, and the Pods that are down or don't run the signed images. " +
+			"It exits 1 unless all is Ready and there is no such Pod.",
 		example: "bundle status shop\nbundle status shop apps --wait\nbundle status shop --history",
 		flags: withKubeFlags(
 			&cli.BoolFlag{Name: "wait", Usage: "wait until all is Ready"},

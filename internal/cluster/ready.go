@@ -31,12 +31,13 @@ const (
 	AskToRetry
 )
 
-// AwaitReady reads the tree again and again, until all the nodes that pick finds in it are Ready.
+// AwaitReady reads the tree again and again, until all the nodes that pick finds in it
+// are Ready, and none of their Pods is failing. It names each failure as soon as it sees it.
 //
 // It fails with [ErrNotReady] at the timeout, or earlier if waiting is of no more
-// use. The error then has Flux's message for each root cause.
+// use. The error then has Flux's message for each root cause, and the failing Pods.
 func (s *Session) AwaitReady(ctx context.Context, onFailure OnFailure, pick func() ([]*kube.Node, error)) error {
-	w := &readyWait{Session: s, askToRetry: onFailure == AskToRetry, reported: map[object.ID]bool{}}
+	w := &readyWait{Session: s, askToRetry: onFailure == AskToRetry, before: s.Tree, pods: s.WatchPods(), reported: map[object.ID]bool{}}
 	err := s.Poll(ctx, func() (bool, error) {
 		if err := s.Refresh(ctx); err != nil {
 			return false, err
@@ -52,20 +53,18 @@ func (s *Session) AwaitReady(ctx context.Context, onFailure OnFailure, pick func
 	}
 	var lines strings.Builder
 	for _, cause := range w.causes {
-		message := strings.ReplaceAll(strings.TrimSpace(cause.message), "\n", "\n    ")
-		fmt.Fprintf(&lines, "\n  %s: %s", cause.node.ID, message)
+		fmt.Fprintf(&lines, "\n  %s: %s", cause.node.ID, indented(cause.message))
 	}
-	pods, _, _ := s.PullFailures(ctx, s.Tree.Roots) // they only add to the error at hand
-	for _, pod := range pods {
-		fmt.Fprintf(&lines, "\n  %s", pod)
-	}
-	return fmt.Errorf("%s is %w:%s", s.Blueprint, err, &lines)
+	return fmt.Errorf("%s is %w:%s%s", s.Blueprint, err, &lines, s.DescribePods(ctx, w.podsForError(ctx)))
 }
 
 // readyWait is the state of one call of [Session.AwaitReady].
 type readyWait struct {
 	*Session
 	askToRetry bool
+	// before is the reading from before the wait.
+	before *kube.Tree
+	pods   *PodWatch
 	// reported has the nodes that the user was told are Ready.
 	reported map[object.ID]bool
 	// causes are those of the latest reading.
@@ -78,6 +77,8 @@ type rootCause struct {
 	node *kube.Node
 	// failedAt is when the node was first seen to have failed, and askedAt when Flux was last asked to retry it.
 	failedAt, askedAt time.Time
+	// behindAt is when the node was first seen to be [kube.Health.Behind], and is zero while it is not.
+	behindAt time.Time
 	// retried says that Flux has tried the node, or was asked to, since it became a
 	// root cause. An older failure may be due to a node that has since become Ready.
 	retried bool
@@ -98,15 +99,20 @@ func (w *readyWait) check(ctx context.Context, nodes []*kube.Node) (done bool, e
 			w.Report(Ready, n.ID)
 		}
 	}
+	if len(unready) == 0 || w.pods.IsDue() {
+		if err := w.lookAtPods(ctx, nodes); err != nil {
+			return false, err
+		}
+	}
+	w.trackCauses(w.Tree.RootCauses(unready))
 	if len(unready) == 0 {
-		return true, nil
+		return w.checkPods(nodes)
 	}
 
-	w.trackCauses(w.Tree.RootCauses(unready))
 	allHopeless := true
 	for _, cause := range w.causes {
 		w.updateMessage(ctx, cause)
-		if !w.giveUpOrRetry(ctx, cause) {
+		if !w.giveUpOrRetry(ctx, cause) && !w.hasHopelessPod(cause.node) {
 			allHopeless = false
 		}
 	}
@@ -160,14 +166,17 @@ func (w *readyWait) updateMessage(ctx context.Context, cause *rootCause) {
 	}
 	cause.fluxMessage = health.Message
 	cause.message = w.Kube.Explain(ctx, cause.node)
-	hasOwnReason := health.Reason != "" && health.Reason != fluxmeta.DependencyNotReadyReason
-	cause.showsFailure = health.Failed && hasOwnReason
+	cause.showsFailure = health.IsOwnFailure()
+	if cause.showsFailure {
+		w.Progress(Event{Address: cause.node.ID.String(), Step: Failing, Message: cause.message})
+	}
 }
 
 // giveUpOrRetry reports whether waiting for a node is of no more use. If it is still
 // of use and the node has failed, Flux is asked to retry it from time to time.
 func (w *readyWait) giveUpOrRetry(ctx context.Context, cause *rootCause) (hopeless bool) {
 	health := cause.node.Health()
+	w.askIfBehind(ctx, cause)
 	isRetryPending := cause.node.HasPendingRequest() && health.Reason != ""
 	if !health.Failed || isRetryPending {
 		cause.retried = true
@@ -175,6 +184,13 @@ func (w *readyWait) giveUpOrRetry(ctx context.Context, cause *rootCause) (hopele
 	}
 	if cause.failedAt.IsZero() {
 		cause.failedAt = time.Now()
+	}
+	// Under RetryOnFailure, each request makes Helm run a failed hook again. So Helm is
+	// asked only once, and only about a failure from before this wait.
+	mayAsk := w.askToRetry
+	if health.IsHelmFailure() && (cause.retried || !w.hadFailedBefore(cause.node)) {
+		mayAsk = false
+		cause.retried = true
 	}
 	patience := grace
 	if !w.askToRetry && health.Reason == fluxmeta.DependencyNotReadyReason {
@@ -185,10 +201,31 @@ func (w *readyWait) giveUpOrRetry(ctx context.Context, cause *rootCause) (hopele
 	if cause.retried && (health.Final || outOfPatience) {
 		return true
 	}
-	if w.askToRetry && time.Since(cause.askedAt) > retryInterval {
+	if mayAsk && time.Since(cause.askedAt) > retryInterval {
 		cause.askedAt = time.Now()
 		cause.retried = true
 		_ = w.Kube.RequestReconcile(ctx, cause.node.ID) // if this fails, Flux still retries, only later
 	}
 	return false
+}
+
+// askIfBehind has Flux run a node again whose status does not catch up by itself.
+func (w *readyWait) askIfBehind(ctx context.Context, cause *rootCause) {
+	switch {
+	case !w.askToRetry || !cause.node.Health().Behind || cause.node.HasPendingRequest():
+		cause.behindAt = time.Time{}
+	case cause.behindAt.IsZero():
+		cause.behindAt = time.Now()
+	case time.Since(cause.behindAt) > retryInterval:
+		_ = w.Kube.RequestReconcile(ctx, cause.node.ID) // if this fails, the next reading tries again
+	}
+}
+
+// hadFailedBefore reports whether a node had failed before the wait, and has had no new spec or request since.
+func (w *readyWait) hadFailedBefore(n *kube.Node) bool {
+	before := w.before.Find(n.ID)
+	if before == nil || !before.Health().Failed || before.GetGeneration() != n.GetGeneration() {
+		return false
+	}
+	return before.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation] == n.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]
 }

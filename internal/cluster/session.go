@@ -57,6 +57,12 @@ const (
 	Deleted  Step = "deleted"
 	// Queued says that another run has the blueprint's Lease. The message names that run.
 	Queued Step = "queued"
+	// Failing says that an object has failed, though the wait goes on. The message has the cause.
+	Failing Step = "failing"
+	// Pending says that something holds up a Pod. The message has the cause.
+	Pending Step = "pending"
+	// Restarted says that a Pod was deleted, so that its workload makes a new one. The message says why.
+	Restarted Step = "restart"
 )
 
 // Session is one command's work on one blueprint. It holds the command's deadline
@@ -66,8 +72,10 @@ type Session struct {
 	WaitOptions
 	Blueprint string
 	// Tree is replaced by [Session.Refresh], which most waits call again and again.
-	Tree     *kube.Tree
-	deadline atomic.Pointer[time.Time]
+	Tree *kube.Tree
+	// BetweenPolls, if set, is called each time that a wait has to go on.
+	BetweenPolls func(context.Context)
+	deadline     atomic.Pointer[time.Time]
 }
 
 // NewSession starts the timeout and reads the blueprint's tree. It serves the

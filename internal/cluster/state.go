@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -16,6 +17,7 @@ import (
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // stateNamespaces are the only places where a [SiteState] is looked for. The second
@@ -39,6 +41,10 @@ type Attempt struct {
 	Outcome string `json:"outcome"`
 	// Pending is set while the top-level Kustomizations may be of two releases.
 	Pending *PendingSwitch `json:"pending,omitempty"`
+	// Prefix is where the run reached the release. Earlier versions of bundle did not note it.
+	Prefix oci.Prefix `json:"prefix,omitzero"`
+	// Rollback says that the run was one of `bundle rollback`.
+	Rollback bool `json:"rollback,omitempty"`
 }
 
 // SiteState is what apply stores in a ConfigMap for later commands.
@@ -51,16 +57,26 @@ type SiteState struct {
 	// PatchedSecrets lists the Secrets that may hold keys which apply wrote for a
 	// site patch, so that a later run can take back those of a dropped patch.
 	PatchedSecrets []object.ID
+	// Images are those of the release that was applied last, or nil.
+	Images *SignedImages
+	// EarlierPatches were dropped or replaced, and a rollback may need them. None has secret values.
+	EarlierPatches []emit.Patch
 
 	stored corev1.ConfigMap
 }
 
-// patchedSecretsKey is in the ConfigMap only while it has something to list.
-const patchedSecretsKey = "patchedSecrets"
+// optionalKeys are in the ConfigMap only while they have something to hold.
+var optionalKeys = []string{"patchedSecrets", "images", "earlierPatches"}
+
+// maxSpareSize limits what a ConfigMap holds that later commands can do without.
+const maxSpareSize = 200 << 10
 
 // byKey gives the field that each key of the ConfigMap holds, as JSON.
 func (s *SiteState) byKey() map[string]any {
-	return map[string]any{"site": &s.Site, "history": &s.History, patchedSecretsKey: &s.PatchedSecrets}
+	return map[string]any{
+		"site": &s.Site, "history": &s.History,
+		"patchedSecrets": &s.PatchedSecrets, "images": &s.Images, "earlierPatches": &s.EarlierPatches,
+	}
 }
 
 // StateName names the ConfigMap with a blueprint's [SiteState], and the Secret
@@ -96,7 +112,7 @@ func (c *Cluster) ReadState(ctx context.Context, blueprint string) (*SiteState, 
 func (s *SiteState) decode() error {
 	for key, field := range s.byKey() {
 		text, isStored := s.stored.Data[key]
-		if !isStored && key == patchedSecretsKey {
+		if !isStored && slices.Contains(optionalKeys, key) {
 			continue
 		}
 		if err := json.Unmarshal([]byte(text), field); err != nil {
@@ -111,10 +127,16 @@ func (c *Cluster) WriteState(ctx context.Context, state *SiteState) error {
 	state.History = state.History[max(0, len(state.History)-historyLength):]
 	state.stored.Data = map[string]string{}
 	for key, field := range state.byKey() {
-		state.stored.Data[key] = object.Key(field)
+		text := object.Key(field)
+		isEmpty := text == "null" || text == "[]"
+		if !isEmpty || !slices.Contains(optionalKeys, key) {
+			state.stored.Data[key] = text
+		}
 	}
-	if len(state.PatchedSecrets) == 0 {
-		delete(state.stored.Data, patchedSecretsKey)
+	for _, key := range []string{"images", "earlierPatches"} {
+		if len(state.stored.Data[key]) > maxSpareSize {
+			delete(state.stored.Data, key)
+		}
 	}
 	if err := c.storeConfigMap(ctx, &state.stored); err != nil {
 		return fmt.Errorf("store the site's settings in the cluster: %w", err)

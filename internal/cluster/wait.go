@@ -39,6 +39,9 @@ func (s *Session) Poll(ctx context.Context, check func() (done bool, err error))
 		case s.timedOut():
 			return errTimeout
 		}
+		if s.BetweenPolls != nil {
+			s.BetweenPolls(ctx)
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -51,6 +54,7 @@ func (s *Session) Poll(ctx context.Context, check func() (done bool, err error))
 // says what Flux has to do, and fills the message "Flux has yet to VERB it".
 func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string, reached func(*kube.Node) bool) error {
 	pending := slices.Clone(nodes)
+	deletions := &deletionWatch{Session: s, pods: s.WatchPods()}
 	err := s.Poll(ctx, func() (bool, error) {
 		if err := s.Refresh(ctx); err != nil {
 			return false, err
@@ -63,20 +67,26 @@ func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string
 		if len(pending) == 0 {
 			return true, nil
 		}
+		if err := deletions.look(ctx, pending); err != nil {
+			return false, err
+		}
+		if deletions.isHopeless() {
+			return true, ErrNotReady
+		}
 		s.Progress(Event{
 			Address: pending[0].ID.String(), Step: Waiting, Message: "Flux has yet to " + verb + " it",
 			Done: len(nodes) - len(pending), Total: len(nodes),
 		})
 		return false, nil
 	})
-	if !errors.Is(err, errTimeout) {
+	if !errors.Is(err, ErrNotReady) {
 		return err
 	}
 	var addresses []string
 	for _, n := range pending {
 		addresses = append(addresses, n.ID.String())
 	}
-	return fmt.Errorf("%w: Flux has yet to %s %s. Run this again to go on waiting", err, verb, strings.Join(addresses, ", "))
+	return fmt.Errorf("%w: Flux has yet to %s %s. Run this again to go on waiting%s", err, verb, strings.Join(addresses, ", "), deletions.describe(ctx))
 }
 
 // AwaitGone waits until nodes that are being deleted are gone.

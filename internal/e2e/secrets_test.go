@@ -278,6 +278,7 @@ func TestSecretsStaySecret(t *testing.T) {
 	s.keeps(t, 0, "apply", second, "--key", s.pub)
 	s.keeps(t, 0, "notify", "shop", "--wait")
 	s.keeps(t, 0, "status", "shop", "--history", "--json")
+	s.keeps(t, 0, "rollback", "shop", "--key", s.pub, "--json")
 	s.keeps(t, 0, "prune", prefix+"/shop", "--keep", "1", "--yes")
 	s.keeps(t, 0, "destroy", "shop", "--yes")
 	for _, args := range [][]string{{"schema"}, {"completion", "bash"}, {"version"}} {

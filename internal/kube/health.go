@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/bundle/bundle/internal/object"
@@ -19,6 +20,10 @@ type Health struct {
 	// Final says that more waiting is of no use: Flux has given up, or has already
 	// waited for as long as the object's own timeout allows.
 	Final bool
+	// Behind says that Flux is done with the node, though its status is not that of its present
+	// spec and source. That mostly lasts a moment. But if one run follows another at once, it
+	// may start from an outdated copy of the status, and leave it so until the next interval.
+	Behind bool
 	// Reason is that of the Ready condition, if that is False.
 	Reason string
 	// Message may quote Secret values if there is a Reason, so show [Client.Explain] instead.
@@ -27,7 +32,7 @@ type Health struct {
 
 // condition is an entry of status.conditions. Its status is empty if there is no such entry.
 type condition struct {
-	status, reason, message string
+	status, reason, message, since string
 	// current is false if the condition speaks of an earlier spec.
 	current bool
 }
@@ -37,6 +42,7 @@ func (n *Node) condition(conditionType string) condition {
 		if entry["type"] == conditionType {
 			return condition{
 				status: textIn(entry, "status"), reason: textIn(entry, "reason"), message: textIn(entry, "message"),
+				since:   textIn(entry, "lastTransitionTime"),
 				current: entry["observedGeneration"] == n.GetGeneration(),
 			}
 		}
@@ -62,6 +68,8 @@ func (n *Node) Revision() string {
 func (n *Node) Health() Health {
 	ready := n.condition(fluxmeta.ReadyCondition)
 	switch {
+	case n.GetDeletionTimestamp() != nil && slices.Contains(deletionFailures, ready.reason):
+		return Health{Failed: true, Reason: ready.reason, Message: ready.message}
 	case n.GetDeletionTimestamp() != nil:
 		return Health{Message: "it is being deleted"}
 	case n.Static():
@@ -73,9 +81,8 @@ func (n *Node) Health() Health {
 	case !ready.current && !n.SuspendedOrHeld(): // suspending it makes a generation that Flux never takes up
 		return Health{Message: "Flux has not yet taken up its new spec"}
 	case ready.status == "False":
-		isStalled := n.condition(fluxmeta.StalledCondition).status == "True"
-		final := isStalled || ready.reason == fluxmeta.HealthCheckFailedReason
-		return Health{Failed: true, Final: final, Reason: ready.reason, Message: ready.message}
+		final := n.IsStalled() || ready.reason == fluxmeta.HealthCheckFailedReason
+		return Health{Failed: true, Final: final, Reason: ready.reason, Message: n.withHelmsCause(ready.message)}
 	case ready.status != "True":
 		return Health{Message: cmp.Or(n.progress(), ready.message)}
 	case n.ID.Kind != object.Kustomization:
@@ -83,12 +90,47 @@ func (n *Node) Health() Health {
 	case n.Source == nil:
 		return Health{Failed: true, Message: "its source " + n.SourceID().String() + " is not there"}
 	case n.Revision() != n.Source.Revision():
-		return Health{Message: "it has not applied " + cmp.Or(n.Source.Revision(), "its new source") + " yet"}
+		return Health{Behind: true, Message: "it has not applied " + cmp.Or(n.Source.Revision(), "its new source") + " yet"}
 	case !n.SuspendedOrHeld() && n.Field("status", "observedGeneration") != n.GetGeneration():
 		// Flux writes the conditions first, and the inventory in a second request.
-		return Health{Message: "Flux has yet to record what it applied"}
+		return Health{Behind: true, Message: "Flux has yet to record what it applied"}
 	}
 	return Health{Ready: true, Message: ready.message}
+}
+
+// deletionFailures are the reasons with which Flux keeps a node that it could not delete the objects of.
+var deletionFailures = []string{helmv2.UninstallFailedReason, fluxmeta.PruneFailedReason}
+
+// IsStalled reports whether Flux has stopped trying the node's present spec.
+func (n *Node) IsStalled() bool { return n.condition(fluxmeta.StalledCondition).status == "True" }
+
+// withHelmsCause puts the failure before the Ready message of a HelmRelease that was rolled
+// back or uninstalled because of it. That message speaks only of the remedy.
+func (n *Node) withHelmsCause(message string) string {
+	remedy := n.condition(helmv2.RemediatedCondition)
+	if remedy.status == "" || remedy.message != message {
+		return message
+	}
+	for _, conditionType := range []string{helmv2.ReleasedCondition, helmv2.TestSuccessCondition} {
+		if cause := n.condition(conditionType); cause.status == "False" {
+			return cause.message + "\n" + message
+		}
+	}
+	return message
+}
+
+// IsOwnFailure reports whether the node has failed itself, and is not waiting for another, or starting over.
+func (h Health) IsOwnFailure() bool {
+	waitingReasons := []string{"", fluxmeta.DependencyNotReadyReason, fluxmeta.HealthCheckCanceledReason, "SourceNotReady"}
+	return h.Failed && !slices.Contains(waitingReasons, h.Reason)
+}
+
+// IsHelmFailure reports whether Helm itself has run and failed, so that another try may run its hooks again.
+func (h Health) IsHelmFailure() bool {
+	return slices.Contains([]string{
+		helmv2.InstallFailedReason, helmv2.UpgradeFailedReason, helmv2.TestFailedReason,
+		helmv2.RollbackSucceededReason, helmv2.RollbackFailedReason, helmv2.UninstallSucceededReason, helmv2.UninstallFailedReason,
+	}, h.Reason)
 }
 
 // progress returns the step that Flux is at. It is empty during a retry, whose
@@ -102,6 +144,36 @@ func (n *Node) progress() string {
 }
 
 func (n *Node) checkingHealth() bool { return strings.HasPrefix(n.progress(), "Running health checks") }
+
+// IsBusy reports whether Flux is at a step that lasts until the node's workloads are
+// healthy, or its timeout is over: a health check, or a Helm action. Until then Flux
+// does nothing else with the node, whatever its spec has become.
+func (n *Node) IsBusy() bool {
+	hasStopped := n.SuspendedOrHeld() && !n.HasPendingRequest() // its conditions stay as they were
+	return strings.HasPrefix(n.progress(), "Running ") && !hasStopped
+}
+
+// BusySince is when the node became busy, as Flux wrote it, or "" if it is not.
+func (n *Node) BusySince() string {
+	if !n.IsBusy() {
+		return ""
+	}
+	return n.condition(fluxmeta.ReconcilingCondition).since
+}
+
+// IsBusyWithEarlierSpec reports whether the node's spec has changed since it became busy.
+func (n *Node) IsBusyWithEarlierSpec() bool {
+	return n.IsBusy() && !n.condition(fluxmeta.ReconcilingCondition).current
+}
+
+// HasTakenUpSpec reports whether the node's workloads are those of its present spec and
+// values, or Flux is now waiting for them. Only then do its Pods tell how that spec does.
+func (n *Node) HasTakenUpSpec() bool {
+	if n.IsBusy() {
+		return !n.IsBusyWithEarlierSpec()
+	}
+	return !n.HasPendingRequest() && (n.Applied() || n.Health().IsHelmFailure())
+}
 
 // HasPendingRequest reports whether Flux has yet to handle a request to reconcile the node.
 func (n *Node) HasPendingRequest() bool {
@@ -137,9 +209,10 @@ func (n *Node) Applied() bool {
 	return isChecking || health.Reason == fluxmeta.HealthCheckFailedReason
 }
 
-// Awaits reports whether a Kustomization's wait or healthChecks cover a child.
-func (n *Node) Awaits(child *Node) bool {
-	return n.Field("spec", "wait") == true || slices.Contains(n.References("", "healthChecks"), child.ID)
+// Awaits reports whether a Kustomization's wait or healthChecks cover one of its objects.
+func (n *Node) Awaits(id object.ID) bool {
+	isSame := func(checked object.ID) bool { return checked.String() == id.String() } // a reference is read without its group
+	return n.Field("spec", "wait") == true || slices.ContainsFunc(n.References("", "healthChecks"), isSame)
 }
 
 // blockers lists the nodes that are not Ready and that n waits for: its source,
@@ -151,7 +224,7 @@ func (t *Tree) blockers(n *Node) []*Node {
 			awaited = append(awaited, t.Find(id))
 		}
 	} else if n.Applied() {
-		awaited = slices.DeleteFunc(slices.Clone(n.Children), func(child *Node) bool { return !n.Awaits(child) })
+		awaited = slices.DeleteFunc(slices.Clone(n.Children), func(child *Node) bool { return !n.Awaits(child.ID) })
 	}
 	awaited = append(awaited, n.Source)
 	return slices.DeleteFunc(awaited, func(other *Node) bool {

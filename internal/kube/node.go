@@ -63,6 +63,16 @@ func (n *Node) SourceID() object.ID {
 	return object.ID{}
 }
 
+// TargetNamespace is where the node's objects go if they name no namespace. It is
+// empty for a Kustomization that sets none.
+func (n *Node) TargetNamespace() string {
+	target := n.Text("spec", "targetNamespace")
+	if target == "" && n.ID.Kind == object.HelmRelease {
+		return n.ID.Namespace
+	}
+	return target
+}
+
 // DependsOn lists the nodes of its own kind for which the node waits.
 func (n *Node) DependsOn() []object.ID { return n.References(n.ID.Kind, "dependsOn") }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/pods"
 	"github.com/bundle/bundle/internal/cluster/status"
 )
 
@@ -39,9 +40,7 @@ func Status(s *status.Status) string {
 		}
 		rows = append(rows, []string{indents[o.Address] + o.Address, state, cmp.Or(oneLine(o.Revision), "-"), message})
 	}
-	for _, pod := range s.Pods {
-		fmt.Fprintf(&details, "\n%s\n", pod)
-	}
+	details.WriteString(podFindings(s.Pods))
 	head := fmt.Sprintf("%s %s (%s)\n", s.Name, s.Version, s.Digest)
 	if s.Version == "" {
 		head = s.Name + " has no release in the cluster yet\n"
@@ -55,6 +54,18 @@ func Status(s *status.Status) string {
 	return head + "\n" + Table(rows) + details.String()
 }
 
+// podFindings has a paragraph for each workload and problem, however many replicas have it.
+func podFindings(findings []pods.Finding) string {
+	var text strings.Builder
+	for _, alike := range pods.Group(findings) {
+		fmt.Fprintf(&text, "\n%s\n", strings.ReplaceAll(alike[0].String(), "\n", "\n  "))
+		if len(alike) > 1 {
+			fmt.Fprintf(&text, "  The same goes for %s of %s.\n", Count(len(alike)-1, "more Pod"), alike[0].Owner.Workload)
+		}
+	}
+	return text.String()
+}
+
 // History is a table of applies.
 func History(attempts []cluster.Attempt) string {
 	if len(attempts) == 0 {
@@ -62,8 +73,12 @@ func History(attempts []cluster.Attempt) string {
 	}
 	rows := [][]string{{"TIME", "USER", "VERSION", "OUTCOME", "DIGEST", "KEY", "UNSIGNED PATCHES"}}
 	for _, a := range attempts {
+		outcome := a.Outcome
+		if a.Rollback {
+			outcome += " (rollback)"
+		}
 		rows = append(rows, []string{
-			a.Time.Format(time.RFC3339), a.User, a.Version, a.Outcome, oneLine(a.Digest.String()),
+			a.Time.Format(time.RFC3339), a.User, a.Version, outcome, oneLine(a.Digest.String()),
 			oneLine(strings.Join(a.Keys, ", ")), cmp.Or(strings.Join(a.Patches, ", "), "-"),
 		})
 	}

@@ -22,7 +22,7 @@ type steps struct {
 	began   time.Time
 	// waitingSince is zero unless the last event was a wait.
 	waitingSince time.Time
-	// printed has the lines about waiting that were printed already.
+	// printed has the lines about waiting and failing that were printed already.
 	printed map[string]bool
 }
 
@@ -31,6 +31,8 @@ func (s *steps) report(event cluster.Event) {
 	switch event.Step {
 	case cluster.Queued:
 		s.printOnce(text + ": " + event.Message)
+	case cluster.Failing, cluster.Pending, cluster.Restarted:
+		s.printOnce(text + ": " + oneLine(event.Message))
 	case cluster.Waiting:
 		s.showWait(event, text+": "+oneLine(event.Message))
 	default:

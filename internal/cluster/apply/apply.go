@@ -30,6 +30,13 @@ import (
 // A refusal comes before any write but the Lease's, and has no result. After a later
 // failure, the result says how far the rollout got.
 func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFunc, opts Options) (*Result, error) {
+	return run(ctx, c, blueprint, func(ctx context.Context, _ *cluster.Session) (Target, error) { return open(ctx) }, opts)
+}
+
+// openInSession is an [OpenFunc] that may look at the cluster.
+type openInSession func(context.Context, *cluster.Session) (Target, error)
+
+func run(ctx context.Context, c *cluster.Cluster, blueprint string, open openInSession, opts Options) (*Result, error) {
 	var result *Result
 	work := func(ctx context.Context, s *cluster.Session) error {
 		change, err := prepare(ctx, s, open, opts)
@@ -49,6 +56,7 @@ func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFun
 			ro.moveTags,       // with --move-tags: point the registry's image tags at this release
 			ro.storeSettings,  // keep the site's settings, which have now proved to work
 			ro.patchSecrets,   // write the site patches' values into the release's Secrets
+			ro.interruptFlux,  // in a rollback: from here on, sit out no health check of the failed release
 			ro.handOver,       // suspend old owners, and protect what Flux must not prune
 			ro.takeOverCharts, // let Flux replace a spec.chart that was set by hand
 			ro.switchRoots,    // point the roots at the new sources: the workloads change from here on
@@ -67,7 +75,11 @@ func Run(ctx context.Context, c *cluster.Cluster, blueprint string, open OpenFun
 		}
 		return neededRights(ctx, s, change)
 	}
-	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: "apply", Rights: listRights})
+	command := "apply"
+	if opts.isRollback {
+		command = "rollback"
+	}
+	err := c.Exclusively(ctx, blueprint, work, cluster.ExclusiveOptions{WaitOptions: opts.WaitOptions, Command: command, Rights: listRights})
 	return result, err
 }
 
@@ -108,11 +120,14 @@ type Options struct {
 	AllowUnchecked bool
 	// MoveTags points image tags that lead to other content at this release's images.
 	MoveTags bool
-	// Bootstrap first installs the Flux that the release has.
+	// Bootstrap first installs the Flux that the release has, or puts it in place of one that is down.
 	Bootstrap bool
 	// PullSecret is a Docker config. Its login for the site's registry is tested, and
 	// then written into each namespace that has a source.
 	PullSecret []byte
+
+	// isRollback is set by [Rollback].
+	isRollback bool
 }
 
 // Result is what [Run] did. It holds no secret value.

@@ -17,7 +17,7 @@ func (ro *rollout) recordAttempt(ctx context.Context) error {
 	attempt := cluster.Attempt{
 		Time: time.Now().UTC().Truncate(time.Second), User: ro.Kube.User(ctx),
 		Version: ro.result.Version, Digest: ro.result.Digest, Patches: ro.result.Patches,
-		Outcome: cluster.OutcomeUnfinished,
+		Outcome: cluster.OutcomeUnfinished, Prefix: ro.change.target.Prefix, Rollback: ro.change.isRollback,
 	}
 	for _, key := range ro.change.target.Release.Signers(ctx) {
 		attempt.Keys = append(attempt.Keys, key.Fingerprint())

@@ -32,6 +32,9 @@ type change struct {
 
 	// fluxStages are what --bootstrap applies before all else. Without that flag there are none.
 	fluxStages []stage
+	// overridesFlux says that they are applied even where Flux manages them.
+	overridesFlux bool
+	isRollback    bool
 	// setupAndSources are the Namespaces, accounts, Secrets and sources that the roots need.
 	setupAndSources []*unstructured.Unstructured
 	// roots are the top-level Kustomizations, each after those that it depends on.
@@ -45,9 +48,9 @@ type change struct {
 }
 
 // prepare works out the change, and refuses one that must not be made. It only reads.
-func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Options) (*change, error) {
+func prepare(ctx context.Context, s *cluster.Session, open openInSession, opts Options) (*change, error) {
 	readFlux := startReadingFlux(ctx, s.Cluster) // while the release is verified
-	target, err := open(ctx)
+	target, err := open(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +63,7 @@ func prepare(ctx context.Context, s *cluster.Session, open OpenFunc, opts Option
 	}
 
 	// What will apply write, and what will Flux make of it?
-	c := &change{target: target, previous: previous}
+	c := &change{target: target, previous: previous, isRollback: opts.isRollback}
 	c.images = cluster.ReadSiteImages(ctx, target.Release, target.Client, target.Prefix, oci.MissingOptions{})
 	site := readFlux()
 	if site.err != nil {
@@ -136,6 +139,10 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 		return err
 	}
 	c.fluxStages = bootstrapStages(c.desired.WithPatchedValues(fluxObjects), site.NamespaceOrDefault(), pull)
+	c.overridesFlux, err = mustOverrideFlux(ctx, s, fluxObjects, opts.isRollback)
+	if err != nil {
+		return err
+	}
 
 	var roots, others []*unstructured.Unstructured
 	for _, o := range c.desired.Objects() {

@@ -44,7 +44,7 @@ func neededRights(ctx context.Context, s *cluster.Session, c *change) ([]kube.Ri
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
-		isLeftToFlux := i < len(fluxObjects) && isManagedByFlux(live)
+		isLeftToFlux := i < len(fluxObjects) && isManagedByFlux(live) && !c.overridesFlux
 		if !isLeftToFlux {
 			rights = append(rights, rightsToPut(id, object.New(o), live != nil)...)
 		}

@@ -24,6 +24,8 @@ func (ro *rollout) storeSettings(ctx context.Context) error {
 	if site.Registry == ro.change.target.Prefix {
 		site.Registry = oci.Prefix{} // the next run takes it from its own reference
 	}
+	ro.state.Images = cluster.SignedImagesOf(ro.change.target.Release.Claims())
+	ro.state.EarlierPatches = patchesForRollback(ro.state, site)
 	return ro.WriteSite(ctx, ro.state, site)
 }
 

@@ -24,26 +24,45 @@ func (ro *rollout) awaitSources(ctx context.Context) error {
 
 // awaitRoots waits until the roots, and all that Flux applies below them, are Ready at the new release.
 func (ro *rollout) awaitRoots(ctx context.Context) error {
-	walk := &readyWalk{rollout: ro, valueReaders: map[object.ID]int64{}}
+	walk := &readyWalk{rollout: ro, valueReaders: map[object.ID]int64{}, seenFailing: map[object.ID]bool{}}
 	for n := range ro.Tree.All() {
 		if readsValues(n) {
 			walk.valueReaders[n.ID] = n.GetGeneration()
 		}
 	}
+	replaced := map[string]bool{}
 	err := ro.reconcileUnchanged(ctx, ro.change.roots)
 	if err == nil {
 		err = ro.AwaitReady(ctx, cluster.AskToRetry, func() ([]*kube.Node, error) {
 			if err := ro.writePatchedSecrets(ctx); err != nil {
 				return nil, err
 			}
+			if err := ro.replaceStuckPods(ctx, replaced); err != nil {
+				return nil, err
+			}
 			return walk.from(ctx, ro.change.roots)
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nFlux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting", err)
+		return fmt.Errorf("%w\n%s", err, ro.advice())
 	}
 	ro.rolledOut = true
 	return nil
+}
+
+// advice says what to do about a release that has not become Ready.
+func (ro *rollout) advice() string {
+	advice := "Flux keeps trying, and nothing of the previous version was cleared away. Run this again to go on waiting"
+	for n := range ro.Tree.All() {
+		if n.ID.Kind == object.HelmRelease && n.IsStalled() {
+			advice = fmt.Sprintf("Flux has stopped trying %s, and nothing of the previous version was cleared away. "+
+				"Once the cause is mended, run `bundle notify %s --force`, and then this again", n.ID, ro.Blueprint)
+		}
+	}
+	if ro.change.previous.Version == "" || ro.change.isRollback {
+		return advice
+	}
+	return advice + ".\nTo return to the last release that was Ready: bundle rollback " + ro.Blueprint + " --key PUB"
 }
 
 // reconcileUnchanged asks Flux to run those of some objects whose spec this rollout has
@@ -87,7 +106,9 @@ type readyWalk struct {
 	// with the generation that each had at the start. Flux does not notice a change in a
 	// ConfigMap or Secret. But if the generation moves on, it runs the node anyway.
 	valueReaders map[object.ID]int64
-	awaited      []*kube.Node
+	// seenFailing has the nodes that failed at any reading. One that Flux is trying again has not recovered yet.
+	seenFailing map[object.ID]bool
+	awaited     []*kube.Node
 }
 
 // from lists the live nodes of some objects, and the nodes to wait for below them.
@@ -160,10 +181,14 @@ func (w *readyWalk) reconcileValueReader(ctx context.Context, n *kube.Node) erro
 	return nil
 }
 
-// mustBeReady honours `wait: false`: a HelmRelease counts only if its parent waits for it.
+// mustBeReady honours `wait: false`: a HelmRelease counts only if its parent waits for
+// it, or it has been seen to fail. A rollback is not done until Helm has rolled back too.
 func (w *readyWalk) mustBeReady(n *kube.Node) bool {
-	if n.Parent == nil || n.ID.Kind == object.Kustomization {
+	if n.Parent == nil || n.ID.Kind == object.Kustomization || w.change.isRollback {
 		return true
 	}
-	return n.Parent.Awaits(n) || w.ownsPatchedSecret(n)
+	if n.Health().IsOwnFailure() {
+		w.seenFailing[n.ID] = true
+	}
+	return n.Parent.Awaits(n.ID) || w.ownsPatchedSecret(n) || w.seenFailing[n.ID]
 }

@@ -6,12 +6,11 @@ package status
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/channel"
+	"github.com/bundle/bundle/internal/cluster/pods"
 	"github.com/bundle/bundle/internal/kube"
 )
 
@@ -30,9 +29,9 @@ type Status struct {
 	Ready bool `json:"ready"`
 	// Objects has the sources, and then the tree, parents first.
 	Objects []ObjectStatus `json:"objects"`
-	// Pods are those in the blueprint's namespaces that can't pull an image.
-	Pods     []cluster.PullFailure `json:"pods"`
-	Warnings []string              `json:"warnings,omitempty"`
+	// Pods says what is wrong with the blueprint's Pods. Any finding makes Ready false.
+	Pods     []pods.Finding `json:"pods"`
+	Warnings []string       `json:"warnings,omitempty"`
 }
 
 // ObjectStatus is how a source, a Kustomization or a HelmRelease stands.
@@ -62,23 +61,30 @@ func Read(ctx context.Context, c *cluster.Cluster, blueprint string, opts Option
 	if err != nil {
 		return nil, err
 	}
-	overrides, err := findOverrides(ctx, s)
+	state, err := s.ReadState(ctx, blueprint)
+	if err != nil {
+		return nil, err
+	}
+	overrides, err := findOverrides(ctx, s, state.History)
 	if err != nil {
 		return nil, err
 	}
 
 	status := &Status{Installed: cluster.InstalledIn(s.Tree)}
 	status.Objects = describe(ctx, s.Kube, selected, overrides)
-	status.Ready = !slices.ContainsFunc(status.Objects, func(o ObjectStatus) bool { return !o.Ready })
-	pods, forbidden, err := s.PullFailures(ctx, selected.picked)
+	allReady := !slices.ContainsFunc(status.Objects, func(o ObjectStatus) bool { return !o.Ready })
+
+	images := newImageCheck(s, state)
+	report, err := checkPods(ctx, s, selected.picked, images)
+	if err == nil && opts.Wait && allReady {
+		report, err = awaitReplacement(ctx, s, report, func() (podReport, error) { return checkPods(ctx, s, selected.picked, images) })
+	}
 	if err != nil {
 		return nil, err
 	}
-	status.Pods = pods
-	if len(forbidden) > 0 {
-		status.Warnings = append(status.Warnings, fmt.Sprintf(
-			"Pods that can't pull their image are not shown for %s: ask for the right to list Pods there", strings.Join(forbidden, ", ")))
-	}
+	status.Pods = s.Redacted(ctx, report.own)
+	status.Warnings = slices.Concat(report.warnings(ctx, s), images.warnings())
+	status.Ready = allReady && len(status.Pods) == 0
 	return status, nil
 }
 
@@ -102,14 +108,10 @@ func awaitReady(ctx context.Context, s *cluster.Session, names []string) error {
 }
 
 // findOverrides finds what is wrong with objects that Flux itself may call Ready.
-func findOverrides(ctx context.Context, s *cluster.Session) (overrides, error) {
+func findOverrides(ctx context.Context, s *cluster.Session, history []cluster.Attempt) (overrides, error) {
 	if s.Tree.Follower != nil {
 		later, err := channel.SetBackFrom(ctx, s.Kube, s.Tree)
 		return setBackOverrides(s.Tree, later), err
-	}
-	history, err := s.History(ctx, s.Blueprint)
-	if err != nil {
-		return nil, fmt.Errorf("check whether the last apply has finished: %w", err)
 	}
 	return unfinishedApplyOverrides(s.Tree, history), nil
 }

@@ -191,7 +191,15 @@ func (h *helmController) finalize(ctx context.Context, hr *helmv2.HelmRelease) e
 		return nil
 	}
 	if !hr.Spec.Suspend {
-		if err := errors.Join(h.uninstall(ctx, hr), h.deleteHelmChart(ctx, hr)); err != nil {
+		if err := h.uninstall(ctx, hr); err != nil {
+			before := hr.DeepCopy()
+			meta.SetStatusCondition(&hr.Status.Conditions, metav1.Condition{
+				Type: fluxmeta.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: hr.Generation,
+				Reason: helmv2.UninstallFailedReason, Message: "Helm uninstall failed: " + err.Error(),
+			})
+			return errors.Join(err, h.Client.Status().Patch(ctx, hr, client.MergeFrom(before), client.FieldOwner(helmManager)))
+		}
+		if err := h.deleteHelmChart(ctx, hr); err != nil {
 			return err
 		}
 	}
