@@ -1,5 +1,5 @@
 // Package plan times `bundle plan` beside a loop of `flux diff kustomization`,
-// on one cluster of the lab. It has a benchmark and no test.
+// and `bundle status` over 1,000 Pods, on clusters of the lab. It has benchmarks and no test.
 package plan
 
 import (
