@@ -43,6 +43,9 @@ rules:
         ))))))
   - for: {group: operator.tigera.io, kinds: [ImageSet, TigeraStatus]}
     images: []
+  # The operator installs the CRDs of these groups itself.
+  - {for: {group: crd.projectcalico.org, kinds: [FelixConfiguration, GlobalNetworkPolicy, IPPool, NetworkPolicy]}, images: []}
+  - {for: {group: projectcalico.org, kinds: [FelixConfiguration, GlobalNetworkPolicy, IPPool, NetworkPolicy]}, images: []}
 ---
 tests:
   - name: an Installation runs the highest version that the program names

@@ -11,6 +11,8 @@ rules:
         cluster.objects('gateway.networking.k8s.io', 'GatewayClass').filter(c, c.metadata.name == name)
           .map(c, c.spec.controllerName == 'io.cilium/gateway-controller').first().orValue(name == 'cilium'))
     images: []
+  - for: {group: cilium.io, kinds: [CiliumNetworkPolicy, CiliumClusterwideNetworkPolicy]}
+    images: []
 ---
 tests:
   - name: a Gateway starts no pod

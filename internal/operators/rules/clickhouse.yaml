@@ -13,7 +13,7 @@ rules:
         cel.bind(common, resource.spec.?defaults.?templates.?podTemplate,
         cel.bind(named, (resource.spec.?templates.?podTemplates.orValue([])
             + cluster.objects('clickhouse.altinity.com', 'ClickHouseInstallationTemplate').map(t, t.?spec.?templates.?podTemplates.orValue([])).flatten())
-            .filter(t, t.?spec.?containers[?0].?image.hasValue()).map(t, t.name),
+            .filter(t, has(t.name) && t.?spec.?containers[?0].?image.hasValue()).map(t, t.name),
           resource.spec.?configuration.?clusters.orValue([{}]).all(c, c.?templates.?podTemplate.or(common).orValue('') in named) ? []
             : one(operator.strings(resource.kind.contains('Keeper') ? r'\S+/clickhouse-keeper:\w\S*' : r'\S+/clickhouse-server:\w\S*'))))
   - {for: {group: clickhouse-keeper.altinity.com, kind: ClickHouseKeeperInstallation}, images: *images}

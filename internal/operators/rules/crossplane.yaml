@@ -16,6 +16,10 @@ rules:
     images: [resource.spec.image]
   - for: {group: pkg.crossplane.io, kinds: [DeploymentRuntimeConfig, ControllerConfig, ImageConfig, Lock]}
     images: []
+  # Crossplane installs the CRDs of these groups itself.
+  - {for: {group: apiextensions.crossplane.io, kinds: [CompositeResourceDefinition, Composition, EnvironmentConfig]}, images: []}
+  - {for: {group: ops.crossplane.io, kinds: [CronOperation, Operation, WatchOperation]}, images: []}
+  - {for: {group: protection.crossplane.io, kinds: [ClusterUsage, Usage]}, images: []}
 ---
 tests:
   - name: a package brings its dependencies

@@ -27,6 +27,10 @@ rules:
     images: []
   - for: {group: networking.istio.io, kinds: [Gateway, ProxyConfig]}
     images: []
+  - for: {group: security.istio.io, kinds: [AuthorizationPolicy, PeerAuthentication, RequestAuthentication]}
+    images: []
+  - for: {group: telemetry.istio.io, kind: Telemetry}
+    images: []
 ---
 tests:
   - name: a waypoint runs the injector's proxy

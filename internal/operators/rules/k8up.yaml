@@ -8,7 +8,7 @@ rules:
   - for: {group: k8up.io, kinds: [Archive, Backup, Check, PreBackupPod, Prune, Restore, Schedule]}
     images:
       - operator.flags.?image.or(operator.env.?BACKUP_IMAGE).orValue(one(operator.strings(r'\S+/k8up:\w\S*')))
-  - for: {group: k8up.io, kind: PodConfig}
+  - for: {group: k8up.io, kinds: [PodConfig, Snapshot]}
     images: []
 ---
 tests:

@@ -31,6 +31,13 @@ rules:
           : images + resource.spec.?registry.?default.optMap(pattern,
               registry.existing(images.map(i, pattern.replace('${NAME}', repositoryOf(i).split('/').reverse()[0])))).orValue([])
         ))))))))
+  # The operator installs the CRDs of these groups itself. Their kinds run the images above, or spell out their own.
+  - {for: {group: serving.knative.dev, kinds: [Service, Configuration, Revision]}, images: [imagesIn(resource)]}
+  - {for: {group: sources.knative.dev, kind: ContainerSource}, images: [imagesIn(resource)]}
+  - {for: {group: sinks.knative.dev, kind: JobSink}, images: [imagesIn(resource)]}
+  - {for: {group: eventing.knative.dev, kinds: [Broker, Trigger]}, images: []}
+  - {for: {group: flows.knative.dev, kinds: [Parallel, Sequence]}, images: []}
+  - {for: {group: messaging.knative.dev, kinds: [Channel, Subscription]}, images: []}
 ---
 tests:
   - name: Serving runs the newest release, with Istio
@@ -63,3 +70,15 @@ tests:
     operator: *operator
     resource: {apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, spec: {version: '1.2'}}
     question: no manifests for version 1.2
+  - name: a Service names its image
+    operator: *operator
+    resource: {apiVersion: serving.knative.dev/v1, kind: Service, spec: &pods {template: {spec: {containers: [{image: &app 'example.com/app:1'}]}}}}
+    images: [*app]
+  - name: so does a source
+    operator: *operator
+    resource: {apiVersion: sources.knative.dev/v1, kind: ContainerSource, spec: *pods}
+    images: [*app]
+  - name: and a sink
+    operator: *operator
+    resource: {apiVersion: sinks.knative.dev/v1alpha1, kind: JobSink, spec: {job: {spec: *pods}}}
+    images: [*app]

@@ -36,6 +36,11 @@ rules:
     images: [imagesIn(resource)]
   - for: {group: pool.kubevirt.io, kind: VirtualMachinePool}
     images: [imagesIn(resource)]
+  # The operator installs the CRDs of these groups itself.
+  - {for: {group: clone.kubevirt.io, kind: VirtualMachineClone}, images: []}
+  - {for: {group: instancetype.kubevirt.io, kinds: [VirtualMachineInstancetype, VirtualMachinePreference]}, images: []}
+  - {for: {group: migrations.kubevirt.io, kind: MigrationPolicy}, images: []}
+  - {for: {group: snapshot.kubevirt.io, kinds: [VirtualMachineRestore, VirtualMachineSnapshot]}, images: []}
 ---
 tests:
   - name: the components are siblings of the operator

@@ -17,6 +17,14 @@ rules:
               + (resource.spec.?tektonpruner.?disabled.orValue(true) ? [] : ['pruner']),
           has(operator.env.TEKTON_REGISTRY_OVERRIDE) ? unknown('TEKTON_REGISTRY_OVERRIDE moves the images to another registry')
           : some(parts.map(p, operator.fileImages('.*/tekton-' + p + 's?/.*').transformList(path, names, names)).flatten(2))))
+  # The operator installs the CRDs of these groups itself. A run spells out its steps, unless a resolver downloads them.
+  - for: {group: tekton.dev, kinds: [Task, TaskRun, Pipeline, PipelineRun]}
+    images:
+      - |
+        '%s'.format([resource.spec]).matches('resolver: (git|hub|bundles|http)')
+          ? unknown('a resolver downloads its steps when it runs') : imagesIn(resource)
+  - for: {group: triggers.tekton.dev, kinds: [Trigger, TriggerBinding, TriggerTemplate]}
+    images: []
 ---
 tests:
   - name: the basic profile has no dashboard
@@ -33,3 +41,11 @@ tests:
     operator: *operator
     resource: {apiVersion: operator.tekton.dev/v1alpha1, kind: TektonDashboard}
     images: ['example.com/dashboard:0.65.0']
+  - name: a Task names its steps' images
+    operator: *operator
+    resource: {apiVersion: tekton.dev/v1, kind: Task, spec: {steps: [{name: build, image: 'example.com/build:1'}]}}
+    images: ['example.com/build:1']
+  - name: a task from the hub is a question
+    operator: *operator
+    resource: {apiVersion: tekton.dev/v1, kind: Pipeline, spec: {tasks: [{name: clone, taskRef: {resolver: hub}}]}}
+    question: a resolver downloads

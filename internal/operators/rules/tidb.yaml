@@ -8,7 +8,7 @@ rules:
   - for: {group: pingcap.com, kind: TidbCluster}
     images:
       - operator.flags[?'tidb-discovery-image'].orValue(operator.image)
-      - resource.spec.?helper.?image.or(resource.spec.?tidb.?slowLogTailer.?image).orValue(one(operator.strings(r'busybox:\d\S*')))
+      - resource.spec.?helper.?image.or(resource.spec.?tidb.?slowLogTailer.?image).orValue(some(operator.strings(r'busybox:\d\S*')))
       - |
         ['pd', 'tikv', 'tidb', 'tiflash', 'ticdc', 'tiproxy', 'pump'].filter(name, name in resource.spec).map(name, cel.bind(part, resource.spec[name],
           has(part.image) && !has(part.baseImage) ? part.image
