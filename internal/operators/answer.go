@@ -1,12 +1,16 @@
 package operators
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // inquiry is the work on one custom resource.
@@ -19,6 +23,8 @@ type inquiry struct {
 	owner *controller
 	// schema is nil if the cluster has no CRD for the resource.
 	schema *field
+	// missing is an expression for the image that could not be found, if something is known of it.
+	missing string
 	// content is the resource as its operator sees it. See [inquiry.resource].
 	content map[string]any
 }
@@ -46,9 +52,19 @@ func (c *cluster) answer(resource *Object, owner *controller, source *registry) 
 	if source.failure != nil {
 		q.Err = source.failure
 	}
-	if q.Unanswered() && q.Suggestion == "" {
-		q.Suggestion = q.suggest("")
+	if !q.Unanswered() {
+		return &q.Result
 	}
+	if q.owner != nil && len(q.owner.grants) == 0 {
+		q.Controller = nil // only its image's name made it the operator, which is too little to fail on
+	}
+	// A rule ends the search, so it must also give what has been found.
+	for _, name := range q.workedOut() {
+		if image, err := oci.ParseImage(name); err == nil && image != q.OperatorImage {
+			q.Suggestions = append(q.Suggestions, Generalize(image, &q.Result))
+		}
+	}
+	q.Suggestions = append(q.Suggestions, cmp.Or(q.missing, q.suggest("")))
 	return &q.Result
 }
 
@@ -131,19 +147,34 @@ func (q *inquiry) apply(r *rule, owner *controller) (fits bool, err error) {
 }
 
 // dropAbsent takes back what a built-in rule gave and no registry has. The rule then
-// does not hold for this version of the operator.
+// does not hold for this version of the operator. An image that the resource spells out
+// stays: if that is absent, the fault is the resource's, and pack says so.
 func (q *inquiry) dropAbsent() {
-	names := make([]string, len(q.Images))
-	for i, image := range q.Images {
-		names[i] = image.Name
-	}
-	absent := q.registry.absent(names)
+	absent := q.registry.absent(q.workedOut())
 	q.Images = slices.DeleteFunc(q.Images, func(image Image) bool {
 		if absent[image.Name] != nil {
 			q.tried("%s gives %s, which is %v", image.Why, image.Name, absent[image.Name])
 		}
 		return absent[image.Name] != nil
 	})
+}
+
+// workedOut lists the images found so far that the resource does not spell out.
+func (q *inquiry) workedOut() (names []string) {
+	if len(q.Images) == 0 {
+		return nil
+	}
+	spelledOut := map[string]bool{}
+	for _, mention := range images.Find(q.Resource.Unstructured) {
+		name, _ := fullName(mention.Text)
+		spelledOut[name] = images.HasVersion(mention.Text) && !mention.Guess
+	}
+	for _, image := range q.Images {
+		if !spelledOut[image.Name] {
+			names = append(names, image.Name)
+		}
+	}
+	return names
 }
 
 const gatewayGroup = "gateway.networking.k8s.io"

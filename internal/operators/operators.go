@@ -84,8 +84,8 @@ type Result struct {
 	Images []Image
 	// Tried says why each kind of evidence gave no answer.
 	Tried []string
-	// Suggestion is an expression for the user to start a rule from.
-	Suggestion string
+	// Suggestions are expressions for the user to start a rule from.
+	Suggestions []string
 	// Err is a fault in a rule of the blueprint, or a registry's failure.
 	Err error
 }

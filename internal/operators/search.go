@@ -113,7 +113,7 @@ func (s *search) readResource() {
 			s.incomplete = append(s.incomplete, image.WithTag(""))
 		case mention.Guess && len(s.registry.existing([]string{mention.Text})) == 0:
 			s.gapf("%s gives %s, which is not in its registry, so the operator changes that name", mention.Field, mention.Text)
-			s.Suggestion = quote(mention.Text + "-" + placeholderTag)
+			s.missing = quote(mention.Text + "-" + placeholderTag)
 		case strings.HasSuffix(mention.Field, ".package"):
 			s.takePackage(found)
 		default:
@@ -200,7 +200,7 @@ func (s *search) completeNames() {
 	for _, repository := range s.incomplete {
 		if !s.takeByVersion(repository, Manifests) {
 			s.gapf("the resource names %s with no tag, and none of its versions is a tag there", repository)
-			s.Suggestion = s.suggest(repository.Name())
+			s.missing = s.suggest(repository.Name())
 		}
 	}
 }

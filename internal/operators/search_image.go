@@ -222,7 +222,7 @@ func (s *search) takeRepository(own openImage, repository oci.Reference) error {
 	case len(tags) == 0 || isKnown:
 	case tags[0] == untagged:
 		s.gapf("the operator's program names %s, and which tag it takes is not known", repository)
-		s.Suggestion = s.suggest(repository.Name())
+		s.missing = s.suggest(repository.Name())
 	default:
 		s.takeExisting([]string{repository.WithTag(tags[0]).String()}, "", "a repository and a version in the program in "+own.image.String())
 	}

@@ -3,6 +3,7 @@ package operators
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,4 +75,27 @@ func decode(t *testing.T, text string) (fields map[string]any) {
 		t.Fatal(err)
 	}
 	return fields
+}
+
+func TestSuggestedRuleKeepsWhatWasFound(t *testing.T) {
+	e := database(t)
+	e.Operator.Strings = []string{"r.example.test/db/backup:1.5.0", "r.example.test/db/server"}
+	e.Registry = []string{"r.example.test/db/backup:1.5.0", "r.example.test/db/server:16.3-r0"}
+	want := []string{"'r.example.test/db/backup:' + operator.tag", "'r.example.test/db/server:' + resource.spec.version"}
+	if got := e.result(t, blueprint.Images{}).Suggestions; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+// Built-in rules hold for these two. Neither is a matter for a further rule.
+func TestNoQuestion(t *testing.T) {
+	e := example{Resource: decode(t, "{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, spec: {image: 'r.example.test/mistyped:1'}}")}
+	e.Operator.Image = "ghcr.io/rabbitmq/cluster-operator:2.22.3"
+	if result := e.result(t, blueprint.Images{}); result.AnsweredBy != BuiltInRule {
+		t.Errorf("an absent image that the resource names: %v", result.Tried)
+	}
+	e = example{Resource: decode(t, "{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster}"), Objects: workloadWith(t, "rabbitmq/cluster-operator", "rules: []")[:1]}
+	if result := e.result(t, blueprint.Images{}); !result.Unanswered() || result.Controller != nil {
+		t.Errorf("a workload with the operator's image and no rights: %+v", result)
+	}
 }

@@ -110,8 +110,11 @@ func (p *packer) askAboutOperators() {
 	}
 }
 
-// maxNamed is how many resources of one kind a question names, and how many things that were tried.
-const maxNamed = 6
+// A question names this many resources of a kind, and reasons why nothing answered.
+const (
+	maxResources = 3
+	maxReasons   = 8
+)
 
 // question names the resources of one controller, says what was tried, and gives rules to paste.
 func (p *packer) question(resources []customResource) string {
@@ -119,36 +122,40 @@ func (p *packer) question(resources []customResource) string {
 	text.WriteString("this operator starts pods whose images are unknown, so the site would lack them.\n")
 	var rules []operators.Rule
 	for _, group := range groupBy(resources, byKind) {
-		var places, tried []string
+		var places, tried, expressions []string
 		for _, resource := range group {
 			c := resource.at.cluster
 			places = append(places, c.Secrets().Hide(resource.at.node.WhereIs(resource.at.Object)))
 			for _, line := range resource.Tried {
 				tried = append(tried, "  - "+c.Redact(line))
 			}
+			for _, expression := range resource.Suggestions {
+				expressions = append(expressions, c.Redact(expression))
+			}
 		}
-		for _, line := range slices.Concat(firstLines(places, ""), firstLines(tried, "  - ")) {
+		for _, line := range slices.Concat(firstLines(places, maxResources, ""), firstLines(tried, maxReasons, "  - ")) {
 			text.WriteString("  " + line + "\n")
 		}
-		suggestion := group[0].at.cluster.Redact(group[0].Suggestion)
-		rules = append(rules, operators.Rule{Kind: kindOf(group[0]), Expressions: []string{suggestion}})
+		rules = append(rules, operators.Rule{Kind: kindOf(group[0]), Expressions: expressions})
 	}
 	fmt.Fprintf(&text, "Paste this into %s and complete it, or write `images: []` for a kind that starts no pod:\nimages:\n%s", p.blueprint.File, operators.FormatRules(rules))
 	text.WriteString("If a staging cluster runs the operator, `bundle images DIR --compare-cluster` writes the rules for you")
 	return text.String()
 }
 
-// firstLines drops repeats, and counts the lines past [maxNamed].
-func firstLines(lines []string, indent string) []string {
+// firstLines drops repeats, and only counts the lines past a limit.
+func firstLines(lines []string, limit int, indent string) (kept []string) {
 	seen := map[string]bool{}
-	lines = slices.DeleteFunc(lines, func(line string) bool {
-		defer func() { seen[line] = true }()
-		return seen[line]
-	})
-	if len(lines) <= maxNamed {
-		return lines
+	for _, line := range lines {
+		if !seen[line] && len(kept) < limit {
+			kept = append(kept, line)
+		}
+		seen[line] = true
 	}
-	return append(lines[:maxNamed-1], fmt.Sprintf("%sand %d more", indent, len(lines)-maxNamed+1))
+	if len(seen) > limit {
+		kept = append(kept, fmt.Sprintf("%sand %d more", indent, len(seen)-limit))
+	}
+	return kept
 }
 
 const unusedRuleText = "no resource has this group and kind, so the rule does nothing; check their spelling, or remove it"

@@ -60,7 +60,7 @@ func TestAnOperatorIsAskedAboutOnce(t *testing.T) {
 	}
 	twoClusters := head + "clusters: [{name: a, kustomize: [{name: root, path: ./a}]}, {name: b, kustomize: [{name: root, path: ./b}]}]\n"
 	tree := files{"blueprint.yaml": twoClusters, "a/all.yaml": databaseOperator + database("orders", "{version: '16.3'}"), "b/all.yaml": databaseOperator + many}
-	said := o.refuses(t, tree, "Deployment/db/operator: this operator starts pods", "Database/shop/orders (a/all.yaml:", "and 36 more",
+	said := o.refuses(t, tree, "Deployment/db/operator: this operator starts pods", "Database/shop/orders (a/all.yaml:", "and 38 more",
 		"no image was found for version 16.3", "for: {group: db.example.test, kind: Database}", "resource.spec.version")
 	if strings.Count(said, "this operator starts pods") != 1 || strings.Count(said, "\n") > 20 {
 		t.Errorf("want one short question")
