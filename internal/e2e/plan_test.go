@@ -25,13 +25,14 @@ func TestPlan(t *testing.T) {
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *planSite){
 			"equals what happens": planEqualsWhatHappens, "keeps secrets": planKeepsSecrets, "cases": planCases,
-			"Helm": planInsideHelm, "adoption": planAdoption, "refusals": planRefusals,
+			"Helm": planInsideHelm, "adoption": planAdoption, "refusals": planRefusals, "versions": planShowsOverriddenVersions,
 			"30 chart upgrades": planOfChartUpgrades, "what Flux refuses": planOfWhatFluxRefuses,
 			"over the Helm CLI": planOverTheHelmCLI, "SOPS generators": planOfEncryptedGenerators,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t, s) })
 		}
 	})
+	t.Run("with nodes", func(t *testing.T) { planComparesNodes(t, s) })
 	t.Run("as Flux's accounts", func(t *testing.T) { planImpersonates(t, s) })
 	t.Run("the site's Flux", func(t *testing.T) { planReadsTheSitesFlux(t, s) })
 }

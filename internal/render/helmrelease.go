@@ -50,10 +50,22 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 	if hasPlaceholders || object.IsCiphertext(valuesText) {
 		req.SkipSchema = true // it would judge these, and not the site's real values
 	}
+	if traits.Lookup {
+		req.StandIns, err = p.standIns(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	err = p.renderChart(ctx, n, release, req, traits)
 	if err != nil && p.in.Scramble != ScrambleNothing && !req.SkipSchema {
 		req.SkipSchema = true // a scrambled value may be one that the schema refuses
 		err = p.renderChart(ctx, n, release, req, traits)
+	}
+	if err != nil && len(req.StandIns) > 0 {
+		req.StandIns = nil // a stand-in may have only the keys that valuesFrom needs
+		if p.renderChart(ctx, n, release, req, traits) == nil {
+			err = nil
+		}
 	}
 	if err != nil {
 		err = fmt.Errorf("chart %s %s: %w", n.Chart.Name, n.Chart.Version, err)

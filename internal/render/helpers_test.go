@@ -91,7 +91,7 @@ func (e example) render(t *testing.T) *Result {
 		Tree:     source.NewTree(inMemory(e.tree), source.TreeOptions{}),
 		Self:     []object.ID{object.NewID(object.GitRepository, "ns", "self")},
 		External: []object.ID{object.NewID(object.GitRepository, "ns", "site")},
-		Charts:   max(e.mode, AsWritten), Upgrades: true, StandIns: true,
+		Charts:   max(e.mode, AsWritten), Upgrades: true,
 		Site: func(_ context.Context, id object.ID) (*object.Object, error) {
 			for _, standIn := range standIns {
 				if object.IDOf(standIn) == id {
@@ -100,6 +100,9 @@ func (e example) render(t *testing.T) *Result {
 			}
 			return nil, nil
 		},
+	}
+	for _, standIn := range standIns {
+		in.StandIns = append(in.StandIns, object.New(standIn))
 	}
 	if e.adjust != nil {
 		e.adjust(&in)

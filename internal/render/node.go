@@ -85,6 +85,9 @@ type Node struct {
 	// Encrypted lists those that were found, with values that SOPS hides.
 	Encrypted []object.ID
 
+	// VariableVersions lists the versions that a Kustomization's variables pick, if the site has a say in them.
+	VariableVersions []VariableVersion
+
 	// Warnings need the user's attention. Notes only inform.
 	Warnings, Notes []string
 	Err             error
@@ -95,6 +98,8 @@ type Node struct {
 	selfSource object.ID
 	// trees has the files of each source that the node read, includes too.
 	trees []sourceTree
+	// variables is what a Kustomization substitutes, or nil.
+	variables *variables
 	// unfilled has the variables that were left as ${NAME}, with where each comes from.
 	unfilled map[string]string
 	// changedByUpgrade lists the objects that OnUpgrade adds or changes, as far as they

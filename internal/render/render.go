@@ -49,9 +49,10 @@ type Input struct {
 	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted. It returns
 	// nil if it has none, and must answer the same each time.
 	Site func(ctx context.Context, id object.ID) (*object.Object, error)
-	// StandIns means that Site is asked about every ConfigMap and Secret, and may add
-	// keys. The tree's copy may be an empty one that something fills at the site.
-	StandIns bool
+	// StandIns lists all that Site gives, where that is no real cluster. A chart's lookup finds
+	// these. Site is then asked about every ConfigMap and Secret, and may add keys, since the
+	// tree's copy may be an empty one that something fills at the site.
+	StandIns []*object.Object
 	// KubeVersion and APIVersions are what charts see of the cluster.
 	KubeVersion string
 	APIVersions []string

@@ -42,7 +42,7 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	if found != nil && mustScramble {
 		found.values = redact.ScrambleData(found.values)
 	}
-	siteMayAdd := found == nil || encrypted || p.in.StandIns
+	siteMayAdd := found == nil || encrypted || len(p.in.StandIns) > 0
 	if siteMayAdd {
 		fromSite, err := p.settingsFromSite(ctx, id, holdsSecrets)
 		if err != nil {

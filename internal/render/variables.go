@@ -108,6 +108,7 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 		n.Objects = nil
 		return err
 	}
+	n.variables = &v
 	if len(v.values)+len(v.absent) == 0 && postBuild.SubstituteStrategy != kustomizev1.SubstituteStrategyAlways {
 		return nil
 	}
@@ -125,6 +126,9 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 			continue
 		}
 		substituted = append(substituted, filled)
+		if filled != o {
+			n.recordVersions(o, filled)
+		}
 	}
 	n.Objects = substituted
 	if len(n.unfilled) > 0 {

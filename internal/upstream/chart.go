@@ -95,25 +95,71 @@ func (f *Fetcher) resolveHTTPChart(ctx context.Context, repository string, reque
 	if archive.lockable {
 		pin.Archive = withoutCredentials(archive.url)
 	}
-	download := func() ([]byte, error) { return f.download(ctx, archive.url, repository) }
-	if pin.Digest.Validate() != nil { // the digest is optional
-		data, err := download()
-		if err != nil {
+	download := func() ([]byte, error) { return f.readArchive(ctx, archive.url, repository, entry.Version) }
+	hasDigest := pin.Digest.Validate() == nil // it is optional
+	if hasDigest {
+		_, err := f.blob(ctx, withoutCredentials(repository), pin.Digest, download)
+		if !errors.Is(err, ErrMismatch) {
 			return pin, err
 		}
-		pin.Digest = digest.FromBytes(data)
+	}
+	// Neither Helm nor Flux compares an archive with the index, so the pin is of what is served.
+	data, err := download()
+	if err != nil {
+		return pin, err
+	}
+	pin.Digest = digest.FromBytes(data)
+	if hasDigest {
+		f.staleDigests.Store(fmt.Sprintf("%s %s from %s", request.Chart, pin.Version, request.From), true)
 	}
 	_, err = f.blob(ctx, withoutCredentials(repository), pin.Digest, download)
-	if errors.Is(err, ErrMismatch) {
-		return pin, fmt.Errorf("version %s is not the archive that the repository's index lists: %w; ask its publisher to correct the index, or pick another version", pin.Version, err)
-	}
 	return pin, err
+}
+
+// StaleDigests names the charts so far whose archive is not the one that their repository's index lists.
+func (f *Fetcher) StaleDigests() []string {
+	var names []string
+	for name := range f.staleDigests.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// readArchive reads what an index links to. Like Helm, it also follows a link to a registry.
+func (f *Fetcher) readArchive(ctx context.Context, link, repository, version string) ([]byte, error) {
+	if !strings.HasPrefix(link, sourcev1.OCIRepositoryPrefix) {
+		return f.download(ctx, link, repository)
+	}
+	ref, sum, err := f.resolveLink(ctx, link, version)
+	if err != nil {
+		return nil, err
+	}
+	layer, err := f.layer(ctx, ref, sum, chart.MediaTypeLayer, chart.MediaTypeLegacyLayer)
+	if err != nil {
+		return nil, err
+	}
+	return layer.Data, nil
+}
+
+// resolveLink gives the repository and the manifest of an oci:// link. With no tag, it means the chart's version.
+func (f *Fetcher) resolveLink(ctx context.Context, link, version string) (oci.Reference, digest.Digest, error) {
+	ref, err := oci.ParseReference(chartTag(link))
+	if err != nil {
+		return ref, "", fmt.Errorf("the index's link: %w", err)
+	}
+	tag, sum := cmp.Or(ref.Tag, chartTag(version)), ref.Digest
+	ref.Tag, ref.Digest = "", ""
+	if sum == "" {
+		sum, err = f.resolveTag(ctx, ref, tag)
+	}
+	return ref, sum, err
 }
 
 func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock.Pin) (*source.Chart, error) {
 	data, err := f.blob(ctx, pin.From, pin.Digest, func() ([]byte, error) {
 		if pin.Archive != "" {
-			data, err := f.download(ctx, pin.Archive, repository)
+			data, err := f.readArchive(ctx, pin.Archive, repository, pin.Version)
 			if err == nil && pin.Digest.Algorithm().FromBytes(data) == pin.Digest {
 				return data, nil
 			}
@@ -124,7 +170,7 @@ func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock
 		if err != nil {
 			return nil, err
 		}
-		return f.download(ctx, archive.url, repository)
+		return f.readArchive(ctx, archive.url, repository, pin.Version)
 	})
 	if err != nil {
 		return nil, err

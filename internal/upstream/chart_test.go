@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -75,14 +76,45 @@ func TestEqualRequestsAreFetchedOnce(t *testing.T) {
 	}
 }
 
-func TestChartMustMatchItsIndex(t *testing.T) {
+func TestAStaleDigestInTheIndex(t *testing.T) {
 	repository := lab.NewHelmRepository(t)
 	repository.Add(t, app(t, "1.0.0"))
-	if err := os.WriteFile(filepath.Join(repository.Dir, "app-1.0.0.tgz"), app(t, "6.6.6").Archive, 0o600); err != nil {
-		t.Fatal(err)
+	serve := func(version string) []byte {
+		archive := app(t, version).Archive
+		must(0, os.WriteFile(filepath.Join(repository.Dir, "app-1.0.0.tgz"), archive, 0o600))
+		return archive
 	}
-	_, err := fetcher(t, upstream.Options{}).Chart(t.Context(), "shop", helmSpec(repository.URL), "app", "")
-	fails(t, err, upstream.ErrMismatch, "index")
+	served := serve("1.0.0+rebuilt")
+	f := fetcher(t, upstream.Options{})
+	got := must(f.Chart(t.Context(), "shop", helmSpec(repository.URL), "app", ""))
+	if !bytes.Equal(got.Data, served) || !slices.Equal(f.StaleDigests(), []string{"app 1.0.0 from " + repository.URL}) {
+		t.Errorf("got version %s, and the stale digests %v", got.Version, f.StaleDigests())
+	}
+
+	serve("6.6.6")
+	_, err := fetcher(t, upstream.Options{Lock: f.Lock()}).Chart(t.Context(), "shop", helmSpec(repository.URL), "app", "")
+	fails(t, err, upstream.ErrMismatch, "bundle lock --update")
+}
+
+func TestAnIndexThatLinksToARegistry(t *testing.T) {
+	registry, repository := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewHelmRepository(t)
+	published := app(t, "1.0.0+a")
+	pushed := registry.PushChart(t, "charts.test/shop", published)
+	for _, end := range []string{"", ":1.0.0+a", "@" + pushed.Digest} {
+		index := "apiVersion: v1\nentries: {app: [{version: 1.0.0+a, urls: ['oci://charts.test/shop/app" + end + "']}]}"
+		must(0, os.WriteFile(filepath.Join(repository.Dir, "index.yaml"), []byte(index), 0o600))
+		var opts upstream.Options
+		for range 2 { // without a lock, and then with it
+			f := fetcher(t, opts, registry.Via())
+			got := must(f.Chart(t.Context(), "shop", helmSpec(repository.URL), "app", ""))
+			if !bytes.Equal(got.Data, published.Archive) {
+				t.Errorf("%q gives another archive", end)
+			}
+			_, err := f.Provenance(t.Context(), got.Pin)
+			fails(t, err, upstream.ErrNoEvidence, "no provenance layer")
+			opts = upstream.Options{Lock: f.Lock(), Frozen: true}
+		}
+	}
 }
 
 func TestHelmLoginGoesOnlyToItsRepository(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/memory"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/source"
@@ -108,7 +109,11 @@ func (f *Fetcher) address(request lock.Request) string {
 // Provenance reads the Helm provenance of a chart that an earlier request got.
 func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provenance []byte, err error) {
 	if InRegistry(request) {
-		return f.provenanceLayer(ctx, request)
+		repository, err := f.referenceOf(request)
+		if err != nil {
+			return nil, err
+		}
+		return f.provenanceLayer(ctx, repository, f.Pin(request).Digest)
 	}
 	pin := f.Pin(request)
 	repository := f.address(request)
@@ -118,6 +123,13 @@ func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provena
 		if err != nil {
 			return nil, err
 		}
+	}
+	if strings.HasPrefix(location.url, "oci://") {
+		ref, sum, err := f.resolveLink(ctx, location.url, pin.Version)
+		if err != nil {
+			return nil, err
+		}
+		return f.provenanceLayer(ctx, ref, sum)
 	}
 	file, query, hasQuery := strings.Cut(location.url, "?")
 	file += ".prov"
@@ -132,12 +144,8 @@ func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provena
 }
 
 // provenanceLayer reads the provenance of a chart in a registry, where it is a layer beside the chart's.
-func (f *Fetcher) provenanceLayer(ctx context.Context, request lock.Request) ([]byte, error) {
-	repository, err := f.referenceOf(request)
-	if err != nil {
-		return nil, err
-	}
-	_, manifest, err := f.imageManifest(ctx, repository, f.Pin(request).Digest)
+func (f *Fetcher) provenanceLayer(ctx context.Context, repository oci.Reference, sum digest.Digest) ([]byte, error) {
+	_, manifest, err := f.imageManifest(ctx, repository, sum)
 	if err != nil {
 		return nil, err
 	}

@@ -79,6 +79,8 @@ type Fetcher struct {
 	addresses sync.Map
 	// roots has the manifest that each request for an image got.
 	roots sync.Map
+	// staleDigests has the names of [Fetcher.StaleDigests] as its keys.
+	staleDigests sync.Map
 
 	mu sync.Mutex
 	// used has the pin of each request so far.

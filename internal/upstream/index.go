@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -16,8 +17,8 @@ import (
 // index is a Helm repository's index.yaml. Large ones take seconds to parse,
 // so it is parsed whole only where one chart's lines can't be cut out of it.
 type index struct {
-	text  []byte
-	whole func() (map[string][]indexEntry, error)
+	sections func() map[string][]byte
+	whole    func() (map[string][]indexEntry, error)
 }
 
 type indexEntry struct {
@@ -28,7 +29,8 @@ type indexEntry struct {
 }
 
 func newIndex(text []byte) *index {
-	return &index{text: text, whole: sync.OnceValues(func() (map[string][]indexEntry, error) {
+	sections := sync.OnceValue(func() map[string][]byte { return cutSections(text) })
+	return &index{sections: sections, whole: sync.OnceValues(func() (map[string][]indexEntry, error) {
 		var file struct {
 			APIVersion string                  `json:"apiVersion" yaml:"apiVersion"`
 			Entries    map[string][]indexEntry `json:"entries"    yaml:"entries"`
@@ -77,13 +79,18 @@ func (e indexEntry) created() time.Time {
 }
 
 func (x *index) entries(chart string) ([]indexEntry, error) {
-	var entries []indexEntry
-	if yaml.Unmarshal(x.section(chart), &entries) == nil && len(entries) > 0 {
-		return entries, nil
+	sections := x.sections()
+	if sections != nil && sections[chart] == nil {
+		return nil, noMatch("chart", chart, slices.Collect(maps.Keys(sections)))
 	}
-	all, err := x.whole()
-	if err != nil {
-		return nil, err
+	var all map[string][]indexEntry
+	// A section can't be read by itself if it has an alias for something in another.
+	if yaml.Unmarshal(sections[chart], &all) != nil || all[chart] == nil {
+		var err error
+		all, err = x.whole()
+		if err != nil {
+			return nil, err
+		}
 	}
 	entries, ok := all[chart]
 	if !ok {
@@ -92,24 +99,52 @@ func (x *index) entries(chart string) ([]indexEntry, error) {
 	return entries, nil
 }
 
-// section cuts a chart's list out of an index that is laid out as Helm writes it.
-func (x *index) section(chart string) []byte {
-	_, rest, _ := bytes.Cut(x.text, []byte("\nentries:\n"))
-	start, end := -1, 0
-	for line := range bytes.Lines(rest) {
+var (
+	entriesKey = regexp.MustCompile(`^["']?entries["']?:\s*(#.*\s*)?$`)
+	chartKey   = regexp.MustCompile(`^(?:"([^"\\]+)"|'([^']+)'|(\w[^\s:]*)):(?:\s|$)`)
+)
+
+// cutSections gives the lines of each chart in an index, by its name. It gives nil unless
+// `entries` is a block mapping with plain keys, as Helm writes it.
+func cutSections(text []byte) map[string][]byte {
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	for len(text) > 0 {
+		var line []byte
+		line, text, _ = bytes.Cut(text, []byte("\n"))
+		if entriesKey.Match(line) {
+			return cutEntries(text)
+		}
+	}
+	return nil
+}
+
+// cutEntries takes the text that follows the line of `entries`.
+func cutEntries(text []byte) map[string][]byte {
+	sections := map[string][]byte{}
+	chart, keyIndent := "", 0
+	start, end := 0, 0
+	for line := range bytes.Lines(text) {
 		content := bytes.TrimLeft(line, " \r\n")
 		indent := len(line) - len(content)
-		isKey := len(content) > 0 && content[0] != '#' && (indent < 2 || indent == 2 && content[0] != '-')
-		if isKey && (start >= 0 || indent == 0) {
+		isBlank := len(content) == 0 || content[0] == '#'
+		if !isBlank && indent == 0 {
 			break
 		}
-		end += len(line)
-		if isKey && string(content) == chart+":\n" {
-			start = end
+		isInSection := chart != "" && (indent > keyIndent || indent == keyIndent && bytes.HasPrefix(content, []byte("-")))
+		if !isBlank && !isInSection {
+			key := chartKey.FindSubmatch(content)
+			if key == nil || indent < keyIndent {
+				return nil
+			}
+			sections[chart] = text[start:end]
+			chart, keyIndent, start = string(slices.Concat(key[1:]...)), indent, end
 		}
+		end += len(line)
 	}
-	if start < 0 {
+	if chart == "" {
 		return nil
 	}
-	return rest[start:end]
+	sections[chart] = text[start:end]
+	delete(sections, "") // what stands before the first chart
+	return sections
 }

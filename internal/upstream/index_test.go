@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"errors"
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -28,6 +30,35 @@ serverInfo:
   - version: 3.0.0
 `
 
+func TestAnIndexIsNotParsedWholeForOneChart(t *testing.T) {
+	for name, text := range map[string]string{
+		"as Helm writes it": indexAsHelmWritesIt,
+		"with CRLF":         strings.ReplaceAll(indexAsHelmWritesIt, "\n", "\r\n"),
+		"by another tool":   "\uFEFFentries: # all\n\n    'app':\n        - version: 1.0.0+a\n    \"db\": []\napiVersion: v1",
+	} {
+		x := newIndex([]byte(text))
+		x.whole = func() (map[string][]indexEntry, error) { return nil, errors.New("parsed whole") }
+		if got, err := x.find("app", "1.x"); got.Version != "1.0.0+a" {
+			t.Errorf("%s: got %v, %v", name, got, err)
+		}
+		if _, err := x.find("apq", "1.x"); err == nil || !strings.Contains(err.Error(), "available: app, ") {
+			t.Errorf("%s: a mistyped chart gives %v", name, err)
+		}
+	}
+}
+
+func TestAnIndexInAnotherLayout(t *testing.T) {
+	for _, text := range []string{
+		`{"apiVersion": "v1", "entries": {"app": [{"version": "1.0.0"}]}}`,
+		"apiVersion: v1\nentries:\n  {db: [], \n  app: [{version: 1.0.0}]}",
+		"apiVersion: v1\nx: &more {app: [{version: 1.0.0}]}\nentries:\n  db: []\n  <<: *more",
+	} {
+		if got, err := newIndex([]byte(text)).find("app", "1.x"); got.Version != "1.0.0" {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+}
+
 func TestIndexSectionsAgreeWithTheWhole(t *testing.T) {
 	x := newIndex([]byte(indexAsHelmWritesIt))
 	whole, err := x.whole()
@@ -35,7 +66,7 @@ func TestIndexSectionsAgreeWithTheWhole(t *testing.T) {
 		t.Fatal(whole, err)
 	}
 	for chart, want := range whole {
-		if got, err := x.entries(chart); !reflect.DeepEqual(got, want) || len(x.section(chart)) == 0 {
+		if got, err := x.entries(chart); !reflect.DeepEqual(got, want) || len(x.sections()[chart]) == 0 {
 			t.Errorf("%s: got %v, %v, want %v", chart, got, err, want)
 		}
 	}

@@ -4,9 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
@@ -63,21 +60,22 @@ func Narrow(ctx context.Context, artifact Artifact, platforms []ocispec.Platform
 // entriesToKeep returns the positions of the index entries that the platforms
 // need. An entry that names no platform is kept, since it may run on any.
 func entriesToKeep(entries []ocispec.Descriptor, platforms []ocispec.Platform) ([]int, error) {
-	wanted := map[string]bool{}
-	var offered []ocispec.Platform
-	for _, entry := range entries {
-		if entry.Annotations[attestedImage] != "" {
-			continue // an attestation is kept below if its image is
+	built := platformsOf(entries)
+	pulled := map[string]bool{}
+	for _, node := range platforms {
+		for _, platform := range PulledBy(node, built) {
+			pulled[PlatformNames(platform)] = true
 		}
-		suits := func(want ocispec.Platform) bool { return runsOn(*entry.Platform, want) }
-		if entry.Platform == nil || slices.ContainsFunc(platforms, suits) {
+	}
+	wanted := map[string]bool{}
+	for _, entry := range entries {
+		// An attestation is kept below if its image is.
+		if !isAttestation(entry) && (entry.Platform == nil || pulled[PlatformNames(*entry.Platform)]) {
 			wanted[entry.Digest.String()] = true
-		} else {
-			offered = append(offered, *entry.Platform)
 		}
 	}
 	if len(wanted) == 0 {
-		return nil, fmt.Errorf("it has no image for %s, only for %s", platformNames(platforms), platformNames(offered))
+		return nil, fmt.Errorf("it has no image for %s, only for %s", PlatformNames(platforms...), PlatformNames(built...))
 	}
 	var keep []int
 	for i, entry := range entries {
@@ -86,24 +84,4 @@ func entriesToKeep(entries []ocispec.Descriptor, platforms []ocispec.Platform) (
 		}
 	}
 	return keep, nil
-}
-
-// defaultVariants are what runtimes assume of an image that names none.
-var defaultVariants = map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v7"}
-
-func runsOn(image, want ocispec.Platform) bool {
-	if image.Variant == "" {
-		image.Variant = defaultVariants[image.Architecture]
-	}
-	sameMachine := image.OS == want.OS && image.Architecture == want.Architecture
-	variantFits := want.Variant == "" || image.Variant == want.Variant
-	return sameMachine && variantFits
-}
-
-func platformNames(platforms []ocispec.Platform) string {
-	names := make([]string, len(platforms))
-	for i, platform := range platforms {
-		names[i] = printable(path.Join(platform.OS, platform.Architecture, platform.Variant))
-	}
-	return strings.Join(names, ", ")
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/bundle/bundle/internal/lock"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"
@@ -18,6 +20,8 @@ type pinnedImage struct {
 	artifact oci.Artifact
 	// narrowed says that the blueprint's `platforms` took entries out of the image's index.
 	narrowed bool
+	// lacks lists those of the blueprint's `platforms` that it is not built for.
+	lacks []ocispec.Platform
 }
 
 func imageRequest(ref oci.Reference) lock.Request {
@@ -53,6 +57,9 @@ func (p *packer) pinImages(ctx context.Context, found []*foundImage) []pinnedIma
 			image.reportFault(withImageName(image.ref, err))
 		default:
 			pinned = append(pinned, results[i])
+			if lacks := results[i].lacks; len(lacks) > 0 {
+				p.report.warnInList(missingPlatformHeading, fmt.Sprintf("%s (no %s)", image.forDisplay().Ref, oci.PlatformNames(lacks...)))
+			}
 			if results[i].narrowed {
 				narrowed = append(narrowed, image.forDisplay().Ref.String())
 			}
@@ -67,11 +74,7 @@ func (p *packer) pinImage(ctx context.Context, image *foundImage) (pinnedImage, 
 	if err != nil {
 		return pinnedImage{}, classify(err)
 	}
-	if image.ref.Digest != "" { // a Pod will ask for this very digest, so the index must stay whole
-		return pinnedImage{foundImage: image, artifact: whole}, nil
-	}
-	carried, err := oci.Narrow(ctx, whole, p.blueprint.Platforms)
-	return pinnedImage{foundImage: image, artifact: carried, narrowed: carried.Descriptor.Digest != whole.Descriptor.Digest}, err
+	return p.forPlatforms(ctx, image, whole)
 }
 
 // withImageName makes sure that an error says which image it is about.

@@ -180,14 +180,14 @@ func (p *packer) renderCluster(ctx context.Context, wanted blueprint.Cluster, ch
 
 // renderInput describes a cluster to the renderer.
 func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (render.Input, error) {
-	site, err := p.standIns.lookup(c.StandIns)
+	standIns, site, err := p.standIns.forCluster(c.StandIns)
 	if err != nil {
 		return render.Input{}, err
 	}
 	input := render.Input{
 		Tree: p.tree, Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
-		Site: site, StandIns: true, Upgrades: !p.installOnly,
+		Site: site, StandIns: standIns, Upgrades: !p.installOnly,
 	}
 	// The site chooses the namespace of the top-level Kustomizations. They are
 	// rendered as they would stand in the default one.

@@ -48,7 +48,7 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 	errs := make([]error, len(clusters))
 	inParallelUpTo(maxParallelClusters, clusters, func(i int) {
 		input := emit.NewSet(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
-		input.Site, input.StandIns = clusters[i].input.Site, true
+		input.Site, input.StandIns = clusters[i].input.Site, clusters[i].input.StandIns
 		input.Upgrades = clusters[i].Upgraded != nil
 		atSite[i], errs[i] = renderer.Render(ctx, input)
 		if errs[i] == nil {

@@ -76,6 +76,7 @@ func (p *packer) addCluster(ctx context.Context, record *release.Record, c *clus
 		p.report.warnInList(unusedEventSourceHeading, c.Secrets().Hide(fmt.Sprintf("%s %s", alert, sources)))
 	}
 	entry := release.Cluster{Name: c.Name, KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions}
+	entry.VariableVersions = variableVersionsOf(c)
 	for i, root := range c.Roots {
 		spec, redirects, err := planner.Root(root)
 		if fault, namesItsObject := errors.AsType[render.Fault](err); namesItsObject {

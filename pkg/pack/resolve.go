@@ -21,6 +21,9 @@ type resolved struct {
 	extraCharts []*source.Chart
 }
 
+const staleDigestHeading = "these charts are not the archives whose digests their repositories' index.yaml lists, " +
+	"and are taken as served, as Helm and Flux take them; ask each publisher whether it was built again"
+
 // resolve renders every cluster, checks the result, and pins the images in it.
 func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	clusters, err := p.renderClusters(ctx, p.blueprint.Clusters, render.AsCarried)
@@ -28,6 +31,9 @@ func (p *packer) resolve(ctx context.Context) (resolved, error) {
 		return resolved{}, err
 	}
 	found := resolved{clusters: clusters, extraCharts: p.fetchExtraCharts(ctx)}
+	for _, name := range p.upstream.StaleDigests() {
+		p.report.warnInList(staleDigestHeading, p.hideSecrets(name, found))
+	}
 	checks := newChecker(p)
 	for _, c := range clusters {
 		p.faults.add(c, c.Faults()...)

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redact"
@@ -77,22 +79,25 @@ func readStandInFile(dir, name string) ([]*object.Object, error) {
 	return objects, nil
 }
 
-// lookup gives the function by which the renderer asks for one of the site's
-// objects. Of the named files a later one wins, and a stand-in with no namespace
-// serves every namespace.
-func (s *standIns) lookup(names []string) (func(context.Context, object.ID) (*object.Object, error), error) {
+// forCluster gives the stand-ins in the named files, of which a later one wins, and the function
+// by which the renderer asks for one. A stand-in with no namespace serves every namespace, and
+// comes after those that have one.
+func (s *standIns) forCluster(names []string) ([]*object.Object, func(context.Context, object.ID) (*object.Object, error), error) {
 	byID := map[object.ID]*object.Object{}
 	for _, name := range names {
 		file := s.files[name]
 		if file.err != nil {
-			return nil, inputError{fmt.Errorf("standIns: %w", file.err)}
+			return nil, nil, inputError{fmt.Errorf("standIns: %w", file.err)}
 		}
 		for _, o := range file.objects {
 			id, _ := o.ID("")
 			byID[id] = o
 		}
 	}
-	return func(_ context.Context, id object.ID) (*object.Object, error) {
+	all := slices.SortedFunc(maps.Values(byID), func(a, b *object.Object) int {
+		return cmp.Or(cmp.Compare(b.GetNamespace(), a.GetNamespace()), cmp.Compare(a.Address(), b.Address()))
+	})
+	return all, func(_ context.Context, id object.ID) (*object.Object, error) {
 		return cmp.Or(byID[id], byID[object.NewID(id.Kind, "", id.Name)]), nil
 	}, nil
 }

@@ -122,6 +122,19 @@ type Cluster struct {
 	Kustomizations []Kustomization `json:"kustomizations"`
 	// ConfigMaps hold variables that the blueprint itself gives.
 	ConfigMaps []ConfigMap `json:"configMaps,omitempty"`
+	// VariableVersions lists the fields whose variables picked a version that the release holds.
+	VariableVersions []VariableVersion `json:"variableVersions,omitempty"`
+}
+
+// VariableVersion is a field that picks a chart or a source's revision, and that holds a variable.
+type VariableVersion struct {
+	// Kustomization fills in the variable. Its namespace is empty for the one that the site chooses.
+	Kustomization ObjectRef `json:"kustomization"`
+	Object        string    `json:"object"`
+	Field         string    `json:"field"`
+	// Written is the field's text, and Value is what that gave when the release was packed.
+	Written string `json:"written"`
+	Value   string `json:"value"`
 }
 
 // Tenant is a team whose Kustomizations run as a ServiceAccount of its name.

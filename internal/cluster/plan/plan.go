@@ -78,6 +78,7 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 		plan:     &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
 		wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}
+	unfit := findUnfitImages(ctx, c, r)
 	if err := p.readAndRender(ctx, c, site); err != nil {
 		return nil, err
 	}
@@ -100,6 +101,8 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 		return nil, render.Fault{Where: p.plan.Name, Text: p.live.secrets.Message(refusal.Error()), Cause: refusal}
 	}
 	p.advise(ctx, installed)
+	p.warnOfUnfitImages(unfit())
+	p.warnOfOverriddenVersions()
 	return p.maskedPlan(), ctx.Err()
 }
 

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
+	"strconv"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/bundle/bundle/internal/object"
 )
@@ -17,29 +15,18 @@ import (
 // own default follows client-go, so a release's digest would move with our dependencies.
 const defaultKubeVersion = "1.34.0"
 
-// builtinKinds lists Kubernetes' stable kinds, as in apps/v1/Deployment. A real cluster
-// reports them to Helm, whose own default has only the groups and versions.
-var builtinKinds = sync.OnceValue(func() []string {
-	kinds := []string{"apiextensions.k8s.io/v1/CustomResourceDefinition", "apiregistration.k8s.io/v1", "apiregistration.k8s.io/v1/APIService"}
-	for kind := range scheme.Scheme.AllKnownTypes() {
-		stable := len(kind.Version) == 2 // v1, and not v1beta1
-		isResource := !strings.HasSuffix(kind.Kind, "List") && !strings.HasSuffix(kind.Kind, "Options")
-		if stable && isResource {
-			kinds = append(kinds, kind.GroupVersion().String()+"/"+kind.Kind)
-		}
-	}
-	slices.Sort(kinds)
-	return kinds
-})
-
 func capabilitiesOf(kubeVersion string, apiVersions []string) (*common.Capabilities, error) {
 	version, err := common.ParseKubeVersion(cmp.Or(kubeVersion, defaultKubeVersion))
 	if err != nil {
 		return nil, fmt.Errorf("kubeVersion: %w", err)
 	}
+	minor, err := strconv.Atoi(version.Minor)
+	if err != nil {
+		return nil, fmt.Errorf("kubeVersion: %w", err)
+	}
 	capabilities := common.DefaultCapabilities.Copy()
 	capabilities.KubeVersion = *version
-	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, builtinKinds(), apiVersions)
+	capabilities.APIVersions = slices.Concat(builtinAPIs(minor), apiVersions)
 	return capabilities, nil
 }
 

@@ -4,18 +4,29 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/bundle/bundle/internal/object"
 )
 
-// lookupInstalled is Helm's lookup for a cluster that holds only req.Installed.
-// With no name it returns a list, and with no namespace it searches all of them.
-func (req Request) lookupInstalled(apiVersion, kind, namespace, name string) (map[string]any, error) {
+// offlineLookup is Helm's lookup for a cluster that holds only a request's StandIns and Installed.
+type offlineLookup struct {
+	Request
+	// missed lists the ConfigMaps and Secrets that were asked for in vain.
+	missed []string
+}
+
+// find returns a list if it gets no name, and searches all namespaces if it gets none.
+func (l *offlineLookup) find(apiVersion, kind, namespace, name string) (map[string]any, error) {
 	var items []any
-	for _, o := range req.Installed {
+	for i, o := range slices.Concat(l.StandIns, l.Installed) {
+		home := cmp.Or(o.GetNamespace(), l.Namespace)
+		if isStandIn := i < len(l.StandIns); isStandIn {
+			home = cmp.Or(o.GetNamespace(), namespace)
+		}
 		sameType := o.GetAPIVersion() == apiVersion && o.GetKind() == kind
-		inNamespace := namespace == "" || namespace == cmp.Or(o.GetNamespace(), req.Namespace)
-		if !sameType || !inNamespace {
+		if !sameType || namespace != "" && namespace != home {
 			continue
 		}
 		switch name {
@@ -25,10 +36,24 @@ func (req Request) lookupInstalled(apiVersion, kind, namespace, name string) (ma
 			items = append(items, asStored(o))
 		}
 	}
-	if items == nil {
-		return map[string]any{}, nil
+	if items != nil {
+		return map[string]any{"items": items}, nil
 	}
-	return map[string]any{"items": items}, nil
+	if name != "" && (kind == object.ConfigMap || kind == object.Secret) {
+		l.missed = append(l.missed, object.NewID(kind, namespace, name).String())
+	}
+	return map[string]any{}, nil
+}
+
+// explain adds to a template's error what lookup last failed to find.
+func (l *offlineLookup) explain(err error) error {
+	const shown = 3
+	missed := slices.Compact(l.missed)
+	if len(missed) == 0 {
+		return err
+	}
+	last := missed[max(len(missed)-shown, 0):]
+	return fmt.Errorf("%w\nIts lookup found no %s.\nIf the site has that, list a copy under `standIns`", err, strings.Join(last, " and no "))
 }
 
 // asStored copies an object as the API server would return it, which has moved a

@@ -47,7 +47,9 @@ type Request struct {
 	// Lookup answers the template function of that name from a real cluster. With
 	// it, APIVersions must list all that the cluster serves, and nothing is added.
 	Lookup func(apiVersion, kind, namespace, name string) (map[string]any, error) `json:"-"`
-	// Installed is what lookup finds when there is no real cluster.
+	// StandIns, and after them Installed, are what lookup finds when there is no real
+	// cluster. A stand-in with no namespace is in every namespace.
+	StandIns  []*object.Object `json:",omitempty"`
 	Installed []*object.Object `json:"-"`
 	// Variant keeps apart requests that must not share a render, such as two that
 	// differ only in Lookup or Installed.

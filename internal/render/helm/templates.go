@@ -41,10 +41,10 @@ func runTemplates(ctx context.Context, chart *chartv2.Chart, values common.Value
 		req.Random.replay(library)
 	}
 	funcs := work.Funcs(library)
+	offline := &offlineLookup{Request: req}
+	funcs["lookup"] = offline.find
 	if req.Lookup != nil {
 		funcs["lookup"] = req.Lookup
-	} else if req.Installed != nil {
-		funcs["lookup"] = req.lookupInstalled
 	}
 
 	files, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, chart, values)
@@ -54,7 +54,7 @@ func runTemplates(ctx context.Context, chart *chartv2.Chart, values common.Value
 	case work.Err() != nil:
 		return nil, fmt.Errorf("%s: %w", placeInError.FindString(err.Error()), work.Err())
 	default:
-		return nil, templateError{err}
+		return nil, offline.explain(templateError{err})
 	}
 }
 

@@ -25,6 +25,8 @@ type Traits struct {
 	Upgrade bool
 	// Version means that it reads its own version, under some values.
 	Version bool
+	// Lookup means that it calls lookup.
+	Lookup bool
 	// RemoteSchema is the first address outside the chart that a values schema names.
 	RemoteSchema string
 }
@@ -107,6 +109,7 @@ func (t Traits) With(text []byte) Traits {
 		}
 	}
 	hasSign := func(sign string) bool { return bytes.Contains(text, []byte(sign)) }
-	t.Upgrade = t.Upgrade || slices.ContainsFunc(upgradeSigns, hasSign) || lookupCall.Match(text)
+	t.Lookup = t.Lookup || lookupCall.Match(text)
+	t.Upgrade = t.Upgrade || t.Lookup || slices.ContainsFunc(upgradeSigns, hasSign)
 	return t
 }
