@@ -97,7 +97,7 @@ func sortSections(machine elf.Machine, table []elf.Section64, names []byte, file
 		isGo = isGo || slices.Contains(goSections, string(name))
 		s := section{address: header.Addr, offset: header.Off, size: header.Size}
 		switch {
-		case kind == elf.SHT_RELA:
+		case kind == elf.SHT_RELA: //nolint:misspell // ELF's own name
 			l.relocations = append(l.relocations, s)
 		case kind != elf.SHT_PROGBITS, slices.Contains(tableSections, string(name)):
 		case flags&elf.SHF_EXECINSTR != 0:

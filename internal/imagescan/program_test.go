@@ -87,7 +87,7 @@ func tinyProgram(change func(*elf.Header64, []elf.Section64), constants ...strin
 	add(".go.buildinfo", elf.SHT_PROGBITS, elf.SHF_ALLOC, data)
 	// An instruction that takes an address, with a length after it, for amd64 and for arm64.
 	add(".text", elf.SHT_PROGBITS, elf.SHF_ALLOC|elf.SHF_EXECINSTR, []byte("\x48\x8d\x05\xf0\xff\xff\xff\xbb\x01\x00\x00\x00\x00\x00\x00\x90\x00\x00\x00\x91\x21\x00\x80\xd2"))
-	add(".rela", elf.SHT_RELA, elf.SHF_ALLOC, make([]byte, 24))
+	add(".rela", elf.SHT_RELA, elf.SHF_ALLOC, make([]byte, 24)) //nolint:misspell // ELF's own name
 	add("", elf.SHT_STRTAB, 0, []byte(names))
 	header := elf.Header64{
 		Ident: [16]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB)},
