@@ -15,9 +15,9 @@ const (
 	// smallHeapPercent lets a small heap grow threefold. That makes a small render a tenth faster.
 	smallHeapPercent = 200
 	// heapBudget leaves the process, with its own code, under 256 MiB.
-	heapBudget = 168 << 20
+	heapBudget = 160 << 20
 	// minHeadroom is for garbage and the runtime's own use. With less, the collector would never rest.
-	minHeadroom = 64 << 20
+	minHeadroom = 56 << 20
 )
 
 // paceCollector tunes the garbage collector for a render, until ctx ends. It holds the heap

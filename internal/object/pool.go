@@ -1,12 +1,19 @@
 package object
 
 import (
+	"crypto/sha256"
+	"strings"
+
 	"bytes"
 	"hash/maphash"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/memo"
 )
 
 // Pool keeps one copy of content that many objects have in common, such as the schema of
@@ -19,6 +26,8 @@ type Pool struct {
 	mu sync.Mutex
 	// byHash has strings, maps, lists and the content of files.
 	byHash map[uint64]any
+	// parsed has the objects of each YAML text, by its digest.
+	parsed memo.Map[[sha256.Size]byte, []*unstructured.Unstructured]
 }
 
 var poolSeed = maphash.MakeSeed()
@@ -35,6 +44,21 @@ func (p *Pool) Share(objects ...*Object) {
 		content, _ := p.share(o.Object)
 		o.Object = content.(map[string]any)
 	}
+}
+
+// Parse is [Parse] for text that recurs, as most of what a chart prints does from one
+// release to the next. Each text is parsed once, and its objects are shared.
+func (p *Pool) Parse(text string) ([]*unstructured.Unstructured, error) {
+	if p == nil {
+		return Parse(strings.NewReader(text))
+	}
+	return p.parsed.Get(sha256.Sum256([]byte(text)), func() ([]*unstructured.Unstructured, error) {
+		objects, err := Parse(strings.NewReader(text))
+		for _, content := range objects {
+			p.Share(New(content))
+		}
+		return objects, err
+	})
 }
 
 // ShareFile gives the pool's copy of a file's content.

@@ -139,6 +139,8 @@ func (e example) Check(_ context.Context, image oci.Reference) error {
 	switch {
 	case strings.Contains(image.String(), "hunter2"):
 		return fmt.Errorf("the secret in %s was sent to a registry", image)
+	case strings.Contains(image.Repository, "private"):
+		return fmt.Errorf("%w: %w", ErrAbsent, oci.ErrDenied)
 	case !slices.Contains(e.published(), image):
 		return ErrAbsent
 	}

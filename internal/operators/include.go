@@ -39,12 +39,8 @@ func (q *inquiry) answerByInclude() bool {
 // belongs reports whether an image lies beside the operator's, is named like the operator
 // or the kind, or has its name in the operator's program.
 func (q *inquiry) belongs(entry oci.Reference) bool {
-	own := q.owner.image()
-	folder, entryFolder := path.Dir(own.Repository), path.Dir(entry.Repository)
-	hasOwner := !slices.Contains([]string{".", "library"}, folder)
-	isBeside := entry.Registry == own.Registry && hasOwner && strings.HasPrefix(entryFolder+"/", folder+"/")
 	ownWords := slices.Concat(q.owner.words(), distinctiveWords(q.kind.Kind), []string{stem(q.kind.Kind)})
-	if isBeside || sharesWord(distinctiveWords(entry.Repository), ownWords) {
+	if liesBeside(entry, q.owner.image()) || sharesWord(distinctiveWords(entry.Repository), ownWords) {
 		return true
 	}
 	return q.programHas(regexp.QuoteMeta(entry.Name())+`(:.*)?`) || q.programHas(regexp.QuoteMeta(path.Base(entry.Repository))) && q.programHas(regexp.QuoteMeta(entry.Tag))

@@ -54,13 +54,22 @@ func programsRunBy(contents *imagescan.Contents, command []string) []imagescan.P
 }
 
 // takeExisting takes those names that their registries have, and that the manifests don't override.
-func (s *search) takeExisting(names []string, label, why string) {
+// isWhole is false for names that we joined ourselves.
+func (s *search) takeExisting(names []string, isWhole bool, label, why string) {
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		image, err := oci.ParseImage(name)
 		return err != nil || s.isOverridden(image)
 	})
-	for _, name := range s.registry.existing(names) {
+	absent := s.registry.absent(names)
+	for _, name := range names {
 		image, _ := oci.ParseImage(name)
+		// Docker Hub and GHCR refuse a name that does not exist. But one that the operator holds in full, beside its own, is likely real.
+		if errors.Is(absent[name], oci.ErrDenied) && isWhole && liesBeside(image, s.owner.image()) {
+			s.gapf("the operator's image names %s, and its registry asks for a login", name)
+		}
+		if absent[name] != nil {
+			continue
+		}
 		s.take(clue{image: image, from: OperatorImage, label: label, isMain: !isAuxiliary(image)}, why)
 	}
 }
@@ -80,7 +89,7 @@ func (s *search) takeWholeNames(own openImage) error {
 	names, err := s.askOfProgram(own, "images", func(programs []imagescan.Program) []string {
 		return append(imagesOf(programs), stringsOf(programs, shortName)...)
 	})
-	s.takeExisting(names, "", "the program in "+own.image.String())
+	s.takeExisting(names, true, "", "the program in "+own.image.String())
 	return err
 }
 
@@ -104,7 +113,7 @@ func (s *search) takeManifests(own openImage) error {
 		if err != nil {
 			return err
 		}
-		s.takeExisting(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, ":latest") }), file, file+" in "+own.image.String())
+		s.takeExisting(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, ":latest") }), true, file, file+" in "+own.image.String())
 	}
 	return nil
 }
@@ -156,7 +165,7 @@ func (s *search) takeSiblings(own openImage) error {
 	for _, name := range names {
 		candidates = append(candidates, path.Dir(own.image.Name())+"/"+name+":"+own.image.Tag)
 	}
-	s.takeExisting(candidates, "", "a name in the program in "+own.image.String()+", with the operator's registry and tag")
+	s.takeExisting(candidates, false, "", "a name in the program in "+own.image.String()+", with the operator's registry and tag")
 	return err
 }
 
@@ -224,7 +233,7 @@ func (s *search) takeRepository(own openImage, repository oci.Reference) error {
 		s.gapf("the operator's program names %s, and which tag it takes is not known", repository)
 		s.missing = s.suggest(repository.Name())
 	default:
-		s.takeExisting([]string{repository.WithTag(tags[0]).String()}, "", "a repository and a version in the program in "+own.image.String())
+		s.takeExisting([]string{repository.WithTag(tags[0]).String()}, true, "", "a repository and a version in the program in "+own.image.String())
 	}
 	return nil
 }

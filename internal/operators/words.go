@@ -55,3 +55,10 @@ func hasVersion(text, version string) bool {
 
 // hasVariable tells a name that only the site can complete.
 func hasVariable(name string) bool { return strings.Contains(name, "${") }
+
+// liesBeside reports whether an image is in the same folder of a registry as an operator's, or below it.
+func liesBeside(image, operator oci.Reference) bool {
+	folder := path.Dir(operator.Repository)
+	hasOwner := folder != "." && folder != "library"
+	return image.Registry == operator.Registry && hasOwner && strings.HasPrefix(image.Repository, folder+"/")
+}

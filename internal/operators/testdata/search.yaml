@@ -20,6 +20,12 @@
   schema: *database
   resource: &empty {apiVersion: db.example.test/v1, kind: Database, spec: {replicas: 3}}
   images: ['r.example.test/db/server:17']
+- name: a sidecar that needs a login is a question
+  operator: {<<: *plain, strings: ['r.example.test/db/server:17', 'r.example.test/db/private-agent:1']}
+  schema: *database
+  registry: ['r.example.test/db/server:17']
+  resource: *empty
+  question: names r.example.test/db/private-agent:1, and its registry asks for a login
 - name: the default is a short name on Docker Hub
   operator: {<<: *plain, strings: ['postgres:17.2']}
   schema: *database

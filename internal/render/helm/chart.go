@@ -31,7 +31,7 @@ func Load(archive []byte, pool *object.Pool) (*Chart, error) {
 	}
 	traits := Traits{}.withChart(loaded)
 	traits.Version = readsOwnVersion(loaded)
-	instrument(loaded)
+	instrument(loaded, pool)
 	return &Chart{Traits: traits, loaded: loaded, pool: pool}, nil
 }
 
@@ -39,18 +39,19 @@ func Load(archive []byte, pool *object.Pool) (*Chart, error) {
 func (c *Chart) Parsed() *chartv2.Chart { return c.loaded }
 
 // instrument makes the templates of a chart and of its subcharts count their work. It also
-// frees what no render needs: the templates as they were, and the slack in Helm's buffers.
-func instrument(c *chartv2.Chart) {
+// frees what no render needs: the templates as they were, the slack in Helm's buffers, and
+// the files that another version or copy of the chart has too.
+func instrument(c *chartv2.Chart, pool *object.Pool) {
 	c.Raw = nil
 	for _, file := range c.Files {
-		file.Data = slices.Clone(file.Data)
+		file.Data = pool.ShareFile(slices.Clone(file.Data))
 	}
 	for i, file := range c.Templates {
 		text := budget.Instrument(string(file.Data), "{{", "}}")
-		c.Templates[i] = &common.File{Name: file.Name, ModTime: file.ModTime, Data: []byte(text)}
+		c.Templates[i] = &common.File{Name: file.Name, ModTime: file.ModTime, Data: pool.ShareFile([]byte(text))}
 	}
 	for _, subchart := range c.Dependencies() {
-		instrument(subchart)
+		instrument(subchart, pool)
 	}
 }
 

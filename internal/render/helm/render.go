@@ -156,14 +156,12 @@ func (c *Chart) appendRendered(objects []*object.Object, files map[string]string
 
 // appendParsed adds the objects in a YAML stream. Each gets origin's Template, Hook and Static.
 func (c *Chart) appendParsed(objects []*object.Object, text string, origin *object.Object) ([]*object.Object, error) {
-	parsed, err := object.Parse(strings.NewReader(text))
+	parsed, err := c.pool.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin.Template, err)
 	}
 	for _, content := range parsed {
-		o := origin.With(content)
-		c.pool.Share(o)
-		objects = append(objects, o)
+		objects = append(objects, origin.With(content))
 	}
 	return objects, nil
 }
