@@ -217,7 +217,7 @@ spec: {interval: 1h, chart: {spec: {chart: label, sourceRef: {kind: HelmReposito
 func TestFluxRunsAFlatLayoutUnderAnotherName(t *testing.T) {
 	t.Parallel()
 	charts, u := lab.NewHelmRepository(t), newUser(t)
-	// The label makes Flux pull its chart by name and version, and not by digest.
+	// The label makes its chart travel with a plain copy.
 	for name, labels := range map[string]string{"plain": "{}", "label": "{chart: 'label-{{ .Chart.Version }}'}"} {
 		charts.Add(t, lab.NewChart(t, map[string]string{
 			"Chart.yaml":       "apiVersion: v2\nname: " + name + "\nversion: 1.0.0\n",
@@ -245,7 +245,7 @@ func TestFluxRunsAFlatLayoutUnderAnotherName(t *testing.T) {
 	inside, c := lab.NewServer(t, behind, lab.ServerOptions{}), cluster.Start(t, cluster.Options{})
 	emitted := u.install(t, c, ref, "--registry", inside.Host+"/site")
 	site.Stop()
-	mentions(t, emitted, "oci://"+inside.Host+"/site/shop.charts.plain", "chart: shop.charts.label")
+	mentions(t, emitted, "oci://"+inside.Host+"/site/shop.charts.plain", "oci://"+inside.Host+"/site/shop.charts.label")
 	c.WaitReady(t, "Kustomization/flux-system/apps", "HelmRelease/shop/plain", "HelmRelease/shop/label")
 	mentions(t, c.Kubectl(t, "", "-n", "shop", "get", "configmap", "label", "-o", "yaml"), "chart: label-1.0.0\n")
 }
