@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
+
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/upstream"
@@ -127,4 +130,39 @@ func TestAChartFromAnOCIRepositoryKeepsItsSuffix(t *testing.T) {
 	p := o.pack(t, files{"root/all.yaml": fluxSource("OCIRepository", "web", "url: oci://registry.example.test/charts/web", "ref: {tag: 1.0.0}") +
 		helmReleaseWith("web", "chartRef: {kind: OCIRepository, name: web}")})
 	p.atSite(t, "").has(t, "ConfigMap/flux-system/show", "data.version", "1.0.0+"+pushed.Digest[7:19])
+}
+
+func TestAKeptChartIsFoundAtAnyDepth(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	o.addChart(t, "web", files{"templates/a.yaml": configMap("{{ .Release.Name }}", "{version: '{{ .Chart.Version }}'}")})
+	o.addChart(t, "umbrella", files{"templates/a.yaml": helmRelease("in-chart", "web")})
+	inSet := strings.ReplaceAll(configMap("first", "{}")+helmRelease("moves", "web")+helmRelease("in-set", "web"), "\n", "\n  ")
+	p := o.pack(t, files{
+		// The last two share one list of redirects.
+		"blueprint.yaml": head + "kustomize: [{name: root, path: ./root}, {name: a, path: ./twice, namePrefix: a-}, {name: b, path: ./twice, namePrefix: b-}]\n",
+		"root/all.yaml": charts + helmRelease("umbrella", "umbrella") + alert("all", "{kind: HelmRepository, name: charts}") +
+			manifest("fluxcd.controlplane.io/v1", "ResourceSet", "set", "resourcesTemplate: |\n  "+inSet),
+		"twice/all.yaml": helmRelease("web", "web"),
+	})
+	original := p.release.Record().Charts[1].Digest
+	at := emit.Site{Registry: placeholderRegistry, KeptCharts: map[string]digest.Digest{}}
+	for _, name := range []string{"in-chart", "in-set", "a-web", "gone", "umbrella"} {
+		at.KeptCharts["HelmRelease/flux-system/"+name] = original
+	}
+	desired := must(emit.NewDesired(t.Context(), p.release, at, nil))
+	objects := site{}
+	for n := range must(desired.Render(t.Context())).All() {
+		for _, o := range n.Objects {
+			objects[o.Address()] = o
+		}
+	}
+	suffixed := "1.0.0+" + original.Encoded()[:12]
+	for name, want := range map[string]string{"in-chart": suffixed, "in-set": suffixed, "a-web": suffixed, "b-web": "1.0.0", "moves": "1.0.0"} {
+		objects.has(t, "ConfigMap/flux-system/"+name, "data.version", want)
+	}
+	mentions(t, objects["Alert/flux-system/all"].JSON(), "shop-"+original.Encoded()[:8])
+	if len(desired.Site.KeptCharts) != 3 {
+		t.Errorf("the settings keep %v", desired.Site.KeptCharts)
+	}
 }

@@ -116,6 +116,12 @@ func (l *deletionLister) addRelease(r *storedRelease) {
 			l.addObsoleteTag(ref, keepTag(ref.Digest))
 		}
 	}
+	// An earlier release may have pulled a chart by version, in a registry that can't delete a tag alone.
+	for i, chart := range r.record.Charts {
+		if ref := r.chartPart(i).ref(r.layout); l.kept.parts[ref] == nil {
+			l.addObsoleteTag(ref, chart.ExactVersion())
+		}
+	}
 	for _, t := range r.wantedTags(r.layout) {
 		ref := t.part.ref(r.layout)
 		tags := l.manifests.tagsOf(ref)
