@@ -64,10 +64,10 @@ func chartsIn(namespace string, charts *lab.HelmRepository) string {
 	return namespaceDoc(namespace) + doc("source.toolkit.fluxcd.io/v1", "HelmRepository/"+namespace+"/charts", "", "spec: {interval: 1h, url: '"+charts.URL+"'}")
 }
 
-// installs is a HelmRelease, at namespace/name, of a chart and version from "charts".
-func installs(at, chart, version, more string) string {
+// installs is a HelmRelease, at namespace/name, of a version of the database chart from "charts".
+func installs(at, version, more string) string {
 	return doc("helm.toolkit.fluxcd.io/v2", "HelmRelease/"+at, "",
-		fmt.Sprintf("spec: {interval: 1h, chart: {spec: {chart: %s, version: '%s', sourceRef: {kind: HelmRepository, name: charts}}}, %s}", chart, version, more))
+		fmt.Sprintf("spec: {interval: 1h, chart: {spec: {chart: db, version: '%s', sourceRef: {kind: HelmRepository, name: charts}}}, %s}", version, more))
 }
 
 // pinSpecs gives a check that workloads have the specs that they have now.
@@ -99,7 +99,7 @@ func anAdoptionChangesNoPodTemplate(t *testing.T, w *window) {
 	charts.Add(t, databaseChart(t, "1.0.0"))
 	created := filepath.Join(t.TempDir(), "web")
 	lab.Run(t, "helm", "create", created)
-	files := map[string]string{"adopted/all.yaml": chartsIn("adopted", charts) + installs("adopted/db", "db", "1.0.0", "values: {claim: true}") +
+	files := map[string]string{"adopted/all.yaml": chartsIn("adopted", charts) + installs("adopted/db", "1.0.0", "values: {claim: true}") +
 		doc("helm.toolkit.fluxcd.io/v2", "HelmRelease/adopted/web", "",
 			"spec: {interval: 1h, chart: {spec: {chart: ./web, sourceRef: {kind: GitRepository, name: adopted, namespace: flux-system}}}}")}
 	for name, content := range lab.ReadFiles(t, created) {
@@ -112,7 +112,7 @@ func anAdoptionChangesNoPodTemplate(t *testing.T, w *window) {
 	w.WaitReady(t, "HelmRelease/adopted/db", "HelmRelease/adopted/web")
 
 	// Two more were made by hand, so their spec.chart belongs to the field manager "flux".
-	byHand := installs("adopted/manual", "db", "1.0.0", "") + installs("adopted/paused", "db", "1.0.0", "")
+	byHand := installs("adopted/manual", "1.0.0", "") + installs("adopted/paused", "1.0.0", "")
 	w.Kubectl(t, byHand, "create", "--field-manager=flux", "-f", "-")
 	w.WaitReady(t, "HelmRelease/adopted/manual", "HelmRelease/adopted/paused")
 	w.Kubectl(t, "", "patch", "helmrelease", "paused", "-n", "adopted", "--field-manager=flux", "--type=merge", "-p", `{"spec": {"suspend": true}}`)
@@ -211,18 +211,18 @@ func aFormat1SiteChangesNoPodTemplate(t *testing.T, w *window) {
 	// The HelmRelease "db" is two levels down, and has another name there than in the cluster.
 	tree := func(version, more string) map[string]string {
 		return map[string]string{
-			"old/all.yaml":      chartsIn("old", charts) + installs("old/tagged", "db", "1.0.0", "values: {raw: true, claim: true}") + more + aChild("old-apps", "targetNamespace: old"),
-			"old-apps/all.yaml": installs("elsewhere/db", "db", version, ""),
+			"old/all.yaml":      chartsIn("old", charts) + installs("old/tagged", "1.0.0", "values: {raw: true, claim: true}") + more + aChild("old-apps", "targetNamespace: old"),
+			"old-apps/all.yaml": installs("elsewhere/db", version, ""),
 		}
 	}
-	first := w.publishInFormat1(t, "old", body, tree("1.0.0", installs("old/later", "db", "1.0.0", "")))
+	first := w.publishInFormat1(t, "old", body, tree("1.0.0", installs("old/later", "1.0.0", "")))
 	w.apply(t, 0, first)
 	w.holds(t, "HelmRelease/old/tagged", "HelmChart", "spec", "chartRef", "kind")
 	mentions(t, w.podLabelOf(t, "StatefulSet/old/db"), "db-1.0.0_")
 	sameDB, sameTagged := w.pinSpecs(t, "StatefulSet/old/db"), w.pinSpecs(t, "StatefulSet/old/tagged")
 
 	// "new" has never run, and "later" gets values under which the suffix would break a label.
-	second := w.publish(t, "old", "1.1.0", body, tree("1.0.0", installs("old/new", "db", "1.0.0", "")+installs("old/later", "db", "1.0.0", "values: {raw: true}")))
+	second := w.publish(t, "old", "1.1.0", body, tree("1.0.0", installs("old/new", "1.0.0", "")+installs("old/later", "1.0.0", "values: {raw: true}")))
 	if plan := w.says(t, 0, "plan", second, "--key", w.pub); strings.Contains(plan, "StatefulSet/old/db") || strings.Contains(plan, "StatefulSet/old/tagged") {
 		t.Errorf("the plan changes a workload:\n%s", plan)
 	}
@@ -251,7 +251,7 @@ func aFormat1ChannelChangesNoPodTemplate(t *testing.T, w *window) {
 	charts.Add(t, databaseChart(t, "1.0.0"))
 	const body = "kustomize: [{name: followed, path: ./followed}]"
 	tree := func(version string) map[string]string {
-		return map[string]string{"followed/all.yaml": chartsIn("followed", charts) + installs("followed/db", "db", "1.0.0", "values: {claim: true}") + fleetMap("followed", "release", version)}
+		return map[string]string{"followed/all.yaml": chartsIn("followed", charts) + installs("followed/db", "1.0.0", "values: {claim: true}") + fleetMap("followed", "release", version)}
 	}
 	promote := func(ref string) {
 		t.Helper()
@@ -286,8 +286,8 @@ func expressionsHoldAtTheSite(t *testing.T, w *window) {
 		"waits/all.yaml": chartsIn("waits", charts) +
 			aChild("waits-charts", `wait: true, postBuild: {substitute: {version: 1.0.0}}, healthCheckExprs: [{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, current: "`+deployed+`"}]`) +
 			aChild("waits-last", `dependsOn: [{name: waits-charts, readyExpr: "`+fromGit+`"}]`),
-		"waits-charts/all.yaml": installs("waits/api", "db", "1.0.0", "") + installs("waits/other", "db", "2.0.0", "") +
-			installs("waits/web", "db", "1.0.0", `dependsOn: [{name: api, readyExpr: "`+lockstep+`"}]`),
+		"waits-charts/all.yaml": installs("waits/api", "1.0.0", "") + installs("waits/other", "2.0.0", "") +
+			installs("waits/web", "1.0.0", `dependsOn: [{name: api, readyExpr: "`+lockstep+`"}]`),
 		"waits-last/all.yaml": fleetMap("waits", "last", "ran"),
 	}), "--timeout", "3m")
 	awaitValue(t, w.Cluster, "waits/last", "ran")

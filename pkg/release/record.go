@@ -95,11 +95,11 @@ func (r Record) plainCopies() (copies []Chart) {
 // Chart finds a chart, or a chart's plain copy, by its digest.
 func (r Record) Chart(artifact digest.Digest) (Chart, bool) {
 	for _, chart := range r.Charts {
-		switch {
-		case artifact == "":
-		case artifact == chart.Digest:
+		switch artifact {
+		case "": // the release's own tree, and no missing copy
+		case chart.Digest:
 			return chart, true
-		case artifact == chart.PlainCopy.Digest:
+		case chart.PlainCopy.Digest:
 			return chart.plainCopy(), true
 		}
 	}
