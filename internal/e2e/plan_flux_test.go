@@ -56,7 +56,11 @@ func planOfWhatFluxRefuses(t *testing.T, s *planSite) {
 		"operator":     {objects: workloadDoc("default/faults-operator", "a", "image: operator"), creates: "Deployment/default/faults-operator"},
 		"registered":   {entry: "dependsOn: [faults-operator]", objects: widget("registered"), warning: "Kustomization/flux-system/faults-operator", creates: "Widget/default/one"},
 		"unregistered": {objects: widget("unregistered"), err: "does not serve Widget"},
-		"removed-api":  {entry: "dependsOn: [faults-operator]", objects: doc("batch/v1beta1", "CronJob/default/old", "", ""), err: "does not serve CronJob"},
+		"removed-flux-api": {
+			entry: "dependsOn: [faults-operator]", err: "Flux does not serve Alert",
+			objects: doc("notification.toolkit.fluxcd.io/v1alpha1", "Alert/default/old", "", ""),
+		},
+		"removed-api": {entry: "dependsOn: [faults-operator]", objects: doc("batch/v1beta1", "CronJob/default/old", "", ""), err: "does not serve CronJob"},
 
 		"variable": {entry: "postBuild: {substituteFrom: [{kind: ConfigMap, name: faults-site}]}", objects: configDoc("default/variable", ""), err: `"ca.crt" from ConfigMap/flux-system/faults-site`},
 	}
@@ -115,6 +119,26 @@ func planOverTheHelmCLI(t *testing.T, s *planSite) {
 	// helm-controller upgrades after any revision that it did not make.
 	lab.Run(t, "helm", "upgrade", "cli-db", old, "-n", "cli", "--force-conflicts", "--kubeconfig", s.Kubeconfig)
 	mentions(t, strings.Join(s.plan(t, 0, ref).row(t, "cli").actions(), "\n"), "delete ConfigMap/cli/dropped")
+}
+
+// planAfterAFailedUpgrade has an upgrade that fails before it has changed anything.
+func planAfterAFailedUpgrade(t *testing.T, s *planSite) {
+	push := func(version, templates string) string {
+		files := map[string]string{}
+		files["apps/all.yaml"] = namespaceDoc("failed") + addChart(files, "failed/failed-web", version, "", map[string]string{"templates/all.yaml": templates})
+		return s.push(t, "failed", version, "kustomize: [{name: failed, path: ./apps, wait: false}]", files)
+	}
+	s.settle(t, "failed", push("1.0.0", configDoc("/web", "v: a")+configDoc("/dropped", "")))
+	broken := push("2.0.0", configDoc("/web", "v: b")+hookDoc("migrate", "pre-upgrade", "no such key: x"))
+	s.Kubectl(t, s.run(t, "emit", broken, "--key", s.pub), "apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "-f", "-")
+	s.WaitCondition(t, "HelmRelease/failed/failed-web", "Stalled", "True")
+
+	row := s.plan(t, 1, broken).row(t, "failed")
+	row.does(t)
+	mentions(t, row.Error, "Flux does not try the same chart and values again")
+
+	row = s.upgrade(t, "failed", push("2.0.1", configDoc("/web", "v: b"))).row(t, "failed")
+	mentions(t, strings.Join(row.actions(), "\n"), "update ConfigMap/failed/web", "delete ConfigMap/failed/dropped")
 }
 
 func planOfEncryptedGenerators(t *testing.T, s *planSite) {

@@ -27,7 +27,7 @@ func TestPlan(t *testing.T) {
 			"equals what happens": planEqualsWhatHappens, "keeps secrets": planKeepsSecrets, "cases": planCases,
 			"Helm": planInsideHelm, "adoption": planAdoption, "refusals": planRefusals, "versions": planShowsOverriddenVersions,
 			"30 chart upgrades": planOfChartUpgrades, "what Flux refuses": planOfWhatFluxRefuses,
-			"over the Helm CLI": planOverTheHelmCLI, "SOPS generators": planOfEncryptedGenerators,
+			"after a failed upgrade": planAfterAFailedUpgrade, "over the Helm CLI": planOverTheHelmCLI, "SOPS generators": planOfEncryptedGenerators,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t, s) })
 		}

@@ -5,6 +5,10 @@ import (
 	"context"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/chartutil"
+	"github.com/opencontainers/go-digest"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundle/bundle/internal/kube"
@@ -27,6 +31,8 @@ type helmAction struct {
 	takesOver bool
 	// unchanged says that the installed release is current, so that Helm will not run.
 	unchanged bool
+	// hasGivenUp says that Helm has failed on these very inputs, and will not run until a user asks.
+	hasGivenUp bool
 	// secondRender repeats the render of an upgrade. Values that differ in it are random.
 	secondRender []*object.Object
 
@@ -96,6 +102,18 @@ func needsReinstall(status helmv2.HelmReleaseStatus, release *helmv2.HelmRelease
 	hasOtherStorage := status.StorageNamespace != release.GetStorageNamespace()
 	reinstallsForChart := release.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
 	return hasOtherName || hasOtherStorage || installed.ChartName != chart && reinstallsForChart
+}
+
+// hasGivenUp reports whether helm-controller has used up its retries, and gets no new spec,
+// chart or values that would make it start afresh.
+func hasGivenUp(live, wanted *object.Object, req helm.Request) bool {
+	status := statusOf(live)
+	stalled := meta.FindStatusCondition(status.Conditions, fluxmeta.StalledCondition)
+	if stalled == nil || stalled.Reason != "RetriesExceeded" || status.LastAttemptedGeneration != live.GetGeneration() {
+		return false
+	}
+	hasSameSpec := object.Key(live.Field("spec")) == object.Key(wanted.Field("spec"))
+	return hasSameSpec && status.LastAttemptedRevision == req.Version && chartutil.VerifyValues(digest.Digest(status.LastAttemptedConfigDigest), req.Values)
 }
 
 // isCurrent reports whether helm-controller will find nothing to upgrade. Like it, this

@@ -63,6 +63,9 @@ func (p *planner) visit(n *render.Node, parentRow *row) {
 		o.row.notef("%s builds from a source that the site serves itself, so its objects are not compared", n.ID)
 	case n.Object.Field("spec", "kubeConfig") != nil:
 		o.row.notef("%s applies to another cluster, so its objects are not compared", n.ID)
+	case o.helm != nil && o.helm.hasGivenUp && o.Err == nil:
+		o.row.failf("%s has failed, and Flux does not try the same chart and values again: mend the cause, and run `flux reconcile helmrelease %s -n %s --reset`",
+			n.ID, n.ID.Name, n.ID.Namespace)
 	default:
 		o.runs = p.checkRender(o)
 	}

@@ -99,6 +99,7 @@ func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv
 	l.helmActions.Store(n, action)
 	req.SkipCRDs = action.crds == helmv2.Skip
 	live := l.tree.Find(n.ID)
+	action.hasGivenUp = live != nil && hasGivenUp(live.Object, n.Object, req)
 	if action.isUpgrade() {
 		policy, base := release.GetUpgrade(), action.latest.UpgradeBase()
 		if policy.PreserveValues {

@@ -36,7 +36,14 @@ func isBuiltIn(group string) bool {
 func (p *planner) explainUnserved(ctx context.Context, w write, out *row) bool {
 	kind, apiVersion := w.id.Kind, w.wanted.GetAPIVersion()
 	crd := p.crds[w.id.GroupKind()]
+	isFluxKind := strings.HasSuffix(w.id.Group, ".toolkit.fluxcd.io")
 	switch {
+	case w.owner.isCommand(): // it writes before the release can bring anything
+		out.failf("the cluster does not serve %s in %s: install Flux 2.7 or later", kind, apiVersion)
+		return false
+	case crd == nil && isFluxKind && p.serves(w.id.GroupKind().WithVersion("")):
+		out.failf("the cluster's Flux does not serve %s in %s: use an apiVersion that it has", kind, apiVersion)
+		return false
 	case crd != nil && object.VersionOfCRD(crd, w.wanted.GroupVersionKind().Version) == nil:
 		out.failf("the release's CRD does not serve %s in %s: correct the apiVersion", kind, apiVersion)
 		return false
