@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts chan
 	if err == nil {
 		// API discovery takes no context, and would sit out a server that never answers.
 		site, err = interruptible(ctx, func() (emit.Site, error) { return ch.SettingsOf(ctx, target, opts) })
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%s does not answer", target.Server())
 	}
 	switch {
 	case err == nil:

@@ -49,14 +49,16 @@ func aRebuiltTagGainsItsDigest(t *testing.T, shared *window) {
 			"app/kustomization.yaml": "resources: [all.yaml]\nimages: [{name: registry.example.test/pins/web, newTag: '1'}]",
 			"app/all.yaml": aWorkload("Deployment", "pins", "registry.example.test/pins/web") + aWorkload("Deployment", "pins-steady", steady) +
 				aWorkload("Job", "pins", web) + aRelease("pins", ""),
-			"chart/Chart.yaml":         "{apiVersion: v2, name: pins, version: 1.0.0}",
-			"chart/templates/all.yaml": aWorkload("Deployment", "pins-chart", web),
+			"chart/Chart.yaml": "{apiVersion: v2, name: pins, version: 1.0.0}",
+			"chart/templates/all.yaml": aWorkload("Deployment", "pins-chart", web) +
+				strings.Replace(aWorkload("Job", "pins-hook", web), "namespace: default", "annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}", 1),
 		}, "--via", upstream.Via()), pinned
 	}
 	allRun := func(image string) {
 		t.Helper()
 		w.runs(t, "deployment/pins", image)
 		w.runs(t, "deployment/pins-chart", image)
+		w.runs(t, "job/pins-hook", image)
 		w.runs(t, "deployment/pins-steady", steady)
 		w.runs(t, "job/pins", web)
 	}
@@ -68,7 +70,7 @@ func aRebuiltTagGainsItsDigest(t *testing.T, shared *window) {
 	written := len(w.registry.Writes())
 	planned := w.says(t, 0, "plan", second, "--key", w.pub)
 	mentions(t, planned, "pinned image: "+secondBuild, "~ Deployment/default/pins\n", "~ Deployment/default/pins-chart ")
-	omits(t, planned, "Job/default/pins", "pins-steady", "--move-tags")
+	omits(t, planned, "~ Job/default/pins", "pins-steady", "--move-tags")
 	mentions(t, w.apply(t, 0, second), secondBuild)
 	allRun(secondBuild)
 	w.says(t, 0, "status", "pins", "--wait")
@@ -76,6 +78,8 @@ func aRebuiltTagGainsItsDigest(t *testing.T, shared *window) {
 	if writes := w.registry.Writes()[written:]; len(writes) > 0 {
 		t.Errorf("apply wrote to the registry: %v", writes)
 	}
+
+	mentions(t, w.says(t, 0, "promote", second, "--channel", "stable", "--key", w.pub, "--sign-key", w.key), "only from Flux 2.9", "pins-hook")
 
 	// The registry forgets that the tag has meant two things, and the nodes don't.
 	lab.Run(t, "crane", "delete", "--insecure", w.registry.Host+"/site/pins@"+w.registry.Digest(t, "site/pins:2.0.0"))
