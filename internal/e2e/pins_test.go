@@ -195,4 +195,10 @@ func settingsMoveToAChannel(t *testing.T, shared *window) {
 	w.holds(t, "ConfigMap/default/line", "slow", "data", "value")
 	w.lacks(t, "Kustomization/flux-system/line")
 	w.says(t, 0, "plan", second, "--key", w.pub, "--exit-code")
+	omits(t, w.says(t, 0, "status", "line", "--wait"), "not in effect")
+
+	promote(second, "stable", "--drop-patch", "slow-down.yaml")
+	w.says(t, 0, "notify", "line", "--wait", "--timeout", "2m")
+	mentions(t, w.says(t, 0, "status", "line", "--wait"), "not in effect", "slow-down.yaml")
+	mentions(t, promote(second, "stable", "--kubeconfig", w.Kubeconfig), "the site patch slow-down.yaml")
 }

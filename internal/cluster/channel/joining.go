@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/emit"
@@ -47,4 +49,22 @@ func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster, opts J
 		return emit.Site{}, notJoining("follows %s already", cluster.ChannelOf(tree))
 	}
 	return target.Site(ctx, c.Layout.Name)
+}
+
+// UndonePatches warns of the site patches that apply has stored in a cluster, and that
+// the channel which it has followed since does not have. It is empty if there are none.
+func UndonePatches(state *cluster.SiteState, installed cluster.Installed) []string {
+	var undone []string
+	for _, patch := range state.Site.Patches {
+		isInEffect := slices.ContainsFunc(installed.Patches, func(label string) bool { return strings.HasPrefix(label, patch.Name+" (") })
+		if installed.Channel != "" && !isInEffect {
+			undone = append(undone, patch.String())
+		}
+	}
+	if len(undone) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the channel %s lacks site patches that `bundle apply` gave this cluster, so they are not in effect. "+
+		"To add them, run `bundle promote` with this cluster's --context. If they are no longer needed, delete %s:\n  %s",
+		installed.Channel, state.ID(), strings.Join(undone, "\n  "))}
 }

@@ -83,7 +83,7 @@ func Read(ctx context.Context, c *cluster.Cluster, blueprint string, opts Option
 		return nil, err
 	}
 	status.Pods = s.Redacted(ctx, report.own)
-	status.Warnings = slices.Concat(report.warnings(ctx, s), images.warnings())
+	status.Warnings = slices.Concat(report.warnings(ctx, s), images.warnings(), channel.UndonePatches(state, status.Installed))
 	status.Ready = allReady && len(status.Pods) == 0
 	return status, nil
 }
