@@ -83,7 +83,7 @@ func aRebuiltTagGainsItsDigest(t *testing.T, shared *window) {
 
 	// The registry forgets that the tag has meant two things, and the nodes don't.
 	lab.Run(t, "crane", "delete", "--insecure", w.registry.Host+"/site/pins@"+w.registry.Digest(t, "site/pins:2.0.0"))
-	w.apply(t, 0, first, "--allow-downgrade")
+	w.says(t, 0, "rollback", "pins", "--key", w.pub)
 	allRun(firstBuild)
 }
 

@@ -100,10 +100,15 @@ func (d *Desired) Printed(ctx context.Context, existing ObjectReader) ([]*unstru
 // Render builds everything that the site would run, and what only destroy runs.
 // It reuses the work of earlier calls.
 func (d *Desired) Render(ctx context.Context) (*render.Result, error) {
+	return d.Renderer.Render(ctx, d.siteInput())
+}
+
+// siteInput is [Set.Input] with what is known of the cluster.
+func (d *Desired) siteInput() render.Input {
 	in := d.Input()
 	in.Site = d.Values
 	in.Flux = d.Flux
-	return d.Renderer.Render(ctx, in)
+	return in
 }
 
 // leaveNamespacesToTree marks a tenant's Namespace as IfNotPresent if the tree

@@ -63,8 +63,7 @@ func (d *Desired) PinImages(ctx context.Context, existing ObjectReader) error {
 
 // renderWithUpgrades also has what charts make only in an upgrade, such as a hook that migrates data.
 func (d *Desired) renderWithUpgrades(ctx context.Context) (*render.Result, error) {
-	in := d.Input()
-	in.Site = d.Values
+	in := d.siteInput()
 	in.Upgrades = true
 	return d.Renderer.Render(ctx, in)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
@@ -170,6 +171,23 @@ func TestPinsReachEveryPodTemplate(t *testing.T) {
 	must(t, err)
 	if len(uses) != 1 || !uses[0].InHook {
 		t.Errorf("want only the hook to depend on the tag, got %+v", uses)
+	}
+}
+
+func TestAnOlderFluxLeavesHooksUnpinned(t *testing.T) {
+	t.Parallel()
+	files := chartOf("chart", workload("Job", "name: hook, annotations: {helm.sh/hook: pre-upgrade}", "shop/web:1"))
+	files["apps/all.yaml"] = helmReleaseOf("chart")
+	r := newImageSite(t).pack(t, "kustomize: [{name: apps, path: ./apps}]\n", files)
+	site := emit.Site{Registry: sitePrefix, PinnedImages: imageRefs(t, "shop/web:1")}
+	d, err := emit.NewDesired(t.Context(), r, site, nil)
+	must(t, err)
+	d.Flux = &render.Flux{HooksUntouched: true}
+	must(t, d.PinImages(t.Context(), nil))
+	uses, err := d.TagUses(t.Context(), site.PinnedImages, nil)
+	must(t, err)
+	if len(uses) == 0 || uses[0].InHook || !strings.Contains(uses[0].Why, "Job/shop/hook") {
+		t.Errorf("want the hook to need the tag for certain, got %+v", uses)
 	}
 }
 
