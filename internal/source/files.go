@@ -191,6 +191,8 @@ func (o *openFile) Read(p []byte) (int, error) {
 	return o.content.Read(p)
 }
 
+func (o *openFile) ReadAt(p []byte, offset int64) (int, error) { return o.content.ReadAt(p, offset) }
+
 func (o *openFile) ReadDir(count int) ([]fs.DirEntry, error) {
 	if count > 0 && len(o.unread) == 0 {
 		return nil, io.EOF

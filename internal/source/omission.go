@@ -1,9 +1,9 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -114,18 +114,16 @@ func (t *Tree) checkSubmodule(name string) error {
 	return AbsentError{name, "is in a submodule, and the GitRepository does not set recurseSubmodules"}
 }
 
-// A pointer of Git LFS has about 130 bytes, and by its specification fewer than 1,024.
-const minPointerSize, maxPointerSize = 100, 1024
-
 // checkNoPointer fails if a file is the few lines that Git LFS commits in place of its content.
-func checkNoPointer(files fs.FS, name string, info fs.FileInfo) error {
-	if !info.Mode().IsRegular() || info.Size() < minPointerSize || info.Size() > maxPointerSize {
+func checkNoPointer(name string, file fs.File) error {
+	const firstLine = "version https://git-lfs.github.com/spec/v1"
+	start := make([]byte, len(firstLine))
+	if content, ok := file.(io.ReaderAt); ok {
+		_, _ = content.ReadAt(start, 0) // a file that is shorter, or can't be read, is no pointer
+	}
+	if string(start) != firstLine {
 		return nil
 	}
-	data, err := fs.ReadFile(files, name)
-	if err != nil || !bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/")) {
-		return err
-	}
-	return UnreadableError{fmt.Errorf("%s is a Git LFS pointer, and not the file itself: in your own checkout, run `git lfs pull`; "+
-		"in another repository, commit the file without LFS, which Flux does not fetch either", name)}
+	return fmt.Errorf("%s is a Git LFS pointer, and not the file itself: in your own checkout, run `git lfs pull`; "+
+		"in another repository, commit the file without LFS, which Flux does not fetch either", name)
 }

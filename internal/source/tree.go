@@ -114,11 +114,7 @@ func (t *Tree) Open(name string) (fs.File, error) {
 	if err != nil || !t.opts.FromGit {
 		return file, err
 	}
-	info, err := file.Stat()
-	if err == nil {
-		err = checkNoPointer(files, target, info)
-	}
-	if err != nil {
+	if err := checkNoPointer(name, file); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
