@@ -36,14 +36,12 @@ const (
 // Checkout is the files of a Git work tree. It can tell a submodule from a plain folder.
 type Checkout interface {
 	fs.ReadLinkFS
-	// HasSubmodules is false where no folder can be one.
-	HasSubmodules() bool
-	// Submodule reports whether a folder is the top of a submodule, and whether that has its files.
-	Submodule(name string) (isSubmodule, isCheckedOut bool)
+	// Submodules has their folders, at any depth. One is true if it is checked out.
+	Submodules() map[string]bool
 }
 
 // HasSubmodules reports whether [TreeOptions.NoSubmodules] could make a difference to the tree.
-func (t *Tree) HasSubmodules() bool { return t.checkout != nil && t.checkout.HasSubmodules() }
+func (t *Tree) HasSubmodules() bool { return t.checkout != nil && len(t.checkout.Submodules()) > 0 }
 
 // Omissions lists what builds have come across so far. Names begin at the top of the checkout,
 // also in a tree from [Tree.Sub].
@@ -87,7 +85,7 @@ func (t *Tree) submoduleAround(name string) (Omission, bool) {
 		return Omission{}, false
 	}
 	for at := path.Join(t.folder, name); at != "."; at = path.Dir(at) {
-		isSubmodule, isCheckedOut := t.checkout.Submodule(at)
+		isCheckedOut, isSubmodule := t.checkout.Submodules()[at]
 		_, holdsTheTree := Below(at, t.folder)
 		switch {
 		case !isSubmodule:
@@ -112,6 +110,24 @@ func (t *Tree) checkSubmodule(name string) error {
 		return nil
 	}
 	return AbsentError{name, "is in a submodule, and the GitRepository does not set recurseSubmodules"}
+}
+
+// checkAbsentSubmodules looks for the submodules below a folder that its listing can't lead
+// to, because not even their empty folders are on disk.
+func (t *Tree) checkAbsentSubmodules(folder string) {
+	if !t.HasSubmodules() {
+		return
+	}
+	for submodule := range t.checkout.Submodules() {
+		rest, inside := Below(path.Join(t.folder, folder), submodule)
+		if !inside {
+			continue
+		}
+		first, _, _ := strings.Cut(rest, "/")
+		if _, err := t.files.Lstat(path.Join(folder, first)); err != nil {
+			_, _, _ = t.locate(path.Join(folder, rest)) // this records it, unless it is ignored
+		}
+	}
 }
 
 // checkNoPointer fails if a file is the few lines that Git LFS commits in place of its content.

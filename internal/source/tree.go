@@ -140,6 +140,7 @@ func (t *Tree) ReadDir(name string) ([]fs.DirEntry, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.checkAbsentSubmodules(name)
 	return t.list(name, files, target)
 }
 

@@ -20,7 +20,7 @@ var omissionHeadings = map[source.OmissionKind]string{
 }
 
 var errEmptySubmodule = errors.New("this submodule is not checked out, so the release would lack its objects, and the site would delete them.\n" +
-	"Run `git submodule update --init --recursive`")
+	"Run `git submodule update --init --recursive` in a clone, and pack from there")
 
 // checkOmissions reports what builds came across, and that Flux's artifact or the checkout lacks.
 func (p *packer) checkOmissions(c *cluster) {

@@ -80,6 +80,13 @@ func TestSubmodulesOfTheCheckout(t *testing.T) {
 	o.packBlueprint(t, empty).hasConfigMaps(t, "web")
 
 	write(".sourceignore", "")
+	must(0, os.Remove(filepath.Join(empty.Dir, "root", "database")))
+	o.refusesBlueprint(t, empty, "root/database", advice)
+
+	archived := load(t, files{".gitmodules": "[submodule \"db\"]\npath = root/database", "root/web.yaml": configMap("web", "{}")})
+	must(0, os.Mkdir(filepath.Join(archived.Dir, "root", "database"), 0o700))
+	o.refusesBlueprint(t, archived, "root/database", advice)
+
 	write("root/kustomization.yaml", "resources: [database/db.yaml]")
 	o.refusesBlueprint(t, empty, advice)
 	git(t, empty.Dir, strings.Fields(advice)[1:]...)

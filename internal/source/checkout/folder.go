@@ -27,6 +27,7 @@ type Folder struct {
 	// dir is absolute, and has no links in it.
 	dir string
 
+	submodules  func() map[string]bool
 	directories memo.Map[string, *directory]
 	// reasons says, for each name that was looked at, why it is withheld, or "".
 	reasons memo.Map[string, string]
@@ -43,6 +44,7 @@ func Open(dir string) *Folder {
 	}
 	f := &Folder{dir: dir, opened: map[string]bool{}}
 	f.ReadLinkFS = wholeCommit{disk: os.DirFS(dir).(fs.ReadLinkFS), folder: f}
+	f.submodules = sync.OnceValue(f.findSubmodules)
 	return f
 }
 

@@ -34,12 +34,10 @@ type repository struct {
 	ignoreCase bool
 
 	// tracked has each file in the index, and each directory above one.
-	tracked       func() (map[string]bool, error)
-	head          func() (*object.Commit, error)
-	entries       func() ([]*index.Entry, error)
-	offDisk       func() (*offDisk, error)
-	hasSubmodules func() bool
-	submodules    func() map[string]bool
+	tracked func() (map[string]bool, error)
+	head    func() (*object.Commit, error)
+	entries func() ([]*index.Entry, error)
+	offDisk func() (*offDisk, error)
 
 	// mu guards the reading of objects from storage while builds run.
 	mu      sync.Mutex
@@ -64,8 +62,6 @@ func repositoryAt(dir string) *repository {
 	r.entries = sync.OnceValues(r.readIndex)
 	r.tracked = sync.OnceValues(r.listTracked)
 	r.offDisk = sync.OnceValues(r.readOffDisk)
-	r.hasSubmodules = sync.OnceValue(r.hasGitmodules)
-	r.submodules = sync.OnceValue(r.readSubmodules)
 	r.storage = sync.OnceValue(r.openStorage)
 	r.head = sync.OnceValues(r.readHead)
 	return r
