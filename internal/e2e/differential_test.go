@@ -64,7 +64,7 @@ func TestAReleaseRunsWhatGitWouldRun(t *testing.T) {
 	g := newTangle(t)
 	var fromGit map[string]map[string]any
 	t.Run("from its sources", func(t *testing.T) {
-		c := cluster.Start(t, cluster.Options{})
+		c := cluster.Start(t, cluster.Options{Kubelet: true})
 		c.Kubectl(t, "", "apply", "-f", filepath.Join(g.dir, "cluster/sync.yaml"))
 		c.WaitReady(t, tangleReady...)
 		fromGit = snapshot(t, c)
@@ -75,7 +75,7 @@ func TestAReleaseRunsWhatGitWouldRun(t *testing.T) {
 	g.git.Stop()
 	g.helm.Stop()
 	g.images.Stop()
-	c := cluster.Start(t, cluster.Options{})
+	c := cluster.Start(t, cluster.Options{Kubelet: true})
 	u.install(t, c, u.deliver(t, archive, lab.NewRegistry(t, lab.RegistryOptions{})))
 	c.WaitReady(t, tangleReady...)
 	assertSameObjects(t, snapshot(t, c), fromGit)
