@@ -62,14 +62,13 @@ linters:
             &airgap github.com/bundle/bundle/pkg/airgap,
           ]
         source:
-          files: ["**/pkg/blueprint/**", "**/internal/lock/**", "**/internal/scaffold/**", "**/internal/source/**", "**/internal/chart/**", "**/internal/olm/**", "**/internal/evidence/**", "**/internal/upstream/**", "!$test"]
+          files: ["**/pkg/blueprint/**", "**/internal/lock/**", "**/internal/source/**", "**/internal/chart/**", "**/internal/olm/**", "**/internal/evidence/**", "**/internal/upstream/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap,
             &blueprint github.com/bundle/bundle/pkg/blueprint,
             &lock github.com/bundle/bundle/internal/lock,
-            &scaffold github.com/bundle/bundle/internal/scaffold,
             &source github.com/bundle/bundle/internal/source,
             &chart github.com/bundle/bundle/internal/chart,
             &olm github.com/bundle/bundle/internal/olm,
@@ -82,7 +81,7 @@ linters:
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream,
+            *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
             &imagescan github.com/bundle/bundle/internal/imagescan,
             &operators github.com/bundle/bundle/internal/operators,
@@ -91,14 +90,15 @@ linters:
             &emit github.com/bundle/bundle/internal/emit,
           ]
         connected-side:
-          files: ["**/pkg/pack/**", "**/internal/inspect/**", "!$test"]
+          files: ["**/pkg/pack/**", "**/internal/inspect/**", "**/internal/scaffold/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
             *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
-            *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit,
+            *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
+            &scaffold github.com/bundle/bundle/internal/scaffold,
           ]
         site:
           files: ["**/internal/serve/**", "**/internal/nodes/**", "**/internal/kube/**", "**/internal/cluster/**", "**/pkg/flux/**", "!$test"]

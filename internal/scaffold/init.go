@@ -1,30 +1,26 @@
-// Package scaffold writes a first blueprint for a folder, for `bundle init`. It
-// scans the folder's YAML for the places from which Flux syncs clusters. Where it
-// finds none, it writes a starter that lists the folder's manifests.
+// Package scaffold writes a first blueprint for a folder, for `bundle init`. It finds
+// the roots from which Flux syncs clusters by following the folder's Kustomizations,
+// with no network. Where there is no Flux layout, it writes a starter that lists the
+// folder's manifests.
+//
+// scan.go and contents.go read the folder. roots.go and folders.go find candidates,
+// follow.go finds what each would apply, and choose.go decides between them.
 package scaffold
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
-
-// maxNameLength is the longest name that a blueprint may have.
-const maxNameLength = 54
-
-// defaultSelf is the source that a blueprint takes for its own tree, unless it lists others.
-var defaultSelf = object.NewID(object.GitRepository, "flux-system", "flux-system")
 
 // invalidError is a [blueprint.ErrInvalid] that prints as its own text alone.
 type invalidError string
@@ -34,16 +30,28 @@ func (e invalidError) Unwrap() error { return blueprint.ErrInvalid }
 
 func invalidf(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
 
-var (
-	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
-	needsNoQuotes = regexp.MustCompile(`^(\./|[A-Za-z])[\w./-]*$`)
-	yamlKeywords  = []string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
-)
+// ChoiceError says that [Init] wrote nothing, and how to go on. It is a [blueprint.ErrInvalid].
+type ChoiceError struct {
+	Problem string
+	Choices []Choice
+}
+
+// Choice is one way to run [Init] again.
+type Choice struct {
+	// Dir is the folder to run it in, and Path is for [Options.Paths], or empty.
+	Dir, Path string
+	Reason    string
+}
+
+func (e *ChoiceError) Error() string { return e.Problem }
+func (e *ChoiceError) Unwrap() error { return blueprint.ErrInvalid }
 
 // Options change what [Init] writes.
 type Options struct {
 	// Name is the blueprint's name. The default comes from the folder's.
 	Name string
+	// Paths are the folders to start from, relative to the blueprint. By default Init finds them.
+	Paths []string
 }
 
 // Result says what [Init] found and wrote.
@@ -56,6 +64,17 @@ type Result struct {
 	MultiTenant bool     `json:"multiTenant"`
 	// Added lists the other files that a starter needed in order to work.
 	Added []string `json:"added,omitempty"`
+	// Roots has the folder of each cluster, in the order of Clusters.
+	Roots []Finding `json:"roots,omitempty"`
+	// LeftOut has the folders that look like a cluster's or an app's, and are not in the blueprint.
+	LeftOut []Finding `json:"leftOut,omitempty"`
+	Notes   []string  `json:"notes,omitempty"`
+}
+
+// Finding is a folder, with the reason for what became of it.
+type Finding struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
 }
 
 // newFile is a file to write, by its slash path in the tree.
@@ -63,7 +82,7 @@ type newFile struct{ path, text string }
 
 // Init writes a blueprint for the Flux repository in dir, or a starter where
 // there is none. It makes dir if need be, and never overwrites a file.
-func Init(dir string, opts Options) (Result, error) {
+func Init(ctx context.Context, dir string, opts Options) (Result, error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return Result{}, fmt.Errorf("finding %s: %w", dir, err)
@@ -81,30 +100,19 @@ func Init(dir string, opts Options) (Result, error) {
 	if err := os.MkdirAll(abs, 0o777); err != nil {
 		return Result{}, fmt.Errorf("making the folder: %w", err)
 	}
-	tree, err := scanTree(os.DirFS(abs))
+	t, err := scan(abs)
 	if errors.Is(err, yamlfile.ErrLimit) {
 		return Result{}, invalidf("in %s, %v", dir, err)
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("reading %s: %w", dir, err)
 	}
-
-	var body string
-	var files []newFile
-	if roots := tree.clusterRoots(); len(roots) > 0 {
-		result.MultiTenant = tree.multiTenant()
-		body = clustersBody(roots, result.MultiTenant)
-		for _, root := range roots {
-			result.Clusters = append(result.Clusters, root.cluster)
-		}
-	} else if top, ok := tree.innerRoot(); ok {
-		top = filepath.Join(dir, filepath.FromSlash(top))
-		return Result{}, invalidf("Flux's paths begin at %s, so the blueprint belongs there. Run `bundle init %s --name %s`.", top, top, result.Name)
-	} else {
-		body, files = tree.starter()
-		for _, file := range files {
-			result.Added = append(result.Added, filepath.Join(dir, filepath.FromSlash(file.path)))
-		}
+	body, files, err := t.draft(ctx, dir, opts.Paths, &result)
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return Result{}, err
+	}
+	for _, file := range files {
+		result.Added = append(result.Added, filepath.Join(dir, filepath.FromSlash(file.path)))
 	}
 	head := fmt.Sprintf("apiVersion: bundle/v1\nkind: Blueprint\nmetadata:\n  name: %s\n  version: 0.1.0\n", yamlString(result.Name))
 	for _, file := range append(files, newFile{blueprint.FileName, head + body}) {
@@ -115,75 +123,80 @@ func Init(dir string, opts Options) (Result, error) {
 	return result, nil
 }
 
-// clustersBody returns the part of a blueprint below its metadata, for a Flux repository.
-func clustersBody(roots []clusterRoot, multiTenant bool) string {
-	var text strings.Builder
-	if multiTenant {
-		text.WriteString("# Flux runs with --no-cross-namespace-refs.\nmultiTenant: true\n")
+// draft returns the blueprint below its metadata, and the other files to write. It adds
+// what it found to result. dir is the tree's folder as the user wrote it.
+func (t *tree) draft(ctx context.Context, dir string, paths []string, result *Result) (string, []newFile, error) {
+	picked, err := t.pickedFolders(dir, paths)
+	if err != nil {
+		return "", nil, err
 	}
-	var self []object.ID
-	for _, root := range roots {
-		source := cmp.Or(root.source, defaultSelf)
-		if !slices.Contains(self, source) {
-			self = append(self, source)
+	declarations := t.declarations(ctx)
+	l := t.findLayout(ctx, declarations)
+	hasFluxLayout := len(l.clusters) > 0 || len(l.leftOut) > 0
+	switch {
+	case len(picked) > 0 && hasFluxLayout:
+		l = t.pickedLayout(ctx, declarations, picked)
+	case len(picked) > 0:
+		return starterBody(picked), nil, nil
+	case len(l.clusters) == 0 || l.isGuess:
+		if err := t.windsorError(dir); err != nil {
+			return "", nil, err
 		}
 	}
-	if !slices.Equal(self, []object.ID{defaultSelf}) {
-		text.WriteString("# The sources that mean this repository.\nself:\n")
-		for _, source := range self {
-			fmt.Fprintf(&text, "  - %s\n", yamlString(source.String()))
+	if len(l.clusters) == 0 {
+		return t.starter(dir, l.leftOut, result)
+	}
+	if err := l.choiceError(dir); err != nil {
+		return "", nil, err
+	}
+	result.LeftOut = findings(l.leftOut)
+	body, err := t.clustersBody(l.clusters, result)
+	return body, nil, err
+}
+
+// pickedFolders checks the values of --path.
+func (t *tree) pickedFolders(dir string, paths []string) (folders []string, err error) {
+	for _, written := range paths {
+		folder := filepath.ToSlash(filepath.Clean(written))
+		if !t.isDir(folder) {
+			return nil, invalidf("--path %s is no folder in %s. Write its path from there, as in ./clusters/production.", written, dir)
+		}
+		if !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
 		}
 	}
-	text.WriteString("# One release serves every cluster; --cluster picks one.\nclusters:\n")
-	for _, root := range roots {
-		fmt.Fprintf(&text, "  - name: %s\n    kustomize:\n      - name: %s\n", yamlString(root.cluster), yamlString(cmp.Or(root.name, fluxFolder)))
-		if root.namespace != "" {
-			fmt.Fprintf(&text, "        namespace: %s\n", yamlString(root.namespace))
+	return folders, nil
+}
+
+// choiceError is nil if the layout's clusters are certain, and their paths begin at one folder of the tree.
+func (l layout) choiceError(dir string) error {
+	base := l.clusters[0].base
+	oneRepository := !isAbove(base) && !slices.ContainsFunc(l.clusters, func(c *candidate) bool { return c.base != base })
+	if oneRepository && !l.isGuess {
+		return nil
+	}
+	if oneRepository {
+		failure := &ChoiceError{Problem: fmt.Sprintf("nothing in %s says from which folder a cluster syncs. Pick one, or repeat --path for each cluster:", dir)}
+		for _, c := range l.clusters {
+			failure.Choices = append(failure.Choices, Choice{dir, fluxPath(c.folder), c.reason})
 		}
-		fmt.Fprintf(&text, "        path: %s\n        wait: false\n", yamlString(fluxPath(root.path)))
+		return failure
 	}
-	return text.String()
+	failure := &ChoiceError{Problem: fmt.Sprintf("Flux's paths don't begin at %s, and each repository needs a blueprint at its top. Run init there:", dir)}
+	for _, c := range l.clusters {
+		top := filepath.Join(dir, filepath.FromSlash(c.base))
+		if !slices.ContainsFunc(failure.Choices, func(choice Choice) bool { return choice.Dir == top }) {
+			failure.Choices = append(failure.Choices, Choice{Dir: top, Reason: "for " + fluxPath(c.folder)})
+		}
+	}
+	return failure
 }
 
-// yamlString writes text as a YAML scalar, in quotes if some reader could take it
-// for a number, a boolean or syntax.
-func yamlString(text string) string {
-	if needsNoQuotes.MatchString(text) && !slices.Contains(yamlKeywords, strings.ToLower(text)) {
-		return text
+func findings(reasons map[string]string) (list []Finding) {
+	for _, folder := range slices.Sorted(maps.Keys(reasons)) {
+		list = append(list, Finding{fluxPath(folder), reasons[folder]})
 	}
-	return strconv.Quote(text)
-}
-
-// fluxPath spells a clean path as Flux's own tools do.
-func fluxPath(clean string) string {
-	if clean == "." {
-		return "./"
-	}
-	return "./" + clean
-}
-
-func nameForFolder(dir string) string {
-	name := nameFrom(filepath.Base(dir), "app")
-	if blueprint.CheckName(name) != nil { // the name is reserved
-		return "my-" + name
-	}
-	return name
-}
-
-// nameFrom makes a name that is valid anywhere, and leaves room for a suffix.
-func nameFrom(text, fallback string) string {
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "-"), "-")
-	return cmp.Or(strings.TrimRight(name[:min(len(name), maxNameLength)], "-"), fallback)
-}
-
-// unusedName returns name, with a number added if it is taken, and marks the result as taken.
-func unusedName(taken map[string]bool, name string) string {
-	unused := name
-	for i := 2; taken[unused]; i++ {
-		unused = fmt.Sprintf("%s-%d", name, i)
-	}
-	taken[unused] = true
-	return unused
+	return list
 }
 
 func existsError(file string) error {

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -37,10 +38,24 @@ func wantInvalid(t *testing.T, err error, text string) {
 	}
 }
 
+// wantSelf takes the sources as a blueprint spells them, or "" for the default.
+func wantSelf(t *testing.T, b *blueprint.Blueprint, want string) {
+	t.Helper()
+	var got []string
+	for _, id := range b.Self {
+		got = append(got, selfSource{id: id, base: cmp.Or(b.SelfFolders[id], ".")}.String())
+	}
+	wantEqual(t, "self", strings.Join(got, " "), cmp.Or(want, defaultSelf.String()))
+}
+
 // initAndLoad returns what Init wrote, a line for each Kustomization.
 func initAndLoad(t *testing.T, dir string) (*blueprint.Blueprint, string) {
 	t.Helper()
-	result := must(Init(dir, Options{}))
+	return load(t, must(Init(t.Context(), dir, Options{})))
+}
+
+func load(t *testing.T, result Result) (*blueprint.Blueprint, string) {
+	t.Helper()
 	b := must(blueprint.Load(result.File, blueprint.LoadOptions{}))
 	wantEqual(t, "result", []any{result.Name, result.MultiTenant}, []any{b.Name, b.MultiTenant})
 	var lines []string
@@ -67,7 +82,7 @@ func TestInitOnTheCorpus(t *testing.T) {
 
 func TestInitFindsClusters(t *testing.T) {
 	sync := func(namespace, path string) string {
-		return fmt.Sprintf("kind: GitRepository\n---\nkind: Kustomization\nmetadata: {name: root, namespace: %s}\n"+
+		return fmt.Sprintf("apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: root, namespace: %s}\n"+
 			"spec: {path: %s, sourceRef: {kind: GitRepository, name: fleet}}", namespace, path)
 	}
 	for name, test := range map[string]struct {
@@ -91,9 +106,10 @@ func TestInitFindsClusters(t *testing.T) {
 			files: map[string]string{"clusters/a/ops/gotk-sync.yaml": sync("ops", "./clusters/a"), "clusters/a/ops/patch.yaml": "args:\r\n- --no-cross-namespace-refs\r\n"},
 			want:  "a: ops/root ./clusters/a", self: "GitRepository/ops/fleet", multiTenant: true,
 		},
-		"a copied gotk-sync.yaml": {
-			files: map[string]string{"clusters/a/flux-system/gotk-sync.yaml": sync("ops", "./clusters/a"), "clusters/b/flux-system/gotk-sync.yaml": sync("ops", "./clusters/a")},
-			want:  "a: ops/root ./clusters/a\nb: ops/root ./clusters/b", self: "GitRepository/ops/fleet",
+		"a copied gotk-sync.yaml with a patch": {
+			files: map[string]string{"clusters/a/flux-system/gotk-sync.yaml": sync("ops", "./clusters/a"), "clusters/b/flux-system/gotk-sync.yaml": sync("ops", "./clusters/a"),
+				"clusters/b/flux-system/kustomization.yaml": overlay("gotk-sync.yaml", "Kustomization", "/spec/path", "./clusters/b")},
+			want: "a: ops/root ./clusters/a\nb: ops/root ./clusters/b", self: "GitRepository/ops/fleet",
 		},
 		"elsewhere": {
 			files: map[string]string{"k8s/home/flux-system/gotk-sync.yaml": sync("ops", "k8s/home/")},
@@ -115,24 +131,11 @@ func TestInitFindsClusters(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, got := initAndLoad(t, lab.WriteFiles(t, test.files))
-			if test.self == "" {
-				test.self = defaultSelf.String()
-			}
 			wantEqual(t, "clusters", got, test.want)
-			wantEqual(t, "self", fmt.Sprint(b.Self), "["+test.self+"]")
+			wantSelf(t, b, test.self)
 			wantEqual(t, "multiTenant", b.MultiTenant, test.multiTenant)
 		})
 	}
-}
-
-func TestInitNamesTheFolderWherePathsBegin(t *testing.T) {
-	dir := lab.WriteFiles(t, map[string]string{"kube/clusters/a/values.yaml": "instance: {sync: {kind: OCIRepository, path: ./clusters/a}}"})
-	inner := filepath.Join(dir, "kube")
-	if _, err := Init(dir, Options{}); err == nil || !strings.Contains(err.Error(), "`bundle init "+inner+" ") {
-		t.Fatalf("got %v, want it to name %s", err, inner)
-	}
-	_, got := initAndLoad(t, inner)
-	wantEqual(t, "clusters", got, "a: flux-system/flux-system ./clusters/a")
 }
 
 func TestInitStarter(t *testing.T) {
@@ -145,9 +148,9 @@ func TestInitStarter(t *testing.T) {
 		"a folder":          {map[string]string{"k8s/a/a.yaml": configMap, "k8s/b.yml": configMap, "compose.yaml": "services: {}"}, ": /k8s ./k8s", ""},
 		"loose files":       {map[string]string{"a.yaml": configMap, "compose.yaml": "services: {}"}, ": /app ./", "kustomization.yaml"},
 		"kustomize at root": {map[string]string{"kustomization.yaml": "resources: [k8s/a.yaml]", "k8s/a.yaml": configMap}, ": /app ./", ""},
-		"overlays": {map[string]string{
-			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap,
-			"dev/kustomization.yaml": "resources: [../base]", "prod/kustomization.yaml": "resources: [../base/]",
+		"an overlay, a chart, fixtures and an app that is switched off": {map[string]string{
+			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap, "dev/kustomization.yaml": "resources: [../base]",
+			"dev/old/kustomization.yaml": "resources: [a.yaml]", "dev/old/a.yaml": configMap, "test/a.yaml": configMap, ".cache/a.yaml": configMap,
 			"chart/Chart.yaml": "name: c", "chart/templates/a.yaml": configMap,
 		}, ": /dev ./dev", ""},
 	} {
@@ -178,14 +181,14 @@ func TestInitNames(t *testing.T) {
 		b, _ := initAndLoad(t, filepath.Join(t.TempDir(), folder))
 		wantEqual(t, folder, b.Name, want)
 	}
-	_, err := Init(t.TempDir(), Options{Name: "Shop"})
+	_, err := Init(t.Context(), t.TempDir(), Options{Name: "Shop"})
 	wantInvalid(t, err, `"Shop" can't name a blueprint`)
 }
 
 func TestInitRefusesAFilePastALimit(t *testing.T) {
 	files := map[string]string{"apps/loop.yaml": "a: &a\n  b: *a\n"}
 	dir := lab.WriteFiles(t, files)
-	_, err := Init(dir, Options{})
+	_, err := Init(t.Context(), dir, Options{})
 	wantInvalid(t, err, "apps/loop.yaml: line 2: an alias lies inside its own anchor")
 	wantEqual(t, "files", lab.ReadFiles(t, dir), files)
 }
@@ -193,7 +196,7 @@ func TestInitRefusesAFilePastALimit(t *testing.T) {
 func TestInitNeverOverwrites(t *testing.T) {
 	files := map[string]string{blueprint.FileName: "mine"}
 	dir := lab.WriteFiles(t, files)
-	_, err := Init(dir, Options{})
+	_, err := Init(t.Context(), dir, Options{})
 	wantInvalid(t, err, "exists already")
 	wantEqual(t, "files", lab.ReadFiles(t, dir), files)
 }

@@ -2,179 +2,186 @@ package scaffold
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"path"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-const (
-	clustersFolder = "clusters"
-	fluxFolder     = "flux-system"
-	syncFile       = "gotk-sync.yaml"
-)
+// candidate is a folder from which a cluster may sync.
+type candidate struct {
+	folder string
+	// base is where the paths of its Kustomizations begin.
+	base string
+	// kustomization is the root, and source is what that builds from. Each is nil if the tree does not hold it.
+	kustomization, source *object.Object
+	// instance is the FluxInstance that makes the root, or nil.
+	instance *object.Object
+	// file is the one that defines the root, or its instance.
+	file string
+	// reason says why the folder is taken for a cluster.
+	reason string
 
-// clusterRoot is the Kustomization from which Flux syncs one cluster. Its name,
-// namespace and source are empty if the repository doesn't declare them.
-type clusterRoot struct {
-	cluster, path   string
-	name, namespace string
-	source          object.ID
+	*reach
 }
 
-// clusterRoots finds the clusters that a gotk-sync.yaml or a FluxInstance declares,
-// and then adds each folder under clusters/ that none of those covers.
-func (t scannedTree) clusterRoots() []clusterRoot {
-	var roots []clusterRoot
-	for _, file := range t.files {
-		if root, ok := t.bootstrapRoot(file); ok {
-			roots = append(roots, root)
+// declaration is a Kustomization or a FluxInstance that could be a root.
+type declaration struct {
+	*object.Object
+	file *file
+	// isFinal is false where an overlay takes the object in, and so may change its path.
+	isFinal bool
+}
+
+// declarations lists the tree's Kustomizations and FluxInstances as each overlay makes
+// them, and then as they are written.
+func (t *tree) declarations(ctx context.Context) (all []declaration) {
+	inOverlay := map[*file]bool{}
+	for _, folder := range t.outermostFolders() {
+		// An object's file is the first that has its kind and name, or else its kind.
+		fileOf := map[[2]string]*file{}
+		for _, f := range slices.Backward(t.contentsOf(folder).manifests) {
+			inOverlay[f] = true
+			for _, o := range f.objects {
+				fileOf[[2]string{o.GetKind(), o.GetName()}] = f
+				fileOf[[2]string{o.GetKind()}] = f
+			}
 		}
-		roots = append(roots, t.operatorRoots(file)...)
-	}
-	for _, folder := range t.clusterFolders() {
-		overlaps := func(root clusterRoot) bool { return within(folder, root.path) || within(root.path, folder) }
-		if !slices.ContainsFunc(roots, overlaps) {
-			roots = append(roots, clusterRoot{path: folder})
+		for _, o := range t.build(ctx, folder, nil).objects {
+			f := cmp.Or(fileOf[[2]string{o.GetKind(), o.GetName()}], fileOf[[2]string{o.GetKind()}])
+			if f != nil && leadsOn(o) {
+				all = append(all, declaration{o, f, true})
+			}
 		}
 	}
-	// Where two roots have one path, keep the one that has a name.
-	slices.SortStableFunc(roots, func(a, b clusterRoot) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(b.name, a.name)) })
-	roots = slices.CompactFunc(roots, func(a, b clusterRoot) bool { return a.path == b.path })
-	taken := map[string]bool{}
-	for i, root := range roots {
-		roots[i].cluster = unusedName(taken, clusterName(root.path))
-	}
-	return roots
-}
-
-// clusterFolders returns the folders under clusters/, or those one level
-// deeper where they are the ones that hold a flux-system folder.
-func (t scannedTree) clusterFolders() (folders []string) {
-	for _, folder := range t.folders(clustersFolder) {
-		nested := slices.DeleteFunc(t.folders(folder), func(inner string) bool { return !t.isDir(path.Join(inner, fluxFolder)) })
-		if len(nested) == 0 || t.isDir(path.Join(folder, fluxFolder)) {
-			nested = []string{folder}
+	for _, f := range t.files {
+		for _, o := range f.objects {
+			if leadsOn(o) {
+				all = append(all, declaration{o, f, !inOverlay[f]})
+			}
 		}
-		folders = append(folders, nested...)
 	}
-	return folders
+	// A root builds from a repository. A patch names no source, and a Kustomization for
+	// another cluster is not that cluster's root.
+	return slices.DeleteFunc(all, func(d declaration) bool {
+		return isKustomization(d.Object) && (!holdsRepository(sourceOf(d.Object)) || isRemote(d.Object))
+	})
 }
 
-func clusterName(dir string) string {
-	if _, below, ok := strings.Cut("/"+dir, "/"+clustersFolder+"/"); ok {
-		dir = below
+// declaredRoots finds the Kustomizations that apply themselves or that `flux bootstrap`
+// wrote, and what each FluxInstance syncs. It gives one for each folder.
+func (t *tree) declaredRoots(ctx context.Context, declarations []declaration) (roots []*candidate) {
+	for _, d := range declarations {
+		roots = append(roots, t.rootsOf(ctx, d)...)
 	}
-	name := strings.ReplaceAll(strings.TrimSuffix(dir, "/"+fluxFolder), "/", "-")
-	if len(validation.IsValidLabelValue(name)) == 0 {
-		return name
+	// Of two for one folder, keep the one that Flux's own tools made.
+	rank := func(c *candidate) int {
+		if c.isBootstrapped() {
+			return 0
+		}
+		return 1
 	}
-	return nameFrom(dir, "default")
+	slices.SortStableFunc(roots, func(a, b *candidate) int {
+		return cmp.Or(cmp.Compare(a.folder, b.folder), cmp.Compare(rank(a), rank(b)))
+	})
+	return slices.CompactFunc(roots, func(a, b *candidate) bool { return a.folder == b.folder })
 }
 
-// bootstrapRoot reads the gotk-sync.yaml that `flux bootstrap` writes. That file
-// lies in a folder named after Flux's namespace, inside the cluster's folder.
-func (t scannedTree) bootstrapRoot(file scannedFile) (clusterRoot, bool) {
-	if path.Base(file.path) != syncFile {
-		return clusterRoot{}, false
+// rootsOf gives the root that an object declares, if any. A path with a variable may give several.
+func (t *tree) rootsOf(ctx context.Context, d declaration) []*candidate {
+	declared := candidate{kustomization: d.Object, file: d.file.path}
+	if !isKustomization(d.Object) {
+		declared.instance = d.Object
+		declared.kustomization, declared.source = syncOf(d.Object)
+		if declared.kustomization == nil {
+			return nil
+		}
 	}
-	root := clusterRoot{path: path.Dir(path.Dir(file.path))}
-	for _, document := range file.documents {
-		if document.Lookup("kind").Text != "Kustomization" {
+	specPath := pathOf(declared.kustomization)
+	for _, base := range t.basesFor(d.file.path) {
+		var roots []*candidate
+		for _, folder := range t.foldersMatching(base, specPath) {
+			c := declared
+			c.base, c.folder = base, folder
+			if t.confirm(ctx, &c, d) {
+				roots = append(roots, &c)
+			}
+		}
+		if len(roots) > 0 {
+			return roots
+		}
+	}
+	return nil
+}
+
+// confirm reports whether the folder that a declaration names is a cluster's, and fills in the rest of c.
+func (t *tree) confirm(ctx context.Context, c *candidate, d declaration) bool {
+	specPath := pathOf(c.kustomization)
+	appliesItself := false
+	if t.contentsOf(c.folder).files[d.file.path] {
+		built := t.build(ctx, c.folder, nil)
+		appliesItself = (d.isFinal || !built.failed) && t.takeRootFrom(c, built.objects)
+	}
+	if specPath == "." && !t.mayBeTop(ctx, c) {
+		return false
+	}
+	isStated := d.isFinal && !variable.MatchString(specPath) && (specPath != "." || c.base == ".")
+	switch {
+	case c.instance != nil:
+		c.reason = fmt.Sprintf("the FluxInstance in %s syncs it", c.file)
+		return appliesItself || isStated
+	case appliesItself:
+		c.reason = fmt.Sprintf("the Kustomization %s in %s applies itself", c.kustomization.GetName(), c.file)
+		return true
+	default:
+		c.reason = fmt.Sprintf("%s syncs it", c.file)
+		c.source = find(d.file.objects, sourceOf(c.kustomization))
+		return isStated && path.Base(c.file) == syncFile
+	}
+}
+
+// mayBeTop judges a root with the path ./, which leads to a folder from any base. Many a
+// Kustomization builds the top of another repository, and many an artifact is pushed from a subfolder.
+func (t *tree) mayBeTop(ctx context.Context, c *candidate) bool {
+	if !c.isBootstrapped() && !t.isNamedLike(c.source) {
+		return false
+	}
+	isNearTop := path.Dir(c.file) == c.folder || path.Dir(path.Dir(c.file)) == c.folder
+	return isNearTop || t.hasKustomization(c.folder) || t.holdsOnlyObjects(c.folder) && !t.build(ctx, c.folder, nil).failed
+}
+
+// takeRootFrom looks among the objects that a folder applies for the root that names that
+// folder. It reports whether there is one, and sets it on c as the folder's patches leave it.
+func (t *tree) takeRootFrom(c *candidate, objects []*object.Object) bool {
+	for _, o := range objects {
+		if o.GetKind() != cmp.Or(c.instance, c.kustomization).GetKind() {
 			continue
 		}
-		root.name, root.namespace = document.Lookup("metadata", "name").Text, document.Lookup("metadata", "namespace").Text
-		ref := document.Lookup("spec", "sourceRef")
-		root.source = object.NewID(
-			cmp.Or(ref.Lookup("kind").Text, defaultSelf.Kind),
-			cmp.Or(ref.Lookup("namespace").Text, root.namespace, defaultSelf.Namespace),
-			cmp.Or(ref.Lookup("name").Text, defaultSelf.Name),
-		)
-		// People copy this file to another cluster's folder, and correct its path with a
-		// patch. So under clusters/, a path that leads elsewhere is not believed.
-		declared, exists := t.syncPath(document.Lookup("spec", "path").Text)
-		copied := within(clustersFolder, root.path) && !within(root.path, declared)
-		if exists && !copied {
-			root.path = declared
+		k, source := o, find(objects, sourceOf(o))
+		if c.instance != nil {
+			k, source = syncOf(o)
 		}
-		return root, true
-	}
-	return root, path.Base(path.Dir(file.path)) == fluxFolder
-}
-
-// operatorRoots reads the sync of each FluxInstance in a file.
-func (t scannedTree) operatorRoots(file scannedFile) (roots []clusterRoot) {
-	for _, document := range file.documents {
-		sync := instanceSpec(document).Lookup("sync")
-		if dir, ok := t.syncPath(sync.Lookup("path").Text); ok {
-			namespace := cmp.Or(document.Lookup("metadata", "namespace").Text, defaultSelf.Namespace)
-			name := cmp.Or(sync.Lookup("name").Text, namespace)
-			source := object.NewID(cmp.Or(sync.Lookup("kind").Text, defaultSelf.Kind), namespace, name)
-			roots = append(roots, clusterRoot{path: dir, name: name, namespace: namespace, source: source})
-		}
-	}
-	return roots
-}
-
-// innerRoot finds a subfolder that a FluxInstance's sync path is relative to. That
-// happens where the repository is pushed as an artifact from the subfolder.
-func (t scannedTree) innerRoot() (string, bool) {
-	for _, file := range t.files {
-		for _, document := range file.documents {
-			declared := instanceSpec(document).Lookup("sync", "path").Text
-			for dir := path.Dir(file.path); declared != "" && dir != "."; dir = path.Dir(dir) {
-				if t.isDir(path.Join(dir, declared)) {
-					return dir, true
-				}
-			}
-		}
-	}
-	return "", false
-}
-
-// instanceSpec returns the spec of a FluxInstance, also of one that the operator's chart makes.
-func instanceSpec(document *yamlfile.Node) *yamlfile.Node {
-	switch document.Lookup("kind").Text {
-	case "FluxInstance":
-		return document.Lookup("spec")
-	case "HelmRelease":
-		return document.Lookup("spec", "values", "instance")
-	case "": // a file of values
-		return document.Lookup("instance")
-	default:
-		return &yamlfile.Node{}
-	}
-}
-
-// syncPath cleans a declared path, and reports whether it is a folder of this tree.
-func (t scannedTree) syncPath(declared string) (string, bool) {
-	clean := path.Clean("./" + strings.ReplaceAll(declared, `\`, "/"))
-	return clean, declared != "" && t.isDir(clean)
-}
-
-// multiTenant reports whether the repository runs Flux with --no-cross-namespace-refs.
-func (t scannedTree) multiTenant() bool {
-	for _, file := range t.files {
-		if file.hasLockdownFlag && t.configuresFlux(file.path) {
+		isSame := k != nil && k.GetName() == c.kustomization.GetName()
+		if isSame && slices.Contains(t.foldersMatching(c.base, pathOf(k)), c.folder) {
+			c.kustomization, c.source = k, source
 			return true
-		}
-		for _, document := range file.documents {
-			spec := instanceSpec(document)
-			patchedIn := file.hasLockdownFlag && spec.Has("kustomize")
-			if patchedIn || spec.Lookup("cluster", "multitenant").Text == "true" {
-				return true
-			}
 		}
 	}
 	return false
 }
 
-// configuresFlux reports whether a file lies in Flux's own folder, whatever that is called.
-func (t scannedTree) configuresFlux(name string) bool {
-	return strings.Contains("/"+name, "/"+fluxFolder+"/") ||
-		slices.ContainsFunc(t.files, func(file scannedFile) bool { return file.path == path.Join(path.Dir(name), syncFile) })
+// isBootstrapped reports whether the root is, or has the names of, one that Flux's own tools make.
+func (c *candidate) isBootstrapped() bool {
+	usualNames := c.kustomization != nil && c.kustomization.GetName() == fluxFolder && sourceOf(c.kustomization).Name == fluxFolder
+	return c.instance != nil || path.Base(c.file) == syncFile || usualNames
+}
+
+func find(objects []*object.Object, id object.ID) *object.Object {
+	i := slices.IndexFunc(objects, func(o *object.Object) bool { return idOf(o) == id })
+	if i < 0 {
+		return nil
+	}
+	return objects[i]
 }

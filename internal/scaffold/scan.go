@@ -4,101 +4,209 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/source"
+	"github.com/bundle/bundle/internal/source/checkout"
 	"github.com/bundle/bundle/internal/yamlfile"
+	"github.com/bundle/bundle/pkg/blueprint"
 )
 
 // lockdownFlag matches the flag as an argument, and not in a comment or in prose.
 var lockdownFlag = regexp.MustCompile(`(?m)^[^#\n]*(- |value: |["'])--no-cross-namespace-refs(=true)?\\?["']?[ \t\r]*([,}\]#]|$)`)
 
-// scannedTree is the YAML in a folder.
-type scannedTree struct {
-	fs    fs.FS
-	files []scannedFile
+// tree is the folder in which init runs. All names are slash paths from that folder.
+type tree struct {
+	// dir is the folder's absolute path.
+	dir  string
+	disk fs.FS
+	// visible is the folder as a build sees it, without what Git or Flux ignores.
+	visible *source.Tree
+	// files has every YAML file, in the order of their paths.
+	files []*file
+
+	byPath   map[string]*file
+	contents map[string]*contents
+	builds   map[string]build
 }
 
-type scannedFile struct {
+// file is what init needs to know of a YAML file.
+type file struct {
 	path string
-	// documents is empty where the file is not YAML at all, such as a template.
-	documents       []*yamlfile.Node
-	unreadable      bool
+	// objects has the file's Flux objects and ConfigMaps, as they are written.
+	objects []*object.Object
+	// kustomization is the content of a kustomization.yaml, and nil for any other file.
+	kustomization map[string]any
+	// isEmpty means that the file has comments at most.
+	isEmpty bool
+	// onlyObjects means that Flux could apply each of its documents.
+	onlyObjects     bool
+	isWindsor       bool
 	hasLockdownFlag bool
+	// pastLimit is the error for a file that was too large to read.
+	pastLimit error
 }
 
-func scanTree(root fs.FS) (scannedTree, error) {
-	tree := scannedTree{fs: root}
-	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+// scan reads the YAML in a folder. It fails for a file that is past a limit, since a
+// blueprint written without it could lack a cluster. Any other file that can't be read is no manifest.
+func scan(dir string) (*tree, error) {
+	t := &tree{
+		dir: dir, disk: os.DirFS(dir), visible: source.NewTree(checkout.Open(dir), source.TreeOptions{}),
+		byPath: map[string]*file{}, contents: map[string]*contents{}, builds: map[string]build{},
+	}
+	err := fs.WalkDir(t.disk, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case name != "." && errors.Is(err, fs.ErrPermission):
 			return nil
 		case err != nil:
 			return err
 		case name == ".":
-		case entry.IsDir() && (hidden(name) || entry.Name() == "node_modules"):
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules" || !t.isDir(name)):
 			return fs.SkipDir
-		case !entry.IsDir() && (path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"):
-			file, err := scanFile(root, name)
-			tree.files = append(tree.files, file)
-			return err
+		case !entry.IsDir() && isYAML(name) && t.isFile(name):
+			t.files = append(t.files, t.file(name))
+			return t.file(name).pastLimit
 		}
 		return nil
 	})
-	return tree, err
+	return t, err
 }
 
-// scanFile fails only for a file that is past a limit, since a blueprint written
-// without it could lack a cluster. Any other file that can't be read is no manifest.
-func scanFile(root fs.FS, name string) (scannedFile, error) {
-	data, err := yamlfile.ReadFileFS(root, name)
+// file reads a file, once.
+func (t *tree) file(name string) *file {
+	if t.byPath[name] == nil {
+		t.byPath[name] = readFile(t.disk, name)
+	}
+	return t.byPath[name]
+}
+
+func readFile(disk fs.FS, name string) *file {
+	f := &file{path: name}
+	data, err := yamlfile.ReadFileFS(disk, name)
 	if errors.Is(err, yamlfile.ErrLimit) {
-		return scannedFile{}, err
+		f.pastLimit = err
 	}
 	if err != nil {
-		return scannedFile{path: name, unreadable: true}, nil
+		return f
 	}
-	documents, err := yamlfile.ParseAll(data)
+	documents, err := yamlfile.Values(data)
 	if errors.Is(err, yamlfile.ErrLimit) {
-		return scannedFile{}, fmt.Errorf("%s: %w", name, err)
+		f.pastLimit = fmt.Errorf("%s: %w", name, err)
 	}
-	return scannedFile{
-		path: name, documents: documents, unreadable: err != nil,
-		hasLockdownFlag: slices.ContainsFunc(documents, holdsLockdownFlag),
-	}, nil
+	if err != nil {
+		return f
+	}
+	f.isEmpty, f.onlyObjects = true, true
+	for _, document := range documents {
+		if document != nil {
+			f.add(document)
+		}
+	}
+	return f
+}
+
+func (f *file) add(document any) {
+	fields, _ := document.(map[string]any)
+	o := object.New(&unstructured.Unstructured{Object: fields})
+	f.isEmpty = false
+	f.onlyObjects = f.onlyObjects && isObject(o)
+	f.isWindsor = f.isWindsor || o.GetAPIVersion() == blueprint.WindsorAPIVersion && o.GetKind() == "Blueprint"
+	f.hasLockdownFlag = f.hasLockdownFlag || holdsLockdownFlag(document)
+	if isKustomizationFile(f.path) {
+		f.kustomization = fields
+	} else if isRead(o) {
+		f.objects = append(f.objects, o)
+	}
+	items, _ := fields["items"].([]any)
+	for _, item := range items {
+		f.add(item)
+	}
+}
+
+// isObject reports whether a document is a Kubernetes object, or a list of them.
+func isObject(o *object.Object) bool {
+	typed := o.GetAPIVersion() != "" && o.GetKind() != ""
+	named := o.Field("metadata", "name") != nil || o.IsList()
+	return typed && named && o.GetKind() != "Blueprint"
+}
+
+// isRead reports whether an object can tell where Flux syncs from.
+func isRead(o *object.Object) bool {
+	id, _ := o.ID("")
+	return id.Kind == object.ConfigMap || id.IsSource() || leadsOn(o)
+}
+
+// leadsOn reports whether an object has Flux apply a further folder.
+func leadsOn(o *object.Object) bool { return isKustomization(o) || instanceSpec(o) != nil }
+
+// isKustomization reports whether an object is a Flux Kustomization.
+func isKustomization(o *object.Object) bool {
+	id, _ := o.ID("")
+	return id.Kind == object.Kustomization
 }
 
 // holdsLockdownFlag looks for the flag in an argument, or in a patch that adds one.
-func holdsLockdownFlag(n *yamlfile.Node) bool {
-	if strings.Contains(n.Text, "--no-cross-namespace-refs") {
-		return lockdownFlag.MatchString("- " + n.Text)
-	}
-	return slices.ContainsFunc(n.Children, holdsLockdownFlag)
+func holdsLockdownFlag(value any) bool {
+	return slices.ContainsFunc(textsIn(value), func(text string) bool {
+		return strings.Contains(text, "--no-cross-namespace-refs") && lockdownFlag.MatchString("- "+text)
+	})
 }
 
-func hidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
+// textsIn lists the strings in a YAML value, at any depth and in no order.
+func textsIn(value any) (texts []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case []any:
+		for _, item := range value {
+			texts = append(texts, textsIn(item)...)
+		}
+	case map[string]any:
+		for _, field := range value {
+			texts = append(texts, textsIn(field)...)
+		}
+	}
+	return texts
+}
 
-func (t scannedTree) isDir(name string) bool {
-	info, err := fs.Stat(t.fs, name)
+func isKustomizationFile(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
+}
+
+func isYAML(name string) bool {
+	return path.Ext(name) == ".yaml" || path.Ext(name) == ".yml" || isKustomizationFile(name)
+}
+
+func (t *tree) isDir(name string) bool {
+	info, err := t.visible.Stat(name)
 	return err == nil && info.IsDir()
 }
 
-// folders returns the paths of the folders in dir, which need not exist.
-func (t scannedTree) folders(dir string) (folders []string) {
-	entries, _ := fs.ReadDir(t.fs, dir)
-	for _, entry := range entries {
-		if name := path.Join(dir, entry.Name()); !hidden(name) && t.isDir(name) {
-			folders = append(folders, name)
-		}
-	}
-	return folders
+func (t *tree) isFile(name string) bool {
+	info, err := t.visible.Stat(name)
+	return err == nil && info.Mode().IsRegular()
 }
 
-// within reports whether name is dir or lies below it.
-func within(dir, name string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
-
-func withinAny(dirs []string, name string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(dir, name) })
+// list returns the paths of the YAML files and of the folders in dir, which need not exist.
+func (t *tree) list(dir string) (files, folders []string) {
+	entries, _ := fs.ReadDir(t.disk, dir)
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		switch {
+		case entry.Name() == ".git":
+		case entry.IsDir() && t.isDir(name):
+			folders = append(folders, name)
+		case isYAML(name) && t.isFile(name):
+			files = append(files, name)
+		}
+	}
+	return files, folders
 }

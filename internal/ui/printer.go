@@ -162,11 +162,7 @@ func (p *Printer) Next(words ...string) {
 	if p.JSON {
 		return
 	}
-	line := "bundle"
-	for _, word := range words {
-		line += " " + shellQuote(word)
-	}
-	p.say(cyan, "next: ", line)
+	p.say(cyan, "next: ", Command(words...))
 }
 
 // Prompt asks a question, and leaves the cursor behind it.

@@ -36,6 +36,15 @@ func shellQuote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
+// Command is a command line to paste into a shell, given as the words after "bundle".
+func Command(words ...string) string {
+	line := "bundle"
+	for _, word := range words {
+		line += " " + shellQuote(word)
+	}
+	return line
+}
+
 // Size spells a number of bytes, as in "1.2 GiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 

@@ -81,10 +81,10 @@ func (r *reader) readDocument(root *yamlfile.Node, b *Blueprint) {
 		r.Faultf(version, "%s is newer than this program, which reads %s: upgrade bundle.", version.Text, apiVersion)
 	case written != nil && written.Text != kind:
 		r.Faultf(written, "%q is not %q. Correct it, or run `bundle init` to write a blueprint.", written.Text, kind)
-	case version != nil && version.Text == windsorAPIVersion:
+	case version != nil && version.Text == WindsorAPIVersion:
 		r.readWindsor(root, b)
 	case version != nil && version.Text != apiVersion:
-		r.Faultf(version, "%q is not known. Write %s, or %s for a Windsor blueprint.", version.Text, apiVersion, windsorAPIVersion)
+		r.Faultf(version, "%q is not known. Write %s, or %s for a Windsor blueprint.", version.Text, apiVersion, WindsorAPIVersion)
 	default:
 		r.readBlueprint(root, b)
 	}

@@ -8,7 +8,8 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
-const windsorAPIVersion = "blueprints.windsorcli.dev/v1alpha1"
+// WindsorAPIVersion marks a blueprint of the Windsor CLI.
+const WindsorAPIVersion = "blueprints.windsorcli.dev/v1alpha1"
 
 // windsorDocument is what `windsor show blueprint` prints.
 type windsorDocument struct {

@@ -98,7 +98,7 @@ func TestWindsorFaults(t *testing.T) {
 		{"kustomize: [{name: a-resources}]\nflux: [{name: a, resources: [{}]}]", `duplicate Kustomization "a-resources"`},
 	} {
 		t.Run(test[1], func(t *testing.T) {
-			_, err := readText("apiVersion: " + windsorAPIVersion + "\nmetadata: {name: plant}\n" + test[0])
+			_, err := readText("apiVersion: " + WindsorAPIVersion + "\nmetadata: {name: plant}\n" + test[0])
 			wantInvalid(t, err, test[1])
 		})
 	}
