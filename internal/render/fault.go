@@ -40,8 +40,15 @@ func (r *Result) Fault(where string, err error) Fault {
 // Faults lists everything that failed, in the order of the tree.
 func (r *Result) Faults() []Fault {
 	var faults []Fault
+	hidesObjects := false
 	for n := range r.All() {
 		faults = append(faults, r.FaultsOf(n)...)
+		hidesObjects = hidesObjects || n.ID.Kind == object.Kustomization && n.Err != nil && !errors.Is(n.Err, errMissingSource)
+	}
+	for i, fault := range faults {
+		if hidesObjects && errors.Is(fault, errMissingSource) {
+			faults[i].Text += ".\nIf a Kustomization that has failed would apply it, mend that instead"
+		}
 	}
 	for result := r; result != nil; result = result.Upgraded {
 		faults = append(faults, result.dependencyCycles()...)

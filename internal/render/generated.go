@@ -32,7 +32,7 @@ func (p *pass) generatedTree(ctx context.Context, id object.ID, via []object.ID)
 			return outputs[id.Name], about(maker, err)
 		}
 	}
-	return nil, missingSourceError(id)
+	return nil, p.missingSourceError(id)
 }
 
 // runGenerator gives the files of each artifact that a generator makes, by name.

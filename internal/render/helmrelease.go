@@ -73,7 +73,7 @@ func (p *pass) helmRelease(ctx context.Context, n *Node) (err error) {
 			unavailable = append(unavailable, "the variables that only the site can fill")
 		}
 		if len(unavailable) > 0 && !errors.Is(err, yamlfile.ErrLimit) {
-			return fmt.Errorf("%w\nIt was rendered without %s.\nGive values for rendering under `standIns`", err, strings.Join(unavailable, "; "))
+			return fmt.Errorf("%w\nIt was rendered without %s.\n%s", err, strings.Join(unavailable, "; "), standInAdvice)
 		}
 		return err
 	}

@@ -225,15 +225,22 @@ func (n *Node) DependsOn() (dependencies []object.ID) {
 // Undecided returns an error if text still holds a variable that only the site can
 // fill. what names the field for the message. n may be nil.
 func (n *Node) Undecided(what, text string) error {
+	var needs []string
 	for ; n != nil; n = n.Parent {
 		for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
-			if origin, ok := n.unfilled[match[1]]; ok {
-				return fmt.Errorf("%s %q needs %s, which comes from %s.\nGive it a value for rendering under `standIns`", what, text, match[1], origin)
+			origin, isUnfilled := n.unfilled[match[1]]
+			if need := match[1] + ", which comes from " + origin; isUnfilled && !slices.Contains(needs, need) {
+				needs = append(needs, need)
 			}
 		}
 	}
-	return nil
+	if len(needs) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s %q needs %s.\n%s", what, text, strings.Join(needs, "; and "), standInAdvice)
 }
+
+const standInAdvice = "Give a value for rendering: write a ConfigMap or Secret of that name into a file, and list the file under `standIns` in the blueprint"
 
 func (n *Node) notef(format string, args ...any) {
 	n.Notes = append(n.Notes, fmt.Sprintf(format, args...))

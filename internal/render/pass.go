@@ -169,7 +169,7 @@ func (p *pass) register(n *Node) {
 		case id.Namespace == "":
 			child.Err = errors.New("it has no namespace, so Flux can't apply it: give it one, or give its Kustomization a targetNamespace")
 		case remote:
-			child.Err = fmt.Errorf("%s applies it to another cluster, which would lack the release's sources: list that cluster under `clusters` instead", n.ID)
+			child.Err = remoteError(n)
 		case id.Kind == object.Kustomization:
 			p.matchRoot(child)
 		}

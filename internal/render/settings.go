@@ -21,6 +21,8 @@ type settings struct {
 	values map[string]string
 	// encrypted lists the keys whose values SOPS hides.
 	encrypted []string
+	// onlyStandIn means that all values come from a stand-in, so the site's object may have more.
+	onlyStandIn bool
 }
 
 // settings reads a ConfigMap or Secret from the tree, or else from [Input.Site]. It gives
@@ -49,6 +51,7 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 			return nil, err
 		}
 		if fromSite != nil {
+			fromSite.onlyStandIn = len(p.in.StandIns) > 0
 			found = found.with(fromSite)
 			madeByChart = false
 		}

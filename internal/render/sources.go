@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -53,7 +54,7 @@ func findSource[T any](p *pass, id object.ID, spec *T) (definition, error) {
 	}
 	found := p.lookUp(id)
 	if found.object == nil {
-		return found, missingSourceError(id)
+		return found, p.missingSourceError(id)
 	}
 	err := checkDecided(found.by, found.object, "url", "ref", "include", "layerSelector", "type")
 	if err == nil {
@@ -62,11 +63,23 @@ func findSource[T any](p *pass, id object.ID, spec *T) (definition, error) {
 	return found, about(id, err)
 }
 
-func missingSourceError(id object.ID) error {
+// errMissingSource marks a source that no object of the render defines.
+var errMissingSource = errors.New("nothing in the tree defines")
+
+func (p *pass) missingSourceError(id object.ID) error {
 	if id.Name == "" {
 		return errors.New("it names no source: give it a sourceRef")
 	}
-	return fmt.Errorf("nothing in the tree defines %s.\nAdd it; or list it in the blueprint under `self` if it means this repository, or under `external` if the site serves it", id)
+	err := fmt.Errorf("%w %s.\nAdd it; or list it in the blueprint under `external` if the site serves it", errMissingSource, id)
+	if id.Kind == object.HelmRepository || id.Kind == object.HelmChart {
+		return err
+	}
+	// A blueprint that starts to list `self` loses the default, so name all that it must list.
+	var self []string
+	for _, known := range p.in.Self {
+		self = append(self, strings.TrimSuffix(known.String()+"//"+p.in.SelfFolders[known], "//"))
+	}
+	return fmt.Errorf("%w; or, if it means this repository, write `self: [%s]`", err, strings.Join(append(self, id.String()), ", "))
 }
 
 // about says which object an error, if there is one, is about.
@@ -106,7 +119,7 @@ func (p *pass) tree(ctx context.Context, id object.ID, via []object.ID) (tree *s
 	case object.Bucket:
 		return nil, BucketError(id)
 	case "":
-		return nil, missingSourceError(id)
+		return nil, p.missingSourceError(id)
 	}
 	return nil, fmt.Errorf("%s holds no files to build from: name a GitRepository, an OCIRepository or an ExternalArtifact", id)
 }

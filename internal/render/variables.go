@@ -30,6 +30,8 @@ type variables struct {
 	// absent names the entries of substituteFrom that were not found. At the site, those
 	// may set any variable.
 	absent []string
+	// standIns names the entries that only a stand-in gave. At the site, those may set further variables.
+	standIns []string
 	// final marks the values that no absent entry can override, because they come later.
 	final map[string]bool
 	// secret marks the values that come from a Secret.
@@ -81,6 +83,9 @@ func (p *pass) variablesFor(ctx context.Context, n *Node, postBuild kustomizev1.
 			}
 			continue
 		}
+		if found.onlyStandIn {
+			v.standIns = append(v.standIns, id.String())
+		}
 		if len(found.encrypted) > 0 {
 			n.Encrypted = append(n.Encrypted, id)
 		}
@@ -109,7 +114,7 @@ func (p *pass) substitute(ctx context.Context, n *Node, postBuild kustomizev1.Po
 		return err
 	}
 	n.variables = &v
-	if len(v.values)+len(v.absent) == 0 && postBuild.SubstituteStrategy != kustomizev1.SubstituteStrategyAlways {
+	if len(v.values)+len(v.absent)+len(v.standIns) == 0 && postBuild.SubstituteStrategy != kustomizev1.SubstituteStrategyAlways {
 		return nil
 	}
 	if err := v.checkNames(n.Objects); err != nil {
@@ -172,6 +177,9 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 		case len(v.absent) > 0:
 			values[name] = "${" + name + "}"
 			n.unfilled[name] = strings.Join(v.absent, " or ") + " and is not in the blueprint"
+		case len(v.standIns) > 0:
+			values[name] = "${" + name + "}"
+			n.unfilled[name] = strings.Join(v.standIns, " or ") + " and is not in its stand-in"
 		case p.unsetIsEmpty():
 			values[name] = ""
 			if o.GetKind() != object.CRD { // Flux's own has a ${var} in a description
@@ -182,7 +190,7 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 		}
 	}
 	if len(unset) > 0 {
-		return nil, p.unsetError(unset)
+		return nil, p.unsetError(n, unset)
 	}
 	filled, err := p.substitutions.Get(fmt.Sprintf("%p %s", o, object.Key(values)), func() (*object.Object, error) {
 		filled, err := kustomize.Substitute(ctx, o, values)
@@ -198,8 +206,13 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 	return filled, err
 }
 
-func (p *pass) unsetError(names []string) error {
-	err := fmt.Errorf("%w ${%s}, so Flux would fail: set it under `substitute`, give it a default, or write $${…} to keep the text", errUnset, strings.Join(names, "}, ${"))
+func (p *pass) unsetError(n *Node, names []string) error {
+	// The blueprint's variables go to its own Kustomizations, and not to those below them.
+	place := "`substitute` in the blueprint"
+	if n.Parent != nil {
+		place = "postBuild.substitute in the Kustomization " + n.ID.Name
+	}
+	err := fmt.Errorf("%w ${%s}, so Flux would fail: set it under %s, give it a default, or write $${…} to keep the text", errUnset, strings.Join(names, "}, ${"), place)
 	if p.in.Flux != nil || p.in.FluxVersion != "" || p.previous.state.controllers[kustomizeController].Minor != 0 {
 		return err
 	}

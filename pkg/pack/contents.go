@@ -70,7 +70,9 @@ func collectRenderInputs(clusters []*cluster) *contents {
 func collectContents(found resolved) (*contents, error) {
 	c := collectRenderInputs(found.clusters)
 	for _, chart := range found.extraCharts {
-		c.addChart(chart, nil)
+		if chart != nil {
+			c.addChart(chart, nil)
+		}
 	}
 	if err := c.packTrees(); err != nil {
 		return nil, err

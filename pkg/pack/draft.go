@@ -9,7 +9,7 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// provenDraft puts the release together, and returns it if it passes the proof.
+// provenDraft puts the release together and proves it. The draft is of use only if no fault has been found.
 func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft, error) {
 	content, err := collectContents(found)
 	if err != nil {
@@ -20,11 +20,8 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	changes, gitErr := p.folder.Changes(blueprintAndLock(p.blueprint)...)
 	p.checkSecrets(found, content, changes, gitErr)
 	p.noteCRLF(content.filesOfFolder())
-	record := p.newRecord(ctx, found, content)
-	if err := p.faults.err(ctx); err != nil {
-		return release.Draft{}, err
-	}
-	if err := p.prove(ctx, found.clusters, record, content); err != nil {
+	record, planned := p.newRecord(ctx, found, content)
+	if err := p.prove(ctx, planned, record, content); err != nil {
 		return release.Draft{}, err
 	}
 	return release.Draft{Record: record, Tree: content.ownLayer, Content: content.artifacts, Revision: p.revision(changes, gitErr)}, nil

@@ -46,6 +46,20 @@ func (l *faultList) add(c *cluster, faults ...render.Fault) {
 	}
 }
 
+// any reports whether a fault has been recorded.
+func (l *faultList) any() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.faults) > 0
+}
+
+// has reports whether a fault has been recorded for a cluster.
+func (l *faultList) has(c *cluster) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.faults, func(fault render.Fault) bool { return slices.Contains(l.clustersOf[fault.Error()], c.Name) })
+}
+
 // atNode reports errors against a Flux object, with secret values hidden.
 func (l *faultList) atNode(c *cluster, n *render.Node) faultReporter {
 	return func(err error) { l.add(c, c.Fault(n.Where(), err)) }
@@ -72,6 +86,9 @@ func (l *faultList) err(ctx context.Context) error {
 	for _, group := range l.groupByCause() {
 		paragraphs = append(paragraphs, l.describe(group))
 	}
+	if advice := l.adviceOnClusters(); advice != "" {
+		paragraphs = append(paragraphs, advice)
+	}
 	failure := faultsError{text: strings.Join(paragraphs, "\n\n")}
 	if len(l.faults) > 1 {
 		failure.text = fmt.Sprintf("%d faults\n\n%s", len(l.faults), failure.text)
@@ -83,6 +100,23 @@ func (l *faultList) err(ctx context.Context) error {
 		return failure
 	}
 	return inputError{failure}
+}
+
+// adviceOnClusters is for a repository that still holds a cluster which has long been broken.
+// It is "" unless a fault in the input is limited to some clusters.
+func (l *faultList) adviceOnClusters() string {
+	var names []string
+	for _, fault := range l.faults {
+		if own := l.clustersOf[fault.Error()]; len(own) < l.clusterCount && !isUpstreamError(fault.Cause) {
+			names = append(names, own...)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	slices.Sort(names)
+	return "These clusters have faults that others don't: " + strings.Join(slices.Compact(names), ", ") +
+		".\nIf the site does not need one of them, take it out of `clusters` in the blueprint."
 }
 
 // groupByCause puts together the faults that one correction would cure. A shared

@@ -44,7 +44,9 @@ type foundImage struct {
 	secondReading bool
 	why           []string
 	// reportFault points at the first certain mention, or else at the first one.
+	// It also points at the first certain mention in each further cluster, and lastCluster is the last of those.
 	reportFault faultReporter
+	lastCluster *cluster
 	// fromSecret says that a Secret supplied part of the name in every mention.
 	// maskedRef is then the name with that part hidden.
 	fromSecret bool
@@ -164,7 +166,7 @@ func (f imageFinder) addMention(ctx context.Context, at placedObject, mention im
 		return
 	}
 	secrets := at.cluster.Secrets()
-	found := foundImage{ref: ref, guess: mention.Guess, underImageKey: mention.UnderImageKey, reportFault: reportFault}
+	found := foundImage{ref: ref, guess: mention.Guess, underImageKey: mention.UnderImageKey, reportFault: reportFault, lastCluster: at.cluster}
 	found.asWritten, _ = oci.ParseImage(mention.AsWritten)
 	knownPublic := f.byRef[ref] != nil && !f.byRef[ref].fromSecret
 	if !knownPublic && f.namedBySecret(ctx, at, mention) {
@@ -211,7 +213,12 @@ func (f imageFinder) merge(mention foundImage, why string) {
 	}
 	if image.guess && !mention.guess {
 		image.guess = false
-		image.reportFault = mention.reportFault
+		image.reportFault, image.lastCluster = mention.reportFault, mention.lastCluster
+	}
+	if !mention.guess && mention.lastCluster != image.lastCluster {
+		earlier := image.reportFault
+		image.reportFault = func(err error) { earlier(err); mention.reportFault(err) }
+		image.lastCluster = mention.lastCluster
 	}
 	if image.guess && mention.underImageKey && !image.underImageKey {
 		image.underImageKey = true

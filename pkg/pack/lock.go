@@ -86,10 +86,10 @@ func readLock(bp *blueprint.Blueprint, required bool) (*lock.Lock, error) {
 	return nil, nil
 }
 
-// checkNoPinIsUnused fails if the lock pins something that this run did not ask for.
-func (p *packer) checkNoPinIsUnused(found resolved) error {
-	if p.lock == nil {
-		return nil
+// checkNoPinIsUnused adds a fault if the lock pins something that this run did not ask for.
+func (p *packer) checkNoPinIsUnused(found resolved) {
+	if p.lock == nil || !found.isWhole {
+		return
 	}
 	// A lock of an earlier version has a pin for a second source of this repository.
 	for _, c := range found.clusters {
@@ -100,9 +100,8 @@ func (p *packer) checkNoPinIsUnused(found resolved) error {
 		}
 	}
 	if err := p.upstream.CheckUnused(); err != nil {
-		return inputError{p.hideSecretsIn(err, found)}
+		p.faults.inBlueprint(lockPath(p.blueprint))(p.hideSecretsIn(err, found))
 	}
-	return nil
 }
 
 // hideSecrets hides the values of the stand-ins' Secrets, and of those that the clusters read.

@@ -71,14 +71,13 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 		return nil, err
 	}
 
-	// 1. Render every cluster, and pin each chart, source and image to a digest.
+	// 1. Render every cluster, and pin each chart, source and image to a digest. Each
+	// step goes on after a fault, with what it has, and the last one reports them all.
 	found, err := p.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkNoPinIsUnused(found); err != nil {
-		return nil, err
-	}
+	p.checkNoPinIsUnused(found)
 
 	// 2. In the background, check the upstreams' signatures and read the images'
 	// manifests. That waits on the network, while step 3 keeps the CPU busy.

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -49,6 +50,7 @@ func TestTheProofCatchesABrokenRedirect(t *testing.T) {
 				c.sabotage(&redirects[0], layers)
 			}
 			err := p.prove(t.Context(), found.clusters, draft.Record, &contents{ownLayer: layers[""], layers: layers})
+			err = errors.Join(err, p.faults.err(t.Context()))
 			if (err == nil) != (c.want == "") {
 				t.Fatalf("the proof gave %v", err)
 			}

@@ -22,8 +22,10 @@ import (
 // newRecord writes the release's record: the JSON document that lists everything in
 // the release by digest, and so lets one signature cover all of it. Every list is
 // sorted, so that the same input gives the same release.
-func (p *packer) newRecord(ctx context.Context, found resolved, content *contents) release.Record {
-	record := release.Record{
+//
+// planned has the clusters that the record lists. It lacks those with a fault in a Flux object.
+func (p *packer) newRecord(ctx context.Context, found resolved, content *contents) (record release.Record, planned []*cluster) {
+	record = release.Record{
 		Name: p.blueprint.Name, Version: p.blueprint.Version, MultiTenant: p.blueprint.MultiTenant,
 		IgnoredImages: p.ignoredImages(found),
 		// These are [] or {} in JSON when empty, and not null.
@@ -61,16 +63,20 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 	for _, id := range p.blueprint.External {
 		record.External = append(record.External, release.ObjectRef{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name})
 	}
-	for _, c := range found.clusters {
-		p.addCluster(ctx, &record, c, trees)
+	for _, c := range found.sound {
+		if p.addCluster(ctx, &record, c, trees) {
+			planned = append(planned, c)
+		}
 	}
-	return record
+	return record, planned
 }
 
 // addCluster adds a cluster's top-level Kustomizations to the record, each with the
 // redirects for the Flux objects below it. Redirects are stored as data and not as
 // finished patches, since the site's registry and namespace are not known yet.
-func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) {
+// It reports false, and adds faults instead, if a redirect can't be planned.
+func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) bool {
+	planned := true
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
 	planner.WatchesUnused = func(alert object.ID, sources []object.ID) {
 		p.report.warnInList(unusedEventSourceHeading, c.Secrets().Hide(fmt.Sprintf("%s %s", alert, sources)))
@@ -79,6 +85,7 @@ func (p *packer) addCluster(ctx context.Context, record *release.Record, c *clus
 	entry.VariableVersions = variableVersionsOf(c)
 	for i, root := range c.Roots {
 		spec, redirects, err := planner.Root(root)
+		planned = planned && err == nil
 		if fault, namesItsObject := errors.AsType[render.Fault](err); namesItsObject {
 			p.faults.add(c, fault)
 		} else if err != nil {
@@ -104,7 +111,10 @@ func (p *packer) addCluster(ctx context.Context, record *release.Record, c *clus
 			entry.ConfigMaps = append(entry.ConfigMaps, release.ConfigMap{Namespace: implied.GetNamespace(), Name: implied.GetName(), Data: data})
 		}
 	}
-	record.Clusters = append(record.Clusters, entry)
+	if planned {
+		record.Clusters = append(record.Clusters, entry)
+	}
+	return planned
 }
 
 // ignoredImages lists the names that `plan` must not report as missing: those that
@@ -136,7 +146,7 @@ func (p *packer) upstreamsOf(found resolved, trees map[*source.Tree]digest.Diges
 			upstreams[artifact] = from
 		}
 	}
-	for _, c := range found.clusters {
+	for _, c := range found.sound {
 		for n := range c.All() {
 			request, ok := mainRequestOf(n)
 			switch {
@@ -151,7 +161,9 @@ func (p *packer) upstreamsOf(found resolved, trees map[*source.Tree]digest.Diges
 		}
 	}
 	for _, chart := range found.extraCharts {
-		add(chart.Artifact.Descriptor.Digest, chart.Pin)
+		if chart != nil {
+			add(chart.Artifact.Descriptor.Digest, chart.Pin)
+		}
 	}
 	return upstreams
 }

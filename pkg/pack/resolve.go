@@ -15,7 +15,11 @@ import (
 type resolved struct {
 	// clusters hold, on their nodes, the sources and charts that the render fetched.
 	clusters []*cluster
-	images   []pinnedImage
+	// sound has those of them whose Flux objects have no fault, and so can be redirected and proved.
+	sound []*cluster
+	// isWhole is false if a fault may have kept something from being found.
+	isWhole bool
+	images  []pinnedImage
 	// extraCharts are those that the blueprint lists under `charts`. One that could
 	// not be fetched is nil.
 	extraCharts []*source.Chart
@@ -24,7 +28,8 @@ type resolved struct {
 const staleDigestHeading = "these charts are not the archives whose digests their repositories' index.yaml lists, " +
 	"and are taken as served, as Helm and Flux take them; ask each publisher whether it was built again"
 
-// resolve renders every cluster, checks the result, and pins the images in it.
+// resolve renders every cluster, checks the result, and pins the images in it. What is
+// wrong with the repository is no error here: it is added to the packer's faults.
 func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	clusters, err := p.renderClusters(ctx, p.blueprint.Clusters, render.AsCarried)
 	if err != nil {
@@ -38,12 +43,16 @@ func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	for _, c := range clusters {
 		p.faults.add(c, c.Faults()...)
 		checks.checkCluster(c)
+		if !p.faults.has(c) {
+			found.sound = append(found.sound, c)
+		}
 	}
 	images := p.findImages(ctx, clusters)
 	p.askAboutOperators()
 	p.startEvidenceSearch(ctx, found, images)
 	found.images = p.pinImages(ctx, images)
-	return found, p.faults.err(ctx)
+	found.isWhole = !p.faults.any()
+	return found, ctx.Err()
 }
 
 func (p *packer) fetchExtraCharts(ctx context.Context) []*source.Chart {
