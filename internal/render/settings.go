@@ -31,6 +31,7 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	if id.Kind != object.ConfigMap && id.Kind != object.Secret {
 		return nil, fmt.Errorf("%s can't give values: name a ConfigMap or a Secret", id)
 	}
+	asked := id
 	id, inTree := p.settingsInTree(ctx, id)
 	found := settingsIn(inTree.object)
 	isSecret := id.Kind == object.Secret
@@ -47,6 +48,10 @@ func (p *pass) settings(ctx context.Context, id object.ID) (*settings, error) {
 	siteMayAdd := found == nil || encrypted || len(p.in.StandIns) > 0
 	if siteMayAdd {
 		fromSite, err := p.settingsFromSite(ctx, id, holdsSecrets)
+		// A message names the copy that the Flux Operator fills, so a stand-in may have that name.
+		if err == nil && fromSite == nil && asked != id && len(p.in.StandIns) > 0 {
+			fromSite, err = p.settingsFromSite(ctx, asked, holdsSecrets)
+		}
 		if err != nil {
 			return nil, err
 		}

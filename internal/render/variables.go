@@ -172,6 +172,11 @@ func (p *pass) substituteOne(ctx context.Context, n *Node, o *object.Object, v v
 				secret = append(secret, name)
 			}
 		case hasDefault:
+		case !variableName.MatchString(name) && p.unsetIsEmpty(): // no site can set it, as with the ${1} of a regular expression
+			values[name] = ""
+			v.emptied[name] = true
+		case !variableName.MatchString(name):
+			unset = append(unset, name)
 		case n.inherits(name):
 			values[name] = "${" + name + "}"
 		case len(v.absent) > 0:

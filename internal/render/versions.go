@@ -54,6 +54,8 @@ func (n *Node) Fill(text string) (filled string, known bool) {
 	known = true
 	filled, err := envsubst.Eval(text, func(name string) (string, bool) {
 		mayBeOverridden := len(n.variables.absent) > 0 && !n.variables.final[name]
+		_, isSet := n.variables.values[name]
+		mayBeOverridden = mayBeOverridden || !isSet && len(n.variables.standIns) > 0
 		known = known && !mayBeOverridden && n.variables.encrypted[name] == ""
 		return strings.ReplaceAll(n.variables.values[name], "\n", ""), true
 	})

@@ -72,6 +72,13 @@ func TestTheAdviceOnAnUnsetVariableNamesItsPlace(t *testing.T) {
 		"set it under postBuild.substitute in the Kustomization a")
 }
 
+// patchedAsAdvised is a blueprint with the patch that a message gives.
+func patchedAsAdvised(message string) files {
+	_, patch, _ := strings.Cut(message, "\n  - ")
+	patch, _, _ = strings.Cut(patch, "\n")
+	return files{"blueprint.yaml": head + "kustomize:\n- name: root\n  path: ./root\n  patches:\n  - " + patch}
+}
+
 func TestThePatchThatTakesASpokeOutOfItsHub(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t)
@@ -85,13 +92,30 @@ func TestThePatchThatTakesASpokeOutOfItsHub(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := o.refuses(t, with(tree, spoke), "applies it to another cluster", "add this to the `patches` of root")
-			_, patch, _ := strings.Cut(text, "\n  - ")
-			patch, _, _ = strings.Cut(patch, "\n")
-			site := o.pack(t, with(tree, spoke, files{"blueprint.yaml": head + "kustomize:\n- name: root\n  path: ./root\n  patches:\n  - " + patch})).atSite(t, "")
+			site := o.pack(t, with(tree, spoke, patchedAsAdvised(text))).atSite(t, "")
 			site.has(t, "ConfigMap/flux-system/stays", "data.a", "b")
 			if site["Kustomization/flux-system/north"] != nil {
 				t.Error("the spoke's Kustomization is still in the hub")
 			}
 		})
 	}
+}
+
+func TestAStandInForACopyThatTheOperatorFills(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	copied := strings.Replace(configMap("site", "{}"), "metadata:\n", "metadata:\n  annotations: {fluxcd.controlplane.io/copyFrom: other/original}\n", 1)
+	tree := files{"root/a.yaml": copied + child("a", "./a", "postBuild: {substituteFrom: [{kind: ConfigMap, name: site}]}"), "a/a.yaml": pod("a", "${IMAGE}")}
+	o.refuses(t, tree, "needs IMAGE, which comes from ConfigMap/flux-system/site")
+	o.pack(t, with(tree, files{"blueprint.yaml": oneRoot + "standIns: [site.yaml]", "site.yaml": configMap("site", "{IMAGE: '"+appImage+"'}")})).carries(t, appImage)
+}
+
+func TestAGroupOfARegularExpressionIsNoVariableOfTheSite(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	tree := files{"root/a.yaml": child("a", "./a", "postBuild: {substituteFrom: [{kind: Secret, name: site}]}"), "a/a.yaml": configMap("a", "{a: 'x${1}', b: '${SITE}'}")}
+	o.refuses(t, tree, "nothing sets ${1}", `fluxVersion: "2.8"`)
+	site := o.pack(t, with(tree, files{"blueprint.yaml": oneRoot + `fluxVersion: "2.8"`})).atSite(t, "")
+	site.has(t, "ConfigMap/flux-system/a", "data.a", "x")
+	site.has(t, "ConfigMap/flux-system/a", "data.b", "${SITE}")
 }

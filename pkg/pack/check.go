@@ -30,6 +30,9 @@ const (
 		"add it, or make sure that another release brings it"
 )
 
+// operatorManifests is where the Flux Operator publishes the manifests that its image also holds.
+const operatorManifests = "oci://ghcr.io/controlplaneio-fluxcd/flux-operator-manifests:latest"
+
 // checker looks through a render for what renders well and still can't work at a
 // disconnected site. What is sure to fail is a fault, and what may fail is a warning.
 type checker struct {
@@ -68,8 +71,9 @@ func (k checker) checkNode(c *cluster, n *render.Node) error {
 	}
 	fluxImagesUnknown := n.Distribution != nil && len(n.Distribution.Images) == 0 && n.Err == nil
 	if fluxImagesUnknown && !k.includesImageFrom(n.Object.Text("spec", "distribution", "registry")) {
+		setArtifact := []any{map[string]any{"op": "add", "path": "/spec/distribution/artifact", "value": operatorManifests}}
 		return errors.New("it names no manifests, so the images of its Flux are unknown.\n" +
-			"Set spec.distribution.artifact, or list the controllers' images under images.include")
+			"Set spec.distribution.artifact, or list the controllers' images under images.include." + n.PatchAdvice("set it", setArtifact))
 	}
 	// Where a chart makes a copy of a top-level Kustomization, the copy's spec goes into the release.
 	rootMadeByChart := n.CopyOf != nil && n.Parent.ID.Kind == object.HelmRelease

@@ -15,10 +15,11 @@ func TestAFluxInstanceTravelsWithItsManifestsAndImages(t *testing.T) {
 	t.Parallel()
 	const image = "registry.example.test/flux/source-controller:v2.9.1"
 	o := newOutside(t, image)
-	manifests := o.registry.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", files{
+	content := files{
 		"flux/v2.9.1/source-controller.yaml": "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: source-controller}\n" +
 			"spec: {template: {spec: {containers: [{name: manager, image: 'fluxcd/source-controller:v2.9.1'}]}}}\n",
-	})
+	}
+	manifests := o.registry.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", content)
 	instance := fluxInstance(
 		"distribution: {version: 2.x, registry: registry.example.test/flux, artifact: 'oci://registry.example.test/flux/manifests', artifactPullSecret: vendor}",
 		"sync: {kind: GitRepository, url: 'https://git.example.test/fleet', ref: refs/heads/main, path: root}",
@@ -43,7 +44,9 @@ func TestAFluxInstanceTravelsWithItsManifestsAndImages(t *testing.T) {
 	}
 
 	bare := files{"root/a.yaml": fluxInstance("distribution: {version: 2.9.1, registry: registry.example.test/flux}")}
-	o.refuses(t, bare, "FluxInstance/flux-system/flux", "spec.distribution.artifact", "images.include")
+	advice := o.refuses(t, bare, "FluxInstance/flux-system/flux", "spec.distribution.artifact", "images.include")
+	o.registry.PushFluxArtifact(t, "ghcr.io/controlplaneio-fluxcd/flux-operator-manifests:latest", content)
+	o.pack(t, with(bare, patchedAsAdvised(advice))).carries(t, image)
 	o.pack(t, with(bare, files{"blueprint.yaml": oneRoot + "images: {include: ['" + image + "']}\n"})).carries(t, image)
 }
 

@@ -75,8 +75,8 @@ func TestTheProofComparesACopyWithItsOriginal(t *testing.T) {
 			n.PlainCopy.Data = n.Chart.Data // as if the added template had no effect
 		}
 	}
-	_, err := p.provenDraft(t.Context(), found)
-	mentions(t, fmt.Sprint(err), "ConfigMap/flux-system/show", "its data.version changes")
+	must(p.provenDraft(t.Context(), found))
+	mentions(t, fmt.Sprint(p.faults.err(t.Context())), "ConfigMap/flux-system/show", "its data.version changes")
 }
 
 func TestAChangedChartIsRolledOutAtOneVersion(t *testing.T) {

@@ -81,12 +81,15 @@ func Substitute(ctx context.Context, o *object.Object, values map[string]string)
 	if err != nil {
 		return nil, err
 	}
+	// Flux refuses a variable such as ${1} by its name, so only leaving it unset can make it empty.
+	named := maps.Clone(values)
+	maps.DeleteFunc(named, func(name, value string) bool { return value == "" && strings.IndexAny(name, "0123456789") == 0 })
 	kustomization := unstructured.Unstructured{Object: map[string]any{}}
-	if err := unstructured.SetNestedStringMap(kustomization.Object, values, "spec", "postBuild", "substitute"); err != nil {
+	if err := unstructured.SetNestedStringMap(kustomization.Object, named, "spec", "postBuild", "substitute"); err != nil {
 		return nil, err
 	}
 	if _, err := fluxkustomize.SubstituteVariables(ctx, nil, kustomization, res,
-		fluxkustomize.SubstituteWithDryRun(true), fluxkustomize.SubstituteWithStrict(true), fluxkustomize.SubstituteWithAlways(true),
+		fluxkustomize.SubstituteWithDryRun(true), fluxkustomize.SubstituteWithStrict(len(named) == len(values)), fluxkustomize.SubstituteWithAlways(true),
 	); err != nil {
 		return nil, err
 	}
