@@ -161,4 +161,3 @@ func TestRulesAreProposedFromWhatRuns(t *testing.T) {
 	mentions(t, tree["blueprint.yaml"], "resource.spec.version")
 	o.pack(t, tree).carries(t, operatorImage, serverImage)
 }
-
