@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/lab/cluster"
@@ -218,6 +219,15 @@ func aHookFails(t *testing.T, w *window) {
 		whileWaiting, atTheEnd, _ := strings.Cut(said, "error:")
 		mentions(t, whileWaiting, "failing  HelmRelease/default/unhook: ", "Refused_Hook")
 		mentions(t, atTheEnd, "Refused_Hook")
+	})
+	t.Run("in an uninstall by an upgrade", func(t *testing.T) {
+		t.Parallel()
+		w.apply(t, 0, publish("dropped", "pre-delete", "", "true"))
+		without := w.publish(t, "dropped", "2.0.0", "kustomize: [{name: dropped, path: ./app}]", map[string]string{"app/all.yaml": aConfigMap("dropped", "")})
+		w.install(t, w.Cluster, without)
+		w.WaitCondition(t, "HelmRelease/default/dropped", "Ready", metav1.ConditionFalse)
+		mentions(t, w.failsWith(t, "Refused_Hook", "apply", without, "--key", w.pub), "HelmRelease/default/dropped")
+		mentions(t, w.says(t, 1, "status", "dropped"), "Refused_Hook")
 	})
 	t.Run("where nothing waits for it", func(t *testing.T) {
 		t.Parallel()

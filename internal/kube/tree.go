@@ -196,6 +196,18 @@ func (t *Tree) labelled(n *Node) bool { return n.GetLabels()[emit.BlueprintLabel
 // All visits the blueprint's top-level Kustomizations and all below them, parents first.
 func (t *Tree) All() iter.Seq[*Node] { return Walk(t.Roots...) }
 
+// FailedDeletions lists the nodes that the blueprint has pruned and that Flux fails to
+// delete, such as a HelmRelease whose uninstall fails. No inventory has them any more.
+func (t *Tree) FailedDeletions() []*Node {
+	return slices.DeleteFunc(slices.Clone(t.Nodes), func(n *Node) bool {
+		if n.GetDeletionTimestamp() == nil || n.Parent != nil || !n.Health().Failed {
+			return true
+		}
+		formerParent := t.Find(OwnerOf(n.Object))
+		return formerParent == nil || !t.Has(formerParent)
+	})
+}
+
 // Pick returns the blueprint's Kustomizations that have one of the names, each a name or
 // namespace/name, and the names that match none. With no names it returns the top-level ones.
 func (t *Tree) Pick(names []string) (picked []*Node, unknown []string) {

@@ -40,7 +40,8 @@ func (ro *rollout) awaitRoots(ctx context.Context) error {
 			if err := ro.replaceStuckPods(ctx, replaced); err != nil {
 				return nil, err
 			}
-			return walk.from(ctx, ro.change.roots)
+			nodes, err := walk.from(ctx, ro.change.roots)
+			return append(nodes, ro.Tree.FailedDeletions()...), err
 		})
 	}
 	if err != nil {

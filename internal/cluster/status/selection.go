@@ -50,7 +50,11 @@ func (s selection) shown() []*kube.Node {
 		nodes = s.tree.Sources
 	}
 	below := slices.Collect(kube.Walk(s.picked...))
-	return unique(slices.Concat(nodes, sourcesOf(below), below))
+	nodes = slices.Concat(nodes, sourcesOf(below), below)
+	if s.whole {
+		nodes = append(nodes, s.tree.FailedDeletions()...)
+	}
+	return unique(nodes)
 }
 
 // channelNodes lists the follower's source and the follower, as far as they exist.
