@@ -85,8 +85,8 @@ type Node struct {
 	// Encrypted lists those that were found, with values that SOPS hides.
 	Encrypted []object.ID
 
-	// VariableVersions lists the versions that a Kustomization's variables pick, if the site has a say in them.
-	VariableVersions []VariableVersion
+	// variableFields has the fields that [Node.VariableVersions] picks from.
+	variableFields []VariableVersion
 
 	// Warnings need the user's attention. Notes only inform.
 	Warnings, Notes []string

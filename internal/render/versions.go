@@ -1,11 +1,15 @@
 package render
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/envsubst"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // VariableVersion is a field that picks a chart or a source's revision, and that holds a variable.
@@ -26,17 +30,75 @@ var versionFields = map[string][]string{
 	object.OCIRepository: refFields,
 }
 
-// recordVersions adds to [Node.VariableVersions] the fields of one object, as it was before and
-// after its variables were filled in.
+// recordVersions notes the variables in one object that may pick a version: in its own fields, or
+// in a patch or a template that it holds for the objects below it.
 func (n *Node) recordVersions(written, filled *object.Object) {
 	id, _ := filled.ID("")
-	for _, field := range versionFields[id.Kind] {
-		text := written.Text(strings.Split("spec."+field, ".")...)
-		if strings.Contains(text, "${") && n.readsSettings() {
-			value, _ := n.Fill(text)
-			n.VariableVersions = append(n.VariableVersions, VariableVersion{id, "spec." + field, text, value})
+	mayHoldVersions := versionFields[id.Kind] != nil || id.Kind == object.Kustomization || id.Kind == object.ResourceSet
+	if !mayHoldVersions || !n.readsSettings() {
+		return
+	}
+	eachVariable("spec", written.Field("spec"), func(field, text string) {
+		value, _ := n.Fill(text)
+		n.variableFields = append(n.variableFields, VariableVersion{id, field, text, value})
+	})
+}
+
+// eachVariable visits each string with a variable, also inside a patch. Its field is the keys that lead to it.
+func eachVariable(field string, value any, visit func(field, text string)) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			eachVariable(field, item, visit)
+		}
+	case map[string]any:
+		if pointer, ok := value["path"].(string); ok && value["op"] != nil { // an operation of a JSON patch
+			eachVariable(field+strings.ReplaceAll(pointer, "/", "."), value["value"], visit)
+			return
+		}
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			eachVariable(field+"."+key, value[key], visit)
+		}
+	case string:
+		switch {
+		case !strings.Contains(value, "${"):
+		case strings.HasSuffix(field, ".patches.patch"):
+			documents, _ := yamlfile.Values([]byte(value)) // a build reports a patch that is malformed
+			eachVariable(field+".content", documents, visit)
+		default:
+			visit(field, value)
 		}
 	}
+}
+
+// VariableVersions lists the versions that a Kustomization's variables pick, if the site has a say in them.
+func (n *Node) VariableVersions() (versions []VariableVersion) {
+	for _, found := range n.variableFields {
+		if slices.Contains(versionFields[found.Object.Kind], strings.TrimPrefix(found.Field, "spec.")) {
+			versions = append(versions, found)
+		} else {
+			versions = append(versions, n.versionsBelow(found)...)
+		}
+	}
+	return versions
+}
+
+// versionsBelow follows a variable in a patch or a template to the objects whose version it became.
+func (n *Node) versionsBelow(found VariableVersion) (versions []VariableVersion) {
+	for _, child := range n.Children {
+		if child.ID.Kind != found.Object.Kind || child.ID.Name != found.Object.Name || cmp.Or(found.Object.Namespace, child.ID.Namespace) != child.ID.Namespace {
+			continue
+		}
+		for below := range child.All() {
+			for _, field := range versionFields[below.ID.Kind] {
+				field = "spec." + field
+				if below != child && strings.HasSuffix(found.Field, "."+field) && below.Object.Text(strings.Split(field, ".")...) == found.Value {
+					versions = append(versions, VariableVersion{below.ID, field, found.Written, found.Value})
+				}
+			}
+		}
+	}
+	return versions
 }
 
 // readsSettings reports whether a ConfigMap or a Secret gives variables to the node, or to one

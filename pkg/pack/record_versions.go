@@ -16,7 +16,7 @@ func variableVersionsOf(c *cluster) []release.VariableVersion {
 		if i := slices.Index(c.Roots, n); i >= 0 {
 			by.Namespace = c.Kustomizations[i].Namespace
 		}
-		for _, found := range n.VariableVersions {
+		for _, found := range n.VariableVersions() {
 			version := release.VariableVersion{Kustomization: by, Object: found.Object.String(), Field: found.Field, Written: found.Written, Value: found.Value}
 			isCarried := !c.External(found.Object) && !c.IsSelf(found.Object)
 			// The value may be a stand-in's, since the record names the version that it carries anyway.
