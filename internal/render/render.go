@@ -16,6 +16,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/memo"
@@ -44,6 +45,8 @@ type Input struct {
 	Self []object.ID
 	// SelfFolders has the folder of the tree at which one of those begins, unless that is the top.
 	SelfFolders map[object.ID]string
+	// Upstream is the URL and branch that Tree was checked out from, or nil.
+	Upstream *sourcev1.GitRepositorySpec
 	// External lists the sources that the site serves. What builds from them is not followed.
 	External []object.ID
 	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted. It returns

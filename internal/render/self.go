@@ -16,7 +16,8 @@ import (
 // selfFolder gives the folder of the repository's own tree at which a source begins. It gives ""
 // if the source does not mean that tree. find looks for the object of a source.
 //
-// A source means the tree if [Input.Self] lists it, or one with the same URL and branch.
+// A source means the tree if [Input.Self] lists it, or one with the same URL and branch. Where the
+// tree defines no GitRepository of that list, [Input.Upstream] tells the URL and branch.
 // Otherwise a release would mix the files on disk with those of another commit.
 func (in Input) selfFolder(id object.ID, find func(object.ID) definition) string {
 	if slices.Contains(in.External, id) {
@@ -25,12 +26,37 @@ func (in Input) selfFolder(id object.ID, find func(object.ID) definition) string
 	if slices.Contains(in.Self, id) {
 		return cmp.Or(in.SelfFolders[id], ".")
 	}
+	definesOwn := false
 	for _, self := range in.Self {
-		if self.Kind == id.Kind && sameUpstream(find(self).object, find(id).object) {
+		if self.Kind != id.Kind {
+			continue
+		}
+		own := find(self).object
+		if sameUpstream(own, find(id).object) {
 			return in.selfFolder(self, find)
 		}
+		definesOwn = definesOwn || own != nil
+	}
+	if id.Kind == object.GitRepository && !definesOwn && in.Upstream != nil && follows(find(id).object, *in.Upstream) {
+		return "."
 	}
 	return ""
+}
+
+// follows reports whether a GitRepository, which may be nil, is known to have the URL and branch of a spec.
+func follows(repository *object.Object, upstream sourcev1.GitRepositorySpec) bool {
+	if repository == nil || !source.SameRepository(repository.Text("spec", "url"), upstream.URL) {
+		return false
+	}
+	spec, isKnown := gitSpecOf(repository)
+	return isKnown && source.SameGit(spec, upstream)
+}
+
+// gitSpecOf reports false if it can't tell the branch. decode drops a field with a variable
+// that is not filled in, and that would leave the default branch.
+func gitSpecOf(repository *object.Object) (spec sourcev1.GitRepositorySpec, isKnown bool) {
+	err := decode(repository.Field("spec"), &spec)
+	return spec, err == nil && !placeholder.MatchString(object.Key(repository.Field("spec", "ref")))
 }
 
 // sameUpstream compares two sources of one kind, either of which may be nil.
@@ -44,15 +70,14 @@ func sameUpstream(a, b *object.Object) bool {
 		}
 		return upstreamOf(a) == upstreamOf(b)
 	}
-	if !source.SameRepository(a.Text("spec", "url"), b.Text("spec", "url")) {
-		return false
+	// Equal text is the same upstream, whatever the site's variables make of it.
+	sameURL := a.Text("spec", "url") == b.Text("spec", "url") || source.SameRepository(a.Text("spec", "url"), b.Text("spec", "url"))
+	if !sameURL || object.Key(a.Field("spec", "ref")) == object.Key(b.Field("spec", "ref")) {
+		return sameURL
 	}
-	var first, second sourcev1.GitRepositorySpec
-	err := cmp.Or(decode(a.Field("spec"), &first), decode(b.Field("spec"), &second))
-	// decode drops a field with a variable that is not filled in, and that would leave the default branch.
-	isDecided := !placeholder.MatchString(object.Key(a.Field("spec", "ref"), b.Field("spec", "ref")))
-	sameText := object.Key(a.Field("spec", "ref")) == object.Key(b.Field("spec", "ref"))
-	return sameText || err == nil && isDecided && source.SameGit(first, second)
+	first, isFirstKnown := gitSpecOf(a)
+	second, isSecondKnown := gitSpecOf(b)
+	return isFirstKnown && isSecondKnown && source.FullReference(first.Reference) == source.FullReference(second.Reference)
 }
 
 // selfFolder is [Input.selfFolder] for a node of this pass.

@@ -130,14 +130,16 @@ func (t *Tree) checkAbsentSubmodules(folder string) {
 	}
 }
 
+// LFSPointerStart is the first line of a pointer of Git LFS.
+const LFSPointerStart = "version https://git-lfs.github.com/spec/v1"
+
 // checkNoPointer fails if a file is the few lines that Git LFS commits in place of its content.
 func checkNoPointer(name string, file fs.File) error {
-	const firstLine = "version https://git-lfs.github.com/spec/v1"
-	start := make([]byte, len(firstLine))
+	start := make([]byte, len(LFSPointerStart))
 	if content, ok := file.(io.ReaderAt); ok {
 		_, _ = content.ReadAt(start, 0) // a file that is shorter, or can't be read, is no pointer
 	}
-	if string(start) != firstLine {
+	if string(start) != LFSPointerStart {
 		return nil
 	}
 	return fmt.Errorf("%s is a Git LFS pointer, and not the file itself: in your own checkout, run `git lfs pull`; "+

@@ -42,15 +42,17 @@ const ownRemoteHeading = "these sources are fetched from the server, though they
 	"list each under `self` in the blueprint if it means this tree"
 
 // warnOfOwnRemote is for a repository that does not define the source which stands for it.
-// Only the checkout's remotes then tell its URL, and they differ from machine to machine.
-// So they can't decide what goes into the release.
+// A source with the checkout's URL is then this tree if it follows the branch that is checked
+// out. On another branch, or on none, only the blueprint can tell.
 func (p *packer) warnOfOwnRemote(c *cluster) {
 	var fetched []*render.Node
 	for n := range c.All() {
 		switch {
 		case n.ID.Kind != object.GitRepository || n.External:
-		case c.IsSelf(n.ID):
+		case slices.Contains(p.blueprint.Self, n.ID):
 			return
+		case c.IsSelf(n.ID):
+			p.report.notef("%s has the URL and branch of this checkout, and so reads this tree; list it under `self`, so that it does on any branch", c.Secrets().Hide(n.ID.String()))
 		case followsBranch(n.Object):
 			fetched = append(fetched, n)
 		}

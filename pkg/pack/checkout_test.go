@@ -1,9 +1,12 @@
 package pack
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -157,6 +160,10 @@ func TestASecondSourceOfThisRepository(t *testing.T) {
 	o.pack(t, tree(ownSource(), "{name: refs/heads/main}")).hasConfigMaps(t, "disk")
 	o.pack(t, tree(ownSource(), "{branch: stable}")).hasConfigMaps(t, "server")
 
+	atSite := tree(ownSource(), "{branch: main}")
+	atSite["root/a.yaml"] = regexp.MustCompile(`url: [^\s,}]+`).ReplaceAllLiteralString(atSite["root/a.yaml"], "url: '${FLEET_URL}'")
+	o.pack(t, atSite).hasConfigMaps(t, "disk")
+
 	instance := manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", "distribution: {version: 2.x, registry: ghcr.io/fluxcd}",
 		"sync: {kind: GitRepository, url: 'https://git.example.test/shop/fleet.git', ref: refs/heads/main, path: root}")
 	rendered, _, err := Render(t.Context(), load(t, tree(instance, "{branch: main}")), RenderOptions{Options: o.options})
@@ -167,7 +174,10 @@ func TestASecondSourceOfThisRepository(t *testing.T) {
 	t.Run("only the checkout knows the URL", func(t *testing.T) {
 		bp := inGit(t, tree("", "{branch: main}"), nil)
 		git(t, bp.Dir, "remote", "add", "origin", "git@git.example.test:shop/fleet.git")
-		mentions(t, o.packBlueprint(t, bp).said(), "under `self`", "GitRepository/flux-system/fast")
+		git(t, bp.Dir, "checkout", "-qB", "main")
+		o.packBlueprint(t, bp).hasConfigMaps(t, "disk")
+		git(t, bp.Dir, "checkout", "-qb", "other")
+		mentions(t, o.packBlueprint(t, bp).said(), "may mix two commits", "under `self`", "GitRepository/flux-system/fast")
 
 		// A lock that pins the source still serves once the source is known to be this tree.
 		must(Lock(t.Context(), bp, LockOptions{Options: o.options}))
@@ -196,4 +206,34 @@ func TestSelfAsASubfolder(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "apps/web/login.yaml") {
 		t.Errorf("a Secret that is not committed: got %v", err)
 	}
+}
+
+func TestTheRevisionIsDirtyIfTheCommitHasOtherFiles(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	const large = "the content itself"
+	library := inGit(t, files{"db.yaml": configMap("db", "{}"), ".sourceignore": "blueprint.yaml"}, nil)
+	origin := inGit(t, files{
+		"root/a.yaml": configMap("a", "{}"), "root/b.yaml": configMap("b", "{}"), "root/deep/c.yaml": configMap("c", "{}"), "unread/d.yaml": "d",
+		"root/some/kustomization.yaml": "resources: [e.yaml]", "root/some/e.yaml": configMap("e", "{}"),
+		"root/model/kustomization.yaml": "configMapGenerator: [{name: model, namespace: default, files: [model.bin]}]",
+		"root/model/model.bin":          fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize 18\n", sha256.Sum256([]byte(large))),
+	}, nil)
+	git(t, origin.Dir, "submodule", "add", "-q", library.Dir, "root/database")
+	git(t, origin.Dir, "commit", "-qm", "submodule")
+	must(0, os.WriteFile(filepath.Join(origin.Dir, "root", "model", "model.bin"), []byte(large), 0o600))
+	remove := func(name string) { must(0, os.RemoveAll(filepath.Join(origin.Dir, name))) }
+
+	remove("unread")
+	if p := o.packBlueprint(t, origin); strings.HasSuffix(p.Draft.Revision, "-dirty") {
+		t.Errorf("all that builds read is as committed, and pack says: %s", p.said())
+	}
+
+	for _, name := range []string{"root/b.yaml", "root/deep", "root/some/kustomization.yaml"} {
+		remove(name)
+	}
+	git(t, filepath.Join(origin.Dir, "root", "database"), "commit", "-qm", "later", "--allow-empty")
+	p := o.packBlueprint(t, origin)
+	mentions(t, p.Draft.Revision, "-dirty")
+	mentions(t, p.said(), "root/b.yaml (deleted)", "root/deep (deleted)", "root/some/kustomization.yaml (deleted)", "root/database (at another commit")
 }

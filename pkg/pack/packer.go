@@ -185,7 +185,7 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 		return render.Input{}, err
 	}
 	input := render.Input{
-		Tree: p.tree, Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
+		Tree: p.tree, Upstream: p.folder.Upstream(), Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
 		Site: site, StandIns: standIns, Upgrades: !p.installOnly,
 	}

@@ -2,15 +2,19 @@ package checkout
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/bundle/bundle/internal/source"
 )
 
 // Commit is the commit that the folder has checked out, or "" if there is none.
@@ -86,7 +90,7 @@ func (r *repository) committedTree() (*object.Tree, error) {
 }
 
 // compare reports whether a file is as committed, allowing for the CRLF of a
-// Windows checkout. If it is not, compare gives the committed version, or nil.
+// Windows checkout and for Git LFS. If it is not, compare gives the committed version, or nil.
 func compare(tree *object.Tree, name string, content []byte) (committed []byte, same bool) {
 	entry, err := tree.FindEntry(name)
 	if err != nil {
@@ -101,5 +105,8 @@ func compare(tree *object.Tree, name string, content []byte) (committed []byte, 
 		return nil, false
 	}
 	text, _ := file.Contents()
+	if strings.HasPrefix(text, source.LFSPointerStart) && strings.Contains(text, fmt.Sprintf("\noid sha256:%x\n", sha256.Sum256(content))) {
+		return nil, true
+	}
 	return []byte(text), false
 }

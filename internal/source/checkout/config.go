@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 )
 
@@ -30,6 +31,24 @@ func (f *Folder) Remotes() []string {
 		urls = append(urls, remote.Options.GetAll("url")...)
 	}
 	return urls
+}
+
+// Upstream is the URL and the branch that the folder has checked out, as a GitRepository would name
+// them. It is nil unless the folder is the top of a work tree that is on a branch, and has a remote.
+func (f *Folder) Upstream() *sourcev1.GitRepositorySpec {
+	r := f.directoryAt(f.dir).repository
+	if r == nil || r.root != f.dir {
+		return nil
+	}
+	head, _ := os.ReadFile(filepath.Join(r.gitDir, "HEAD")) // without it there is no branch
+	branch, isOnBranch := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: refs/heads/")
+	settings := readConfig(filepath.Join(r.commonDir, "config"))
+	tracking := settings.Section("branch").Subsection(branch)
+	url := settings.Section("remote").Subsection(cmp.Or(tracking.Option("remote"), "origin")).Option("url")
+	if !isOnBranch || url == "" {
+		return nil
+	}
+	return &sourcev1.GitRepositorySpec{URL: url, Reference: &sourcev1.GitRepositoryRef{Name: cmp.Or(tracking.Option("merge"), "refs/heads/"+branch)}}
 }
 
 // readConfig gives what stands in a file before any fault, and nothing if it can't be read.

@@ -32,9 +32,10 @@ type Folder struct {
 	// reasons says, for each name that was looked at, why it is withheld, or "".
 	reasons memo.Map[string, string]
 
-	mu       sync.Mutex
-	opened   map[string]bool
-	withheld []string
+	mu sync.Mutex
+	// opened has the files that were read, listed the folders, and missed the names that were not found.
+	opened, listed, missed map[string]bool
+	withheld               []string
 }
 
 // Open reads nothing yet, so a large folder costs nothing.
@@ -42,7 +43,7 @@ func Open(dir string) *Folder {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
-	f := &Folder{dir: dir, opened: map[string]bool{}}
+	f := &Folder{dir: dir, opened: map[string]bool{}, listed: map[string]bool{}, missed: map[string]bool{}}
 	f.ReadLinkFS = wholeCommit{disk: os.DirFS(dir).(fs.ReadLinkFS), folder: f}
 	f.submodules = sync.OnceValue(f.findSubmodules)
 	return f
@@ -50,22 +51,30 @@ func Open(dir string) *Folder {
 
 // Open implements fs.FS, and notes that the file was read.
 func (f *Folder) Open(name string) (fs.File, error) {
-	f.mu.Lock()
-	f.opened[name] = true
-	f.mu.Unlock()
+	f.note(f.opened, name)
 	return f.ReadLinkFS.Open(name)
+}
+
+func (f *Folder) note(names map[string]bool, name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	names[name] = true
 }
 
 // Stat implements fs.StatFS, so that a look at a file does not count as reading it.
 func (f *Folder) Stat(name string) (fs.FileInfo, error) { return fs.Stat(f.ReadLinkFS, name) }
 
 // ReadDir implements fs.ReadDirFS.
-func (f *Folder) ReadDir(name string) ([]fs.DirEntry, error) { return fs.ReadDir(f.ReadLinkFS, name) }
+func (f *Folder) ReadDir(name string) ([]fs.DirEntry, error) {
+	f.note(f.listed, name)
+	return fs.ReadDir(f.ReadLinkFS, name)
+}
 
 // Lstat fails with a [source.AbsentError] for what must not be shipped.
 func (f *Folder) Lstat(name string) (fs.FileInfo, error) {
 	info, err := f.ReadLinkFS.Lstat(name)
 	if err != nil {
+		f.note(f.missed, name)
 		return nil, err
 	}
 	reason, err := f.reasons.Get(name, func() (string, error) {
