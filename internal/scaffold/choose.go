@@ -33,9 +33,14 @@ func (t *tree) findLayout(ctx context.Context, declarations []declaration) layou
 	l := layout{leftOut: map[string]string{}}
 	folders := l.withoutFixtures(t.clusterFolders(ctx))
 	roots := t.withoutTenants(ctx, l.withoutFixtures(t.declaredRoots(ctx, declarations)), folders)
+	hasManifests := func(c *candidate) bool { return len(t.contentsOf(c.folder).files) > 0 }
+	someHaveManifests := slices.ContainsFunc(folders, hasManifests)
 	folders = slices.DeleteFunc(folders, func(c *candidate) bool {
 		if overlapsAny(roots, c) {
 			return true
+		}
+		if someHaveManifests && !hasManifests(c) {
+			return l.leaveOut(c, "it holds no manifests")
 		}
 		return l.leaveOut(c, t.syncsElsewhere(ctx, c))
 	})

@@ -160,7 +160,10 @@ func (t *tree) widen(ctx context.Context, c *candidate) {
 	}
 	paths := t.pathsIn(ctx, c.folder)
 	appliesSibling := slices.ContainsFunc(paths, func(specPath string) bool { return within(parent, t.resolve(c.base, specPath)) })
-	if !appliesSibling && len(t.pathsIn(ctx, parent)) == len(paths) {
+	_, siblings := t.list(parent)
+	// Overlays of one base that don't build would pass the count below, with the base's paths.
+	hasTwin := slices.ContainsFunc(siblings, func(folder string) bool { return folder != c.folder && len(t.pathsIn(ctx, folder)) > 0 })
+	if !appliesSibling && !hasTwin && len(t.pathsIn(ctx, parent)) == len(paths) {
 		c.folder = parent
 	}
 }

@@ -228,6 +228,9 @@ func (t *tree) asSelf(r *reach, c *candidate, id object.ID, paths []string) (sel
 		packSeesBoth := r.objects[idOf(ofRoot)] != nil || r.files[c.file]
 		return selfSource{id, c.base, packSeesBoth}, source.SameGit(gitSpecOf(definition), gitSpecOf(ofRoot))
 	}
+	if definition != nil && id.Kind == object.GitRepository && t.upstream != nil && source.SameGit(gitSpecOf(definition), *t.upstream) {
+		return selfSource{id: id, base: "."}, true
+	}
 	base, found := t.baseOfPaths(c, paths)
 	self := selfSource{id: id, base: base}
 	isGit := id.Kind == object.GitRepository

@@ -99,6 +99,18 @@ var layouts = map[string]struct {
 		files: files{"clusters/a/more.yaml": step("more", "./clusters/a-more", "flux-system", "suspend: true"), "clusters/a-more/a.yaml": app("more")},
 		roots: "a: /flux-system ./clusters/a", runs: "a: more", leftOut: files{"./clusters/a-more": "applies it"},
 	},
+	"a folder of notes under clusters": {
+		files: files{"clusters/a/a.yaml": app("web"), "clusters/notes/README.md": "words"},
+		roots: "a: /flux-system ./clusters/a", runs: "a: web", leftOut: files{"./clusters/notes": "no manifests"},
+	},
+	"a second source that only the checkout knows for this repository": {
+		files: files{
+			".git/HEAD": "ref: refs/heads/main\n", ".git/config": "[remote \"origin\"]\nurl = git@git.example.test:fleet.git\n",
+			"clusters/a/a.yaml": step("infra", "./infra", "flux-system") + git("fast", "fleet", "main") + step("apps", "./apps", "fast"),
+			"infra/a.yaml":      app("infra"), "apps/a.yaml": app("web"),
+		},
+		roots: "a: /flux-system ./clusters/a", runs: "a: infra web", self: "GitRepository/flux-system/flux-system GitRepository/flux-system/fast",
+	},
 	"a folder that a variable names": {
 		files: files{
 			"clusters/a/a.yaml": step("first", "./first", "flux-system", "postBuild: {substitute: {SITE: a}}"),
@@ -402,6 +414,14 @@ func TestInitWritesNoGuess(t *testing.T) {
 		},
 		"nothing but an example repository": {
 			files: under("examples/one", plant), problem: "none of its folders seems meant to run", choices: []string{"plant: flux-system/flux-system ./examples/one/clusters/plant"},
+		},
+		"overlays that don't build": {
+			files: files{
+				"base/kustomization.yaml": "resources: [a.yaml]\nsecretGenerator: [{name: a, envs: [absent.env]}]",
+				"base/a.yaml":             step("apps", "./apps", "flux-system"), "apps/a.yaml": app("web"),
+				"sites/a/kustomization.yaml": "resources: [../../base]", "sites/b/kustomization.yaml": "resources: [../../base]",
+			},
+			problem: "from which folder a cluster syncs", choices: []string{"sites-a: /flux-system ./sites/a", "sites-b: /flux-system ./sites/b"},
 		},
 		"overlays with no Flux": {
 			files: files{

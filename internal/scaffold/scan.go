@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/konfig"
 
@@ -30,6 +31,8 @@ type tree struct {
 	disk fs.FS
 	// visible is the folder as a build sees it, without what Git or Flux ignores.
 	visible *source.Tree
+	// upstream is the URL and branch that the folder was checked out from, or nil.
+	upstream *sourcev1.GitRepositorySpec
 	// files has every YAML file, in the order of their paths.
 	files []*file
 
@@ -58,8 +61,9 @@ type file struct {
 // scan reads the YAML in a folder. It fails for a file that is past a limit, since a
 // blueprint written without it could lack a cluster. Any other file that can't be read is no manifest.
 func scan(dir string) (*tree, error) {
+	folder := checkout.Open(dir)
 	t := &tree{
-		dir: dir, disk: os.DirFS(dir), visible: source.NewTree(checkout.Open(dir), source.TreeOptions{}),
+		dir: dir, disk: os.DirFS(dir), visible: source.NewTree(folder, source.TreeOptions{}), upstream: folder.Upstream(),
 		byPath: map[string]*file{}, contents: map[string]*contents{}, builds: map[string]build{},
 	}
 	err := fs.WalkDir(t.disk, ".", func(name string, entry fs.DirEntry, err error) error {
