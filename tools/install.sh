@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [debian]
+# Usage: tools/install.sh DIR [conda] [flux] [debian] [node]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -14,16 +14,38 @@ lab=$PWD
 conda_programs=(cosign crane etcd flux golangci-lint goreleaser helm kube-apiserver kubectl kustomize oras skopeo)
 flux_programs=(source-controller kustomize-controller)
 debian_programs=(docker-registry containerd ctr)
+# The real node's programs. Those under conda/ and debian/ come with these groups.
+node_paths=(
+	conda/bin/{kubelet,kube-controller-manager,kube-proxy,kube-scheduler} debian/usr/bin/containerd-shim-runc-v2
+	node/conda/bin/{coredns,runc} node/conda/lib/cni/{bridge,host-local,loopback}
+	node/debian/{bin/busybox,usr/sbin/xtables-legacy-multi}
+)
+node_programs=("${node_paths[@]##*/}")
 
 need() {
 	command -v "$1" >/dev/null || { echo "tools: $2" >&2; return 1; }
 }
 
+# Usage: create_conda FOLDER PINS
+create_conda() {
+	need micromamba "micromamba is not installed (https://mamba.readthedocs.io)" || return
+	rm -rf "$1"
+	micromamba create --quiet --yes --prefix "$lab/$1" -c conda-forge --override-channels --file "$2"
+}
+
+# Usage: unpack_debian FOLDER PACKAGE...
+unpack_debian() {
+	need apt-get "this system has no apt-get" || return
+	rm -rf "$1" && mkdir -p "$1"
+	# As root, apt warns that its own user can't write here.
+	(cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${@:2}") ||
+		{ echo "tools: apt-get download failed; try apt-get update" >&2; return 1; }
+	for package in "$1"/*.deb; do dpkg -x "$package" "$1" && rm "$package" || return; done
+}
+
 pins_conda() { cat "$tools/conda.txt"; }
 install_conda() {
-	need micromamba "micromamba is not installed (https://mamba.readthedocs.io)" || return
-	rm -rf conda
-	micromamba create --quiet --yes --prefix "$lab/conda" -c conda-forge --override-channels --file "$tools/conda.txt" || return
+	create_conda conda "$tools/conda.txt" || return
 	for program in "${conda_programs[@]}"; do ln -sf "../conda/bin/$program" bin/; done
 }
 
@@ -40,13 +62,17 @@ install_flux() {
 
 pins_debian() { echo "${debian_programs[@]}"; }
 install_debian() {
-	need apt-get "this system has no apt-get" || return
-	rm -rf debian && mkdir debian
-	# As root, apt warns that its own user can't write here.
-	(cd debian && apt-get download -qq -o APT::Sandbox::User="$(id -un)" docker-registry containerd) ||
-		{ echo "tools: apt-get download failed; try apt-get update" >&2; return 1; }
-	for package in debian/*.deb; do dpkg -x "$package" debian && rm "$package" || return; done
+	unpack_debian debian docker-registry containerd || return
 	for program in "${debian_programs[@]}"; do ln -sf "../debian/usr/bin/$program" bin/; done
+}
+
+# Debian's pins leave its own revision open, since it withdraws a package that it has patched.
+pins_node() { cat "$tools/node-conda.txt" "$tools/node-debian.txt"; }
+install_node() {
+	create_conda node/conda "$tools/node-conda.txt" || return
+	mapfile -t packages <"$tools/node-debian.txt"
+	unpack_debian node/debian "${packages[@]}" || return
+	for path in "${node_paths[@]}"; do ln -sf "../$path" bin/; done
 }
 
 # Prints those of a group's programs that are not in bin/.
@@ -55,7 +81,7 @@ absent() {
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian flux
+[ $# -gt 0 ] || set -- conda debian flux node
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2

@@ -23,15 +23,16 @@ type Certificate struct {
 	CAPEM                     []byte
 }
 
-// NewCertificate issues a certificate for 127.0.0.1, ::1 and localhost.
-func NewCertificate(t testing.TB) Certificate {
+// NewCertificate issues a certificate for 127.0.0.1, ::1, localhost and any
+// further addresses.
+func NewCertificate(t testing.TB, addresses ...net.IP) Certificate {
 	t.Helper()
 	ca, err := authority()
 	check(t, err)
 	server, err := issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "lab server"},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		IPAddresses: append([]net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}, addresses...),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, ca)

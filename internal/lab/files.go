@@ -17,6 +17,7 @@ import (
 const (
 	symlinkMark   = "\x00symlink:"
 	submoduleMark = "\x00submodule:"
+	programMark   = "\x00program:"
 )
 
 // Symlink is the content that makes an entry in a map of files a symbolic link.
@@ -25,6 +26,15 @@ func Symlink(target string) string { return symlinkMark + target }
 // Submodule is the content that makes an entry of GitServer.Commit a submodule
 // at a commit. The map needs a .gitmodules file too.
 func Submodule(commit string) string { return submoduleMark + commit }
+
+// Program is the content that makes a file of an image a copy of a Tool, which
+// must be linked statically.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(Tool(t, name))
+	check(t, err)
+	return programMark + string(content)
+}
 
 // WriteFiles writes files, keyed by slash-separated path, to a new folder.
 func WriteFiles(t testing.TB, files map[string]string) string {
@@ -81,6 +91,9 @@ func tarball(t testing.TB, prefix string, files map[string]string, level int) []
 		header := &tar.Header{Name: path.Join(prefix, name), Mode: 0o644}
 		if target, ok := strings.CutPrefix(content, symlinkMark); ok {
 			header.Typeflag, header.Linkname, content = tar.TypeSymlink, target, ""
+		}
+		if program, ok := strings.CutPrefix(content, programMark); ok {
+			header.Mode, content = 0o755, program
 		}
 		header.Size = int64(len(content))
 		check(t, archive.WriteHeader(header))

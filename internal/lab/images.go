@@ -10,6 +10,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -81,6 +82,19 @@ func (r *Registry) PushImage(t testing.TB, path string, options ImageOptions) Ar
 	return r.describe(t, path, index, images...)
 }
 
+// PushRunnable publishes an index with one image, for this machine's processor.
+// The image holds files, among them a Program, and runs command as nobody.
+func (r *Registry) PushRunnable(t testing.TB, path string, files map[string]string, command ...string) Artifact {
+	t.Helper()
+	platform := v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	image, err := mutate.Config(emptyImage(t, platform, ImageOptions{}), v1.Config{Entrypoint: command, User: "65534:65534"})
+	check(t, err)
+	image = addLayer(t, image, files, types.OCILayer)
+	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
+	check(t, remote.WriteIndex(r.Reference(t, path), index))
+	return r.describe(t, path, index, image)
+}
+
 // Digest returns the digest of the manifest at path, or "" if there is none.
 func (r *Registry) Digest(t testing.TB, path string) string {
 	t.Helper()
@@ -137,14 +151,20 @@ func newImage(t testing.TB, platform v1.Platform, options ImageOptions) v1.Image
 	for _, seed := range seeds {
 		content := make([]byte, cmp.Or(options.LayerSize, 1024))
 		_, _ = rand.NewChaCha8(sha256.Sum256([]byte(seed + " " + platform.String()))).Read(content)
-		packed := tarball(t, "", map[string]string{"data": string(content)}, gzip.NoCompression)
-		layer, err := layers.LayerFromOpener(
-			func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil },
-			layers.WithMediaType(options.pick(types.OCILayer, types.DockerLayer)))
-		check(t, err)
-		image, err = mutate.AppendLayers(image, layer)
-		check(t, err)
+		image = addLayer(t, image, map[string]string{"data": string(content)}, options.pick(types.OCILayer, types.DockerLayer))
 	}
+	return image
+}
+
+func addLayer(t testing.TB, image v1.Image, files map[string]string, mediaType types.MediaType) v1.Image {
+	t.Helper()
+	packed := tarball(t, "", files, gzip.NoCompression)
+	layer, err := layers.LayerFromOpener(
+		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil },
+		layers.WithMediaType(mediaType))
+	check(t, err)
+	image, err = mutate.AppendLayers(image, layer)
+	check(t, err)
 	return image
 }
 

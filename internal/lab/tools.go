@@ -1,7 +1,8 @@
 // Package lab gives tests real things to talk to, all on loopback: registries,
 // Helm and Git servers, seeded fixtures, and the field's own programs as
 // independent judges. Whatever it starts stops with the test. It imports none
-// of the product's packages. Package cluster adds Kubernetes and Flux.
+// of the product's packages. Package cluster adds Kubernetes and Flux, and
+// package node a node on which pods run.
 package lab
 
 import (
@@ -63,11 +64,16 @@ func Tool(t testing.TB, name string) string {
 // Missing skips the test for want of a tool, or fails it when CI is set.
 func Missing(t testing.TB, name string) {
 	t.Helper()
-	message := name + " is missing: run `make tools`, or see docs/testing.md for other ways to get it"
+	CannotRun(t, name+" is missing: run `make tools`, or see docs/testing.md for other ways to get it")
+}
+
+// CannotRun skips a test that this machine can't run, or fails it when CI is set.
+func CannotRun(t testing.TB, reason string) {
+	t.Helper()
 	if os.Getenv("CI") != "" {
-		t.Fatal(message)
+		t.Fatal(reason)
 	}
-	t.Skip(message)
+	t.Skip(reason)
 }
 
 // Command prepares a program with an empty HOME and none of the caller's
