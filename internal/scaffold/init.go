@@ -143,6 +143,9 @@ func (t *tree) draft(ctx context.Context, dir string, paths []string, result *Re
 			return "", nil, err
 		}
 	}
+	if malformed := t.malformedGuides(); len(l.clusters) == 0 && len(malformed) > 0 {
+		return "", nil, invalidf("in %s, these files are no valid YAML, and may hide a cluster. Correct them, or name the folders with --path:\n%v", dir, errors.Join(malformed...))
+	}
 	if len(l.clusters) == 0 {
 		return t.starter(dir, l.leftOut, result)
 	}

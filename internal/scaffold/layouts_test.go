@@ -482,3 +482,14 @@ func TestWindsorProjectsGetNoBlueprint(t *testing.T) {
 	wantInvalid(t, err, composed+" is a Windsor blueprint")
 	wantEqual(t, "apps", appsOf(t, must(blueprint.Load(composed, blueprint.LoadOptions{}))), ": dns")
 }
+
+func TestAMalformedRootGivesNoStarter(t *testing.T) {
+	tree := files{"plant/flux-system/gotk-sync.yaml": bootstrapped("./plant") + "<<<<<<< HEAD\n", "apps/a.yaml": app("web")}
+	dir := lab.WriteFiles(t, tree)
+	_, err := Init(t.Context(), dir, Options{})
+	wantInvalid(t, err, "plant/flux-system/gotk-sync.yaml: ")
+	wantEqual(t, "files", lab.ReadFiles(t, dir), tree)
+
+	_, roots := load(t, must(Init(t.Context(), dir, Options{Paths: []string{"apps"}})))
+	wantEqual(t, "roots", roots, ": /apps ./apps")
+}

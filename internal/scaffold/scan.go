@@ -24,6 +24,9 @@ import (
 // lockdownFlag matches the flag as an argument, and not in a comment or in prose.
 var lockdownFlag = regexp.MustCompile(`(?m)^[^#\n]*(- |value: |["'])--no-cross-namespace-refs(=true)?\\?["']?[ \t\r]*([,}\]#]|$)`)
 
+// templateAction matches what Helm, Jinja or Terraform would fill in.
+var templateAction = regexp.MustCompile(`\{[{%]|[$%]\{`)
+
 // tree is the folder in which init runs. All names are slash paths from that folder.
 type tree struct {
 	// dir is the folder's absolute path.
@@ -56,6 +59,8 @@ type file struct {
 	hasLockdownFlag bool
 	// pastLimit is the error for a file that was too large to read.
 	pastLimit error
+	// malformed is the error for a file that is no YAML, and no template of any either.
+	malformed error
 }
 
 // scan reads the YAML in a folder. It fails for a file that is past a limit, since a
@@ -84,6 +89,18 @@ func scan(dir string) (*tree, error) {
 	return t, err
 }
 
+// malformedGuides has an error for each kustomization.yaml and gotk-sync.yaml that can't be
+// parsed. Any of them may be the one that leads to a cluster.
+func (t *tree) malformedGuides() (errs []error) {
+	for _, f := range t.files {
+		isGuide := isKustomizationFile(f.path) || path.Base(f.path) == syncFile
+		if f.malformed != nil && isGuide && !isFixture(f.path, nil) {
+			errs = append(errs, f.malformed)
+		}
+	}
+	return errs
+}
+
 // file reads a file, once.
 func (t *tree) file(name string) *file {
 	if t.byPath[name] == nil {
@@ -106,6 +123,9 @@ func readFile(disk fs.FS, name string) *file {
 		f.pastLimit = fmt.Errorf("%s: %w", name, err)
 	}
 	if err != nil {
+		if !templateAction.Match(data) {
+			f.malformed = fmt.Errorf("%s: %w", name, err)
+		}
 		return f
 	}
 	f.isEmpty, f.onlyObjects = true, true
