@@ -10,6 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/pods"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -21,6 +22,8 @@ import (
 // in the cluster. The registry is asked only for what that does not settle.
 type imageCheck struct {
 	installed cluster.Installed
+	// patches is the text of the patches in the top-level Kustomizations, if the site has any of its own.
+	patches string
 	// signed is nil until it is needed, unless apply has stored it.
 	signed   *cluster.SignedImages
 	registry *siteRegistry
@@ -30,6 +33,11 @@ type imageCheck struct {
 
 func newImageCheck(s *cluster.Session, state *cluster.SiteState) *imageCheck {
 	c := &imageCheck{installed: cluster.InstalledIn(s.Tree), registry: &siteRegistry{session: s, state: state}}
+	if len(c.installed.Patches) > 0 {
+		for _, root := range s.Tree.Roots {
+			c.patches += object.Key(root.Field("spec", "patches"))
+		}
+	}
 	if state.Images != nil && state.Images.Release == c.installed.Digest {
 		c.signed = state.Images
 	}
@@ -67,6 +75,10 @@ func (c *imageCheck) fault(ctx context.Context, ref oci.Reference, asWritten str
 			named = append(named, signed)
 		}
 	}
+	// A release may have a tag's build, and an earlier one as name:tag@digest. The tag alone means the first.
+	if i := slices.IndexFunc(named, func(signed cluster.SignedImage) bool { return signed.Ref.Digest == "" }); i >= 0 && ref.Digest == "" {
+		named = named[i : i+1]
+	}
 	isRunning := func(signed cluster.SignedImage) bool { return hasDigest(signed, running) }
 	if len(named) == 0 {
 		// A site patch may have chosen another version, and status lists it as unsigned.
@@ -76,7 +88,7 @@ func (c *imageCheck) fault(ctx context.Context, ref oci.Reference, asWritten str
 		}
 		return fmt.Sprintf("it runs %s, and %s %s has %s", asWritten, c.installed.Name, c.installed.Version, inRepository[0].Ref)
 	}
-	if slices.ContainsFunc(named, isRunning) {
+	if slices.ContainsFunc(named, isRunning) || c.isPatchedIn(ref, named) {
 		return ""
 	}
 
@@ -91,6 +103,12 @@ func (c *imageCheck) fault(ctx context.Context, ref oci.Reference, asWritten str
 		}
 	}
 	return fault
+}
+
+// isPatchedIn reports whether a site patch has chosen another build of a signed tag, by its digest.
+func (c *imageCheck) isPatchedIn(ref oci.Reference, named []cluster.SignedImage) bool {
+	isSigned := slices.ContainsFunc(named, func(signed cluster.SignedImage) bool { return hasDigest(signed, ref.Digest) })
+	return ref.Digest != "" && !isSigned && strings.Contains(c.patches, ref.Digest.Encoded())
 }
 
 func hasDigest(signed cluster.SignedImage, sum digest.Digest) bool {
