@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -55,7 +56,7 @@ func (d *Desired) findPatchedImages(ctx context.Context, entries []*patchEntry) 
 func (d *Desired) needsAnotherImage(text string, isCertain bool) bool {
 	record := d.release.Record
 	hasVariable := strings.Contains(text, "${")
-	if hasVariable || (blueprint.Images{Ignore: record.IgnoredImages}).Ignores(text) {
+	if hasVariable || d.doesWithout(text) {
 		return false
 	}
 	ref, err := oci.ParseImage(text)
@@ -63,11 +64,27 @@ func (d *Desired) needsAnotherImage(text string, isCertain bool) bool {
 		return isCertain
 	}
 	hasRepository := slices.ContainsFunc(record.Images, func(image release.Image) bool { return image.Ref.Name() == ref.Name() })
-	return (isCertain || hasRepository) && !d.Carries(ref)
+	return (isCertain || hasRepository) && !d.carries(ref)
 }
 
-// Carries reports whether the release has an image, named as upstream or as in the site's registry.
-func (d *Desired) Carries(ref oci.Reference) bool {
+// Lacks reports whether a mention names an image that the release should have, and has
+// under neither reading of its name.
+func (d *Desired) Lacks(mention images.Mention) bool {
+	ref, err := oci.ParseImage(mention.Text)
+	if err != nil || d.doesWithout(mention.Text) || d.carries(ref) {
+		return false
+	}
+	asWritten, err := oci.ParseImage(mention.AsWritten)
+	return err != nil || !d.carries(asWritten)
+}
+
+// doesWithout reports whether the release ignores a name, or an injector replaces it.
+func (d *Desired) doesWithout(text string) bool {
+	return text == images.Placeholder || blueprint.Images{Ignore: d.release.Record.IgnoredImages}.Ignores(text)
+}
+
+// carries reports whether the release has an image, named as upstream or as in the site's registry.
+func (d *Desired) carries(ref oci.Reference) bool {
 	layout := d.release.layout(d.Site.Registry)
 	return slices.ContainsFunc(d.release.Record.Images, func(image release.Image) bool {
 		return slices.ContainsFunc([]oci.Reference{image.Ref, layout.Image(image)}, func(carried oci.Reference) bool {

@@ -206,6 +206,10 @@ func TestWhatPinsCannotReach(t *testing.T) {
 		{"an operator's field", apps, map[string]string{
 			"apps/all.yaml": "{apiVersion: example.com/v1, kind: Shop, metadata: {name: one, namespace: shop}, spec: {image: 'docker.io/shop/web:1'}}",
 		}, "Shop/shop/one of Kustomization/flux-system/apps names it in spec.image"},
+		{"an operator's field under a registry that may not apply", apps + "images: {ignore: ['mirror.test/*']}", map[string]string{
+			"apps/all.yaml": documents(workload("Deployment", "name: web", web),
+				"{apiVersion: example.com/v1, kind: Shop, metadata: {name: one, namespace: shop}, spec: {registry: mirror.test, agent: {image: 'shop/web:1'}}}"),
+		}, "Shop/shop/one of Kustomization/flux-system/apps names it in spec.agent.image"},
 		{"what a ResourceSet makes", apps, map[string]string{
 			"apps/all.yaml": "apiVersion: fluxcd.controlplane.io/v1\nkind: ResourceSet\nmetadata: {name: set, namespace: shop}\nspec:\n  resources:\n  - " +
 				strings.ReplaceAll(workload("Deployment", "name: made", web), "\n", "\n    "),
@@ -244,16 +248,17 @@ func TestAPatchMayNameOnlyImagesThatTheSiteHas(t *testing.T) {
 	r := s.pack(t, "kustomize: [{name: apps, path: ./apps}]\nimages: {ignore: ['docker.io/site/*']}", files)
 	runs := func(image string) string { return workload("Deployment", "name: web", image) }
 	for patch, absent := range map[string]string{
-		runs("shop/tool"):                                     "",
-		runs("shop/web:0.9"):                                  "",
-		runs("shop/web@" + atSite):                            "",
-		runs("docker.io/site/own:1"):                          "",
+		runs("shop/tool"):            "",
+		runs("auto"):                 "",
+		runs("shop/web:0.9"):         "",
+		runs("shop/web@" + atSite):   "",
+		runs("docker.io/site/own:1"): "",
 		runs("registry.internal/site/docker.io/shop/web:0.9"): "",
 		runs("registry.internal/site/docker.io/shop/web:0.8"): "web:0.8",
-		runs("shop/web:l"):                                    "shop/web:l",
-		runs("shop/other:1"):                                  "shop/other:1",
-		runs("Shop/web:1 "):                                   "Shop/web:1",
-		runs("shop/web@" + s.older):                           s.older,
+		runs("shop/web:l"):          "shop/web:l",
+		runs("shop/other:1"):        "shop/other:1",
+		runs("Shop/web:1 "):         "Shop/web:1",
+		runs("shop/web@" + s.older): s.older,
 		"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: chart}, spec: {values: {tag: 2}}}": "shop/web:2",
 	} {
 		d, err := desirePatched(t, r, patch)
@@ -262,6 +267,28 @@ func TestAPatchMayNameOnlyImagesThatTheSiteHas(t *testing.T) {
 		isRefused := err != nil && strings.Contains(err.Error(), absent) && strings.Contains(err.Error(), "from fix.yaml")
 		if absent == "" && err != nil || absent != "" && !isRefused {
 			t.Errorf("%s\ngave %v, want a refusal of %q", patch, err, absent)
+		}
+	}
+}
+
+func TestWhichImagesAReleaseLacks(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{"apps/all.yaml": workload("Deployment", "name: web", "shop/web:1")}
+	r := newImageSite(t).pack(t, "kustomize: [{name: apps, path: ./apps}]\nimages: {ignore: ['docker.io/site/*']}", files)
+	d, err := emit.NewDesired(t.Context(), r, emit.Site{Registry: sitePrefix}, nil)
+	must(t, err)
+	for mention, want := range map[images.Mention]bool{
+		{Text: "shop/web:1"}:                                      false,
+		{Text: "shop/web:2"}:                                      true,
+		{Text: "docker.io/site/own:1"}:                            false,
+		{Text: images.Placeholder}:                                false,
+		{Text: "auto:1"}:                                          true,
+		{Text: "mirror.test/shop/web:1"}:                          true,
+		{Text: "mirror.test/shop/web:1", AsWritten: "shop/web:1"}: false,
+		{Text: "mirror.test/shop/web:2", AsWritten: "shop/web:2"}: true,
+	} {
+		if got := d.Lacks(mention); got != want {
+			t.Errorf("%+v: got %t, want %t", mention, got, want)
 		}
 	}
 }

@@ -69,10 +69,12 @@ func (d *Desired) TagUses(ctx context.Context, names []oci.Reference, existing O
 // the cluster can fill, that is each name whose repository shows in it.
 func (p *pinner) mayName(mention images.Mention, names []oci.Reference) []oci.Reference {
 	image, isPinned := p.find(mention.Text)
+	asWritten, isPinnedAsWritten := p.find(mention.AsWritten)
 	hasVariable := strings.Contains(mention.Text, "${")
 	var named []oci.Reference
 	for _, name := range names {
-		if isPinned && name == image.Ref || hasVariable && strings.Contains(mention.Text, path.Base(name.Repository)) {
+		isNamed := isPinned && name == image.Ref || isPinnedAsWritten && name == asWritten.Ref
+		if isNamed || hasVariable && strings.Contains(mention.Text, path.Base(name.Repository)) {
 			named = append(named, name)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/images"
-	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -51,14 +50,9 @@ func (p *planner) checkNeeds(o *owner) {
 
 // findMissingImages looks for images that the site's values call for, and that the release lacks.
 func (p *planner) findMissingImages(o *owner) {
-	record := p.release.Record()
 	for i, wanted := range o.Objects {
 		for _, mention := range images.Find(wanted.Unstructured) {
-			ref, err := oci.ParseImage(mention.Text)
-			isIgnored := blueprint.Images{Ignore: record.IgnoredImages}.Ignores(mention.Text)
-			asWritten, _ := oci.ParseImage(mention.AsWritten)
-			isCarried := p.want.Carries(ref) || mention.AsWritten != "" && p.want.Carries(asWritten)
-			if err != nil || isIgnored || isCarried || mention.Text == images.Placeholder {
+			if !p.want.Lacks(mention) {
 				continue
 			}
 			if p.live.secrets.FromSecret(mention.Text) {
@@ -69,6 +63,7 @@ func (p *planner) findMissingImages(o *owner) {
 				}
 				continue
 			}
+			ref, _ := oci.ParseImage(mention.Text) // Lacks has parsed it
 			p.plan.MissingImages = append(p.plan.MissingImages, p.live.secrets.Name(ref.String()))
 		}
 	}
