@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,14 +52,26 @@ func ReleaseSource(tree *kube.Tree) *kube.Node {
 // ReleaseRepository says where this program finds a blueprint's releases: where the
 // last apply did, or else where Flux does.
 func ReleaseRepository(tree *kube.Tree, history []Attempt) (oci.Reference, error) {
-	for _, attempt := range slices.Backward(history) {
-		if attempt.Prefix.Registry != "" && tree.Follower == nil {
-			return attempt.Prefix.Repository(tree.Blueprint), nil
-		}
+	if prefix := lastPrefix(history, InstalledIn(tree).Digest); prefix.Registry != "" && tree.Follower == nil {
+		return prefix.Repository(tree.Blueprint), nil
 	}
 	source := ReleaseSource(tree)
 	if source == nil {
 		return oci.Reference{}, fmt.Errorf("nothing in the cluster says which registry has the releases of %s", tree.Blueprint)
 	}
 	return oci.ParseReference(strings.TrimPrefix(source.Text("spec", "url"), sourcev1.OCIRepositoryPrefix))
+}
+
+// lastPrefix passes over an attempt that failed before it switched anything, since its
+// prefix may be the cause. It takes that prefix only if no other was noted.
+func lastPrefix(history []Attempt, installed digest.Digest) oci.Prefix {
+	var unproven oci.Prefix
+	for _, attempt := range slices.Backward(history) {
+		hasSwitched := attempt.Outcome == OutcomeReady || attempt.Digest == installed || attempt.Pending != nil
+		if hasSwitched && attempt.Prefix.Registry != "" {
+			return attempt.Prefix
+		}
+		unproven = cmp.Or(unproven, attempt.Prefix)
+	}
+	return unproven
 }

@@ -44,6 +44,9 @@ func Rollback(ctx context.Context, c *cluster.Cluster, blueprint string, reopen 
 		}
 		site.Patches, warnings = patchesOf(earlier, site.Patches, state)
 		target, err := reopen(ctx, ref, site)
+		if errors.Is(err, oci.ErrNotFound) {
+			err = fmt.Errorf("%w\nIf `bundle prune` has deleted it, `bundle import` its archive again, and then run this again", err)
+		}
 		if err != nil {
 			return Target{}, fmt.Errorf("open %s %s, the last release that was Ready: %w", blueprint, earlier.Version, err)
 		}
