@@ -21,7 +21,7 @@ func emitCommand() command {
 			"and the top-level Kustomizations. Flux is given the CA of --ca too. With --json they come as a Kubernetes List. " +
 			"No cluster is asked, unless --kubeconfig or --context names one whose stored settings to use. " +
 			"With --follow, REF is PREFIX/NAME and PUB is the site's key, and the objects are those that make a cluster follow a channel of `bundle promote`. " +
-			"It then refuses if the channel would undo a site patch of the current cluster.",
+			"It then refuses if the channel would undo a setting or a site patch of the current cluster.",
 		example: "bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub | kubectl apply -f -\n" +
 			"bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub --cluster plant-7 --ca ca.pem --secret-ref site-pull\n" +
 			"bundle emit oci://registry.internal/site/shop --follow stable --cluster plant-7 --key site.pub | kubectl apply -f -",

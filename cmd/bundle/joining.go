@@ -26,6 +26,7 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts chan
 		ctx, cancel = context.WithTimeout(ctx, currentClusterTimeout)
 		defer cancel()
 	}
+	opts.EvenFromElsewhere = c.namesCluster()
 	var site emit.Site
 	target, err := c.connect()
 	if err == nil {
@@ -46,7 +47,7 @@ func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts chan
 	return nil, emit.Site{}, nil
 }
 
-// checkJoining refuses to make a cluster follow a channel that would undo its site patches or its pins.
+// checkJoining refuses to make a cluster follow a channel that would undo its settings, its site patches or its pins.
 func (c *call) checkJoining(ctx context.Context, ch channel.Channel, promoted emit.Site) error {
 	target, stored, err := c.joiningCluster(ctx, ch, channel.JoiningOptions{})
 	if errors.Is(err, channel.ErrNotJoining) {
@@ -55,18 +56,27 @@ func (c *call) checkJoining(ctx context.Context, ch channel.Channel, promoted em
 	if target == nil {
 		return err
 	}
-	for _, name := range c.list("drop-patch") {
-		stored.DropPatch(filepath.Base(name))
-	}
 	if slices.ContainsFunc(c.list("drop-patch"), func(name string) bool { return promoted.DropPatch(filepath.Base(name)) }) {
 		return badInputf("--drop-patch names a patch that comes through the channel: give it to `bundle promote`")
 	}
-	lacking := promoted.Inherit(stored)
-	if len(lacking.Changes) > 0 {
-		return badInputf("the cluster at %s has what the channel %s lacks, and following would undo:\n  %s\n"+
-			"To add that to the channel, run `bundle promote` again with the cluster's --context or --kubeconfig. To give up a patch, add --drop-patch NAME here",
-			target.Server(), ch, strings.Join(lacking.Changes, "\n  "))
+	lacking, err := c.lackingSettings(ch, promoted, stored)
+	if len(lacking) == 0 {
+		return err
 	}
-	c.out.WarnList("the channel lacks these settings of the cluster at "+target.Server()+". To add them, run `bundle promote` again with its --context or --kubeconfig:", lacking.Flags)
-	return nil
+	return badInputf("the cluster at %s has what the channel %s lacks, and following would undo:\n  %s\n"+
+		"To add that to the channel, run `bundle promote` again with the cluster's --context or --kubeconfig.\n"+
+		"To give it up, add --drop-patch NAME here, or the setting's flag with its default, as in --secret-ref ''.\n"+
+		"If another cluster is to follow, name it with --context, or set KUBECONFIG=/dev/null",
+		target.Server(), ch, strings.Join(lacking, "\n  "))
+}
+
+// lackingSettings lists what a cluster has stored and a promotion lacks, less what the flags replace or give up.
+func (c *call) lackingSettings(ch channel.Channel, promoted, stored emit.Site) ([]string, error) {
+	for _, name := range slices.Concat(c.list("drop-patch"), c.list("patch")) {
+		stored.DropPatch(filepath.Base(name))
+	}
+	if err := c.overrideSettings(&stored); err != nil {
+		return nil, err
+	}
+	return promoted.Inherit(stored, ch.Layout.Prefix).All(), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
@@ -24,8 +25,8 @@ func promoteCommand() command {
 		summary: "move a channel that clusters follow to a release",
 		about: "It publishes what `bundle emit` would print under PREFIX/NAME/channels/CHANNEL, signed with the site's key. " +
 			"The tag is the name given to --cluster, or else default. The settings default to those of the promotion before. " +
-			"The first promotion takes over the settings and patches that `bundle apply` has stored in the current cluster, if there is one; " +
-			"a later one does so only with --kubeconfig or --context. " +
+			"With --kubeconfig or --context, it takes over the settings and patches that `bundle apply` has stored in that cluster. " +
+			"Without them, a channel's first promotion is refused if the current cluster has any that it would lack. " +
 			"`bundle emit --follow` makes a cluster follow the channel.",
 		example: "bundle promote oci://registry.internal/site/shop:1.4.0 --channel stable --cluster plant-7 --key cosign.pub --sign-key site.key",
 		flags: withRegistryFlags(withKubeFlags(withSettingFlags(
@@ -100,7 +101,7 @@ func runPromote(ctx context.Context, c *call) error {
 }
 
 // settingsToPromote lays the flags over the previous promotion's settings, and over those
-// of a cluster that is moving to the channel. It sets opts.Joining to that cluster.
+// of a cluster that the flags name. It sets opts.Joining to a cluster that may be moving to the channel.
 func (c *call) settingsToPromote(ctx context.Context, ch channel.Channel, ref oci.Reference, opts *channel.PromoteOptions) (emit.Site, error) {
 	site := opts.Previous.Site()
 	isFirst := opts.Previous == nil && !c.has("previous")
@@ -111,12 +112,27 @@ func (c *call) settingsToPromote(ctx context.Context, ch channel.Channel, ref oc
 	if err != nil {
 		return emit.Site{}, err
 	}
-	if target != nil {
-		opts.Joining = target
-		taken := site.Inherit(stored)
-		c.out.NoteList("Taking these over from the cluster at "+target.Server()+", for every cluster that follows "+ch.String()+":", append(taken.Flags, taken.Changes...))
+	opts.Joining = target
+	if c.namesCluster() {
+		taken := site.Inherit(stored, ch.Layout.Prefix)
+		c.out.NoteList("Taking these over from the cluster at "+target.Server()+", for every cluster that follows "+ch.String()+":", taken.All())
+		return c.siteSettings(site, ref)
 	}
-	return c.siteSettings(site, ref)
+
+	// The current cluster may be a staging one, whose settings and patches must not reach
+	// the channel. Its pins are safe to take: they only add the digests that the release has signed.
+	site.PinnedImages = stored.PinnedImages
+	site, err = c.siteSettings(site, ref)
+	if err != nil || target == nil {
+		return site, err
+	}
+	lacking, err := c.lackingSettings(ch, site, stored)
+	if len(lacking) == 0 {
+		return site, err
+	}
+	return emit.Site{}, badInputf("the current cluster, at %s, has these, and the new channel %s would not:\n  %s\n"+
+		"If that cluster is to follow the channel, add its --context or --kubeconfig, which takes them over. If not, add --previous none",
+		target.Server(), ch, strings.Join(lacking, "\n  "))
 }
 
 // findChannel locates a channel of the blueprint that ref names, for the cluster of --cluster.

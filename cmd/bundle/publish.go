@@ -8,7 +8,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v2"
 
-	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
@@ -36,7 +35,7 @@ func describeContents(images, charts, sources int) string {
 func withPublishFlags(own ...cli.Flag) []cli.Flag {
 	return withRegistryFlags(append(own,
 		&cli.BoolFlag{Name: "overwrite", Usage: "replace other content that is published under this version"},
-		&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images"},
+		&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images, except those that another blueprint has"},
 		&cli.BoolFlag{Name: "flat", Usage: "keep every repository one level below PREFIX, for a registry that limits depth; other commands detect it"},
 		&cli.BoolFlag{Name: "repair", Usage: "read back all that the registry claims to have, and replace what is lost or damaged"},
 	)...)
@@ -52,9 +51,18 @@ type publishResult struct {
 // publish puts a release in a registry, and prints its REF. built is nil unless
 // this run made the release.
 func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Client, prefix oci.Prefix, built *pack.Result) error {
+	var others release.OtherBuilds
+	if c.Bool("move-tags") {
+		var err error
+		others, err = r.OtherBuilds(ctx, client.ForWriting(), prefix)
+		if err != nil {
+			return err
+		}
+	}
 	progress := c.out.Progress("Publishing")
 	published, err := release.Publish(ctx, r, client, prefix, release.PublishOptions{
 		Overwrite: c.Bool("overwrite"), MoveTags: c.Bool("move-tags"), Flat: c.Bool("flat"), Repair: c.Bool("repair"), Progress: progress,
+		MayMove: func(image oci.Reference) bool { return others.OfOtherBlueprints(image) == "" },
 	})
 	progress.Stop()
 	if err != nil {
@@ -63,10 +71,8 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	for _, moved := range published.MovedTags {
 		c.out.Notef("Moved the tag of %s from %.19s to %.19s.", moved.Image, moved.Found, moved.Want)
 	}
-	if err := c.warnOfSharedTags(ctx, r, client, prefix, published.MovedTags); err != nil {
-		return err
-	}
-	c.warnOfTagConflicts(published.TagConflicts)
+	unshared := c.warnOfSharedTags(published.TagConflicts, others)
+	c.warnOfTagConflicts(unshared)
 	c.out.NoteList("The registry's tags are immutable, so these did not get every signature in both formats. Flux still finds a trusted one:", published.PartlySigned)
 	c.out.WarnList(fmt.Sprintf("the registry's tags are immutable, so cosign won't find %s. Let tags that start with sha256- change, and run this again:",
 		ui.Count(len(published.Unlisted), "new attachment")), published.Unlisted)
@@ -89,22 +95,23 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 
 // warnOfTagConflicts names the images that nodes would pull in another build than the release has.
 func (c *call) warnOfTagConflicts(conflicts []release.TagConflict) {
-	c.out.WarnList(fmt.Sprintf("the site has other content under %s. `bundle apply` and `bundle promote` add the signed digests where they can. For any other way to install, run `bundle import` with --move-tags:",
-		ui.Count(len(conflicts), "image tag")), ui.Each(conflicts, "%s"))
+	c.out.WarnList(fmt.Sprintf("the site has other content under %s. %s run `bundle import` with --move-tags:",
+		ui.Count(len(conflicts), "image tag"), pinAdvice), ui.Each(conflicts, "%s"))
 }
 
-// warnOfSharedTags names the other blueprints that have another build under a tag that was moved.
-func (c *call) warnOfSharedTags(ctx context.Context, r *release.Release, client *oci.Client, prefix oci.Prefix, moved []release.TagConflict) error {
-	if len(moved) == 0 {
-		return nil
-	}
-	others, err := r.OtherBuilds(ctx, client.ForWriting(), prefix)
+const pinAdvice = "`bundle apply` and `bundle promote` add the signed digests where they can. For any other way to install,"
+
+// warnOfSharedTags names the tags that --move-tags has left to other blueprints, and returns the other conflicts.
+func (c *call) warnOfSharedTags(conflicts []release.TagConflict, others release.OtherBuilds) (rest []release.TagConflict) {
 	var shared []string
-	for _, tag := range moved {
-		if use := others.OfOtherBlueprints(tag.Image); use != "" {
+	for _, conflict := range conflicts {
+		if use := others.OfOtherBlueprints(conflict.Image); use != "" {
 			shared = append(shared, use)
+		} else {
+			rest = append(rest, conflict)
 		}
 	}
-	c.out.WarnList("--move-tags "+cluster.SharedTagAdvice, shared)
-	return err
+	c.out.WarnList("--move-tags leaves these tags to the other blueprints that have them. "+pinAdvice+
+		" give each blueprint a prefix of its own, or `bundle prune` the releases with the other build and run this again:", shared)
+	return rest
 }

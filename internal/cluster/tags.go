@@ -164,8 +164,8 @@ func (s *SiteImages) neededTags(ctx context.Context, d *emit.Desired, pins *Pins
 	return needed, nil
 }
 
-// SharedTagAdvice goes before a list of moved tags that other blueprints have too.
-const SharedTagAdvice = "changes what the Pods of other blueprints pull, until `bundle apply` or `bundle promote` has given those their own digests:"
+// sharedTagAdvice goes before a list of moved tags that other blueprints have too.
+const sharedTagAdvice = "changes what the Pods of other blueprints pull, until `bundle apply` or `bundle promote` has given those their own digests:"
 
 // chooseTags fills in pins.TagsToMove, or refuses if a tag is needed and may not move.
 // A tag that another blueprint has too is moved only if this release can't do without it.
@@ -191,7 +191,7 @@ func (s *SiteImages) chooseTags(pins *Pins, needed map[oci.Reference]string, all
 	if !allowed && len(unreachable) > 0 {
 		advice := "Add --move-tags to point the tags at this release"
 		if len(shared) > 0 {
-			advice += ". That " + SharedTagAdvice + "\n  " + strings.Join(shared, "\n  ")
+			advice += ". That " + sharedTagAdvice + "\n  " + strings.Join(shared, "\n  ")
 		}
 		return fmt.Errorf("%w, where no digest can be added to their names:\n  %s\n%s", ErrImages, strings.Join(unreachable, "\n  "), advice)
 	}
@@ -199,7 +199,7 @@ func (s *SiteImages) chooseTags(pins *Pins, needed map[oci.Reference]string, all
 		pins.warnf("these are still pulled by tag, so a node that has an earlier build goes on with it; `bundle status` names such Pods:\n  %s", strings.Join(unreachable, "\n  "))
 	}
 	if len(shared) > 0 {
-		pins.warnf("--move-tags %s\n  %s", SharedTagAdvice, strings.Join(shared, "\n  "))
+		pins.warnf("--move-tags %s\n  %s", sharedTagAdvice, strings.Join(shared, "\n  "))
 	}
 	if allowed && len(spared) > 0 {
 		pins.warnf("--move-tags leaves these tags to the other blueprints that have them, since this release names its own builds by digest:\n  %s", strings.Join(spared, "\n  "))
@@ -212,10 +212,9 @@ func (s *SiteImages) MoveTags(ctx context.Context, pins *Pins) error {
 	if len(pins.TagsToMove) == 0 {
 		return nil
 	}
-	opts := release.PublishOptions{MoveTags: true}
-	for _, conflict := range pins.TagsToMove {
-		opts.OnlyTags = append(opts.OnlyTags, conflict.Tag)
-	}
+	opts := release.PublishOptions{MoveTags: true, MayMove: func(image oci.Reference) bool {
+		return slices.ContainsFunc(pins.TagsToMove, func(conflict release.TagConflict) bool { return conflict.Image == image })
+	}}
 	if _, err := release.Publish(ctx, s.release, s.client, s.prefix, opts); err != nil {
 		return fmt.Errorf("move the image tags: %w", err)
 	}

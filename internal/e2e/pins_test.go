@@ -85,6 +85,9 @@ func aRebuiltTagGainsItsDigest(t *testing.T, shared *window) {
 	lab.Run(t, "crane", "delete", "--insecure", w.registry.Host+"/site/pins@"+w.registry.Digest(t, "site/pins:2.0.0"))
 	w.says(t, 0, "rollback", "pins", "--key", w.pub)
 	allRun(firstBuild)
+
+	lab.Run(t, "crane", "delete", "--insecure", w.registry.Host+"/site/pins@"+w.registry.Digest(t, "site/pins:1.0.0"))
+	mentions(t, w.says(t, 1, "rollback", "pins", "--key", w.pub), "pins 1.0.0", "`bundle import` its archive again")
 }
 
 func blueprintsShareATag(t *testing.T, shared *window) {
@@ -109,7 +112,8 @@ func blueprintsShareATag(t *testing.T, shared *window) {
 	mentions(t, w.apply(t, 2, third), "no manifest names it", "Add --move-tags", "of packaging and quality")
 	mentions(t, w.apply(t, 0, third, "--move-tags"), "Moved the tag", "of packaging and quality")
 	assertEqual(t, "the tag", []string{w.registry.Digest(t, "site/"+image)}, []string{thirdBuild})
-	mentions(t, w.says(t, 0, "mirror", first, "oci://"+w.registry.Host+"/site", "--key", w.pub, "--move-tags"), "of operated and quality")
+	mentions(t, w.says(t, 0, "mirror", first, "oci://"+w.registry.Host+"/site", "--key", w.pub, "--move-tags"), "leaves these tags", "of operated and quality")
+	assertEqual(t, "the tag", []string{w.registry.Digest(t, "site/"+image)}, []string{thirdBuild})
 }
 
 func absentImagesAreRefused(t *testing.T, shared *window) {
@@ -180,11 +184,24 @@ func settingsMoveToAChannel(t *testing.T, shared *window) {
 	// A channel that exists takes nothing from a cluster that was not named.
 	omits(t, promote(first, "older"), "slow-down.yaml")
 	mentions(t, w.says(t, 2, append(follow, "older")...), "slow-down.yaml", "--context")
-	mentions(t, w.says(t, 0, append(follow, "older", "--drop-patch", "slow-down.yaml")...), "--namespace")
+	mentions(t, w.says(t, 2, append(follow, "older", "--drop-patch", "slow-down.yaml")...), "\n  --namespace")
+	w.run(t, append(follow, "older", "--drop-patch", "slow-down.yaml", "--namespace", "flux-system")...)
 	mentions(t, promote(first, "older", "--kubeconfig", w.Kubeconfig), "slow-down.yaml", "--namespace")
 	w.run(t, append(follow, "older")...)
 
-	mentions(t, promote(first, "stable"), "slow-down.yaml", "--namespace")
+	// Nor does a new one, since the current cluster may be a staging one.
+	mentions(t, w.says(t, 2, "promote", first, "--channel", "stable", "--key", w.pub, "--sign-key", w.key), "slow-down.yaml", "\n  --namespace", "--previous none")
+	omits(t, promote(first, "fresh", "--previous", "none"), "slow-down.yaml")
+	mentions(t, w.says(t, 2, append(follow, "fresh")...), "the site patch slow-down.yaml", "\n  --namespace")
+	promote(first, "by-flags", "--namespace", "line", "--drop-patch", "slow-down.yaml")
+
+	// The cluster has no part in a channel under another prefix.
+	elsewhere := "oci://" + w.registry.Host + "/elsewhere"
+	w.run(t, "mirror", first, elsewhere, "--key", w.pub)
+	omits(t, promote(elsewhere+"/line:1.0.0", "stable"), "slow-down.yaml")
+	w.run(t, "emit", elsewhere+"/line", "--key", w.pub, "--follow", "stable")
+
+	mentions(t, promote(first, "stable", "--kubeconfig", w.Kubeconfig), "Taking these over", "slow-down.yaml", "--namespace")
 	w.Kubectl(t, w.run(t, append(follow, "stable")...), "apply", "-f", "-")
 	second, secondBuild := publish("2.0.0")
 	mentions(t, promote(second, "stable"), secondBuild)

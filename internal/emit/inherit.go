@@ -2,6 +2,8 @@ package emit
 
 import (
 	"slices"
+
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // Inherited lists what [Site.Inherit] has taken over, for messages.
@@ -12,9 +14,13 @@ type Inherited struct {
 	Changes []string
 }
 
+// All lists the settings first.
+func (i Inherited) All() []string { return slices.Concat(i.Flags, i.Changes) }
+
 // Inherit adds what another site has and s lacks, as when a cluster moves to a channel.
 // A patch that both have under one name becomes the other's. Cluster stays as it is.
-func (s *Site) Inherit(other Site) Inherited {
+// prefix is where this program reaches the registry, and so the default of Registry.
+func (s *Site) Inherit(other Site, prefix oci.Prefix) Inherited {
 	var taken Inherited
 	take := func(flag string, isLacking bool) bool {
 		if isLacking {
@@ -34,7 +40,8 @@ func (s *Site) Inherit(other Site) Inherited {
 	if take("--ca", len(s.CA) == 0 && len(other.CA) > 0) {
 		s.CA = other.CA
 	}
-	if take("--registry", s.Registry.Registry == "" && other.Registry.Registry != "") {
+	hasDefaultRegistry := s.Registry.Registry == "" || s.Registry == prefix
+	if take("--registry", hasDefaultRegistry && other.Registry.Registry != "" && other.Registry != s.Registry) {
 		s.Registry, s.PlainHTTP = other.Registry, other.PlainHTTP
 	}
 	for _, patch := range other.Patches {

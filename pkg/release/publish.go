@@ -23,8 +23,8 @@ type PublishOptions struct {
 	Overwrite bool
 	// MoveTags points image tags that have other content at this release's images.
 	MoveTags bool
-	// OnlyTags, unless it is empty, limits MoveTags to these values of [TagConflict.Tag].
-	OnlyTags []oci.Reference
+	// MayMove, unless it is nil, limits MoveTags to the tags of the images that it accepts.
+	MayMove func(image oci.Reference) bool
 	// Flat asks for a flat [Layout]. Later releases of the blueprint get it without asking.
 	Flat bool
 	// Repair reads all that the registry claims to have, and replaces what is lost or damaged.

@@ -94,8 +94,10 @@ func (p *publisher) needsWrite(t *wantedTag) bool {
 }
 
 func (p *publisher) mayMove(t *wantedTag) bool {
-	isChosen := len(p.opts.OnlyTags) == 0 || slices.Contains(p.opts.OnlyTags, t.ref)
-	return t.kind == ownedTag || t.kind == pulledTag && p.opts.MoveTags && isChosen
+	if t.kind == pulledTag && p.opts.MoveTags {
+		return p.opts.MayMove == nil || p.opts.MayMove(t.conflict().Image)
+	}
+	return t.kind == ownedTag
 }
 
 // writeTags writes the signatures, the evidence sets and the tags side by side,

@@ -20,11 +20,13 @@ var ErrNotJoining = errors.New("it has no settings for this channel")
 type JoiningOptions struct {
 	// EvenIfFollowing accepts settings that a channel has replaced already.
 	EvenIfFollowing bool
+	// EvenFromElsewhere accepts a cluster that takes its releases from another registry or prefix.
+	EvenFromElsewhere bool
 }
 
 // SettingsOf returns the settings that apply has stored in a cluster. It fails with
 // [ErrNotJoining] if there are none, if they are for another of the blueprint's
-// clusters, or if a channel has replaced them already.
+// clusters or for another registry, or if a channel has replaced them already.
 func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster, opts JoiningOptions) (emit.Site, error) {
 	notJoining := func(why string, args ...any) error {
 		return fmt.Errorf("%w: the cluster at %s %s, so %w: check --context and --kubeconfig, or leave them out",
@@ -47,6 +49,12 @@ func (c Channel) SettingsOf(ctx context.Context, target *cluster.Cluster, opts J
 	isFollowing := tree.Follower != nil && len(kube.Inventory(tree.Follower.Object)) > 0
 	if isFollowing && !opts.EvenIfFollowing {
 		return emit.Site{}, notJoining("follows %s already", cluster.ChannelOf(tree))
+	}
+	// If the cluster has its own name for the registry, the two names can't be compared.
+	from, err := cluster.ReleaseRepository(tree, state.History)
+	isFromElsewhere := err == nil && state.Site.Registry.Registry == "" && from.Name() != c.Layout.Release("").Name()
+	if isFromElsewhere && !opts.EvenFromElsewhere {
+		return emit.Site{}, notJoining("takes its releases from %s", from.Name())
 	}
 	return target.Site(ctx, c.Layout.Name)
 }
