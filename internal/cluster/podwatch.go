@@ -105,7 +105,7 @@ func (w *PodWatch) Look(ctx context.Context, namespaces []string, concerns func(
 	found = slices.DeleteFunc(found, func(f pods.Finding) bool { return !concerns(f.Owner) })
 	w.lookedAt = time.Now()
 	w.name(ctx, found)
-	w.Failing = append(found, w.recentCrashes(found, listing)...)
+	w.Failing = slices.Concat(found, w.recentCrashes(found, listing))
 	w.keepTime(found, listing.AnyStarting(w.lookedAt))
 	return nil
 }
