@@ -26,6 +26,7 @@ func TestFailuresAreNamed(t *testing.T) {
 		"a hook fails":                 aHookFails,
 		"patches are rolled back":      patchesAreRolledBack,
 		"a StatefulSet's Pod is stuck": aStatefulSetsPodIsStuck,
+		"Flux applies it again":        fluxAppliesItAgain,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -145,6 +145,17 @@ func (n *Node) progress() string {
 
 func (n *Node) checkingHealth() bool { return strings.HasPrefix(n.progress(), "Running health checks") }
 
+// IsReapplying reports whether Flux is going over a Kustomization again whose spec and
+// revision it has applied with success, as it does at each interval and after a restart.
+// Meanwhile Flux does not call it Ready.
+func (n *Node) IsReapplying() bool {
+	if n.ID.Kind != object.Kustomization || n.Source == nil || n.SuspendedOrHeld() {
+		return false
+	}
+	isUnchanged := n.Revision() == n.Source.Revision() && n.Field("status", "observedGeneration") == n.GetGeneration()
+	return isUnchanged && n.condition(fluxmeta.ReadyCondition).status == "Unknown" && n.progress() != ""
+}
+
 // IsBusy reports whether Flux is at a step that lasts until the node's workloads are
 // healthy, or its timeout is over: a health check, or a Helm action. Until then Flux
 // does nothing else with the node, whatever its spec has become.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/channel"
@@ -52,10 +53,12 @@ func Read(ctx context.Context, c *cluster.Cluster, blueprint string, opts Option
 	if err != nil {
 		return nil, err
 	}
+	await := awaitReapplying
 	if opts.Wait {
-		if err := awaitReady(ctx, s, opts.Names); err != nil {
-			return nil, err
-		}
+		await = awaitReady
+	}
+	if err := await(ctx, s, opts.Names); err != nil {
+		return nil, err
 	}
 	selected, err := selectNodes(s, opts.Names)
 	if err != nil {
@@ -100,6 +103,37 @@ func awaitReady(ctx context.Context, s *cluster.Session, names []string) error {
 			return nil, err
 		}
 		return slices.DeleteFunc(selected.shown(), (*kube.Node).SuspendedByUser), nil
+	})
+	if errors.Is(err, cluster.ErrNotReady) {
+		return nil
+	}
+	return err
+}
+
+// reapplyLimit is enough for Flux to go over a Kustomization whose workloads are healthy.
+const reapplyLimit = 5 * time.Second
+
+// awaitReapplying waits for a moment if all that keeps the blueprint from being Ready is
+// that Flux is applying it again. A healthy blueprint would otherwise fail at each interval.
+func awaitReapplying(ctx context.Context, s *cluster.Session, names []string) error {
+	deadline := time.Now().Add(reapplyLimit)
+	isSettled := func() (bool, error) {
+		selected, err := selectNodes(s, names)
+		if err != nil {
+			return true, err
+		}
+		notReady := slices.DeleteFunc(selected.shown(), func(n *kube.Node) bool { return n.Health().Ready })
+		return len(notReady) == 0 || slices.ContainsFunc(notReady, func(n *kube.Node) bool { return !n.IsReapplying() }), nil
+	}
+	if settled, err := isSettled(); settled {
+		return err
+	}
+	err := s.Poll(ctx, func() (bool, error) {
+		if err := s.Refresh(ctx); err != nil {
+			return true, err
+		}
+		settled, err := isSettled()
+		return settled || time.Now().After(deadline), err
 	})
 	if errors.Is(err, cluster.ErrNotReady) {
 		return nil
