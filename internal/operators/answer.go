@@ -36,6 +36,9 @@ func (c *cluster) answer(resource *Object, owner *controller, source *registry) 
 		Result:  Result{Resource: resource, Inputs: []*Object{resource}},
 		cluster: c, registry: source, kind: gvk.GroupKind(), schema: c.schemaOf(gvk),
 	}
+	if crd := c.crds[q.kind]; crd != nil {
+		q.Inputs = append(q.Inputs, crd) // for its defaults
+	}
 	q.setOwner(owner)
 	source.failure = nil
 

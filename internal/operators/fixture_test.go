@@ -141,6 +141,8 @@ func (e example) Check(_ context.Context, image oci.Reference) error {
 		return fmt.Errorf("the secret in %s was sent to a registry", image)
 	case strings.Contains(image.Repository, "private"):
 		return fmt.Errorf("%w: %w", ErrAbsent, oci.ErrDenied)
+	case strings.Contains(image.Repository, "unreachable"):
+		return ErrOutOfReach
 	case !slices.Contains(e.published(), image):
 		return ErrAbsent
 	}
@@ -152,6 +154,9 @@ func (e example) Pin(ctx context.Context, image oci.Reference) (oci.Reference, e
 }
 
 func (e example) Tags(_ context.Context, repository oci.Reference) (tags []string, _ error) {
+	if strings.Contains(repository.Repository, "private") {
+		return nil, fmt.Errorf("%w: %w", ErrAbsent, oci.ErrDenied)
+	}
 	for _, image := range e.published() {
 		if image.Name() == repository.Name() && image.Tag != "" {
 			tags = append(tags, image.Tag)

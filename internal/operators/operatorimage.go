@@ -93,13 +93,9 @@ func (o openImage) files(pattern string) (map[string]string, error) {
 	return texts, err
 }
 
-const imagesInFile = "images in"
-
-func imagesOfFile(file imagescan.File) []string { return file.Images }
-
 // fileImages gives the images that each file that matches names, by its path.
 func (o openImage) fileImages(pattern string) (map[string][]string, error) {
-	return o.eachFile(pattern, imagesInFile, imagesOfFile)
+	return o.eachFile(pattern, "images in", func(file imagescan.File) []string { return file.Images })
 }
 
 // env gives the variables that the image itself sets.

@@ -15,6 +15,7 @@ package operators
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +28,9 @@ import (
 
 // ErrAbsent marks an image or a repository that its registry does not serve.
 var ErrAbsent = errors.New("not in its registry")
+
+// ErrOutOfReach is an [ErrAbsent] for a host that takes no connection, and so may be no registry.
+var ErrOutOfReach = fmt.Errorf("%w, or out of reach", ErrAbsent)
 
 // Upstream is the way to registries. Its methods fail with [ErrAbsent] for what is
 // not there. Any other error leaves that open, and is never turned into a question.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/pkg/oci"
 )
 
 // part is a piece of a resource that needs an image, and names none: its spec as a whole,
@@ -123,10 +124,47 @@ func versionsIn(value any, path []string) (found []versionField) {
 		here := append(slices.Clip(path), key)
 		name, version := squash(key), scalar(fields[key])
 		isVersion := strings.HasSuffix(name, "version") && name != "apiversion" && versionLike.MatchString(version)
-		if isVersion || strings.HasSuffix(name, "imagetag") && version != "" {
+		if isVersion || strings.HasSuffix(name, "imagetag") && version != "" || name == "tag" && versionLike.MatchString(version) {
 			found = append(found, versionField{here, version})
 		}
 		found = append(found, versionsIn(fields[key], here)...)
+	}
+	return found
+}
+
+// untaggedField is a field of a resource that may be an image with no tag.
+type untaggedField struct {
+	// repository includes the registry that is set beside the field.
+	repository oci.Reference
+	// takesVersion says that the schema has a field for a version beside it.
+	takesVersion bool
+}
+
+var repositoryKey = regexp.MustCompile(`(image|imagename|repo|repository|imageregistry)$`)
+
+// untaggedIn lists such fields by their paths.
+func untaggedIn(value any, schema *field, path []string) map[string]untaggedField {
+	found := map[string]untaggedField{}
+	fields, _ := value.(map[string]any)
+	if len(path) > maxDepth+1 || isSwitchedOff(fields) {
+		return found
+	}
+	for key, child := range fields {
+		here := append(slices.Clip(path), key)
+		maps.Copy(found, untaggedIn(child, schema.child(key), here))
+		name := text(child)
+		if name == "" || images.HasVersion(name) || !repositoryKey.MatchString(squash(key)) {
+			continue
+		}
+		first, _, _ := strings.Cut(name, "/")
+		if registry := text(fields["registry"]); registry != "" && !strings.Contains(first, ".") {
+			name = strings.TrimSuffix(registry, "/") + "/" + name
+		}
+		if image, err := oci.ParseImage(name); err == nil {
+			takesVersion := slices.ContainsFunc([]string{"version", "tag", key + "Tag", key + "Version", key + "_version"},
+				func(sibling string) bool { return schema.child(sibling) != nil })
+			found[strings.Join(here, ".")] = untaggedField{image.WithTag(""), takesVersion}
+		}
 	}
 	return found
 }

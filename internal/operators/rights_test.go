@@ -28,9 +28,10 @@ func TestSchemaSuggestsPods(t *testing.T) {
 		}
 	}
 	for schema, want := range map[string]bool{
-		"{x-kubernetes-preserve-unknown-fields: true}":                     true,
-		"properties: {spec: {x-kubernetes-preserve-unknown-fields: true}}": true,
-		"properties: {value: {type: string}}":                              false,
+		"{x-kubernetes-preserve-unknown-fields: true}":                                             true,
+		"properties: {spec: {x-kubernetes-preserve-unknown-fields: true}}":                         true,
+		"properties: {spec: {x-kubernetes-preserve-unknown-fields: true, properties: {size: {}}}}": true,
+		"properties: {value: {type: string}}":                                                      false,
 	} {
 		if got := (&field{decode(t, schema)}).suggestsPods(); got != want {
 			t.Errorf("%s: got %t", schema, got)

@@ -92,6 +92,9 @@ func explainSlip(written string, issues *cel.Issues) string {
 	first := issues.Errors()[0]
 	message, _, _ := strings.Cut(first.Message, " expecting {")
 	message = strings.TrimSuffix(message, " (in container '')")
+	if name, _ := strings.CutPrefix(message, "undeclared reference to "); name == "'spec'" || name == "'metadata'" {
+		message += ". Write resource." + strings.Trim(name, "'")
+	}
 	place := fmt.Sprintf("character %d", first.Location.Column()+1)
 	if strings.Contains(strings.TrimSpace(written), "\n") {
 		place = fmt.Sprintf("line %d, %s", first.Location.Line(), place)

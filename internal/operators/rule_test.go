@@ -64,6 +64,7 @@ func TestSlipsInRules(t *testing.T) {
 	for expression, want := range map[string]string{
 		"r.example.test/db/server:16":                   `Write "'r.example.test/db/server:16'"`,
 		"'db:' + resourse.spec.version":                 "at character 9 of the expression: undeclared reference to 'resourse'",
+		"'db:' + spec.version":                          "Write resource.spec",
 		"'db:' + ":                                      "Syntax error",
 		"1 + 1":                                         "It must give a name or a list of names",
 		"'db:' + resource.spec.versoin":                 "it needs versoin, which is not set",

@@ -88,14 +88,14 @@ var separators = strings.NewReplacer("_", "", "-", "")
 func squash(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 // suggestsPods reports whether a kind's schema has fields that only make sense for
-// pods. A kind with no schema can't be ruled out.
+// pods. A kind with no schema, or one that leaves its spec open, can't be ruled out.
 func (f *field) suggestsPods() bool {
 	spec := f.child("spec")
 	if spec == nil {
 		return len(f.properties()) == 0
 	}
-	if len(spec.properties()) == 0 {
-		return spec.schema["x-kubernetes-preserve-unknown-fields"] == true
+	if spec.schema["x-kubernetes-preserve-unknown-fields"] == true {
+		return true
 	}
 	for name := range spec.properties() {
 		child := spec.child(name)

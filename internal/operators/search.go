@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -26,6 +27,8 @@ type clue struct {
 	label string
 	// isMain says that the clue can stand for the resource as a whole.
 	isMain bool
+	// isJoined says that the name stands nowhere whole.
+	isJoined bool
 }
 
 // search is the state of the search for one resource.
@@ -33,8 +36,10 @@ type search struct {
 	*inquiry
 	clues    []clue
 	versions []versionField
-	// incomplete are repositories that the resource names with no tag, or with one that does not exist.
+	// incomplete are repositories that the resource names with no tag.
 	incomplete []oci.Reference
+	// repositories are those that the files in the operator's image name with no tag.
+	repositories []string
 	// gaps say what is still unexplained.
 	gaps []string
 }
@@ -100,17 +105,20 @@ var imageKey = regexp.MustCompile(`(?i)image|repository|package`)
 
 // readResource takes the images that the resource names, or gets from its schema's defaults.
 func (s *search) readResource() {
+	untagged := untaggedIn(s.resource()["spec"], s.schema.child("spec"), []string{"spec"})
 	for _, mention := range images.Find(&unstructured.Unstructured{Object: s.resource()}) {
 		if !strings.HasPrefix(mention.Field, "spec") || !imageKey.MatchString(mention.Field) {
 			continue
 		}
+		field := untagged[mention.Field]
+		delete(untagged, mention.Field)
 		image, err := oci.ParseImage(mention.Text)
 		found := clue{image: image, from: Manifests, label: mention.Field, isMain: isMain(mention)}
 		switch {
 		case err != nil || s.cluster.isPrivate(mention.Text):
 			s.clues = append(s.clues, found) // pack deals with such a name where it meets it
-		case !images.HasVersion(mention.Text) && len(s.versions) > 0:
-			s.incomplete = append(s.incomplete, image.WithTag(""))
+		case !images.HasVersion(mention.Text) && (len(s.versions) > 0 || field.takesVersion):
+			s.incomplete = append(s.incomplete, cmp.Or(field.repository, image.WithTag("")))
 		case mention.Guess && len(s.registry.existing([]string{mention.Text})) == 0:
 			s.gapf("%s gives %s, which is not in its registry, so the operator changes that name", mention.Field, mention.Text)
 			s.missing = quote(mention.Text + "-" + placeholderTag)
@@ -120,6 +128,10 @@ func (s *search) readResource() {
 			found.isMain = found.isMain && (!isAuxiliary(image) || isDirectImage(mention.Field))
 			s.take(found, mention.Field)
 		}
+	}
+	// The rest are under keys such as repository, and may be no images at all.
+	for _, key := range slices.Sorted(maps.Keys(untagged)) {
+		s.takeByVersion(untagged[key].repository, Manifests)
 	}
 }
 
@@ -195,29 +207,46 @@ func lineWith(value, text string) string {
 	return ""
 }
 
-// completeNames gives each repository that the resource names with no tag the resource's version.
+// completeNames gives each repository that the resource names with no tag the resource's
+// version, or else the operator's default.
 func (s *search) completeNames() {
 	for _, repository := range s.incomplete {
-		if !s.takeByVersion(repository, Manifests) {
-			s.gapf("the resource names %s with no tag, and none of its versions is a tag there", repository)
-			s.missing = s.suggest(repository.Name())
+		if s.takeByVersion(repository, Manifests) {
+			continue
 		}
+		if s.owner != nil && !s.registry.ignores(s.owner.image().String()) && !s.cluster.isPrivate(repository.Name()) {
+			own := openImage{s.registry, s.owner.image()}
+			if tag, _ := s.tagNamedBy(own, repository); tag != "" { // the registry keeps a failure
+				s.takeTag(own, repository.WithTag(tag))
+				continue
+			}
+		}
+		s.gapf("the resource names %s with no tag, and none of its versions is a tag there", repository)
+		s.missing = s.suggest(repository.Name())
 	}
+}
+
+// spellings lists the tags that a version may stand for.
+func spellings(version string) (tags []string) {
+	bare := strings.TrimPrefix(version, "v")
+	for _, tag := range []string{version, bare, "v" + bare} {
+		tags = append(tags, strings.ReplaceAll(tag, "+", "-"), strings.ReplaceAll(tag, "+", "_"))
+	}
+	return slices.Compact(tags)
 }
 
 // takeByVersion looks for a version of the resource among a repository's tags.
 func (s *search) takeByVersion(repository oci.Reference, from Evidence) (found bool) {
 	for _, field := range s.versions {
 		var names []string
-		bare := strings.TrimPrefix(field.version, "v")
-		for _, tag := range []string{field.version, bare, "v" + bare} {
-			names = append(names, repository.Name()+":"+strings.ReplaceAll(tag, "+", "-"), repository.Name()+":"+strings.ReplaceAll(tag, "+", "_"))
+		for _, tag := range spellings(field.version) {
+			names = append(names, repository.Name()+":"+tag)
 		}
-		names = slices.DeleteFunc(slices.Compact(names), s.cluster.isPrivate)
+		names = slices.DeleteFunc(names, s.cluster.isPrivate)
 		if existing := s.registry.existing(names); len(existing) > 0 {
 			image, _ := oci.ParseImage(existing[0])
 			label := strings.Join(field.path, ".")
-			s.take(clue{image: image, from: from, label: label, isMain: !isAuxiliary(image)}, label+" as a tag of "+repository.Name())
+			s.take(clue{image: image, from: from, label: label, isMain: !isAuxiliary(image), isJoined: true}, label+" as a tag of "+repository.Name())
 			found = true
 		}
 	}
@@ -243,6 +272,8 @@ func (s *search) account() {
 		}
 	}
 
+	s.accountForVersions()
+
 	// The operator's defaults need not be named like the parts that run them, but there must be enough of them.
 	var spare []clue
 	hasMain := false
@@ -262,6 +293,22 @@ func (s *search) account() {
 	}
 	for _, c := range spare {
 		s.takeSetting(c)
+	}
+}
+
+// accountForVersions checks fields such as postgresVersion and imageTag, which choose an image as `version` does.
+func (s *search) accountForVersions() {
+	for _, field := range s.versions {
+		name := strings.Join(field.path, ".")
+		subject := stem(field.path[len(field.path)-1])
+		isAboutImage := name == "spec.tag" || strings.Contains(squash(name), "image")
+		isAboutFound := subject != "" && slices.ContainsFunc(s.clues, func(c clue) bool {
+			return c.from == OperatorImage && strings.Contains(stem(s.kind.Kind+" "+path.Base(c.image.Repository)), subject)
+		})
+		isExplained := slices.ContainsFunc(s.clues, func(c clue) bool { return hasVersion(c.label+" "+c.image.String(), field.version) })
+		if (isAboutImage && !s.namesOneImageForAll() || isAboutFound) && !isExplained {
+			s.gapf("no image was found for version %s, which %s asks for", field.version, name)
+		}
 	}
 }
 

@@ -3,19 +3,19 @@ package operators
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/imagescan"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
 // This file gathers the clues in the operator's own image. An operator has the names of
 // its images whole in its program, or in manifests that lie beside it, or it joins them:
-// from a repository and a version, or from its own registry and tag.
+// from its own registry and tag, or from a repository and a version (search_repository.go).
 
 // readOperatorImage runs even if the resource names its image, since the operator may add a sidecar.
 func (s *search) readOperatorImage() {
@@ -23,7 +23,7 @@ func (s *search) readOperatorImage() {
 	if s.registry.ignores(own.image.String()) {
 		return
 	}
-	for _, read := range []func(openImage) error{s.takeWholeNames, s.takeManifests, s.takeSiblings, s.takeRepositories, s.noteUnread} {
+	for _, read := range []func(openImage) error{s.takeWholeNames, s.takeManifests, s.takeSiblings, s.takeRepositories, s.noteOwnFolder, s.noteUnread} {
 		if err := read(own); err != nil {
 			s.gapf("the operator's image could not be searched: %v", err)
 			return
@@ -53,6 +53,8 @@ func programsRunBy(contents *imagescan.Contents, command []string) []imagescan.P
 	return contents.Programs
 }
 
+const needsLogin = "the operator's image names %s, and its registry asks for a login. Log in, and try again"
+
 // takeExisting takes those names that their registries have, and that the manifests don't override.
 // isWhole is false for names that we joined ourselves.
 func (s *search) takeExisting(names []string, isWhole bool, label, why string) {
@@ -65,12 +67,22 @@ func (s *search) takeExisting(names []string, isWhole bool, label, why string) {
 		image, _ := oci.ParseImage(name)
 		// Docker Hub and GHCR refuse a name that does not exist. But one that the operator holds in full, beside its own, is likely real.
 		if errors.Is(absent[name], oci.ErrDenied) && isWhole && liesBeside(image, s.owner.image()) {
-			s.gapf("the operator's image names %s, and its registry asks for a login", name)
+			s.gapf(needsLogin, name)
 		}
 		if absent[name] != nil {
+			s.noteOutOfReach(name, absent[name])
 			continue
 		}
-		s.take(clue{image: image, from: OperatorImage, label: label, isMain: !isAuxiliary(image)}, why)
+		s.take(clue{image: image, from: OperatorImage, label: label, isMain: !isAuxiliary(image), isJoined: !isWhole}, why)
+	}
+}
+
+// noteOutOfReach makes a gap of a name whose host is surely a registry, and did not answer.
+// A name that is written with no host is too often something else.
+func (s *search) noteOutOfReach(written string, err error) {
+	host, _, _ := strings.Cut(written, "/")
+	if errors.Is(err, ErrOutOfReach) && publicRegistry.MatchString(host) {
+		s.gapf("the operator's image names images on %s, which is out of reach. Try again, or name a mirror with --via", host)
 	}
 }
 
@@ -82,15 +94,27 @@ func (s *search) isOverridden(image oci.Reference) bool {
 	return same(s.owner.image()) || slices.ContainsFunc(s.clues, func(c clue) bool { return c.from == Manifests && same(c.image) })
 }
 
-// shortName is a name on Docker Hub with no slash, such as redis:7.4.
-var shortName = regexp.MustCompile(`^[a-z][a-z0-9-]+:v?\d+\.\d[\w.-]*$`)
+// shortName is a name on Docker Hub with no slash, such as redis:7.4 or nginx:stable-alpine.
+var shortName = regexp.MustCompile(`^[a-z][a-z0-9-]+:((v?\d+\.\d|latest|stable|alpine)[\w.-]*|[1-9]\d?(-[\w.-]+)?)$`)
 
 func (s *search) takeWholeNames(own openImage) error {
 	names, err := s.askOfProgram(own, "images", func(programs []imagescan.Program) []string {
 		return append(imagesOf(programs), stringsOf(programs, shortName)...)
 	})
+	names = slices.DeleteFunc(slices.Clone(names), s.takeOtherVersion)
 	s.takeExisting(names, true, "", "the program in "+own.image.String())
 	return err
+}
+
+// takeOtherVersion reports whether a default that is named for the kind gives way to the
+// resource's version, and if so takes that.
+func (s *search) takeOtherVersion(name string) bool {
+	image, err := oci.ParseImage(name)
+	if err != nil || s.isOverridden(image) || !isNamedFor(image, s.kind.Kind) {
+		return false
+	}
+	isAskedFor := slices.ContainsFunc(s.versions, func(f versionField) bool { return hasVersion(image.Tag, f.version) })
+	return !isAskedFor && s.takeByVersion(image, OperatorImage)
 }
 
 // notManifests are the folders of an image that hold other people's files, tests and samples.
@@ -99,7 +123,7 @@ var notManifests = regexp.MustCompile(`^/(usr/(local/)?(lib|lib64|share|go)|lib|
 func (s *search) takeManifests(own openImage) error {
 	paths, err := own.lookInto(own.image, "manifests", func(contents *imagescan.Contents) (paths []string) {
 		for _, file := range contents.Files {
-			if len(file.Images) > 0 && !notManifests.MatchString(file.Path) {
+			if !notManifests.MatchString(file.Path) && len(namesIn(file)) > 0 {
 				paths = append(paths, file.Path)
 			}
 		}
@@ -109,13 +133,38 @@ func (s *search) takeManifests(own openImage) error {
 		return err
 	}
 	for _, file := range s.ofWantedVersion(paths) {
-		names, err := own.askOfFile(file, imagesInFile, imagesOfFile)
+		names, err := own.askOfFile(file, "names in", namesIn)
 		if err != nil {
 			return err
 		}
-		s.takeExisting(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, ":latest") }), true, file, file+" in "+own.image.String())
+		var whole []string
+		for _, name := range names {
+			if images.HasVersion(name) {
+				whole = append(whole, name)
+			} else {
+				s.repositories = append(s.repositories, name)
+			}
+		}
+		s.takeExisting(whole, true, file, file+" in "+own.image.String())
 	}
 	return nil
+}
+
+// untaggedLine sets an image or a repository, with no tag or with a template for one.
+var untaggedLine = regexp.MustCompile(`(?m)(?i:image|image_?name|repository)["']?[ \t]*[:=][ \t]*["']?([a-z0-9.-]+(?:/[a-z0-9._-]+)+)(?::\$?\{|["',\s]*$)`)
+
+// namesIn lists the images that a file names, and the repositories for which it has no tag.
+func namesIn(file imagescan.File) []string {
+	names := slices.DeleteFunc(slices.Clone(file.Images), func(name string) bool {
+		return strings.HasSuffix(name, ":latest") && !strings.Contains(file.Text, path.Base(name))
+	})
+	for _, match := range untaggedLine.FindAllStringSubmatch(file.Text, -1) {
+		isTagged := slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, match[1]) })
+		if !isTagged {
+			names = append(names, match[1])
+		}
+	}
+	return names
 }
 
 var versionFolder = regexp.MustCompile(`^(.*?/)(v?\d+\.\d+[\w.-]*)/`)
@@ -167,89 +216,6 @@ func (s *search) takeSiblings(own openImage) error {
 	}
 	s.takeExisting(candidates, false, "", "a name in the program in "+own.image.String()+", with the operator's registry and tag")
 	return err
-}
-
-var (
-	// repositoryString is a host and a path, and maybe a place for the tag.
-	repositoryString = regexp.MustCompile(`^([a-z0-9.-]+\.[a-z]+(:\d+)?(/[a-z0-9._-]+)+)(:|:v?%[sv]|:%s-.*)?$`)
-	registryHost     = regexp.MustCompile(`^(([\w-]+\.)*(docker|quay|ghcr|gcr|nvcr|icr|azurecr)\.io|.*\.pkg\.dev|cgr\.dev|public\.ecr\.aws|(registry|docker|cr|mcr)\..*)$`)
-	versionString    = regexp.MustCompile(`^v?\d+\.\d+(\.\d+)?(-[\w.-]+)?$`)
-)
-
-// takeRepositories handles each repository that the program names with no tag.
-func (s *search) takeRepositories(own openImage) error {
-	names, err := s.askOfProgram(own, "repositories", func(programs []imagescan.Program) (names []string) {
-		for _, text := range stringsOf(programs, repositoryString) {
-			host, _, _ := strings.Cut(text, "/")
-			if host == own.image.Registry || registryHost.MatchString(host) {
-				names = append(names, repositoryString.FindStringSubmatch(text)[1])
-			}
-		}
-		return sortedSet(names)
-	})
-	for _, name := range names {
-		repository, err := oci.ParseImage(name)
-		if err != nil || s.isOverridden(repository) || s.isForOtherKind(repository) || s.registry.ignores(name) {
-			continue
-		}
-		if err := s.takeRepository(own, repository.WithTag("")); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-// takeRepository looks for the tag: a version of the resource, or else one that the
-// program holds. A repository that exists and has no such tag is a gap.
-func (s *search) takeRepository(own openImage, repository oci.Reference) error {
-	if s.takeByVersion(repository, OperatorImage) {
-		return nil
-	}
-	const untagged = "none"
-	tags, err := s.registry.tags(repository, "tag that "+own.image.String()+" names", func(all []string) ([]string, error) {
-		contents, err := s.registry.open(own.image)
-		if err != nil || len(all) == 0 {
-			return nil, err
-		}
-		known := append(stringsOf(programsRunBy(contents, s.owner.settings().command), versionString), own.image.Tag)
-		named := slices.DeleteFunc(all, func(tag string) bool {
-			return !slices.Contains(known, tag) && !slices.Contains(known, strings.TrimPrefix(tag, "v"))
-		})
-		if slices.Contains(named, own.image.Tag) {
-			return []string{own.image.Tag}, nil
-		}
-		if tag, err := newest(named); err == nil {
-			return []string{tag}, nil
-		}
-		return []string{untagged}, nil
-	})
-	isKnown := slices.ContainsFunc(s.clues, func(c clue) bool { return c.image.Name() == repository.Name() })
-	switch {
-	case errors.Is(err, ErrAbsent): // it only looked like a repository
-	case err != nil:
-		return err
-	case len(tags) == 0 || isKnown:
-	case tags[0] == untagged:
-		s.gapf("the operator's program names %s, and which tag it takes is not known", repository)
-		s.missing = s.suggest(repository.Name())
-	default:
-		s.takeExisting([]string{repository.WithTag(tags[0]).String()}, true, "", "a repository and a version in the program in "+own.image.String())
-	}
-	return nil
-}
-
-// isForOtherKind reports whether a repository is named for another kind of the same group, and not for this one.
-func (s *search) isForOtherKind(repository oci.Reference) bool {
-	name := stem(path.Base(repository.Repository))
-	if name == "" || strings.Contains(stem(s.kind.Kind), name) {
-		return false
-	}
-	for kind := range maps.Keys(s.cluster.crds) {
-		if kind.Group == s.kind.Group && stem(kind.Kind) == name {
-			return true
-		}
-	}
-	return false
 }
 
 // noteUnread makes a gap of a program that could not be read, since it may name any image.

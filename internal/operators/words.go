@@ -36,6 +36,12 @@ func sharesWord(a, b []string) bool {
 // stem is a name's distinctive words run together, so that RabbitMQCluster and rabbitmq are equal.
 func stem(name string) string { return strings.Join(distinctiveWords(name), "") }
 
+// isNamedFor reports whether an image is named like a kind, as postgresql is like PostgresCluster.
+func isNamedFor(image oci.Reference, kind string) bool {
+	name, wanted := stem(path.Base(image.Repository)), stem(kind)
+	return name != "" && wanted != "" && !isAuxiliary(image) && (strings.HasPrefix(name, wanted) || strings.HasPrefix(wanted, name))
+}
+
 var auxiliary = regexp.MustCompile(`^(busybox|alpine|ubuntu|debian|centos|ubi\d*(-\w+)?|static|pause|bash|curl|kubectl|os-shell)$` +
 	`|(^|-)(exporter|metrics|monitoring|reloader|reload|sidecar|init|helper|updater|backup|rbac|bootstrap|must-gather|debug|toolbox)($|-)`)
 

@@ -67,6 +67,7 @@ type imageFinder struct {
 	// mentionsIn spares a second search of an object that several clusters share.
 	mentionsIn map[*object.Object][]images.Mention
 	resourceOf map[placedObject]customResource
+	tagged     map[taggedName]bool
 	// seenWhy has each pair of an image and an entry of its why.
 	seenWhy map[[2]string]bool
 	// injection is about the cluster that is being searched.
@@ -77,7 +78,7 @@ type imageFinder struct {
 // includes, that the rendered objects name, and that Flux, OLM or an operator would start.
 func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundImage {
 	f := imageFinder{
-		packer: p, byRef: map[oci.Reference]*foundImage{}, resourceOf: map[placedObject]customResource{},
+		packer: p, byRef: map[oci.Reference]*foundImage{}, resourceOf: map[placedObject]customResource{}, tagged: map[taggedName]bool{},
 		mentionsIn: map[*object.Object][]images.Mention{}, seenWhy: map[[2]string]bool{}, injection: &injection{},
 	}
 	for _, ref := range p.blueprint.Images.Include {
@@ -88,6 +89,7 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 		p.resources = append(p.resources, resources...)
 		for _, resource := range resources {
 			f.resourceOf[resource.at] = resource
+			f.noteTaggedNames(resource)
 		}
 		for n := range c.All() {
 			f.addImagesOf(ctx, c, n)
@@ -114,7 +116,9 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 		}
 		for _, mention := range mentions {
 			at := placedObject{o, n, c}
-			if resource, isCustom := f.resourceOf[at]; !isCustom || !resource.isCompleted(mention) {
+			resource, isCustom := f.resourceOf[at]
+			isPartOfName := isCustom && resource.isCompleted(mention) || !isCustom && f.isTaggedByOperator(at, mention)
+			if !isPartOfName {
 				f.addMention(ctx, at, mention)
 			}
 		}

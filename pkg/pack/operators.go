@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -88,6 +89,28 @@ func (r customResource) isCompleted(mention images.Mention) bool {
 	return isUncertain && slices.ContainsFunc(r.Images, func(image operators.Image) bool { return strings.HasPrefix(image.Name, start) })
 }
 
+// taggedName is the last part of a repository, such as mariadb, for which an operator has worked
+// out a tag, with one of the objects that the operator takes its settings from.
+type taggedName struct {
+	input placedObject
+	name  string
+}
+
+func (f imageFinder) noteTaggedNames(resource customResource) {
+	for _, image := range resource.Images {
+		ref, _ := oci.ParseImage(image.Name)
+		for _, input := range resource.inputs {
+			f.tagged[taggedName{input, path.Base(ref.Repository)}] = true
+		}
+	}
+}
+
+// isTaggedByOperator reports whether a guess with no tag is only the repository of an image that
+// the operator starts. Taken alone, it would mean `latest`.
+func (f imageFinder) isTaggedByOperator(at placedObject, mention images.Mention) bool {
+	return mention.Guess && !images.HasVersion(mention.Text) && f.tagged[taggedName{at, path.Base(mention.Text)}]
+}
+
 // operatorUpstream is the fetcher as the search for operators' images needs it.
 type operatorUpstream struct {
 	*upstream.Fetcher
@@ -120,9 +143,18 @@ func (u operatorUpstream) Read(ctx context.Context, image oci.Reference) (*image
 func (u operatorUpstream) Tags(ctx context.Context, repository oci.Reference) ([]string, error) {
 	tags, err := u.Fetcher.Tags(ctx, repository)
 	if errors.Is(err, oci.ErrDenied) { // Docker Hub and GHCR answer so for a name that does not exist
-		return nil, fmt.Errorf("%s is %w, or needs a login", repository, operators.ErrAbsent)
+		return nil, fmt.Errorf("%s is %w, or needs a login (%w)", repository, operators.ErrAbsent, oci.ErrDenied)
+	}
+	if err != nil && !errors.Is(err, oci.ErrNotFound) && u.isNoRegistry(ctx, repository) {
+		return nil, fmt.Errorf("%s is %w", repository, operators.ErrOutOfReach)
 	}
 	return tags, absentOrFailed(repository, err)
+}
+
+// isNoRegistry judges a repository's host as that of a guess is judged. A program may name any host.
+func (u operatorUpstream) isNoRegistry(ctx context.Context, repository oci.Reference) bool {
+	err := u.Fetcher.Check(ctx, repository.WithTag("latest"))
+	return errors.Is(err, upstream.ErrSkipped) && !errors.Is(err, oci.ErrNotFound)
 }
 
 // absentOrFailed tells a registry's no from a request that got no answer.
@@ -132,8 +164,10 @@ func absentOrFailed(image oci.Reference, err error) error {
 		return nil
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, source.ErrNoMatch), errors.Is(err, oci.ErrNotImage):
 		return operators.ErrAbsent
+	case errors.Is(err, upstream.ErrSkipped) && errors.Is(err, oci.ErrDenied):
+		return fmt.Errorf("%w, or needs a login (%w)", operators.ErrAbsent, err)
 	case errors.Is(err, upstream.ErrSkipped):
-		return fmt.Errorf("%w, or out of reach (%w)", operators.ErrAbsent, err)
+		return fmt.Errorf("%w (%w)", operators.ErrOutOfReach, err)
 	}
 	return classify(withImageName(image, err))
 }

@@ -158,14 +158,22 @@ func firstLines(lines []string, limit int, indent string) (kept []string) {
 	return kept
 }
 
-const unusedRuleText = "no resource has this group and kind, so the rule does nothing; check their spelling, or remove it"
+const (
+	unusedRuleText = "no resource has this group and kind, so the rule does nothing; check their spelling, or remove it"
+	emptyRuleText  = "the rule gives no image for any resource, so none is carried; check its fields and patterns, or write `images: []`"
+)
 
 // warnOfUnusedRules is for a run that has rendered every cluster.
 func (p *packer) warnOfUnusedRules() {
 	for _, rule := range p.blueprint.Images.Rules {
 		kind := schema.GroupKind{Group: rule.Group, Kind: rule.Kind}
-		if !slices.ContainsFunc(p.resources, func(r customResource) bool { return kindOf(r) == kind }) {
+		ofKind := slices.DeleteFunc(slices.Clone(p.resources), func(r customResource) bool { return kindOf(r) != kind })
+		isApplied := slices.ContainsFunc(ofKind, func(r customResource) bool { return r.StartsPods && r.AnsweredBy == operators.BlueprintRule })
+		switch {
+		case len(ofKind) == 0:
 			p.report.warnAbout(rule.Where, unusedRuleText)
+		case isApplied && len(rule.Images) > 0 && !slices.ContainsFunc(ofKind, func(r customResource) bool { return len(r.Images) > 0 }):
+			p.report.warnAbout(rule.Where, emptyRuleText)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/operators"
+	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -87,6 +88,8 @@ func TestAnOperatorOutsideTheRepository(t *testing.T) {
 	omits(t, o.pack(t, files{"root/all.yaml": orders}).said(), "orders")
 	misspelled := strings.Replace(fmt.Sprintf(databaseRule, "'a/b:1'"), "Database", "database", 1)
 	mentions(t, o.pack(t, files{"blueprint.yaml": oneRoot + misspelled, "root/all.yaml": orders}).said(), "blueprint.yaml:7", "the rule does nothing")
+	empty := fmt.Sprintf(databaseRule, "resource.spec.?imgae")
+	mentions(t, o.pack(t, files{"blueprint.yaml": oneRoot + empty, "root/all.yaml": orders}).said(), "blueprint.yaml:7", "gives no image for any resource")
 }
 
 func TestTheLockSparesReadingAnOperatorsImage(t *testing.T) {
@@ -123,6 +126,25 @@ func TestAFailingRegistryIsNoQuestion(t *testing.T) {
 	o.registry.Stop()
 	_, err := Build(t.Context(), bp, o.options)
 	if !isUpstreamError(err) || errors.Is(err, ErrUnanswered) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestARepositoryInAnOperatorsSettingIsNotTakenForLatest(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t, operatorImage, serverImage, "registry.example.test/db/server:latest")
+	withSetting := strings.Replace(databaseOperator, "name: manager,", "name: manager, env: [{name: SERVER_IMAGE, value: registry.example.test/db/server}],", 1)
+	rule := fmt.Sprintf(databaseRule, "operator.env.SERVER_IMAGE + ':' + resource.spec.version")
+	o.pack(t, files{"blueprint.yaml": oneRoot + rule, "root/all.yaml": withSetting + database("orders", "{version: '16.3'}")}).carries(t, operatorImage, serverImage)
+}
+
+func TestAHostThatIsNoRegistryHasNoTags(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t)
+	o.registry.Stop()
+	fetcher := upstream.New(must(oci.NewClient(oci.ClientOptions{})), upstream.Options{CacheDir: t.TempDir()})
+	_, err := operatorUpstream{Fetcher: fetcher}.Tags(t.Context(), must(oci.ParseImage(o.registry.Host+"/db/server")))
+	if !errors.Is(err, operators.ErrOutOfReach) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -7,7 +7,7 @@ operator: mariadb-operator
 rules:
   - for: {group: k8s.mariadb.com, kind: MariaDB}
     images:
-      - operator.env.MARIADB_OPERATOR_IMAGE
+      - &own operator.env.?MARIADB_OPERATOR_IMAGE.orValue(operator.image)
       - resource.spec.?image.orValue(operator.env.RELATED_IMAGE_MARIADB)
       - "resource.spec.?metrics.?enabled.orValue(false) ? [resource.spec.metrics.?exporter.?image.orValue(operator.env.RELATED_IMAGE_EXPORTER)] : []"
   # Older releases let a MariaDB hold a MaxScale.
@@ -22,7 +22,7 @@ rules:
   # A job runs the image of its MariaDB. For an external server, the default follows the version that the server reports.
   - for: {group: k8s.mariadb.com, kinds: [Backup, PhysicalBackup, Restore, SqlJob]}
     images:
-      - operator.env.MARIADB_OPERATOR_IMAGE
+      - *own
       - |
         resource.spec.?mariaDbRef.?kind.orValue('') != 'ExternalMariaDB' ? []
           : cluster.objects('k8s.mariadb.com', 'ExternalMariaDB').filter(e, e.metadata.name == resource.spec.mariaDbRef.name)

@@ -195,3 +195,113 @@
   include: ['r.example.test/db/engine:16.2']
   resource: *versioned
   question: no entry has version 16.3
+- name: a program that joins names to its own folder is a question, whatever whole names it has
+  operator: {<<: *plain, strings: [r.example.test/db, agent, 7.8.1, 'r.example.test/db/agent:7.2.0-example']}
+  schema: *database
+  registry: ['r.example.test/db/agent:7.2.0-example', 'r.example.test/db/agent:7.8.1']
+  resource: *empty
+  question: joins names to r.example.test/db
+- name: unless the resource names its image in that folder
+  operator: {<<: *plain, strings: [r.example.test/db]}
+  schema: *database
+  resource: &named {apiVersion: db.example.test/v1, kind: Database, spec: {image: 'r.example.test/db/server:16'}}
+  images: ['r.example.test/db/server:16']
+- name: repositories on Docker Hub have no host
+  operator: {image: 'r.example.test/ledger/operator:1.5.0', strings: [ledgerio/server, 'shop/ui:', prom/sql-exporter, 2.7.3, text/plain]}
+  schema: *database
+  registry: ['text/plain:16.3', 'shop/ui:2.8.0']
+  resource: *versioned
+  images: ['docker.io/ledgerio/server:16.3', 'docker.io/shop/ui:2.7.3', 'docker.io/prom/sql-exporter:2.7.3']
+- name: the program has its registry apart from the repository
+  operator: {image: 'r.example.test/ledger/operator:1.5.0', strings: [r.example.test, ledger/server]}
+  schema: *database
+  resource: *versioned
+  images: ['r.example.test/ledger/server:16.3']
+- name: struct tags give a repository, and a helper in the operator's own
+  operator: &withTags
+    image: 'docker.io/ledger/operator:v1.5.0'
+    strings: ['default:"ledger/server"', 'default:"ledger/operator:reloader-${VERSION}" env:",expand"', v3.1.0]
+  schema: *database
+  resource: *empty
+  images: ['docker.io/ledger/server:v3.1.0', 'docker.io/ledger/operator:reloader-v1.5.0']
+- {name: such a helper with another tag is a question, operator: *withTags, schema: *database, registry: ['ledger/server:v3.1.0'], resource: *empty, question: 'names ledger/operator:reloader-'}
+- name: a format adds to the resource's version
+  operator: {<<: *plain, strings: ['r.example.test/db/server:%s-ubi9']}
+  schema: *database
+  registry: ['r.example.test/db/server:16.3']
+  resource: *versioned
+  images: ['r.example.test/db/server:16.3-ubi9']
+- name: a sidecar is a short name with no version
+  operator: {<<: *plain, strings: ['nginx:stable-alpine', 'redis:7']}
+  schema: *database
+  resource: *named
+  images: ['r.example.test/db/server:16', 'docker.io/library/nginx:stable-alpine', 'docker.io/library/redis:7']
+- name: a default that is named for the kind takes the resource's version
+  operator: {<<: *plain, strings: ['r.example.test/db/database:17.1']}
+  schema: *database
+  registry: ['r.example.test/db/database:17.1']
+  resource: *versioned
+  images: ['r.example.test/db/database:16.3']
+- name: the default does not answer for a version under another key
+  operator: {<<: *plain, strings: ['r.example.test/db/engine:17.1']}
+  schema: {image: x, engineVersion: x}
+  registry: ['r.example.test/db/engine:17.1']
+  resource: {apiVersion: db.example.test/v1, kind: Database, spec: {engineVersion: '16.3'}}
+  question: which spec.engineVersion asks for
+- name: nor for another tag
+  operator: {<<: *plain, strings: ['r.example.test/db/engine:17.1']}
+  schema: {image: {tag: x}}
+  registry: ['r.example.test/db/engine:17.1']
+  resource: {apiVersion: db.example.test/v1, kind: Database, spec: {image: {tag: '16.3'}}}
+  question: which spec.image.tag asks for
+- name: parts have a repository and a version, or a bare name beside a registry
+  operator: *plain
+  schema: {agent: {repository: x, version: x}, settings: {registry: x, apiImage: x}, version: x}
+  resource:
+    apiVersion: db.example.test/v1
+    kind: Database
+    spec: {version: '16.3', agent: {repository: shop/agent, version: 0.1.2}, settings: {registry: r.example.test, apiImage: db-api}}
+  images: ['docker.io/shop/agent:0.1.2', 'r.example.test/db-api:16.3']
+- name: a name with no tag gets the operator's default version, and not latest
+  operator: {<<: *plain, strings: [17.1.0]}
+  schema: *database
+  registry: ['r.example.test/db/server:latest']
+  resource: {apiVersion: db.example.test/v1, kind: Database, spec: {image: r.example.test/db/server}}
+  images: ['r.example.test/db/server:17.1.0']
+- name: a file leaves a tag to a variable of the image
+  operator: &role
+    <<: *plain
+    imageEnv: {DEFAULT_VERSION: 24.6.1}
+    files:
+      /roles/db/defaults/main.yml: |
+        _image: r.example.test/db/server
+        _image_version: "{{ lookup('env', 'DEFAULT_VERSION') }}"
+        _cache_image: r.example.test/db/cache:7
+        _jobs_image: r.example.test/db/jobs:latest
+  schema: *database
+  registry: ['r.example.test/db/server:latest']
+  resource: *empty
+  images: ['r.example.test/db/server:24.6.1', 'r.example.test/db/cache:7', 'r.example.test/db/jobs:latest']
+- name: with no such variable it is a question
+  operator: {<<: *role, imageEnv: {}}
+  schema: *database
+  registry: ['r.example.test/db/server:latest', 'r.example.test/db/cache:7']
+  resource: *empty
+  question: names r.example.test/db/server, and which tag it takes is not known
+- name: a sidecar on a public registry that is out of reach is a question
+  operator: {<<: *plain, strings: ['quay.io/db/unreachable:1']}
+  schema: *database
+  registry: ['r.example.test/db/server:16']
+  resource: *named
+  question: quay.io, which is out of reach
+- name: any other such host may be an example
+  operator: {<<: *plain, strings: ['my.example.test/db/unreachable:1']}
+  schema: *database
+  resource: *named
+  images: ['r.example.test/db/server:16']
+- name: a repository beside the operator's that needs a login is a question
+  operator: {<<: *plain, strings: [r.example.test/db/private-agent]}
+  schema: *database
+  registry: ['r.example.test/db/server:16']
+  resource: *named
+  question: names r.example.test/db/private-agent, and its registry asks for a login
