@@ -19,6 +19,7 @@ import (
 	fluxkustomize "github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/yamlfile"
@@ -49,6 +50,8 @@ type Output struct {
 	Read source.Selection
 	// readOrder lists the files as they were first read: resources before patches.
 	readOrder []string
+	// writtenByKind serves [Output.Locate].
+	writtenByKind memo.Map[string, []writtenObject]
 }
 
 // Share puts a new build's objects and files into a pool.
