@@ -146,12 +146,27 @@ func (s *search) takeManifests(own openImage) error {
 			}
 		}
 		s.takeExisting(whole, true, file, file+" in "+own.image.String())
+		s.takeExisting(withOwnTag(whole, own.image), false, file, file+" in "+own.image.String()+", with the operator's tag")
 	}
 	return nil
 }
 
+// withOwnTag gives the operator's tag to each repository beside it that has several names.
+// Those are a table of older versions, which tends to leave out the default.
+func withOwnTag(names []string, operator oci.Reference) (found []string) {
+	seen := map[string]bool{}
+	for _, name := range names {
+		image, _ := oci.ParseImage(name)
+		if seen[image.Name()] && liesBeside(image, operator) && operator.Tag != "" {
+			found = append(found, image.WithTag(operator.Tag).String())
+		}
+		seen[image.Name()] = true
+	}
+	return sortedSet(found)
+}
+
 // untaggedLine sets an image or a repository, with no tag or with a template for one.
-var untaggedLine = regexp.MustCompile(`(?m)(?i:image|image_?name|repository)["']?[ \t]*[:=][ \t]*["']?([a-z0-9.-]+(?:/[a-z0-9._-]+)+)(?::\$?\{|["',\s]*$)`)
+var untaggedLine = regexp.MustCompile(`(?m)(?i:image|image_?name|repository)["']?[ \t]*[:=][ \t]*["']?([a-z0-9.-]+(?:/[a-z0-9._-]+)+)(?:(:\$?\{)|["',\s]*$)`)
 
 // namesIn lists the images that a file names, and the repositories for which it has no tag.
 func namesIn(file imagescan.File) []string {
@@ -159,9 +174,13 @@ func namesIn(file imagescan.File) []string {
 		return strings.HasSuffix(name, ":latest") && !strings.Contains(file.Text, path.Base(name))
 	})
 	for _, match := range untaggedLine.FindAllStringSubmatch(file.Text, -1) {
-		isTagged := slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, match[1]) })
-		if !isTagged {
-			names = append(names, match[1])
+		repository, hasTemplate := match[1], match[2] != ""
+		// A tag may stand in a field beside it.
+		isTagged := slices.ContainsFunc(names, func(name string) bool {
+			return strings.Contains(name, repository+":") || strings.Contains(name, repository+"@")
+		})
+		if hasTemplate || !isTagged {
+			names = append(names, repository)
 		}
 	}
 	return names

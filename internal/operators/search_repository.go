@@ -124,7 +124,10 @@ func (s *search) takeRepository(own openImage, repository oci.Reference, written
 		return nil
 	}
 	tag, err := s.tagNamedBy(own, repository)
-	isKnown := slices.ContainsFunc(s.clues, func(c clue) bool { return c.image.Name() == repository.Name() })
+	// Where the operator also names the repository's `latest`, a version is the better answer.
+	isKnown := slices.ContainsFunc(s.clues, func(c clue) bool {
+		return c.image.Name() == repository.Name() && (c.image.Tag != "latest" || tag == "")
+	})
 	switch {
 	case errors.Is(err, oci.ErrDenied) && liesBeside(repository, own.image) && !publicRegistry.MatchString(repository.Registry):
 		s.gapf(needsLogin, repository)

@@ -277,11 +277,12 @@
         _image: r.example.test/db/server
         _image_version: "{{ lookup('env', 'DEFAULT_VERSION') }}"
         _cache_image: r.example.test/db/cache:7
-        _jobs_image: r.example.test/db/jobs:latest
+        _jobs_image: r.example.test/db/server-jobs:latest
+        _control_image: "r.example.test/db/server-jobs:{{ _image_version }}"
   schema: *database
   registry: ['r.example.test/db/server:latest']
   resource: *empty
-  images: ['r.example.test/db/server:24.6.1', 'r.example.test/db/cache:7', 'r.example.test/db/jobs:latest']
+  images: ['r.example.test/db/server:24.6.1', 'r.example.test/db/cache:7', 'r.example.test/db/server-jobs:latest', 'r.example.test/db/server-jobs:24.6.1']
 - name: with no such variable it is a question
   operator: {<<: *role, imageEnv: {}}
   schema: *database
@@ -305,3 +306,10 @@
   registry: ['r.example.test/db/server:16']
   resource: *named
   question: names r.example.test/db/private-agent, and its registry asks for a login
+- name: a table of older versions leaves out the operator's own
+  operator:
+    <<: *plain
+    files: {/supported.yml: "a: {image: 'r.example.test/db/server:1.3'}\nb: {image: 'r.example.test/db/server:1.4'}"}
+  schema: *database
+  resource: *empty
+  images: ['r.example.test/db/server:1.3', 'r.example.test/db/server:1.4', 'r.example.test/db/server:1.5.0']
