@@ -67,7 +67,7 @@ func TestSlipsInRules(t *testing.T) {
 		"'db:' + spec.version":                          "Write resource.spec",
 		"'db:' + ":                                      "Syntax error",
 		"1 + 1":                                         "It must give a name or a list of names",
-		"'db:' + resource.spec.versoin":                 "it needs versoin, which is not set",
+		"'db:' + resource.spec.edition":                 "it needs edition, which is not set",
 		"'db:' + resource.spec.major":                   "string(",
 		"resource.spec.version":                         `it gives "16.3", which is no image name`,
 		"resource.spec":                                 "a value of type map",
