@@ -27,7 +27,7 @@ func decode[T any](spec any, into *T) error {
 		return fmt.Errorf("spec.%s is a %s, where Flux takes a %s: correct it, or quote it", wrong.Field, wrong.Value, wrong.Type.Kind())
 	}
 	if err != nil {
-		return fmt.Errorf("Flux can't read its spec: %w", err) //nolint:staticcheck // a name
+		return fmt.Errorf("its spec is not one that Flux can read: %w", err)
 	}
 	return nil
 }

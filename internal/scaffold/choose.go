@@ -58,7 +58,7 @@ func (t *tree) findLayout(ctx context.Context, declarations []declaration) layou
 	}
 	// Beside a cluster that is bootstrapped, there may be one that is about to be.
 	for _, c := range folders {
-		if c.isBootstrapped() && l.hasBase(c.base) && !slices.Contains(l.clusters, c) && leadsIntoTree(c) {
+		if c.isBootstrapped() && l.hasBase(c.base) && !slices.Contains(l.clusters, c) && len(t.pathsIn(ctx, c.folder)) > 0 {
 			l.clusters = append(l.clusters, c)
 		}
 	}
