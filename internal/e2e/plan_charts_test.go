@@ -259,6 +259,11 @@ func planOfChartUpgrades(t *testing.T, s *planSite) {
 		return s.push(t, chartsNamespace, fmt.Sprintf("1.%d.0", version), carryNoImages+"kustomize: [{name: upgrades, path: ./apps, wait: false}]", files)
 	}
 	s.settle(t, chartsNamespace, push(0))
+	for _, c := range charts {
+		if c.cliFlags == nil {
+			s.WaitReady(t, "HelmRelease/"+chartsNamespace+"/"+c.name)
+		}
+	}
 
 	for version := 1; version <= 3 && !t.Failed(); version++ {
 		for _, c := range charts {
