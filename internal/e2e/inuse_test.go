@@ -119,9 +119,24 @@ func aHelmReleaseChangesItsNames(t *testing.T, w *window) {
 // applyCharts applies a release whose one Kustomization has what objects returns, and does not wait for Helm.
 func (w *window) applyCharts(t *testing.T, name, version string, objects func(files map[string]string) string, flags ...string) {
 	t.Helper()
+	w.apply(t, 0, w.publishCharts(t, name, version, objects), flags...)
+}
+
+func (w *window) publishCharts(t *testing.T, name, version string, objects func(files map[string]string) string) string {
+	t.Helper()
 	files := map[string]string{}
 	files["root/all.yaml"] = objects(files)
-	w.apply(t, 0, w.publish(t, name, version, "kustomize: [{name: "+name+", path: ./root, wait: false}]", files), flags...)
+	return w.publish(t, name, version, "kustomize: [{name: "+name+", path: ./root, wait: false}]", files)
+}
+
+// applyFailingCharts is applyCharts for an upgrade that Helm fails at. apply exits 1 only if it sees that before it ends.
+func (w *window) applyFailingCharts(t *testing.T, name, version string, objects func(files map[string]string) string) {
+	t.Helper()
+	said, err := w.command(t, "apply", w.publishCharts(t, name, version, objects), "--key", w.pub).CombinedOutput()
+	if err != nil {
+		mentions(t, string(said), "error: "+name+" is not ready", "upgrade failed")
+	}
+	mentions(t, w.says(t, 1, "status", name, "--wait"), "upgrade failed")
 }
 
 // Helm compares an upgrade with the last revision that succeeded, which still has the Namespace.
@@ -136,10 +151,8 @@ func aFailedHelmUpgradeKeepsItsNamespace(t *testing.T, w *window) {
 	w.Kubectl(t, configDoc("fails/theirs", ""), "apply", "-f", "-")
 
 	broken := chart(doc("v1", "Service/default/fails", "", "spec: {ports: [{port: 0}]}"))
-	w.applyCharts(t, "fails", "2.0.0", broken)
-	mentions(t, w.says(t, 1, "status", "fails", "--wait"), "upgrade failed")
-	w.applyCharts(t, "fails", "2.0.1", broken)
-	w.says(t, 1, "status", "fails", "--wait")
+	w.applyFailingCharts(t, "fails", "2.0.0", broken)
+	w.applyFailingCharts(t, "fails", "2.0.1", broken)
 
 	w.applyCharts(t, "fails", "3.0.0", chart(""))
 	w.says(t, 0, "status", "fails", "--wait")
@@ -155,8 +168,7 @@ func destroyListsWhatHelmForgets(t *testing.T, w *window) {
 	}
 	w.applyCharts(t, "forgets", "1.0.0", chart(aConfigMap("forgets-old", "")))
 	w.says(t, 0, "status", "forgets", "--wait")
-	w.applyCharts(t, "forgets", "2.0.0", chart(doc("v1", "Service/default/forgets", "", "spec: {ports: [{port: 0}]}")))
-	w.says(t, 1, "status", "forgets", "--wait")
+	w.applyFailingCharts(t, "forgets", "2.0.0", chart(doc("v1", "Service/default/forgets", "", "spec: {ports: [{port: 0}]}")))
 
 	mentions(t, w.says(t, 0, "destroy", "forgets", "--yes"), "It left behind (the last upgrade of HelmRelease/default/forgets failed", "\n  ConfigMap/default/forgets-old")
 	w.lacks(t, "ConfigMap/default/forgets")

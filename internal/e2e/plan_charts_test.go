@@ -101,26 +101,29 @@ func (c *randomChart) edit() {
 func (c *randomChart) meddle(t *testing.T, s *planSite) {
 	name := pickKey(c.Rand, c.objects)
 	o, release := c.objects[name], "HelmRelease/"+chartsNamespace+"/"+c.name
-	address := o.kind + "/" + chartsNamespace + "/" + name
-	patch := func(address, patch string) {
-		if err := s.Client.Patch(t.Context(), s.Get(t, address), client.RawPatch(types.MergePatchType, []byte(patch)), client.FieldOwner("kubectl-patch")); err != nil {
+	// The kind alone would not do, since several API groups have a Widget.
+	target := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": chartKinds[o.kind].apiVersion, "kind": o.kind, "metadata": map[string]any{"namespace": chartsNamespace, "name": name},
+	}}
+	patch := func(target *unstructured.Unstructured, patch string) {
+		if err := s.Client.Patch(t.Context(), target, client.RawPatch(types.MergePatchType, []byte(patch)), client.FieldOwner("kubectl-patch")); err != nil {
 			t.Fatal(err)
 		}
 	}
 	switch choice := c.IntN(5); {
 	case choice == 0:
-		patch(address, fmt.Sprintf(`{"metadata": {"labels": {%q: "by-hand", "added": "by-hand"}}}`, pickKey(c.Rand, o.fields)))
+		patch(target, fmt.Sprintf(`{"metadata": {"labels": {%q: "by-hand", "added": "by-hand"}}}`, pickKey(c.Rand, o.fields)))
 	case choice == 1:
-		patch(address, `{"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}`)
+		patch(target, `{"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}`)
 		if len(c.objects) > 2 {
 			delete(c.objects, name)
 		}
 	case choice == 2:
-		if err := s.Client.Delete(t.Context(), s.Get(t, address)); err != nil {
+		if err := s.Client.Delete(t.Context(), target); err != nil {
 			t.Fatal(err)
 		}
 	case choice == 3 && s.Get(t, release) != nil: // an upgrade that fails once it has applied its objects
-		patch(release, `{"spec": {"values": {"fails": true}}}`)
+		patch(s.Get(t, release), `{"spec": {"values": {"fails": true}}}`)
 		s.WaitCondition(t, release, "Stalled", "True")
 	}
 }
