@@ -59,8 +59,7 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	}
 	c.out.Notef("Rendering %s %s.", bp.Name, bp.Version)
 	rendering, renderDone := context.WithCancel(ctx)
-	// Decrypting the key takes 64 MiB, which must not be taken for the heap's usual size.
-	paceCollector(rendering, func() { _, _ = waitForSigner() })
+	paceCollector(rendering)
 	built, err := pack.Build(ctx, bp, opts)
 	renderDone()
 	if err != nil {

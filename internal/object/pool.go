@@ -24,7 +24,7 @@ import (
 // a nil pool shares nothing.
 type Pool struct {
 	mu sync.Mutex
-	// byHash has strings, maps, lists and the content of files.
+	// byHash has strings, maps, lists, built objects and the content of files.
 	byHash map[uint64]any
 	// parsed has the objects of each YAML text, by its digest.
 	parsed memo.Map[[sha256.Size]byte, []*unstructured.Unstructured]
@@ -43,6 +43,32 @@ func (p *Pool) Share(objects ...*Object) {
 	for _, o := range objects {
 		content, _ := p.share(o.Object)
 		o.Object = content.(map[string]any)
+	}
+}
+
+// ShareBuilt is [Pool.Share] for what kustomize has built. Where an earlier build made the
+// same object, that takes its place in the list, so that the work done on it is reused too.
+func (p *Pool) ShareBuilt(objects []*Object) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, o := range objects {
+		content, hash := p.share(o.Object)
+		o.Object = content.(map[string]any)
+		patchable, patchableHash := content, hash
+		if o.AsPatched != nil {
+			patchable, patchableHash = p.share(o.AsPatched.Object)
+			o.AsPatched.Object = patchable.(map[string]any)
+		}
+		key := maphash.Comparable(poolSeed, [3]uint64{'o', hash, patchableHash})
+		known, isKnown := p.byHash[key].(*Object)
+		if isKnown && known.Equal(o) && equal(known.Patchable().Object, patchable) {
+			objects[i] = known
+		} else {
+			p.byHash[key] = o
+		}
 	}
 }
 

@@ -59,3 +59,13 @@ func TestPoolChangesNoContent(t *testing.T) {
 		previous = o
 	}
 }
+
+func TestPoolSharesBuiltObjects(t *testing.T) {
+	const text = "kind: Kustomization\nmetadata: {name: prod-apps}\n"
+	built := []*Object{parseOne(t, text), parseOne(t, text), parseOne(t, text)}
+	built[2].AsPatched = parseOne(t, "kind: Kustomization\nmetadata: {name: apps}\n").Unstructured
+	new(Pool).ShareBuilt(built)
+	if built[0] != built[1] || built[2].Patchable().GetName() != "apps" {
+		t.Errorf("got %p, %p, and %s to patch", built[0], built[1], built[2].Patchable().GetName())
+	}
+}

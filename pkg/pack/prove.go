@@ -43,32 +43,39 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 	// This renderer shares the first one's work, so a chart's random values are the same in both.
 	renderer := p.renderer.From(emit.NewFetcher(draft, placeholderRegistry))
 
-	atSite := make([]*render.Result, len(clusters))
+	// Of each render only these are kept, since a fleet may have hundreds of clusters.
+	tooLarge := make([][]string, len(clusters))
 	faults := make([][]render.Fault, len(clusters))
 	errs := make([]error, len(clusters))
 	inParallelUpTo(maxParallelClusters, clusters, func(i int) {
 		input := emit.NewSet(draft, record.Clusters[i], emit.Site{Registry: placeholderRegistry}, nil).Input()
 		input.Site, input.StandIns = clusters[i].input.Site, clusters[i].input.StandIns
 		input.Upgrades = clusters[i].Upgraded != nil
-		atSite[i], errs[i] = renderer.Render(ctx, input)
-		if errs[i] == nil {
-			faults[i] = redirect.Prove(clusters[i].Result, atSite[i])
+		atSite, err := renderer.Render(ctx, input)
+		if err != nil {
+			errs[i] = err
+			return
 		}
+		faults[i] = redirect.Prove(clusters[i].Result, atSite)
+		tooLarge[i] = tooLargeRoots(atSite.Roots)
 	})
 	for i, c := range clusters {
 		if errs[i] != nil {
 			return errs[i]
 		}
 		p.faults.add(c, faults[i]...)
-		p.warnIfTooLarge(atSite[i].Roots)
+		for _, root := range tooLarge[i] {
+			p.report.warnInList(tooLargeHeading, root)
+		}
 	}
 	return nil
 }
 
-func (p *packer) warnIfTooLarge(roots []*render.Node) {
+func tooLargeRoots(roots []*render.Node) (names []string) {
 	for _, root := range roots {
 		if size := len(root.Object.JSON()); size > maxAnnotations {
-			p.report.warnInList(tooLargeHeading, fmt.Sprintf("%s (%d KiB)", root.ID.Name, size>>10))
+			names = append(names, fmt.Sprintf("%s (%d KiB)", root.ID.Name, size>>10))
 		}
 	}
+	return names
 }

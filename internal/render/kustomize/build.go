@@ -56,7 +56,7 @@ type Output struct {
 
 // Share puts a new build's objects and files into a pool.
 func (out *Output) Share(pool *object.Pool) {
-	pool.Share(out.Objects...)
+	pool.ShareBuilt(out.Objects)
 	for name, data := range out.Read.Files {
 		out.Read.Files[name] = pool.ShareFile(data)
 	}
