@@ -59,7 +59,7 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	}
 	c.out.Notef("Rendering %s %s.", bp.Name, bp.Version)
 	rendering, renderDone := context.WithCancel(ctx)
-	paceCollector(rendering)
+	paceCollector(rendering, heapBudget)
 	built, err := pack.Build(ctx, bp, opts)
 	renderDone()
 	if err != nil {

@@ -39,7 +39,7 @@ func runImages(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	paceCollector(ctx)
+	paceCollector(ctx, heapBudget)
 	list, err := pack.Images(ctx, bp, pack.ImagesOptions{Options: opts, Cluster: c.String("cluster"), Unmasked: c.Bool("compare-cluster")})
 	if err != nil {
 		return err

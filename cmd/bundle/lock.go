@@ -32,7 +32,7 @@ func runLock(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	paceCollector(ctx)
+	paceCollector(ctx, heapBudget)
 	locked, err := pack.Lock(ctx, bp, pack.LockOptions{Options: opts, Update: c.Bool("update"), Names: c.Args().Tail()})
 	if err != nil {
 		return err

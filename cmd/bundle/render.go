@@ -63,7 +63,7 @@ func (c *call) render(ctx context.Context, opts pack.RenderOptions) ([]pack.Rend
 		defer c.warnIfUnverified()
 		return pack.RenderRelease(ctx, r, opts)
 	}
-	paceCollector(ctx)
+	paceCollector(ctx, noBudget)
 	bp, upstreams, err := c.loadBlueprint(ctx, "")
 	if err != nil {
 		return nil, pack.Report{}, err
