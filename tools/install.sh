@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [debian] [node]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [node]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -13,6 +13,7 @@ lab=$PWD
 
 conda_programs=(cosign crane etcd flux golangci-lint goreleaser helm kube-apiserver kubectl kustomize oras skopeo)
 flux_programs=(source-controller kustomize-controller)
+operator_programs=(flux-operator)
 debian_programs=(docker-registry containerd ctr)
 # The real node's programs. Those under conda/ and debian/ come with these groups.
 node_paths=(
@@ -60,6 +61,25 @@ install_flux() {
 	done
 }
 
+operator_module=github.com/controlplaneio-fluxcd/flux-operator@v0.59.0
+operator_go=go1.27.3
+# Not every module proxy serves the commit of this library that the operator
+# names, so it takes the one that source-controller is built with.
+operator_keychain=github.com/google/go-containerregistry/pkg/authn/kubernetes@v0.0.0-20250225234217-098045d5e61f
+pins_operator() { echo "$operator_module $operator_go $operator_keychain"; }
+install_operator() (
+	echo "tools: building the Flux Operator, which takes minutes the first time" >&2
+	export GOTOOLCHAIN=$operator_go GOWORK=off CGO_ENABLED=0
+	rm -rf operator && mkdir -p operator/crds && cd operator || return
+	go mod init operator 2>/dev/null && go mod download "$operator_module" || return
+	# It is built in a copy, since it embeds its web pages, which the module lacks.
+	cp -R "$(go env GOMODCACHE)/$operator_module" source && chmod -R u+w source || return
+	mkdir -p source/web/dist && touch source/web/dist/index.html
+	go -C source mod edit -replace "${operator_keychain%@*}=$operator_keychain" || return
+	go -C source build -mod=mod -ldflags '-s -w' -o "$lab/bin/flux-operator" ./cmd/operator || return
+	cp source/config/crd/bases/*.yaml crds/ && mv source/config/data data && rm -rf source go.mod go.sum
+)
+
 pins_debian() { echo "${debian_programs[@]}"; }
 install_debian() {
 	unpack_debian debian docker-registry containerd || return
@@ -81,7 +101,7 @@ absent() {
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian flux node
+[ $# -gt 0 ] || set -- conda debian flux operator node
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2

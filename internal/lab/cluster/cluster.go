@@ -1,14 +1,15 @@
 // Package cluster runs Kubernetes and Flux on loopback for a test: the real
-// etcd, kube-apiserver, source-controller and kustomize-controller, with a
-// stand-in for the kubelet. helm-controller is real if one is on the PATH, and
-// else a stand-in too. No pod ever runs. Starting takes seconds, so share a
-// cluster between subtests.
+// etcd, kube-apiserver, source-controller, kustomize-controller and Flux
+// Operator, with a stand-in for the kubelet. helm-controller is real if one is
+// on the PATH, and else a stand-in too. No pod ever runs. Starting takes
+// seconds, so share a cluster between subtests.
 package cluster
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -45,6 +46,8 @@ type Options struct {
 	NoFlux bool
 	// Kubelet makes workloads turn Ready, and finishes deleting Namespaces.
 	Kubelet bool
+	// Operator also runs the Flux Operator. See StartOperator.
+	Operator bool
 }
 
 // Cluster is a running cluster, seen as its administrator.
@@ -88,6 +91,9 @@ func Start(t testing.TB, options Options) *Cluster {
 	if !options.NoFlux {
 		c.StartFlux(t)
 	}
+	if options.Operator {
+		c.StartOperator(t)
+	}
 	t.Cleanup(func() {
 		if t.Failed() && !c.reported.Load() {
 			t.Log(c.report())
@@ -124,7 +130,10 @@ func (c *Cluster) Env() []string {
 }
 
 func (c *Cluster) start(name string, args ...string) *lab.Process {
-	cmd := lab.Command(c.owner, name, args...)
+	return c.startCommand(lab.Command(c.owner, name, args...))
+}
+
+func (c *Cluster) startCommand(cmd *exec.Cmd) *lab.Process {
 	cmd.Env = append(append(cmd.Env, c.Env()...), "RUNTIME_NAMESPACE="+fluxNamespace)
 	process := lab.StartProcess(c.owner, cmd)
 	c.processes = append(c.processes, process)

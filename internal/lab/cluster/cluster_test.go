@@ -34,6 +34,16 @@ func TestCluster(t *testing.T) {
 	t.Run("a Kustomization turns healthy and prunes", func(t *testing.T) { testKustomization(t, c, registry) })
 	t.Run("a HelmRelease installs, upgrades and uninstalls", func(t *testing.T) { testChartRef(t, c, registry) })
 	t.Run("spec.chart, dependsOn, CRDs and lockdown", func(t *testing.T) { testChartTemplate(t, c) })
+	t.Run("the Flux Operator makes and deletes a set's objects", func(t *testing.T) {
+		c.StartOperator(t)
+		apply(t, c, `{"apiVersion": "fluxcd.controlplane.io/v1", "kind": "ResourceSet", "metadata": {"name": "maps"},
+			"spec": {"inputs": [{"name": "made"}], "resources": [
+				{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "<< inputs.name >>", "namespace": "default"}}]}}`)
+		c.WaitReady(t, "ResourceSet/default/maps")
+		want(t, "the owner", c.Get(t, "ConfigMap/default/made").GetLabels()["resourceset.fluxcd.controlplane.io/name"], "maps")
+		c.Kubectl(t, "", "delete", "resourceset", "maps")
+		c.WaitGone(t, "ConfigMap/default/made")
+	})
 	t.Run("the tripwire trips", func(t *testing.T) {
 		want(t, "dialled so far", strings.Join(c.Dialled(), " "), "")
 		apply(t, c, `{"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "outside"},

@@ -88,6 +88,12 @@ func (c *Cluster) installFlux(t testing.TB) {
 	}
 	manifests = append(manifests, lab.Run(t, "flux", "install", "--export", "--network-policy=false",
 		"--components-extra=image-reflector-controller,image-automation-controller,source-watcher"))
+	c.install(t, manifests)
+}
+
+// install creates those objects that are absent, other than what serves Pods, and waits for the CRDs among them.
+func (c *Cluster) install(t testing.TB, manifests []string) {
+	t.Helper()
 	objects, err := ssautils.ReadObjects(strings.NewReader(strings.Join(manifests, "\n---\n")))
 	check(t, err)
 

@@ -190,7 +190,7 @@ func (c *Cluster) dead() error {
 func (c *Cluster) report() string {
 	var text strings.Builder
 	text.WriteString("--- Flux objects\n")
-	for _, kind := range []string{"GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "Kustomization", "HelmRelease"} {
+	for _, kind := range []string{"GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "Kustomization", "HelmRelease", "ResourceSet", "FluxInstance"} {
 		objects, _ := c.list(kind)
 		for _, object := range objects {
 			fmt.Fprintf(&text, "%s/%s/%s", kind, object.GetNamespace(), object.GetName())
@@ -201,7 +201,7 @@ func (c *Cluster) report() string {
 		}
 	}
 	for _, process := range c.processes {
-		if process.Exited() || strings.HasSuffix(process.Name, "-controller") {
+		if process.Exited() || strings.HasSuffix(process.Name, "-controller") || process.Name == operatorProgram {
 			fmt.Fprintf(&text, "--- %s\n%s\n", process.Name, process.Tail(8))
 		}
 	}
