@@ -60,7 +60,7 @@ func runNodes(ctx context.Context, c *call) error {
 		site.Access = nodes.CheckAccess(ctx, s.client, s.release.Record(), s.release.Layout(s.prefix), site.Login)
 	}
 	if format == nodes.AdmissionPolicy {
-		site.Workloads, err = nodes.FindWorkloads(ctx, s.release, s.site.Cluster)
+		site.Workloads, site.OLM, err = nodes.FindWorkloads(ctx, s.release, s.site.Cluster)
 		if err != nil {
 			return err
 		}

@@ -99,16 +99,12 @@ func (d *Desired) carries(ref oci.Reference) bool {
 func (d *Desired) CheckPatchedImages(ctx context.Context, client *oci.Client, prefix oci.Prefix) error {
 	var absent []string
 	for _, image := range d.patchedImages {
-		ref, err := oci.ParseImage(image.text)
-		if err == nil {
-			_, err = client.Resolve(ctx, d.placeAtSite(ref, prefix))
-		}
-		// Some registries deny access to a repository that does not exist.
-		isAbsent := errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrDenied) || errors.Is(err, oci.ErrInvalidReference)
-		if isAbsent {
-			absent = append(absent, image.shown+", from "+image.patch)
-		} else if err != nil {
+		isThere, err := d.SiteHas(ctx, client, prefix, image.text)
+		if err != nil {
 			return fmt.Errorf("look for the image that the site patch %s names: %w", image.patch, err)
+		}
+		if !isThere {
+			absent = append(absent, image.shown+", from "+image.patch)
 		}
 	}
 	if len(absent) == 0 {
@@ -117,6 +113,19 @@ func (d *Desired) CheckPatchedImages(ctx context.Context, client *oci.Client, pr
 	return patchErrorf("a site patch names an image that neither the release nor %s has, so no node could pull it:\n  %s\n"+
 		"Correct the name and give the file again with --patch, or import a release that has the image. --drop-patch drops a patch that was kept from an earlier run",
 		prefix, strings.Join(absent, "\n  "))
+}
+
+// SiteHas reports whether the site's registry has an image where nodes look for it.
+func (d *Desired) SiteHas(ctx context.Context, client *oci.Client, prefix oci.Prefix, image string) (bool, error) {
+	ref, err := oci.ParseImage(image)
+	if err == nil {
+		_, err = client.Resolve(ctx, d.placeAtSite(ref, prefix))
+	}
+	// Some registries deny access to a repository that does not exist.
+	if errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrDenied) || errors.Is(err, oci.ErrInvalidReference) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // placeAtSite is where a node looks for an image, as this program reaches the registry.

@@ -44,6 +44,8 @@ type Lock struct {
 	Pins []Pin
 	// Lookups is by image or repository, and then by question.
 	Lookups Lookups
+	// Operators are those that OLM installs.
+	Operators []Operator
 }
 
 // Lookups has what was found in operators' images and among repositories' tags. With
@@ -53,10 +55,11 @@ type Lookups map[string]map[string][]string
 
 // document is a lock as it is written.
 type document struct {
-	APIVersion string  `json:"apiVersion" yaml:"apiVersion"`
-	Kind       string  `json:"kind"       yaml:"kind"`
-	Pins       []Pin   `json:"pins"       yaml:"pins"`
-	Lookups    Lookups `json:"lookups" yaml:"lookups,omitempty"`
+	APIVersion string     `json:"apiVersion" yaml:"apiVersion"`
+	Kind       string     `json:"kind"       yaml:"kind"`
+	Pins       []Pin      `json:"pins"       yaml:"pins"`
+	Lookups    Lookups    `json:"lookups" yaml:"lookups,omitempty"`
+	Operators  []Operator `json:"operators" yaml:"operators,omitempty"`
 }
 
 // Read reads and checks a lock. The error is [fs.ErrNotExist] where there is none.
@@ -80,7 +83,7 @@ func Read(path string) (*Lock, error) {
 	if err := cmp.Or(reader.Err(), doc.check(path)); err != nil {
 		return nil, invalidf("%w\nRestore the lock, or delete it and run `bundle lock`", err)
 	}
-	return &Lock{Pins: doc.Pins, Lookups: doc.Lookups}, nil
+	return &Lock{Pins: doc.Pins, Lookups: doc.Lookups, Operators: doc.Operators}, nil
 }
 
 func (d document) check(path string) error {
@@ -99,12 +102,18 @@ func (d document) check(path string) error {
 			faults = append(faults, invalidf("%s: pin %d, %s: %v", path, i+1, pin.Request, err))
 		}
 	}
+	for i, operator := range d.Operators {
+		if operator.Package == "" || operator.Bundle.Name == "" {
+			faults = append(faults, invalidf("%s: operator %d lacks `package` or `bundle`", path, i+1))
+		}
+	}
 	return errors.Join(faults...)
 }
 
 // Write replaces the file at path in one step. Equal pins give equal bytes, in whatever order.
 func (l *Lock) Write(path string) error {
 	doc := document{APIVersion: apiVersion, Kind: kind, Pins: slices.Clone(l.Pins), Lookups: l.Lookups}
+	doc.Operators = slices.SortedFunc(slices.Values(l.Operators), Operator.compare)
 	slices.SortFunc(doc.Pins, func(a, b Pin) int { return a.compare(b.Request) })
 	if err := doc.check(path); err != nil {
 		return err

@@ -72,6 +72,7 @@ type Site struct {
 	Cluster string
 	// Workloads tells the policy which Pods are this release's.
 	Workloads Workloads
+	OLM       OLM
 }
 
 // Settings are the files to install, with the steps that are left to do by hand.

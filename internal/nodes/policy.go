@@ -13,13 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/bundle/bundle/internal/olm"
 	"github.com/bundle/bundle/pkg/release"
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // policy makes a MutatingAdmissionPolicy, and its binding, that rewrite each of the
-// release's images in a Pod to its place at the site, with the signed digest.
+// release's images in a Pod to its place at the site, with the signed digest. For a
+// catalog of OLM they rewrite the CatalogSource instead: see policy_olm.go.
 func (g *generator) policy() error {
 	if g.PullSecret != "" && len(validation.IsDNS1123Subdomain(g.PullSecret)) > 0 {
 		return invalidf("%q can't name a Secret: give --secret-ref a name of lower-case letters, digits and hyphens", g.PullSecret)
@@ -29,12 +31,14 @@ func (g *generator) policy() error {
 		return err
 	}
 	images, workloads := newTable("carried", g.imageRows()), newTable("workloads", g.workloadRows())
-	fill := g.placeholders(images, workloads).Replace
+	helpers := newTable("helpers", g.helperRows())
+	fill := g.placeholders(images, workloads, helpers).Replace
 
-	variables := slices.Concat(images.variables(), workloads.variables())
+	variables := slices.Concat(images.variables(), workloads.variables(), helpers.variables())
 	for _, variable := range [][2]string{
-		{"images", strings.ReplaceAll(celImages, "POD", "object")},
-		{"oldImages", "oldObject == null ? [] :\n" + strings.ReplaceAll(celImages, "POD", "oldObject")},
+		{"isCatalog", celIsCatalog}, {"isCatalogPod", celIsCatalogPod},
+		{"images", celCatalogImages + strings.ReplaceAll(celImages, "POD", "object")},
+		{"oldImages", "oldObject == null || variables.isCatalog ? [] :\n" + strings.ReplaceAll(celImages, "POD", "oldObject")},
 		{"parts", celParts}, {"withRegistry", celWithRegistry}, {"names", celNames},
 		{"labels", celLabels}, {"creator", celCreator}, {"rank", celRank},
 		{"claim", `variables.rank + " " + BLUEPRINT + " " + VERSION`},
@@ -47,6 +51,9 @@ func (g *generator) policy() error {
 	if g.PullSecret != "" {
 		patches = append(patches, fill(celPatchPullSecret))
 	}
+	if len(helpers.literals) > 0 {
+		patches = append(patches, fill(celPatchHelpers))
+	}
 
 	// Each version has its own policy, so the old release's Pods can start until an upgrade is over.
 	name := g.baseName() + "." + strings.Trim(notInName.ReplaceAllString(strings.ToLower(g.record.Version), "-"), "-")
@@ -54,6 +61,9 @@ func (g *generator) policy() error {
 		"matchConstraints": mapping{"resourceRules": []mapping{{
 			"apiGroups": []string{""}, "apiVersions": []string{"v1"},
 			"operations": []string{"CREATE", "UPDATE"}, "resources": []string{"pods", "pods/ephemeralcontainers"},
+		}, {
+			"apiGroups": []string{olm.GroupV0}, "apiVersions": []string{"v1alpha1"},
+			"operations": []string{"CREATE", "UPDATE"}, "resources": []string{"catalogsources"},
 		}}},
 		"matchConditions": []mapping{namedExpression("not-static", celNotStatic)},
 		"variables":       variables,
@@ -64,6 +74,7 @@ func (g *generator) policy() error {
 	})
 	binding := g.newObject(apiVersion, "MutatingAdmissionPolicyBinding", name, mapping{"policyName": name})
 	g.addPolicySteps()
+	g.addOLMSteps()
 	return g.addYAML(File{}, policy, binding)
 }
 
@@ -72,7 +83,7 @@ func namedExpression(name, expression string) mapping {
 }
 
 // placeholders fills in the words in capitals of the expressions in policy_cel.go.
-func (g *generator) placeholders(images, workloads table) *strings.Replacer {
+func (g *generator) placeholders(images, workloads, helpers table) *strings.Replacer {
 	releaseVersion := g.record.Version
 	if parsed, err := semver.NewVersion(releaseVersion); err == nil {
 		releaseVersion = parsed.String() // CEL takes neither v1.4.0 nor 1.4
@@ -86,6 +97,8 @@ func (g *generator) placeholders(images, workloads table) *strings.Replacer {
 		"CARRIED_UNDER_ORIGIN", images.lookup("origin"),
 		"WORKLOADS_IN_POD_NAMESPACE", workloads.lookup("request.namespace"),
 		"WORKLOADS_IN_CREATOR_NAMESPACE", workloads.lookup("variables.creator"),
+		"HELPERS_OF_IMAGE", helpers.lookup("to[0]"),
+		"CATALOG_OPERATOR", quoteCEL(olm.CatalogOperatorCommand),
 	)
 }
 

@@ -19,8 +19,8 @@ POD.spec.?volumes.orValue([]).transformList(i, v, has(v.image) && has(v.image.re
 
 	// parts: each image's name, its tag with the ":", and its digest with the "@".
 	// An image that an update leaves as it was is passed over. Rewriting it would
-	// restart its container, or be refused.
-	celParts = `variables.images.filter(i, !(i in variables.oldImages)).map(i, {
+	// restart its container, or be refused. So are those of a catalog's Pod.
+	celParts = `variables.images.filter(i, !variables.isCatalogPod && !(i in variables.oldImages)).map(i, {
   "path": i[0],
   "name": i[1].find("^([^@]*/)?[^:@]*").lowerAscii(),
   "tag": i[1].find("^[^@]*").find(":[^/]*$"),
@@ -60,7 +60,7 @@ const (
 
 	// overrules: whether this policy may replace digests that another has written.
 	// The policy of an older bundle leaves no claim, and yields to any rank but 0.
-	celOverrules = `variables.leads && (variables.rank != "0" || variables.rival.size() == 3)`
+	celOverrules = `variables.leads && (variables.rank != "0" || variables.rival.size() == 3 || variables.isCatalog)`
 
 	// asked: the digests that the Pod itself asked for, which no policy replaces. They
 	// are kept in an annotation, since they can't be told from a policy's once rewritten.
@@ -105,8 +105,9 @@ has(object.metadata.annotations) ? [JSONPatch{op: "add", path: "/metadata/annota
 	celPatchAsked = `!variables.rewrites || variables.asked == "" ? [] :
 [JSONPatch{op: "add", path: "/metadata/annotations/bundle~1asked-for", value: variables.asked}]`
 
-	// A Pod's pull secrets can't change once it exists.
-	celPatchPullSecret = `request.operation != "CREATE" || !variables.rewrites ||
+	// A Pod's pull secrets can't change once it exists. A catalog's Pod comes with the site's name.
+	celPatchPullSecret = `request.operation != "CREATE" || variables.isCatalog ||
+  !(variables.rewrites || variables.isCatalogPod && variables.images.exists(i, i[1].startsWith(SITE))) ||
   object.spec.?imagePullSecrets.orValue([]).exists(s, s.?name.orValue("") == PULL_SECRET) ? [] :
 has(object.spec.imagePullSecrets) ? [JSONPatch{op: "add", path: "/spec/imagePullSecrets/-", value: {"name": PULL_SECRET}}] :
 [JSONPatch{op: "add", path: "/spec/imagePullSecrets", value: [{"name": PULL_SECRET}]}]`

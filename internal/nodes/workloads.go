@@ -22,23 +22,24 @@ type Workloads map[string][]string
 
 // FindWorkloads renders a release for one of its clusters, or for all if the name
 // is empty. What can't be rendered without the site's own values is left out.
-func FindWorkloads(ctx context.Context, r *release.Release, cluster string) (Workloads, error) {
+func FindWorkloads(ctx context.Context, r *release.Release, cluster string) (Workloads, OLM, error) {
 	clusters, err := pickClusters(r.Record(), cluster)
 	if err != nil {
-		return nil, err
+		return nil, OLM{}, err
 	}
 	contents := emit.ReleaseOf(r.Claims())
 	site := emit.Site{Registry: oci.Prefix{Registry: "site.invalid"}} // the render only needs some name
 	renderer := render.New(emit.NewFetcher(contents, site.Registry))
-	workloads := Workloads{}
+	workloads, ofOLM := Workloads{}, OLM{}
 	for _, c := range clusters {
 		result, err := renderer.Render(ctx, emit.NewSet(contents, c, site, nil).Input())
 		if err != nil {
-			return nil, err
+			return nil, OLM{}, err
 		}
 		for n := range result.All() {
 			for _, o := range n.Objects {
 				workloads.add(o, n.DefaultNamespace())
+				ofOLM.add(o, n)
 			}
 		}
 	}
@@ -46,7 +47,7 @@ func FindWorkloads(ctx context.Context, r *release.Release, cluster string) (Wor
 		slices.Sort(selectors)
 		workloads[namespace] = slices.Compact(selectors)
 	}
-	return workloads, nil
+	return workloads, ofOLM, nil
 }
 
 // pickClusters returns all of a record's clusters if the name is empty.

@@ -47,7 +47,7 @@ func TestFindWorkloads(t *testing.T) {
 		"south": {"empty": nil},
 		"":      {"empty": nil, "data": nil, "shop": {"app=web,tier=front", "job-name=migrate"}},
 	} {
-		got, err := FindWorkloads(t.Context(), sealed, cluster)
+		got, _, err := FindWorkloads(t.Context(), sealed, cluster)
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("cluster %q: got %v, %v; want %v", cluster, got, err, want)
 		}

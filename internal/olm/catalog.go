@@ -1,7 +1,8 @@
 // Package olm works out which operator bundles the Operator Lifecycle Manager would install
-// for the Subscriptions of a namespace, so that their images can be carried. [Read] takes
-// a file-based catalog from its image, and [Resolve] picks bundles from catalogs as OLM
-// does: by channel, by what each bundle requires, and through the upgrades that follow.
+// in a cluster, so that their images can be carried. [Read] takes a file-based catalog from
+// its image, and [Cluster.Resolve] picks bundles from catalogs as OLM does. OLM v0 serves
+// Subscriptions, and goes by channel and by what each bundle requires. OLM v1 serves
+// ClusterExtensions, and goes by version. Both upgrade one step at a time.
 package olm
 
 import (
@@ -22,11 +23,15 @@ type Package struct {
 	DefaultChannel string
 	Channels       map[string][]declcfg.ChannelEntry
 	Bundles        map[string]*Bundle
+	// Deprecated names the bundles that OLM v1 takes only if no other fits.
+	Deprecated []string
 }
 
 // Bundle is one version of an operator. Its name is that of its CSV.
 type Bundle struct {
 	Name, Package, Version string
+	// Release numbers the builds of one version. It may be empty.
+	Release string
 	// Image is empty where the catalog itself holds the manifests.
 	Image    string
 	Related  []declcfg.RelatedImage
@@ -77,6 +82,16 @@ func readDocument(meta *declcfg.Meta) (addition, error) {
 	case declcfg.SchemaBundle:
 		b, err := readBundle(meta.Blob)
 		return func(c Catalog) { c.packageNamed(b.Package).Bundles[name] = b }, err
+	case declcfg.SchemaDeprecation:
+		var deprecation declcfg.Deprecation
+		err := json.Unmarshal(meta.Blob, &deprecation)
+		var names []string
+		for _, entry := range deprecation.Entries {
+			if entry.Reference.Schema == declcfg.SchemaBundle {
+				names = append(names, entry.Reference.Name)
+			}
+		}
+		return func(c Catalog) { c.packageNamed(deprecation.Package).Deprecated = names }, err
 	}
 	return func(Catalog) {}, nil
 }
@@ -92,9 +107,9 @@ func readBundle(document []byte) (*Bundle, error) {
 		var err error
 		switch p.Type {
 		case property.TypePackage:
-			var own property.Package
+			var own struct{ Version, Release string }
 			err = json.Unmarshal(p.Value, &own)
-			b.Version = own.Version
+			b.Version, b.Release = own.Version, own.Release
 		case property.TypeGVK:
 			var api property.GVK
 			err = json.Unmarshal(p.Value, &api)

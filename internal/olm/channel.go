@@ -72,7 +72,7 @@ func (c Catalog) providersOf(need Need) ([]candidate, error) {
 			}
 			for _, s := range upgradePath {
 				if need.metBy(s.Bundle) {
-					*list = append(*list, candidate{Pick: Pick{Bundle: s.Bundle}, upgradePath: upgradePath})
+					*list = append(*list, candidate{Pick: Pick{Bundle: s.Bundle}, channel: channel, upgradePath: upgradePath})
 				}
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/blang/semver/v4"
 	"github.com/operator-framework/operator-registry/alpha/property"
 )
 
@@ -66,12 +65,4 @@ func (n Need) String() string {
 		texts[i] = part.String()
 	}
 	return word + " of (" + strings.Join(texts, ", ") + ")"
-}
-
-// inRange reports whether the bundle's version is in a range. It uses OLM's semver library,
-// to which a pre-release is a version like any other.
-func (b *Bundle) inRange(versions string) bool {
-	accepts, rangeErr := semver.ParseRange(versions)
-	version, err := semver.Parse(b.Version)
-	return rangeErr == nil && err == nil && accepts(version)
 }

@@ -40,12 +40,17 @@ func (g goal) options() ([]candidate, error) {
 		found, err := catalog.providersOf(g.need)
 		if err != nil || len(found) > 0 {
 			sources := slices.Concat([]*Source{source}, g.of.sources[:i], g.of.sources[i+1:])
-			for j, offer := range found {
-				found[j] = candidate{Pick{offer.Bundle, g.of.For, g.of.Why + " → requires " + offer.Name}, offer.upgradePath, sources}
+			for j := range found {
+				offer := &found[j]
+				offer.For, offer.Why = g.of.For, g.of.Why+" → requires "+offer.Name
+				offer.sources, offer.manual = sources, g.of.manual
+				if offer.manual {
+					offer.last = offer.Bundle
+				}
 			}
 			return found, err
 		}
-		asked = append(asked, source.Name)
+		asked = append(asked, source.ID.String())
 	}
 	return nil, fmt.Errorf("%s requires %s, which is not in %s.\nAdd the catalog that has it, to the tree or under `catalogs`", g.of.Name, g.need, listNear(asked, ""))
 }

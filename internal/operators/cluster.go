@@ -11,10 +11,8 @@ import (
 	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/olm"
 )
-
-// olmGroup has the kinds of the Operator Lifecycle Manager, whose images its catalogs list.
-const olmGroup = "operators.coreos.com"
 
 // cluster is an index of one cluster's objects.
 type cluster struct {
@@ -39,7 +37,7 @@ func (f *Finder) newCluster(objects []*Object, isPrivate func(string) bool) *clu
 		kind := o.GroupVersionKind().GroupKind()
 		c.byKind[kind] = append(c.byKind[kind], o)
 		switch {
-		case images.IsCustom(kind.Group) && kind.Group != olmGroup:
+		case images.IsCustom(kind.Group) && !olm.HasGroup(kind.Group): // OLM's catalogs list what it starts
 			c.resources = append(c.resources, o)
 		case kind.Kind == object.CRD:
 			c.crds[schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}] = o

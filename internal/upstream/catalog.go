@@ -14,7 +14,7 @@ import (
 )
 
 // catalogs is the cache's folder. Its number changes with the shape of [olm.Catalog].
-const catalogs = "catalogs-1"
+const catalogs = "catalogs-2"
 
 // Catalog pins an OLM catalog as [Fetcher.Image] does, and reads it as [olm.Read]
 // does. What it read is cached, so a pinned catalog is fetched once.

@@ -63,7 +63,8 @@ func TestFaults(t *testing.T) {
 		{entry("kubeConfig: {secretRef: {name: x}}"), "applies to the cluster that runs it"},
 		{entry("destroy: false, destroyOnly: true"), "it would never run"},
 
-		{top("catalogs: [{name: a}]"), `"namespace" is missing`},
+		{top("catalogs: [{namespace: b}]"), `"name" is missing`},
+		{top("catalogs: [{name: a}, {name: a}]"), `duplicate catalog "a"`},
 		{top("catalogs: [{name: a, namespace: b, image: 'A B'}]"), ":3: catalogs[0].image: invalid reference"},
 		{top("catalogs: [{name: a, namespace: b}, {name: a, namespace: b}]"), `duplicate catalog "b/a"`},
 

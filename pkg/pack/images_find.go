@@ -97,7 +97,7 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 		for _, resource := range resources {
 			f.addStartedImages(ctx, resource)
 		}
-		f.addSubscribedImages(ctx, c)
+		f.addOLMImages(ctx, c)
 		f.addInjectedImages(ctx)
 	}
 	if len(clusters) == len(p.blueprint.Clusters) && !slices.ContainsFunc(clusters, func(c *cluster) bool { return len(c.Faults()) > 0 }) {

@@ -54,6 +54,7 @@ func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*Lock
 		return nil, p.hideSecretsIn(err, found)
 	}
 	updated := p.upstream.Lock()
+	updated.Operators = p.olmOperators
 	fromSecret := p.requestsFromSecrets(ctx, updated, found)
 	p.removeStandInSecrets(updated, fromSecret, found)
 	p.removeSecretLookups(updated.Lookups, found)

@@ -48,6 +48,8 @@ type packer struct {
 	operators *operators.Finder
 	// resources are the custom ones of all clusters, once the images have been looked for.
 	resources []customResource
+	// olmOperators are those that OLM installs in all clusters, likewise.
+	olmOperators []lock.Operator
 
 	faults faultList
 	report reporter

@@ -28,6 +28,7 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) {
 			p.checkNeeds(o)
 		}
 	}
+	p.checkOperatorUpgrades(ctx)
 	slices.Sort(p.plan.MissingImages)
 	p.plan.MissingImages = slices.Compact(p.plan.MissingImages)
 	p.findNewHosts(ctx, installed)

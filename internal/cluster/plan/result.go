@@ -34,7 +34,7 @@ type Plan struct {
 	UnsignedPatches []string `json:"unsignedPatches,omitempty"`
 	// PinnedImages gain their digests, because their tags have meant two things.
 	PinnedImages []oci.Reference `json:"pinnedImages,omitempty"`
-	// MissingImages are images that the site's values call for, and that the release lacks.
+	// MissingImages are images that the site's values or its OLM call for, and that the release lacks.
 	MissingImages []string `json:"missingImages"`
 	// Warnings need a decision. Notes only inform.
 	Warnings []string `json:"warnings,omitempty"`

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // sourceOf makes a catalog of lines such as "a stable 2.0.0 replaces: a.v1.0.0 | PROPERTY".
@@ -35,7 +37,7 @@ func sourceOf(t *testing.T, name string, lines ...string) *Source {
 	for _, add := range additions {
 		add(catalog)
 	}
-	return &Source{Name: name, Read: func() (Catalog, error) { return catalog, nil }}
+	return &Source{ID: CatalogID("olm", name), Read: func() (Catalog, error) { return catalog, nil }}
 }
 
 func requires(pkg, versions string) string {
@@ -84,26 +86,53 @@ func TestResolve(t *testing.T) {
 		{"another catalog", []Subscription{{Package: "abroad"}}, "abroad.v1.0.0 other.v1.0.0"},
 		{"a compound constraint", []Subscription{{Package: "picky"}}, "picky.v1.0.0 db1.v2.0.0"},
 
+		{"from what is installed", []Subscription{{Package: "a", Installed: Installed{Name: "a.v1.0.0"}}}, "a.v1.1.0 a.v2.0.0 a.v2.1.0"},
+		{"from a bundle that the catalog has dropped", []Subscription{{Package: "a", Installed: Installed{"a.v1.1.5", "1.1.5"}}}, "a.v2.0.0 a.v2.1.0"},
+		{"from the head", []Subscription{{Package: "a", Installed: Installed{Name: "a.v2.1.0"}}}, ""},
+		{"a startingCSV that is long past", []Subscription{{Package: "a", StartingCSV: "a.v0.1.0", Installed: Installed{Name: "a.v2.0.0"}}}, "a.v2.1.0"},
+		{"approval up to the startingCSV", []Subscription{{Package: "a", StartingCSV: "a.v2.0.0", Manual: true, Installed: Installed{Name: "a.v1.0.0"}}}, "a.v1.1.0 a.v2.0.0"},
+		{"steps that a range holds back", []Subscription{{Package: "a", Installed: Installed{Name: "a.v1.0.0"}}, {Package: "capped", Installed: Installed{Name: "capped.v1.0.0"}}}, "a.v1.1.0 a.v1.2.0"},
+
 		{"two heads", []Subscription{{Package: "forked"}}, "0: the channel stable has 2 heads"},
-		{"no such API", []Subscription{{Package: "a"}, {Package: "lost"}}, "1: lost.v2.0.0 requires the API x.test/v1 Gone, which is not in own, second"},
+		{"no such API", []Subscription{{Package: "a"}, {Package: "lost"}}, "1: lost.v2.0.0 requires the API x.test/v1 Gone, which is not in CatalogSource/olm/own, CatalogSource/olm/second"},
 		{"two versions", []Subscription{{Package: "capped"}, {Package: "early"}}, "1: early.v1.0.0 → requires a.v3.0.0 conflicts with capped.v1.0.0 → requires a.v1.2.0"},
 		{"two owners of an API", []Subscription{{Package: "db2"}, {Package: "db1", Channel: "beta"}}, "1: db1.v2.0.0 conflicts with db2.v1.0.0"},
 	} {
-		for i := range tt.subs {
-			tt.subs[i].Sources = sources
+		checkOutcome(t, tt.name, subscribing(tt.subs, sources...).Resolve(), tt.want)
+	}
+
+	t.Run("a required operator takes its steps too", func(t *testing.T) {
+		c := subscribing([]Subscription{{Package: "grows"}}, sources...)
+		from := []Installed{{"grows.v1.0.0", "1.0.0"}, {"a.v1.0.0", "1.0.0"}}
+		checkOutcome(t, "from 1.0.0", c.Upgrade(c.Resolve().Operators, from), "grows.v2.0.0 a.v1.1.0 a.v2.0.0 a.v2.1.0")
+	})
+}
+
+// subscribing names each Subscription by its index, and gives it the first catalog.
+func subscribing(subscriptions []Subscription, sources ...*Source) *Cluster {
+	c := &Cluster{Subscriptions: subscriptions}
+	for i := range subscriptions {
+		subscriptions[i].ID, subscriptions[i].Catalog = object.ID{Namespace: "shop", Name: fmt.Sprint(i)}, sources[0].ID
+	}
+	for _, source := range sources {
+		c.SetSource(*source)
+	}
+	return c
+}
+
+// checkOutcome wants the names of all picks, or else the start of the first fault.
+func checkOutcome(t *testing.T, name string, r *Resolution, want string) {
+	t.Helper()
+	var names []string
+	for _, pick := range r.Picks {
+		names = append(names, pick.Name)
+	}
+	if len(r.Faults) > 0 {
+		if got := fmt.Sprintf("%s: %v", r.Faults[0].For.Name, r.Faults[0].Err); want == "" || !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
-		picks, faults := Resolve(tt.subs)
-		var names []string
-		for _, pick := range picks {
-			names = append(names, pick.Name)
-		}
-		if len(faults) > 0 {
-			if got := fmt.Sprintf("%d: %v", faults[0].For, faults[0].Err); !strings.HasPrefix(got, tt.want) {
-				t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
-			}
-		} else if got := strings.Join(names, " "); got != tt.want {
-			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
-		}
+	} else if got := strings.Join(names, " "); got != want {
+		t.Errorf("%s: got %s, want %s", name, got, want)
 	}
 }
 
@@ -119,10 +148,7 @@ func TestAConflictLeavesBystandersAlone(t *testing.T) {
 	}
 	subs = append(subs, Subscription{Package: "last"})
 	source := sourceOf(t, "own", append(lines, "last stable 1.0.0"+requires("p0", "<3.0.0"))...)
-	for i := range subs {
-		subs[i].Sources = []*Source{source}
-	}
-	if picks, faults := Resolve(subs); len(picks) != 14 || picks[0].Name != "p0.v2.0.0" || picks[1].Name != "p1.v10.0.0" {
-		t.Errorf("got %v, %v", picks, faults)
+	if r := subscribing(subs, source).Resolve(); len(r.Picks) != 14 || r.Picks[0].Name != "p0.v2.0.0" || r.Picks[1].Name != "p1.v10.0.0" {
+		t.Errorf("got %v, %v", r.Picks, r.Faults)
 	}
 }
