@@ -127,6 +127,13 @@ func (c *Cluster) readAndDecide(ctx context.Context, f *Forecast, wanted *transi
 	// Decide twice. The tree alone tells which top-level nodes go, and so whose objects to
 	// read. Those objects then tell which nodes go with them.
 	fromTreeAlone := transition.Decide(snapshot, wanted)
+	snapshot.Syncs, err = c.readSyncs(ctx, snapshot.SyncRootsAtStake(fromTreeAlone))
+	if err != nil {
+		return err
+	}
+	if len(snapshot.Syncs) > 0 { // they add holds
+		fromTreeAlone = transition.Decide(snapshot, wanted)
+	}
 	atStake := snapshot.NodesAtStake(fromTreeAlone)
 	if err := c.readObjectsOf(ctx, snapshot, atStake, wanted); err != nil {
 		return err

@@ -147,6 +147,9 @@ func (f *Forecast) Rights() []kube.Right {
 	for id := range f.Decisions.Holds {
 		rights = append(rights, kube.RightsTo(id, "patch")...)
 	}
+	for _, sync := range f.Snapshot.Syncs {
+		rights = append(rights, kube.RightsTo(sync.InstanceID(), "patch")...)
+	}
 	nodes := transition.TeardownOrder(f.Snapshot, f.Decisions, f.Deletions)
 	for _, n := range nodes {
 		rights = append(rights, kube.RightsTo(n.ID, "delete")...)

@@ -89,12 +89,7 @@ func (d *Desired) Printed(ctx context.Context, existing ObjectReader) ([]*unstru
 	if err := d.PinImages(ctx, existing); err != nil {
 		return nil, err
 	}
-	syncs, err := d.SuspendedSyncs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	firstKustomization := len(d.Setup) + len(d.Sources)
-	return slices.Insert(d.Objects(), firstKustomization, syncs...), nil
+	return d.withSyncs(ctx, d.Objects())
 }
 
 // Render builds everything that the site would run, and what only destroy runs.

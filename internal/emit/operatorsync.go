@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/object"
@@ -44,11 +45,77 @@ func anyRedirect(redirects []release.Redirect, matches func(release.Redirect) bo
 
 func dropsSync(r release.Redirect) bool { return r.DropSync }
 
-// SuspendedSyncs returns, suspended, the Kustomization of each sync that the release
-// removes and whose name no top-level Kustomization takes over. Flux deletes nothing
-// along with a suspended Kustomization. apply has no need of this, since it sees the
-// cluster and suspends a former owner itself.
-func (d *Desired) SuspendedSyncs(ctx context.Context) ([]*unstructured.Unstructured, error) {
+// droppedSync is the Kustomization of a sync that the release removes.
+type droppedSync struct {
+	*object.Object
+	id object.ID
+	// droppedBy is the top-level Kustomization below which the FluxInstance lies.
+	droppedBy object.ID
+	// isInRelease says that the release has a Kustomization of the same name.
+	isInRelease bool
+}
+
+// suspended is the sync's Kustomization in a form with which Flux deletes nothing.
+func (s droppedSync) suspended() *unstructured.Unstructured {
+	// The other fields are left out, since the instance's patches may have put secret values there.
+	spec := map[string]any{"suspend": true}
+	for _, required := range []string{"interval", "prune", "sourceRef"} {
+		spec[required] = s.Field("spec", required)
+	}
+	suspended := s.DeepCopy()
+	suspended.SetNamespace(s.id.Namespace)
+	suspended.Object["spec"] = spec
+	return suspended
+}
+
+// withSyncs adapts what emit prints for a cluster that a FluxInstance may sync. apply has
+// no need of this, since it sees the cluster and takes the sync's Kustomization over itself.
+func (d *Desired) withSyncs(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	syncs, err := d.droppedSyncs(ctx)
+	for _, sync := range syncs {
+		same := slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool { return object.IDOf(o) == sync.id })
+		switch {
+		case same >= 0: // the operator has marked it Ignore, with which a channel could never update it
+			objects[same] = Annotated(objects[same], object.SSAKey, "Override")
+		case !sync.isInRelease:
+			objects = slices.Insert(objects, len(d.Setup)+len(d.Sources), sync.suspended())
+		}
+	}
+	return objects, err
+}
+
+// syncIsSafe is true of a sync's Kustomization once the loss of the sync deletes no workload.
+const syncIsSafe = "has(dep.spec.suspend) && dep.spec.suspend || has(dep.metadata.annotations) && '" + operatorPruneAnnotation + "' in dep.metadata.annotations"
+
+// WaitForSyncs adapts the release to a channel. The operator marks a sync's Kustomization so
+// that no follower can change it. So the top-level Kustomization that removes the sync is
+// made to wait until something else has made that safe.
+//
+// It returns, suspended, the Kustomizations that are waited for and that the release lacks.
+// Applied with kubectl, they make it safe. A cluster that has no sync gets them from the channel.
+func (d *Desired) WaitForSyncs(ctx context.Context) (suspended []*unstructured.Unstructured, err error) {
+	find := func(id object.ID) int {
+		return slices.IndexFunc(d.Kustomizations, func(k Kustomization) bool {
+			return !k.DestroyOnly && k.Name == id.Name && k.Namespace == id.Namespace
+		})
+	}
+	syncs, err := d.droppedSyncs(ctx)
+	for _, sync := range syncs {
+		dropper := find(sync.droppedBy)
+		isChild := sync.isInRelease && find(sync.id) < 0
+		if dropper < 0 || sync.id == sync.droppedBy || isChild {
+			continue
+		}
+		spec := &d.Kustomizations[dropper].Spec
+		spec.DependsOn = append(spec.DependsOn, kustomizev1.DependencyReference{Namespace: sync.id.Namespace, Name: sync.id.Name, ReadyExpr: syncIsSafe})
+		if !sync.isInRelease {
+			suspended = append(suspended, Annotated(sync.suspended(), operatorPruneAnnotation, "disabled"))
+		}
+	}
+	return suspended, err
+}
+
+func (d *Desired) droppedSyncs(ctx context.Context) ([]droppedSync, error) {
 	if !d.hasRedirect(dropsSync) {
 		return nil, nil
 	}
@@ -70,24 +137,17 @@ func (d *Desired) SuspendedSyncs(ctx context.Context) ([]*unstructured.Unstructu
 		return nil, err
 	}
 
-	var suspended []*unstructured.Unstructured
-	for n := range result.All() {
-		if n.Distribution == nil || n.Distribution.Sync == nil {
-			continue
+	var syncs []droppedSync
+	for _, root := range result.Roots {
+		for n := range root.All() {
+			if n.Distribution == nil || n.Distribution.Sync == nil {
+				continue
+			}
+			id, _ := n.Distribution.Sync.ID(n.ID.Namespace)
+			syncs = append(syncs, droppedSync{Object: n.Distribution.Sync, id: id, droppedBy: root.ID, isInRelease: result.Find(id) != nil})
 		}
-		sync := n.InNamespace(n.Distribution.Sync)
-		if result.Find(object.IDOf(sync)) != nil {
-			continue // the release has a Kustomization of that name
-		}
-		// The other fields are left out, since the instance's patches may have put secret values there.
-		spec := map[string]any{"suspend": true}
-		for _, required := range []string{"interval", "prune", "sourceRef"} {
-			spec[required] = n.Distribution.Sync.Field("spec", required)
-		}
-		sync.Object["spec"] = spec
-		suspended = append(suspended, sync)
 	}
-	return suspended, nil
+	return syncs, nil
 }
 
 // keepSyncs copies redirects, so that none of them removes a sync.

@@ -35,7 +35,7 @@ func KeepMark(ownerKind string) (key, value string) {
 	switch ownerKind {
 	case object.HelmRelease:
 		return "helm.sh/resource-policy", "keep"
-	case object.ResourceSet:
+	case object.ResourceSet, object.FluxInstance:
 		return object.OperatorGroup + "/prune", "disabled"
 	}
 	return PruneKey, "disabled"

@@ -123,11 +123,14 @@ func (sources removedSources) watchedBy(alert *render.Node) (w watch) {
 	return w
 }
 
-// childrenOf lists the objects of a node that may need a redirect: its children, and the
-// Alerts that watch a removed source.
+// childrenOf lists the objects of a node that may need a redirect: its children, the
+// admission policies on sources, and the Alerts that watch a removed source.
 func (p Planner) childrenOf(n *render.Node) []*render.Node {
 	children := slices.Clone(n.Children)
 	for _, o := range n.Objects {
+		if isSourcePolicy(o) && !appliesElsewhere(n) {
+			children = append(children, policyNode(n, o))
+		}
 		if !isAlert(o) || appliesElsewhere(n) {
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/opencontainers/go-digest"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/operator"
@@ -23,6 +24,8 @@ type Site interface {
 	Watched(source release.WatchedSource) Reference
 	// Distribution returns the URL of Flux's manifests and the pull secret, for a FluxInstance.
 	Distribution(artifact digest.Digest) (url, pullSecret string)
+	// Exemption is the match condition with which an admission policy passes over the release's sources.
+	Exemption() admissionv1.MatchCondition
 }
 
 // SourceNameEnding is how the name of an artifact's source ends, at every site.
@@ -82,6 +85,11 @@ func addRedirect(patch *jsonPatch, spec string, r release.Redirect, site Site) {
 			patch.add(spec+"/eventSources/-", site.Watched(source))
 		}
 		patch.removeItems(spec+"/eventSources", r.DropChecks)
+	case release.Exempt:
+		if !r.Append {
+			patch.add(spec+"/matchConditions", []any{})
+		}
+		patch.add(spec+"/matchConditions/-", site.Exemption())
 	case release.Remove:
 	}
 }
@@ -138,13 +146,12 @@ var regexpEscapes = strings.NewReplacer(`\$`, `\x24`, `\.`, `[.]`)
 // exactSelector selects one object. kustomize reads a name as a regular expression.
 func exactSelector(target release.Target) *kustomize.Selector {
 	quote := func(text string) string { return regexpEscapes.Replace(regexp.QuoteMeta(text)) }
-	return &kustomize.Selector{
-		Group: target.Group,
-		Kind:  target.Kind,
-		Name:  quote(target.Name),
+	selector := &kustomize.Selector{Group: target.Group, Kind: target.Kind, Name: quote(target.Name)}
+	if target.Kind != PolicyKind { // which is cluster-scoped
 		// To kustomize, an object with no namespace is in "default".
-		Namespace: quote(cmp.Or(target.Namespace, "default")),
+		selector.Namespace = quote(cmp.Or(target.Namespace, "default"))
 	}
+	return selector
 }
 
 // generatedPatch matches how this package's patches begin.
@@ -155,6 +162,7 @@ var generatedPatch = regexp.MustCompile(strings.Join([]string{
 	`^- op: add\n  path: /spec/(patches|postRenderers)(/-)?\n  value:\n +(- )?(target: \{"|kustomize:\n +patches:\n +- target: \{")`,
 	// A redirect, from Patches.
 	`^- \{op: add, path: /spec/(((source|chart)Ref|eventSources/-), value: \{"kind":|(resources|sync), value: ""|distribution/artifact, value: ")`,
+	`^(- \{op: add, path: /spec/matchConditions, value: \[\]\}\n)?- \{op: add, path: /spec/matchConditions/-, value: \{"name":"bundle/`,
 }, "|"))
 
 // Wrote reports whether a patch's text came from this package, and not from the repository.

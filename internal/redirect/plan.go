@@ -111,6 +111,11 @@ func (p Planner) redirect(n *render.Node) (release.Redirect, error) {
 	if n.ID.Kind == alertKind {
 		return p.watchInstead(n, r), nil
 	}
+	if n.ID.Kind == PolicyKind {
+		r.Action = release.Exempt
+		r.Append = target.Field("spec", "matchConditions") != nil
+		return r, nil
+	}
 	if p.MultiTenant {
 		r.Namespace = n.ID.Namespace
 	}

@@ -82,7 +82,7 @@ func hasSameChart(before, after *render.Node) bool {
 
 // compareObjects pairs up the objects that a node makes in the two renders.
 func (p *proof) compareObjects(before, after *render.Node) {
-	hasNoRedirects := len(before.Children) == 0 && !slices.ContainsFunc(before.Objects, isAlert)
+	hasNoRedirects := len(before.Children) == 0 && !slices.ContainsFunc(before.Objects, isAlert) && !slices.ContainsFunc(before.Objects, isSourcePolicy)
 	if hasNoRedirects && slices.EqualFunc(before.Objects, after.Objects, (*object.Object).Equal) {
 		return
 	}
@@ -112,6 +112,8 @@ func (p *proof) compareObjects(before, after *render.Node) {
 			p.compareConsumers(child, childAfter[got])
 		case isAlert(want) && !appliesElsewhere(before):
 			p.compareAlerts(alertNode(before, want), alertNode(after, got))
+		case isSourcePolicy(want) && !appliesElsewhere(before):
+			p.comparePolicies(policyNode(before, want), got)
 		case !want.Equal(got):
 			p.fail(before.WhereIs(want), "its %s changes", firstDifference(want.Object, got.Object))
 		}

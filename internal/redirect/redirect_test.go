@@ -10,6 +10,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/opencontainers/go-digest"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/emit"
@@ -45,6 +46,10 @@ func (site) Source(kind string, _ digest.Digest, _ string) redirect.Reference {
 
 func (site) Watched(release.WatchedSource) redirect.Reference {
 	return redirect.Reference{Kind: object.OCIRepository, Name: "carried", Namespace: "site"}
+}
+
+func (site) Exemption() admissionv1.MatchCondition {
+	return admissionv1.MatchCondition{Name: "bundle/other", Expression: "true"}
 }
 
 func (site) Distribution(digest.Digest) (url, pullSecret string) { return "oci://site/flux", "pull" }

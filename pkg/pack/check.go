@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ const (
 		"add the namespace to the tenant, or give its account more rights at the site"
 	unusedEventSourceHeading = "these Alerts watch sources that nothing builds from, and that the site therefore won't have; " +
 		"take those out of their eventSources"
+	sourcePolicyHeading = "these policies judge OCIRepositories, and may refuse those of the next release, which name the site's registry; " +
+		"have them allow that registry"
 	missingDependencyHeading = "these objects depend on one that is not in the release, and will wait until the site has it; " +
 		"add it, or make sure that another release brings it"
 )
@@ -151,11 +154,20 @@ func (k checker) warnOutsideTenant(c *cluster, root *render.Node, tenantName str
 
 var retiredFluxVersions = []string{"v1beta1", "v1beta2", "v2beta1", "v2beta2"}
 
+// A redirect can exempt the release's sources from Kubernetes' own admission policies, but not from these engines'.
+var (
+	policyEngineGroups   = []string{"kyverno.io", "policies.kyverno.io", "constraints.gatekeeper.sh"}
+	namesOCIRepositories = regexp.MustCompile(`["/](OCIRepository|ocirepositories)"`)
+)
+
 func (k checker) warnAboutObject(c *cluster, o *object.Object) {
 	hide := c.Secrets().Hide
 	kind := o.GroupVersionKind()
 	if strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") && slices.Contains(retiredFluxVersions, kind.Version) {
 		k.report.warnInList(oldAPIHeading, fmt.Sprintf("%s (%s)", hide(o.Address()), kind.Version))
+	}
+	if slices.Contains(policyEngineGroups, kind.Group) && namesOCIRepositories.MatchString(o.JSON()) {
+		k.report.warnInList(sourcePolicyHeading, hide(o.Address()))
 	}
 	warn := func(heading string, details []string) {
 		for i, detail := range details {

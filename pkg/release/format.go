@@ -20,5 +20,5 @@ func (r Record) lowestFormat() int {
 }
 
 func (r Redirect) needsFormat2() bool {
-	return r.Action == Watch || len(r.Expressions) > 0 || slices.ContainsFunc(r.Children, Redirect.needsFormat2)
+	return r.Action == Watch || r.Action == Exempt || len(r.Expressions) > 0 || slices.ContainsFunc(r.Children, Redirect.needsFormat2)
 }

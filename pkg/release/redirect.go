@@ -19,7 +19,7 @@ type Redirect struct {
 	// Children are the redirects of the objects that this object makes in turn.
 	Children []Redirect `json:"children,omitempty"`
 	// Append says that the object has patches or post-renderers of its own, so
-	// that those for Children must be appended to its list.
+	// that those for Children must be appended to its list. Of a policy, it says so of its match conditions.
 	Append bool `json:"append,omitempty"`
 	// Ordered lists the object's dependsOn entries that build from the same source as
 	// it does. In an upgrade, it must wait until they have applied the new release.
@@ -65,6 +65,8 @@ const (
 	UseDistribution Action = "distribution"
 	// Watch points an Alert at the release's sources.
 	Watch Action = "watch"
+	// Exempt has a ValidatingAdmissionPolicy pass over the release's sources.
+	Exempt Action = "exempt"
 )
 
 // Target names an object as it is called when a patch is applied to it. That is

@@ -58,6 +58,7 @@ func run(ctx context.Context, c *cluster.Cluster, blueprint string, open openInS
 			ro.patchSecrets,   // write the site patches' values into the release's Secrets
 			ro.interruptFlux,  // in a rollback: from here on, sit out no health check of the failed release
 			ro.handOver,       // suspend old owners, and protect what Flux must not prune
+			ro.endSyncs,       // with --adopt: remove a FluxInstance's sync, which would take a root back
 			ro.takeOverCharts, // let Flux replace a spec.chart that was set by hand
 			ro.switchRoots,    // point the roots at the new sources: the workloads change from here on
 			ro.awaitRoots,     // wait until the roots, and all below them, are Ready

@@ -142,6 +142,9 @@ func (ro *rollout) putFluxObjects(ctx context.Context, objects []*unstructured.U
 		if err != nil {
 			return nil, err
 		}
+		if id.Kind == object.FluxInstance && live != nil && live.Field("spec", "sync") != nil {
+			continue // without its sync, the operator would delete all that it syncs; a later phase ends it safely
+		}
 		placed := o.DeepCopy()
 		placed.SetNamespace(id.Namespace)
 		isManaged := isManagedByFlux(live)

@@ -35,6 +35,16 @@ func (ro *rollout) handOver(ctx context.Context) error {
 	}
 }
 
+// endSyncs takes the roots that handOver has held out of the Flux Operator's hands.
+func (ro *rollout) endSyncs(ctx context.Context) error {
+	for _, sync := range ro.forecast.Snapshot.Syncs {
+		if err := ro.EndSync(ctx, sync); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // takeOverCharts lets Flux replace the spec.chart of the HelmReleases that were made by hand.
 func (ro *rollout) takeOverCharts(ctx context.Context) error {
 	for _, n := range chartsToTakeOver(ro.Tree, ro.change.rendered) {

@@ -101,6 +101,7 @@ func prepare(ctx context.Context, s *cluster.Session, open openInSession, opts O
 	if err := c.forecast.Decisions.Refusal(opts.Adopt); err != nil {
 		return nil, err
 	}
+	c.warnings = append(c.warnings, c.forecast.Snapshot.SyncWarnings(c.forecast.Decisions)...)
 
 	// Will the nodes pull this release's images?
 	if c.pins.Refusal != nil {

@@ -53,10 +53,13 @@ func (ro *rollout) updateForecast(ctx context.Context) error {
 // applySources changes nothing that runs. Sources are named after their content, so
 // the new ones stand beside the old, and no Kustomization reads them yet.
 func (ro *rollout) applySources(ctx context.Context) error {
-	if err := ro.put(ctx, ro.change.setupAndSources...); err != nil {
-		return err
-	}
-	if err := ro.awaitSources(ctx); err != nil {
+	err := ro.despiteOwnPolicies(ctx, func() error {
+		if err := ro.put(ctx, ro.change.setupAndSources...); err != nil {
+			return err
+		}
+		return ro.awaitSources(ctx)
+	})
+	if err != nil {
 		return fmt.Errorf("%w\nNo Kustomization was changed", err)
 	}
 	return nil

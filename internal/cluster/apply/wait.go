@@ -120,6 +120,9 @@ func (w *readyWalk) from(ctx context.Context, objects []*unstructured.Unstructur
 		if n == nil {
 			return nil, fmt.Errorf("something has deleted %s since it was applied: run this again", object.IDOf(o))
 		}
+		if instance := kube.InstanceOf(n.Object); instance.Name != "" && !w.Tree.Has(n) {
+			return nil, fmt.Errorf("%s has its sync again, and has taken %s back: take `sync` out of what applies the instance, and run this again with --adopt", instance, n.ID)
+		}
 		if err := w.visit(ctx, n, true); err != nil {
 			return nil, err
 		}

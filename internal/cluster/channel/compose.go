@@ -38,6 +38,10 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 	if err := p.pinImages(ctx); err != nil {
 		return err
 	}
+	syncs, err := p.want.WaitForSyncs(ctx)
+	if err != nil {
+		return err
+	}
 	site = p.want.Site // it now lists the images that were pinned
 	objects := AsPromoted(p.want.Objects())
 	for _, o := range objects {
@@ -51,11 +55,27 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 		objects:  append(objects, settingsConfigMap(p.Name, site)),
 	}
 	p.warnOfManualSteps()
-	if p.opts.Previous == nil {
-		return nil
+	if p.opts.Previous != nil {
+		p.retain()
+		if err := p.hold(ctx); err != nil {
+			return err
+		}
 	}
-	p.retain()
-	return p.hold(ctx)
+	for _, sync := range syncs {
+		if !has(p.next.held, sync) {
+			sync.SetLabels(map[string]string{emit.FollowsLabel: p.Name})
+			p.next.syncs = append(p.next.syncs, sync)
+			p.retainNamespaceOf(sync)
+		}
+	}
+	return nil
+}
+
+// retainNamespaceOf is for a cluster that lacks an object's Namespace, in which the follower would apply nothing at all.
+func (p *promoter) retainNamespaceOf(o *unstructured.Unstructured) {
+	if !hasNamespaceOf(slices.Concat(p.next.objects, p.next.retained), o) {
+		p.next.retained = append(p.next.retained, emit.BareNamespace(o.GetNamespace()))
+	}
 }
 
 // AsPromoted marks the Namespaces among objects so that the follower never prunes them.

@@ -18,6 +18,11 @@ type FollowOptions struct {
 	PullSecret []byte
 }
 
+// hasNamespaceOf reports whether an object's Namespace is sure to exist once some others are applied.
+func hasNamespaceOf(objects []*unstructured.Unstructured, o *unstructured.Unstructured) bool {
+	return o.GetNamespace() == emit.DefaultNamespace || has(objects, emit.BareNamespace(o.GetNamespace()))
+}
+
 // Follow makes the objects with which a cluster follows the channel. The cluster will
 // accept only promotions that one of the keys has signed.
 func (c Channel) Follow(site emit.Site, keys sign.PublicKeys, opts FollowOptions) ([]*unstructured.Unstructured, error) {
@@ -36,6 +41,11 @@ func (c Channel) Follow(site emit.Site, keys sign.PublicKeys, opts FollowOptions
 		follower.Impersonate = site.NamespaceOrDefault() == emit.DefaultNamespace
 	}
 	objects := follower.Objects(site, keys)
+	if opts.Promotion != nil {
+		// The follower can't suspend the Kustomization of a FluxInstance's sync, but whatever applies the follower can.
+		syncs := slices.DeleteFunc(slices.Clone(opts.Promotion.syncs), func(o *unstructured.Unstructured) bool { return !hasNamespaceOf(objects, o) })
+		objects = slices.Insert(objects, len(objects)-1, syncs...)
+	}
 	if opts.PullSecret == nil {
 		return objects, nil
 	}

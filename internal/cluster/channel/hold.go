@@ -180,13 +180,7 @@ func (p *promoter) addHeld(o *unstructured.Unstructured, isChild bool) {
 	}
 	p.next.held = append(p.next.held, held)
 	p.Held = append(p.Held, object.IDOf(o).String())
-
-	// A cluster that joins later lacks its Namespace, and the follower would then apply nothing at all.
-	namespace := emit.BareNamespace(o.GetNamespace())
-	isThere := namespace.GetName() == emit.DefaultNamespace || has(p.next.objects, namespace) || has(p.next.retained, namespace)
-	if !isThere {
-		p.next.retained = append(p.next.retained, namespace)
-	}
+	p.retainNamespaceOf(o)
 }
 
 // renderPrevious needs no key, since a signed promotion names its release by digest.

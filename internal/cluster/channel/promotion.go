@@ -33,6 +33,8 @@ type Promotion struct {
 	retained []*unstructured.Unstructured
 	// held are dropped Kustomizations that stay, suspended, until they are retired.
 	held []*unstructured.Unstructured
+	// syncs keep the Flux Operator from deleting workloads: see [emit.Desired.WaitForSyncs].
+	syncs []*unstructured.Unstructured
 	// stamps are the ConfigMaps that tell a cluster the promotion's [stamp].
 	stamps []*unstructured.Unstructured
 
@@ -133,6 +135,7 @@ func (p *Promotion) files() map[string]*[]*unstructured.Unstructured {
 		p.record.Folder + "/release.yaml":  &p.objects,
 		p.record.Folder + "/previous.yaml": &p.retained,
 		p.record.Folder + "/held.yaml":     &p.held,
+		p.record.Folder + "/syncs.yaml":    &p.syncs,
 		p.record.Folder + "/stamps.yaml":   &p.stamps,
 	}
 }
@@ -191,7 +194,7 @@ func (p *Promotion) sameContent(other *Promotion) bool {
 	content := func(p *Promotion) string {
 		record := p.record
 		record.Stamp = stamp{}
-		return object.Key(record, p.releases, len(p.retained), len(p.held), slices.Concat(p.objects, p.retained, p.held))
+		return object.Key(record, p.releases, len(p.retained), len(p.held), slices.Concat(p.objects, p.retained, p.held, p.syncs))
 	}
 	return content(p) == content(other)
 }

@@ -37,6 +37,9 @@ func (p *planner) addDeletions(ctx context.Context) error {
 			p.dropped[d.ID] = true
 		}
 		r := rowOf[d.Owner]
+		if d.Owner.Kind == object.FluxInstance && d.ID.IsSource() { // a sync's, which apply deletes
+			r = p.direct
+		}
 		if r == nil || d.Precaution {
 			continue
 		}

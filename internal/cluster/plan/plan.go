@@ -129,6 +129,11 @@ func (p *planner) readAndRender(ctx context.Context, c *cluster.Cluster, site em
 	if err != nil {
 		return err
 	}
+	if p.tree.Follower != nil {
+		if _, err := p.want.WaitForSyncs(ctx); err != nil {
+			return err
+		}
+	}
 	p.want.Flux = v.flux.ForRender()
 	p.site = p.want.Site // it now knows which patches have secret values
 	p.live = newLiveRender(v)

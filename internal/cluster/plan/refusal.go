@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/object"
 )
 
@@ -28,6 +29,10 @@ var (
 func (p *planner) explainFailure(ctx context.Context, w write, failure error, out *row) bool {
 	if errors.Is(failure, errNotServed) {
 		return p.explainUnserved(ctx, w, out)
+	}
+	if policy, isOwn := cluster.OwnPolicyBehind(failure, p.tree, p.result); isOwn && w.owner.isCommand() && p.tree.Follower == nil {
+		out.notef("%s refuses the release's sources, so apply first has it pass over them", policy)
+		return true
 	}
 	id, status := w.id, statusIn(failure)
 	switch exists := w.live != nil; {

@@ -46,7 +46,11 @@ func (r *row) merge(other *row) {
 			r.Warnings = append(r.Warnings, warning)
 		}
 	}
-	r.Notes = append(r.Notes, other.Notes...)
+	for _, note := range other.Notes {
+		if !slices.Contains(r.Notes, note) {
+			r.Notes = append(r.Notes, note)
+		}
+	}
 }
 
 func (r *row) notef(format string, args ...any) {

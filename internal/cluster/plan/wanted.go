@@ -115,6 +115,10 @@ func (p *planner) decide(ctx context.Context, c *cluster.Cluster) error {
 	p.decisions = forecast.Decisions
 	p.deletions = forecast.Deletions
 	p.plan.Adopted = p.decisions.Claims
+	for _, sync := range forecast.Snapshot.Syncs {
+		p.notef("apply removes the sync of %s, and keeps the Flux Operator from deleting what it synced", sync.InstanceID())
+	}
+	p.plan.Warnings = append(p.plan.Warnings, forecast.Snapshot.SyncWarnings(p.decisions)...)
 	if len(p.tree.Roots) == 0 && len(p.decisions.Claims) == 0 {
 		p.notef("%s is not installed in the cluster at %s, so its Kustomizations are new", p.plan.Name, c.Server())
 	}

@@ -32,6 +32,8 @@ func (c Claim) String() string {
 // Refusal is an [ErrOwned] if the release has objects that it may not take over, and otherwise nil.
 func (d *Decisions) Refusal(adopt bool) error {
 	switch {
+	case d.syncRefusal != nil:
+		return d.syncRefusal
 	case len(d.operatorClaims) > 0:
 		return ownedError(d.operatorClaims, "The Flux Operator would take them back, so they can't be adopted while it manages them")
 	case len(d.Claims) > 0 && !adopt:
@@ -52,8 +54,14 @@ func (d decider) findClaims() {
 	for _, live := range d.Unowned {
 		d.checkOwner(object.IDOf(live.Unstructured), live)
 	}
-	slices.SortFunc(d.Claims, func(a, b Claim) int { return cmp.Compare(a.Address, b.Address) })
-	d.Claims = slices.Compact(d.Claims)
+}
+
+// addClaim keeps the claims sorted, with one for each object.
+func (d decider) addClaim(claim Claim) {
+	i, isClaimed := slices.BinarySearchFunc(d.Claims, claim, func(a, b Claim) int { return cmp.Compare(a.Address, b.Address) })
+	if !isClaimed {
+		d.Claims = slices.Insert(d.Claims, i, claim)
+	}
 }
 
 // checkOwner looks at a live object that the release will apply. If the object is not
@@ -81,6 +89,14 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	switch {
 	case blueprint == d.Tree.Blueprint && hasNoOtherOwner:
 		return
+	case ownerID.Kind == object.FluxInstance && id.Kind == object.Kustomization:
+		if blueprint != d.Tree.Blueprint { // one that kubectl has applied over still has the operator's labels
+			d.addClaim(syncClaim(id, ownerID))
+			d.Holds[id] = kube.Resume
+		}
+		return
+	case ownerID.Kind == object.FluxInstance && (id.IsSource() || id.Kind == "Namespace"):
+		return // the source goes with its sync
 	case owner != nil && d.isOurs(owner):
 		if isTopLevel && self != nil {
 			// A child becomes top-level. Its parent must neither take it back nor prune it.
@@ -104,7 +120,7 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	case isPlainObject && mayBeTakenFreely:
 		return // nothing manages it, so Flux simply takes it
 	}
-	d.Claims = append(d.Claims, claim)
+	d.addClaim(claim)
 	isAdoptedRoot := isTopLevel && self != nil && !id.IsSource()
 	if isAdoptedRoot {
 		d.Holds[id] = kube.Resume
@@ -120,7 +136,7 @@ func (d decider) isOurs(n *kube.Node) bool {
 // holdFormerOwners holds an adopted object's owner and all above it, since any of them
 // could undo the adoption.
 func (d decider) holdFormerOwners(id object.ID, owner *kube.Node) {
-	for ; owner != nil; owner = owner.Parent {
+	for ; owner != nil && owner.ID.Kind != object.FluxInstance; owner = owner.Parent {
 		switch {
 		case owner.ID.Kind == object.ResourceSet:
 			d.operatorClaims = append(d.operatorClaims, Claim{id.String(), owner.ID.String()})

@@ -26,6 +26,8 @@ type Decisions struct {
 
 	// operatorClaims belong to the Flux Operator, and can't be adopted.
 	operatorClaims []Claim
+	// syncRefusal says why one of [Snapshot.Syncs] can't be ended.
+	syncRefusal error
 }
 
 // decider is one run of Decide.
@@ -73,6 +75,7 @@ func (d decider) decideApply() {
 			d.decideUpgradeOf(n, next)
 		}
 	}
+	d.decideSyncs()
 }
 
 // takeUpEarlierHolds goes on with the holds of a run that did not finish. That may

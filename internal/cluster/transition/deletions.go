@@ -62,6 +62,7 @@ func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 			l.listHeldNode(Deletion{ID: n.ID, Object: n.Object}, n)
 		}
 	}
+	l.listSyncSources()
 	l.listOwnObjects()
 	l.listProtectedOrphans()
 	l.keepContainersInUse()

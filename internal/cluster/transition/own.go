@@ -99,6 +99,8 @@ func (l *lister) listProtectedOrphans() {
 		}
 		d := Deletion{ID: id, Object: o}
 		switch {
+		case id.IsSource() && protection.Owner.Kind == object.FluxInstance:
+			d.Stays = l.whySourceStays(id)
 		case kube.IsPartOfFlux(o) || kube.IsFluxOperator(o):
 			d.Stays = partOfFlux
 		case !isNamespaceOrCRD(id):

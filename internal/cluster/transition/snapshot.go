@@ -29,6 +29,8 @@ type Snapshot struct {
 	Protected []Protection
 	// Occupants has what each Namespace or CRD holds. One that is missing here counts as in use.
 	Occupants map[object.ID]Occupants
+	// Syncs has those of the [Snapshot.SyncRootsAtStake]. An apply ends each.
+	Syncs []Sync
 	// RolledOut says that Flux has applied the release, so that the Kustomizations'
 	// inventories and source references are now the new ones.
 	RolledOut bool
