@@ -96,7 +96,6 @@ var jsonResults = map[string][]any{
 	"diff":       {diffResult{}},
 	"emit":       {objectList{}},
 	"export":     {archiveResult{}},
-	"extract":    {extractResult{}},
 	"images":     {[]pack.Image{}, []pack.CustomKind{}, []cluster.RunningImage{}},
 	"import":     {publishResult{}},
 	"init":       {scaffold.Result{}},

@@ -28,7 +28,6 @@ func commands() []command {
 		exportCommand(),
 		serveCommand(),
 		importCommand(),
-		extractCommand(),
 		mirrorCommand(),
 		receiptCommand(),
 		pruneCommand(),

@@ -46,6 +46,12 @@ func (c *Cluster) SiteValues() func(context.Context, object.ID) (*object.Object,
 	}
 	var read memo.Map[object.ID, *object.Object]
 	return func(ctx context.Context, id object.ID) (*object.Object, error) {
-		return read.Get(id, func() (*object.Object, error) { return c.Kube.Read(ctx, id) })
+		return read.Get(id, func() (*object.Object, error) {
+			if id.Kind != object.InputProvider {
+				return c.Kube.Read(ctx, id)
+			}
+			providers, err := c.Kube.Find(ctx, id)
+			return object.NewList(providers), err
+		})
 	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,9 +17,13 @@ kustomize: [{name: flux, path: ./flux}, {name: apps, path: ./apps, dependsOn: [f
 
 // bootstrap runs `apply --bootstrap`, and meanwhile, once an object has appeared,
 // does what nodes or an operator would.
-func (u *user) bootstrap(t *testing.T, c *cluster.Cluster, ref, awaited string, meanwhile func()) {
+func (u *user) bootstrap(t *testing.T, c *cluster.Cluster, ref, awaited string, meanwhile func(), flags ...string) {
 	t.Helper()
-	cmd := lab.Command(t, lab.Binary(t), "apply", ref, "--key", u.pub, "--bootstrap", "--timeout", "3m")
+	leaseHome := "kube-system"
+	if c.Get(t, "Namespace/flux-system") != nil {
+		leaseHome = "flux-system"
+	}
+	cmd := lab.Command(t, lab.Binary(t), append([]string{"apply", ref, "--key", u.pub, "--bootstrap", "--timeout", "3m"}, flags...)...)
 	var said strings.Builder
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, u.env...), &said, &said
 	if err := cmd.Start(); err != nil {
@@ -32,9 +37,9 @@ func (u *user) bootstrap(t *testing.T, c *cluster.Cluster, ref, awaited string, 
 	if c.Get(t, "ConfigMap/default/beside") != nil {
 		t.Error("more than Flux was applied directly")
 	}
-	// The run began before there was a flux-system, and a second one must still find its Lease.
+	// Even if the run began before there was a flux-system, a second one must find its Lease.
 	_, second := u.exits(t, 1, "apply", ref, "--key", u.pub, "--bootstrap", "--timeout", "1s")
-	mentions(t, second, "Lease/kube-system/bundle-plant is still held")
+	mentions(t, second, "Lease/"+leaseHome+"/bundle-plant is still held")
 	meanwhile()
 	if err := cmd.Wait(); err != nil {
 		t.Fatal(err)
@@ -93,17 +98,7 @@ func TestBootstrapFromInstallManifests(t *testing.T) {
 	assertSealed(t, c)
 }
 
-const operatorTemplates = `apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: fluxinstances.fluxcd.controlplane.io}
-spec:
-  group: fluxcd.controlplane.io
-  names: {kind: FluxInstance, plural: fluxinstances}
-  scope: Namespaced
-  versions:
-    - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
----
-apiVersion: v1
+const operatorTemplates = `apiVersion: v1
 kind: ServiceAccount
 metadata: {name: flux-operator}
 ---
@@ -126,31 +121,74 @@ apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata: {name: flux-operator, namespace: flux-system}
 spec: {interval: 1h, chartRef: {kind: OCIRepository, name: flux-operator}}
----
-apiVersion: fluxcd.controlplane.io/v1
-kind: FluxInstance
-metadata: {name: flux, namespace: flux-system}
-spec:
-  distribution: {version: 2.9.1, registry: registry.example.test/flux, artifact: "oci://registry.example.test/flux/manifests"}
-  components: [source-controller]
 `
+
+// aFluxInstance installs the two controllers that the lab runs. artifact may be empty.
+func aFluxInstance(artifact string) string {
+	return "---\napiVersion: fluxcd.controlplane.io/v1\nkind: FluxInstance\nmetadata: {name: flux, namespace: flux-system}\n" +
+		"spec: {wait: false, components: [source-controller, kustomize-controller], distribution: {version: 2.x, registry: ghcr.io/fluxcd, " + artifact + "}}\n"
+}
+
+// realFlux has the operator's own manifests of some versions of Flux, below a folder.
+func realFlux(t *testing.T, folder string, versions ...string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	for _, version := range versions {
+		for _, part := range []string{"flux/" + version, "flux-images/" + version} {
+			for name, content := range lab.ReadFiles(t, filepath.Join(cluster.OperatorData(t), part)) {
+				files[folder+part+"/"+name] = content
+			}
+		}
+	}
+	return files
+}
+
+const fromTheArtifact = "artifact: 'oci://registry.example.test/flux/manifests'"
+
+func TestBootstrapUnderTheSitesOperatorWithAPrivateCA(t *testing.T) {
+	t.Parallel()
+	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{TLS: true})
+	upstream.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", realFlux(t, "", instanceFlux))
+	u := newUser(t)
+	files := map[string]string{
+		"blueprint.yaml": bootstrapBlueprint + "images: {ignore: ['*']}\n",
+		"flux/all.yaml":  aFluxInstance(fromTheArtifact) + fleetMap("default", "beside", "x"), "apps/all.yaml": fleetMap("default", "app", "running"),
+	}
+	archive, _ := u.pack(t, lab.WriteFiles(t, files), "--via", upstream.Via())
+	ref := u.deliver(t, archive, site)
+
+	c := cluster.Start(t, cluster.Options{NoFlux: true, Kubelet: true})
+	u.env = append(u.env, c.Env()...)
+	_, said := u.exits(t, 1, "apply", ref, "--key", u.pub, "--bootstrap")
+	mentions(t, said, "neither it nor the cluster has the Flux Operator")
+	c.StartOperator(t)
+	u.bootstrap(t, c, ref, "deployment/kustomize-controller", func() { c.StartFlux(t) }, "--ca", site.CAFile)
+	c.WaitReady(t, theInstance)
+	assertSealed(t, c)
+
+	// For an instance with no artifact, the images that are read from the operator's image are those that it runs.
+	upstream.PushFiles(t, "registry.example.test/flux-operator:1", nil, realFlux(t, "data/", "v2.8.8", instanceFlux))
+	files["blueprint.yaml"] = bootstrapBlueprint + "images: {include: ['registry.example.test/flux-operator:1']}\n"
+	files["flux/all.yaml"] = aFluxInstance("")
+	running := strings.Fields(c.Kubectl(t, "", "get", "deployments", "-n", "flux-system", "-o", "jsonpath={..containers[*].image}"))
+	assertEqual(t, "the images", strings.Fields(u.run(t, "images", lab.WriteFiles(t, files), "--via", upstream.Via())), append(running, "registry.example.test/flux-operator:1"))
+}
 
 func TestBootstrapThroughTheOperatorsChart(t *testing.T) {
 	t.Parallel()
-	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
-	upstream.PushImage(t, "registry.example.test/flux/operator:1", lab.ImageOptions{})
-	upstream.PushImage(t, "registry.example.test/flux/source-controller:v2.9.1", lab.ImageOptions{})
-	upstream.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", map[string]string{
-		"flux/v2.9.1/source-controller.yaml": "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: source-controller}\n" +
-			"spec: {template: {spec: {containers: [{name: manager, image: 'fluxcd/source-controller:v2.9.1'}]}}}\n",
-	})
-	upstream.PushChart(t, "registry.example.test/charts", lab.NewChart(t, map[string]string{
-		"Chart.yaml": "apiVersion: v2\nname: flux-operator\nversion: 1.0.0\n", "templates/all.yaml": operatorTemplates,
-	}))
+	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{TLS: true})
+	// The operator's image has an older Flux than the artifact, so the operator must pull that from the site.
+	upstream.PushFiles(t, "registry.example.test/flux/operator:1", nil, realFlux(t, "data/", "v2.9.4"))
+	upstream.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", realFlux(t, "", instanceFlux))
+	chart := map[string]string{"Chart.yaml": "apiVersion: v2\nname: flux-operator\nversion: 1.0.0\n", "templates/all.yaml": operatorTemplates}
+	for name, crd := range lab.ReadFiles(t, cluster.OperatorCRDs(t)) {
+		chart["crds/"+name] = crd
+	}
+	upstream.PushChart(t, "registry.example.test/charts", lab.NewChart(t, chart))
 	u := newUser(t)
 	archive, _ := u.pack(t, lab.WriteFiles(t, map[string]string{
-		"blueprint.yaml": bootstrapBlueprint + "images: {include: ['registry.example.test/flux/operator:1']}\n",
-		"flux/all.yaml":  operatorObjects + fleetMap("default", "beside", "x"), "apps/all.yaml": fleetMap("default", "app", "running"),
+		"blueprint.yaml": bootstrapBlueprint + "images: {ignore: ['ghcr.io/fluxcd/*']}\n",
+		"flux/all.yaml":  operatorObjects + aFluxInstance(fromTheArtifact) + fleetMap("default", "beside", "x"), "apps/all.yaml": fleetMap("default", "app", "running"),
 	}), "--via", upstream.Via())
 	upstream.Stop()
 	ref := u.deliver(t, archive, site)
@@ -164,10 +202,12 @@ func TestBootstrapThroughTheOperatorsChart(t *testing.T) {
 			t.Fatal("the instance came before its operator")
 		}
 		uid = string(c.Get(t, operator).GetUID())
+		// The kubelet would put this annotation into a file among the container's certificates.
+		ca := cluster.Field(c.Get(t, operator), "spec", "template", "metadata", "annotations", "bundle/site-ca")
+		c.StartOperator(t, "SSL_CERT_DIR="+lab.WriteFiles(t, map[string]string{"bundle-site-ca.pem": ca}))
+		c.WaitReady(t, theInstance)
 		c.StartFlux(t)
-		c.Kubectl(t, "", "patch", "-n", "flux-system", "fluxinstances.fluxcd.controlplane.io/flux", "--subresource=status", "--type=merge",
-			"-p", `{"status":{"conditions":[{"type":"Ready","status":"True","observedGeneration":1}]}}`)
-	})
+	}, "--ca", site.CAFile)
 	if managed := c.Get(t, operator); string(managed.GetUID()) != uid || managed.GetLabels()["helm.toolkit.fluxcd.io/name"] != "flux-operator" {
 		t.Errorf("Helm has not taken over the operator: %v", managed.GetLabels())
 	}

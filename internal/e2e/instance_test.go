@@ -32,6 +32,7 @@ func TestAFluxInstance(t *testing.T) {
 	})
 	t.Run("its sync is adopted, though Terraform has set it too", s.adoptsItsOwnTree)
 	t.Run("the sync of one outside the release is adopted under another name", s.adoptsFromOutside)
+	t.Run("a set takes inputs from the site's providers", s.readsTheSitesProviders)
 	t.Run("its cluster joins a channel", s.joinsAChannel)
 }
 
@@ -170,6 +171,34 @@ func (s *instanceSite) adoptsFromOutside(t *testing.T) {
 	s.WaitGone(t, "Kustomization/flux-system/outside", "OCIRepository/flux-system/outside")
 	s.holds(t, "ConfigMap/default/stock", "renamed", "metadata", "labels", "kustomize.toolkit.fluxcd.io/name")
 	same()
+}
+
+func (s *instanceSite) readsTheSitesProviders(t *testing.T) {
+	provider := func(name string) string {
+		return doc("fluxcd.controlplane.io/v1", "ResourceSetInputProvider/flux-system/"+name, "labels: {kind: line}", "spec: {type: Static, defaultValues: {line: "+name+"}}")
+	}
+	set := func(name, resource string) string {
+		return doc("fluxcd.controlplane.io/v1", "ResourceSet/flux-system/"+name, "", "spec: {inputsFrom: [{selector: {matchLabels: {kind: line}}}], resources: ["+resource+"]}")
+	}
+	s.Kubectl(t, provider("north"), "apply", "-f", "-")
+	s.WaitReady(t, "ResourceSetInputProvider/flux-system/north")
+	ref := s.publish(t, "lines", "1.0.0", "standIns: [site.yaml]\nkustomize: [{name: lines, path: ./lines, wait: false}]", map[string]string{
+		"site.yaml":      provider("sample"),
+		"lines/all.yaml": set("lines", "{apiVersion: v1, kind: ConfigMap, metadata: {name: 'line-<< inputs.line >>', namespace: default}}"),
+	})
+	planned := s.says(t, 0, "plan", ref, "--key", s.pub)
+	mentions(t, planned, "ConfigMap/default/line-north")
+	omits(t, planned, "sample")
+
+	// This set has to be written out, and pack sees only one of its two providers.
+	const source = "{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: '<< inputs.line >>', namespace: default}, " +
+		"spec: {suspend: true, interval: 1h, url: 'oci://registry.example.test/line'}}"
+	files := map[string]string{"cluster/all.yaml": provider("south") + set("sources", source)}
+	s.syncs(t, "mixed", files)
+	ref = s.publish(t, "mixed", "1.0.0", "kustomize: [{name: mixed, path: ./cluster}]", files)
+	mentions(t, s.apply(t, 1, ref, "--adopt"), "ResourceSet/flux-system/sources takes inputs from ResourceSetInputProvider/flux-system/north")
+	s.Kubectl(t, "", "patch", "-n", "flux-system", "fluxinstance/flux", "--type=merge", "-p", `{"spec":{"sync":null}}`)
+	s.WaitGone(t, "Kustomization/flux-system/mixed")
 }
 
 func (s *instanceSite) joinsAChannel(t *testing.T) {

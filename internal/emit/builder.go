@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/opencontainers/go-digest"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -57,6 +58,19 @@ func (b *builder) Distribution(artifact digest.Digest) (url, pullSecret string) 
 	ref, _ := b.release.locate(b.layout, artifact)
 	return sourcev1.OCIRepositoryPrefix + ref.Name() + "@" + artifact.String(), b.site.SecretRef
 }
+
+// OperatorCanPull implements [redirect.Site]. The operator uses go-containerregistry
+// with its defaults, which speaks plain HTTP only to private and local addresses.
+func (b *builder) OperatorCanPull() bool {
+	if !b.site.PlainHTTP {
+		return len(b.site.CA) == 0
+	}
+	registry, err := name.NewRegistry(b.site.Registry.Registry)
+	return err == nil && registry.Scheme() == "http"
+}
+
+// CA implements [redirect.Site].
+func (b *builder) CA() []byte { return b.site.CA }
 
 // sourceName names a source after its content. In an upgrade, a Kustomization
 // then gets its new files and its new patches in one write, and a source whose

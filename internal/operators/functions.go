@@ -42,8 +42,8 @@ var environment = sync.OnceValue(func() *cel.Env {
 
 		method("strings", listType, func(r receiver, args []string) (any, error) { return r.image().strings(args[0]) }, stringType),
 		method("programImages", listType, func(r receiver, _ []string) (any, error) { return r.image().programImages() }),
-		method("files", anyType, func(r receiver, args []string) (any, error) { return r.image().files(args[0]) }, stringType),
-		method("fileImages", anyType, func(r receiver, args []string) (any, error) { return r.image().fileImages(args[0]) }, stringType),
+		method("files", anyType, func(r receiver, args []string) (any, error) { return r.image().Files(args[0]) }, stringType),
+		method("fileImages", anyType, func(r receiver, args []string) (any, error) { return r.image().FileImages(args[0]) }, stringType),
 		method("imageEnv", anyType, func(r receiver, _ []string) (any, error) { return r.image().env() }),
 		method("objects", cel.ListType(anyType), receiver.objects, stringType, stringType),
 		method("tags", listType, receiver.tags, stringType, stringType),
@@ -105,11 +105,11 @@ func operatorFields(owner *controller) map[string]any {
 	return fields
 }
 
-func (r receiver) image() openImage {
+func (r receiver) image() OpenImage {
 	if r.operator == nil {
-		return openImage{registry: r.registry}
+		return OpenImage{registry: r.registry}
 	}
-	return openImage{r.registry, r.operator.image()}
+	return OpenImage{r.registry, r.operator.image()}
 }
 
 func (r receiver) objects(args []string) (any, error) {

@@ -47,7 +47,7 @@ func (q *inquiry) belongs(entry oci.Reference) bool {
 }
 
 func (q *inquiry) programHas(pattern string) bool {
-	found, _ := openImage{q.registry, q.owner.image()}.strings(pattern) // an image that can't be read shows nothing
+	found, _ := OpenImage{q.registry, q.owner.image()}.strings(pattern) // an image that can't be read shows nothing
 	return len(found) > 0
 }
 
@@ -78,7 +78,7 @@ func (q *inquiry) staleness(entries []oci.Reference) string {
 // operator's own tag or with a version from the operator's program. It gives "" if the
 // entry's tag is one of those, or if the repository has no such tag.
 func (q *inquiry) successorOf(entry oci.Reference) string {
-	own := openImage{q.registry, q.owner.image()}
+	own := OpenImage{q.registry, q.owner.image()}
 	isAskedFor := slices.ContainsFunc(versionsIn(q.resource()["spec"], []string{"spec"}), func(f versionField) bool { return hasVersion(entry.Tag, f.version) })
 	if isAskedFor || entry.Tag == "" || entry.Tag == own.image.Tag {
 		return ""

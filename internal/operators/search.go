@@ -215,7 +215,7 @@ func (s *search) completeNames() {
 			continue
 		}
 		if s.owner != nil && !s.registry.ignores(s.owner.image().String()) && !s.cluster.isPrivate(repository.Name()) {
-			own := openImage{s.registry, s.owner.image()}
+			own := OpenImage{s.registry, s.owner.image()}
 			if tag, _ := s.tagNamedBy(own, repository); tag != "" { // the registry keeps a failure
 				s.takeTag(own, repository.WithTag(tag))
 				continue

@@ -19,11 +19,11 @@ import (
 
 // readOperatorImage runs even if the resource names its image, since the operator may add a sidecar.
 func (s *search) readOperatorImage() {
-	own := openImage{s.registry, s.owner.image()}
+	own := OpenImage{s.registry, s.owner.image()}
 	if s.registry.ignores(own.image.String()) {
 		return
 	}
-	for _, read := range []func(openImage) error{s.takeWholeNames, s.takeManifests, s.takeSiblings, s.takeRepositories, s.noteOwnFolder, s.noteUnread} {
+	for _, read := range []func(OpenImage) error{s.takeWholeNames, s.takeManifests, s.takeSiblings, s.takeRepositories, s.noteOwnFolder, s.noteUnread} {
 		if err := read(own); err != nil {
 			s.gapf("the operator's image could not be searched: %v", err)
 			return
@@ -33,7 +33,7 @@ func (s *search) readOperatorImage() {
 
 // askOfProgram asks about the program that the operator's container runs. An image may
 // hold others, such as kubectl, whose names say nothing about the operator.
-func (s *search) askOfProgram(own openImage, question string, find func([]imagescan.Program) []string) ([]string, error) {
+func (s *search) askOfProgram(own OpenImage, question string, find func([]imagescan.Program) []string) ([]string, error) {
 	command := s.owner.settings().command
 	return own.lookInto(own.image, question+" in the operator", func(contents *imagescan.Contents) []string {
 		return find(programsRunBy(contents, command))
@@ -97,7 +97,7 @@ func (s *search) isOverridden(image oci.Reference) bool {
 // shortName is a name on Docker Hub with no slash, such as redis:7.4 or nginx:stable-alpine.
 var shortName = regexp.MustCompile(`^[a-z][a-z0-9-]+:((v?\d+\.\d|latest|stable|alpine)[\w.-]*|[1-9]\d?(-[\w.-]+)?)$`)
 
-func (s *search) takeWholeNames(own openImage) error {
+func (s *search) takeWholeNames(own OpenImage) error {
 	names, err := s.askOfProgram(own, "images", func(programs []imagescan.Program) []string {
 		return append(imagesOf(programs), stringsOf(programs, shortName)...)
 	})
@@ -120,7 +120,7 @@ func (s *search) takeOtherVersion(name string) bool {
 // notManifests are the folders of an image that hold other people's files, tests and samples.
 var notManifests = regexp.MustCompile(`^/(usr/(local/)?(lib|lib64|share|go)|lib|etc/(ssl|pki))/|/(site-packages|node_modules|ansible_collections|vendor|tests?|testdata|molecule|docs?|examples?|samples?|\.github)/`)
 
-func (s *search) takeManifests(own openImage) error {
+func (s *search) takeManifests(own OpenImage) error {
 	paths, err := own.lookInto(own.image, "manifests", func(contents *imagescan.Contents) (paths []string) {
 		for _, file := range contents.Files {
 			if !notManifests.MatchString(file.Path) && len(namesIn(file)) > 0 {
@@ -218,7 +218,7 @@ const maxSiblings = 64
 
 // takeSiblings finds images that lie beside the operator's and share its tag and its first
 // word, as virt-api does with virt-operator.
-func (s *search) takeSiblings(own openImage) error {
+func (s *search) takeSiblings(own OpenImage) error {
 	first, _, hasDash := strings.Cut(path.Base(own.image.Repository), "-")
 	if !hasDash || own.image.Tag == "" {
 		return nil
@@ -238,7 +238,7 @@ func (s *search) takeSiblings(own openImage) error {
 }
 
 // noteUnread makes a gap of a program that could not be read, since it may name any image.
-func (s *search) noteUnread(own openImage) error {
+func (s *search) noteUnread(own OpenImage) error {
 	unread, err := own.lookInto(own.image, "unread programs", func(contents *imagescan.Contents) []string { return contents.Unread })
 	if len(unread) > 0 {
 		return fmt.Errorf("%s", unread[0])

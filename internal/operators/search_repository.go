@@ -26,7 +26,7 @@ var (
 )
 
 // takeRepositories handles each repository that the operator's image names with no tag.
-func (s *search) takeRepositories(own openImage) error {
+func (s *search) takeRepositories(own OpenImage) error {
 	inProgram, err := s.askOfProgram(own, "repositories for "+s.kind.Kind, s.repositoriesOf)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (s *search) soundsOwn(name string) bool {
 }
 
 // takeByFormat fills a tag's format with a version of the resource, or with the operator's tag.
-func (s *search) takeByFormat(own openImage, repository oci.Reference, format string) bool {
+func (s *search) takeByFormat(own OpenImage, repository oci.Reference, format string) bool {
 	if format == "" {
 		return false
 	}
@@ -119,7 +119,7 @@ func (s *search) takeByFormat(own openImage, repository oci.Reference, format st
 
 // takeRepository looks for the tag: a version of the resource, or else one that the
 // operator holds. A repository that exists and has no such tag is a gap.
-func (s *search) takeRepository(own openImage, repository oci.Reference, written string) error {
+func (s *search) takeRepository(own OpenImage, repository oci.Reference, written string) error {
 	if s.takeByVersion(repository, OperatorImage) {
 		return nil
 	}
@@ -145,13 +145,13 @@ func (s *search) takeRepository(own openImage, repository oci.Reference, written
 	return nil
 }
 
-func (s *search) takeTag(own openImage, image oci.Reference) {
+func (s *search) takeTag(own OpenImage, image oci.Reference) {
 	s.take(clue{image: image, from: OperatorImage, isMain: !isAuxiliary(image), isJoined: true}, "a repository, and a version in "+own.image.String())
 }
 
 // tagNamedBy gives the tag of a repository that is the operator's own, or else the newest that its
 // program or its image's variables hold. It gives "" if there is none.
-func (s *search) tagNamedBy(own openImage, repository oci.Reference) (string, error) {
+func (s *search) tagNamedBy(own OpenImage, repository oci.Reference) (string, error) {
 	tags, err := s.registry.tags(repository, "tag that "+own.image.String()+" names", func(all []string) ([]string, error) {
 		if len(all) == 0 {
 			return nil, ErrAbsent
@@ -192,7 +192,7 @@ func (s *search) isForOtherKind(repository oci.Reference) bool {
 
 // noteOwnFolder makes a gap of a program that has the folder of its own image as a string, such
 // as quay.io/shop. It joins names to that, so its whole names are not all, and may be mere examples.
-func (s *search) noteOwnFolder(own openImage) error {
+func (s *search) noteOwnFolder(own OpenImage) error {
 	folder := path.Dir(own.image.Name())
 	isShared := folder == "docker.io/library" || folder == own.image.Registry && !s.soundsOwn(folder)
 	isExplained := slices.ContainsFunc(s.clues, func(c clue) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -28,14 +29,14 @@ func isAlert(o *object.Object) bool {
 	return o.Object["kind"] == alertKind && o.GroupVersionKind().Group == notificationGroup && !o.Static
 }
 
-// alertNode wraps an Alert that parent applies. A render makes no node for one.
-func alertNode(parent *render.Node, alert *object.Object) *render.Node {
-	id := object.IDOf(alert.Unstructured)
+// objectNode wraps an object that parent applies, and for which a render makes no node, such as an Alert.
+func objectNode(parent *render.Node, o *object.Object) *render.Node {
+	id := object.IDOf(o.Unstructured)
 	id.Namespace = cmp.Or(id.Namespace, parent.DefaultNamespace())
 	if parent.ID.Kind == object.ResourceSet {
 		id.Namespace = cmp.Or(id.Namespace, parent.ID.Namespace)
 	}
-	return &render.Node{ID: id, Object: alert, Parent: parent}
+	return &render.Node{ID: id, Object: o, Parent: parent}
 }
 
 // removedSource is a source that the site won't have.
@@ -123,18 +124,24 @@ func (sources removedSources) watchedBy(alert *render.Node) (w watch) {
 	return w
 }
 
-// childrenOf lists the objects of a node that may need a redirect: its children, the
-// admission policies on sources, and the Alerts that watch a removed source.
+// childrenOf lists the objects of a node that may need a redirect: its children, the admission
+// policies on sources, the Flux Operator's Deployment, and the Alerts that watch a removed source.
 func (p Planner) childrenOf(n *render.Node) []*render.Node {
 	children := slices.Clone(n.Children)
+	if appliesElsewhere(n) {
+		return children
+	}
 	for _, o := range n.Objects {
-		if isSourcePolicy(o) && !appliesElsewhere(n) {
+		if isSourcePolicy(o) {
 			children = append(children, policyNode(n, o))
 		}
-		if !isAlert(o) || appliesElsewhere(n) {
+		if _, isOperator := operator.Container(o); isOperator && p.OperatorNeedsCA {
+			children = append(children, objectNode(n, o))
+		}
+		if !isAlert(o) {
 			continue
 		}
-		alert := alertNode(n, o)
+		alert := objectNode(n, o)
 		w := p.removed().watchedBy(alert)
 		if len(w.consumers) > 0 {
 			children = append(children, alert)

@@ -27,6 +27,14 @@ func (p *jsonPatch) removeIfPresent(path string) {
 	fmt.Fprintf(p, "- {op: remove, path: %s}\n", path)
 }
 
+// appendItem adds an item to a list. listExists says whether the object has that list.
+func (p *jsonPatch) appendItem(list string, listExists bool, item any) {
+	if !listExists {
+		p.add(list, []any{})
+	}
+	p.add(list+"/-", item)
+}
+
 // removeItems removes a list's items by their indexes, which must be in ascending order.
 func (p *jsonPatch) removeItems(list string, indexes []int) {
 	for removed, index := range indexes {

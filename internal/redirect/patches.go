@@ -24,6 +24,10 @@ type Site interface {
 	Watched(source release.WatchedSource) Reference
 	// Distribution returns the URL of Flux's manifests and the pull secret, for a FluxInstance.
 	Distribution(artifact digest.Digest) (url, pullSecret string)
+	// OperatorCanPull reports whether the Flux Operator can pull from the site's registry as it is.
+	OperatorCanPull() bool
+	// CA has the PEM certificates of the registry's private authority, if it has one.
+	CA() []byte
 	// Exemption is the match condition with which an admission policy passes over the release's sources.
 	Exemption() admissionv1.MatchCondition
 }
@@ -43,13 +47,16 @@ const deletePatch = "$patch: delete\napiVersion: v1\nkind: Any\nmetadata:\n  nam
 
 // Patches turns redirects into Flux patches, which go after a consumer's own.
 func Patches(redirects []release.Redirect, site Site) []kustomize.Patch {
-	patches := make([]kustomize.Patch, len(redirects))
-	for i, r := range redirects {
-		patches[i] = kustomize.Patch{Patch: deletePatch, Target: exactSelector(r.Target)}
+	var patches []kustomize.Patch
+	for _, r := range redirects {
+		text := deletePatch
 		if r.Action != release.Remove {
 			var patch jsonPatch
 			addRedirect(&patch, "/spec", r, site)
-			patches[i].Patch = patch.String()
+			text = patch.String()
+		}
+		if text != "" { // a site may have no need of a redirect
+			patches = append(patches, kustomize.Patch{Patch: text, Target: exactSelector(r.Target)})
 		}
 	}
 	return patches
@@ -86,27 +93,10 @@ func addRedirect(patch *jsonPatch, spec string, r release.Redirect, site Site) {
 		}
 		patch.removeItems(spec+"/eventSources", r.DropChecks)
 	case release.Exempt:
-		if !r.Append {
-			patch.add(spec+"/matchConditions", []any{})
-		}
-		patch.add(spec+"/matchConditions/-", site.Exemption())
+		patch.appendItem(spec+"/matchConditions", r.Append, site.Exemption())
+	case release.TrustCA:
+		addCA(patch, spec, r.Pod, site.CA())
 	case release.Remove:
-	}
-}
-
-// addDistribution makes a FluxInstance install Flux from the release, and sync nothing.
-func addDistribution(patch *jsonPatch, spec string, r release.Redirect, site Site) {
-	if r.DropSync {
-		patch.removeIfPresent(spec + "/sync")
-	}
-	if r.Artifact == "" {
-		return
-	}
-	url, pullSecret := site.Distribution(r.Artifact)
-	patch.add(spec+"/distribution/artifact", url)
-	patch.removeIfPresent(spec + "/distribution/artifactPullSecret")
-	if pullSecret != "" {
-		patch.add(spec+"/distribution/artifactPullSecret", pullSecret)
 	}
 }
 
@@ -162,7 +152,8 @@ var generatedPatch = regexp.MustCompile(strings.Join([]string{
 	`^- op: add\n  path: /spec/(patches|postRenderers)(/-)?\n  value:\n +(- )?(target: \{"|kustomize:\n +patches:\n +- target: \{")`,
 	// A redirect, from Patches.
 	`^- \{op: add, path: /spec/(((source|chart)Ref|eventSources/-), value: \{"kind":|(resources|sync), value: ""|distribution/artifact, value: ")`,
-	`^(- \{op: add, path: /spec/matchConditions, value: \[\]\}\n)?- \{op: add, path: /spec/matchConditions/-, value: \{"name":"bundle/`,
+	// The same, for an admission policy or the Flux Operator's Deployment.
+	`^(.*\n)?- \{op: add, path: /spec/(matchConditions/-, value: \{"name":"bundle/|template/metadata/annotations/bundle~1)`,
 }, "|"))
 
 // Wrote reports whether a patch's text came from this package, and not from the repository.

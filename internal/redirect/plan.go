@@ -23,6 +23,10 @@ type Planner struct {
 	// release's own tree has no entry.
 	Artifacts   map[*source.Tree]digest.Digest
 	MultiTenant bool
+	// EmbeddedVersions has the [release.Redirect.EmbeddedVersion] of each FluxInstance that has one.
+	EmbeddedVersions map[object.ID]string
+	// OperatorNeedsCA says that an instance can't do without its artifact, so the Flux Operator must be able to pull that.
+	OperatorNeedsCA bool
 	// WatchesUnused, if set, is told of each Alert that names sources which nothing builds
 	// from, and which the release therefore removes with no replacement.
 	WatchesUnused func(alert object.ID, sources []object.ID)
@@ -108,12 +112,16 @@ func (p Planner) redirect(n *render.Node) (release.Redirect, error) {
 		r.Action = release.Remove
 		return r, nil
 	}
-	if n.ID.Kind == alertKind {
+	switch n.ID.Kind {
+	case alertKind:
 		return p.watchInstead(n, r), nil
-	}
-	if n.ID.Kind == PolicyKind {
+	case PolicyKind:
 		r.Action = release.Exempt
 		r.Append = target.Field("spec", "matchConditions") != nil
+		return r, nil
+	case "Deployment":
+		r.Action = release.TrustCA
+		r.Pod = operatorPod(target)
 		return r, nil
 	}
 	if p.MultiTenant {
@@ -140,6 +148,7 @@ func (p Planner) redirect(n *render.Node) (release.Redirect, error) {
 	case object.FluxInstance:
 		if manifests := n.Distribution.Manifests; manifests != nil {
 			r.Artifact = manifests.Artifact.Descriptor.Digest
+			r.EmbeddedVersion = p.EmbeddedVersions[n.ID]
 		}
 		r.DropSync = n.Object.Field("spec", "sync") != nil
 		if r.Artifact != "" || r.DropSync {

@@ -111,7 +111,7 @@ func (p *proof) compareObjects(before, after *render.Node) {
 		case child != nil && !child.External:
 			p.compareConsumers(child, childAfter[got])
 		case isAlert(want) && !appliesElsewhere(before):
-			p.compareAlerts(alertNode(before, want), alertNode(after, got))
+			p.compareAlerts(objectNode(before, want), objectNode(after, got))
 		case isSourcePolicy(want) && !appliesElsewhere(before):
 			p.comparePolicies(policyNode(before, want), got)
 		case !want.Equal(got):

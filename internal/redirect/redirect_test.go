@@ -52,6 +52,9 @@ func (site) Exemption() admissionv1.MatchCondition {
 	return admissionv1.MatchCondition{Name: "bundle/other", Expression: "true"}
 }
 
+func (site) OperatorCanPull() bool { return true }
+func (site) CA() []byte            { return nil }
+
 func (site) Distribution(digest.Digest) (url, pullSecret string) { return "oci://site/flux", "pull" }
 
 func TestPatchesRedirectEachKind(t *testing.T) {

@@ -3,6 +3,7 @@ package redirect
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -31,6 +32,11 @@ func (p Planner) expand(n *render.Node, r release.Redirect) (release.Redirect, e
 	}
 	if len(redirects) == 0 {
 		return r, nil
+	}
+
+	if len(n.SiteProviders) > 0 {
+		return r, p.Result.Fault(n.Where(), fmt.Errorf("it makes Flux objects, so the release has to hold what it makes, and the site's own %s would no longer count.\n"+
+			"Move that provider from `standIns` into the repository; or list the set under `external`, to leave it and all that it makes to the site", n.SiteProviders[0]))
 	}
 
 	// The set is expanded from its spec before substitution, so that its variables

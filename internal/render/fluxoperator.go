@@ -19,7 +19,9 @@ import (
 type Distribution struct {
 	// Manifests is nil if the instance names no artifact.
 	Manifests *source.Layer
-	Images    []string
+	// Version and Images are those of the Flux that the instance takes from them.
+	Version string
+	Images  []string
 	// Sync is the Kustomization that the instance makes, if any.
 	Sync *object.Object
 
@@ -29,7 +31,7 @@ type Distribution struct {
 }
 
 // resourceSet expands a ResourceSet, unless the set or one of its providers is the site's.
-func (p *pass) resourceSet(n *Node) (err error) {
+func (p *pass) resourceSet(ctx context.Context, n *Node) (err error) {
 	for _, id := range n.References("inputsFrom") {
 		if p.isExternal(object.NewID(object.InputProvider, id.Namespace, id.Name)) {
 			return errExternal
@@ -39,7 +41,9 @@ func (p *pass) resourceSet(n *Node) (err error) {
 		return errExternal
 	}
 	if n.Object.Field("spec", "inputsFrom") != nil {
-		n.Providers = p.list(object.InputProvider, n.ID.Namespace)
+		if err := p.findProviders(ctx, n); err != nil {
+			return err
+		}
 	}
 	n.Objects, err = p.derived.Get(addressKey(append(slices.Clone(n.Providers), n.Object))+n.ID.String(), func() ([]*object.Object, error) {
 		expanded, err := operator.ExpandResourceSet(n.InNamespace(n.Object), Contents(n.Providers, n.ID.Namespace))
@@ -111,6 +115,7 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 		return err
 	}
 	version, _ := instance.Version(manifests) // Images has reported any error
+	n.Distribution.Version = version
 	written := n.Object.Text("spec", "distribution", "version")
 	if strings.TrimPrefix(version, "v") != strings.TrimPrefix(written, "v") {
 		n.warnf("spec.distribution.version is a range, and the images of Flux %[1]s are carried for it. An older operator would choose another Flux: set the version to %[1]s", version)

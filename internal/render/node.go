@@ -79,6 +79,8 @@ type Node struct {
 	Distribution *Distribution
 	// Providers are the input providers that a ResourceSet could choose from.
 	Providers []*object.Object
+	// SiteProviders are those that it has chosen, and that only [Input.Site] has.
+	SiteProviders []object.ID
 
 	// Lacks lists the ConfigMaps and Secrets that the node needs and that were not found.
 	Lacks []object.ID

@@ -131,7 +131,7 @@ func (p *pass) evaluate(ctx context.Context, n *Node) error {
 	case object.HelmRelease:
 		err = p.helmRelease(ctx, n)
 	case object.ResourceSet:
-		err = p.resourceSet(n)
+		err = p.resourceSet(ctx, n)
 	case object.FluxInstance:
 		err = p.fluxInstance(ctx, n)
 	default:

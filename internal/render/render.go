@@ -50,9 +50,10 @@ type Input struct {
 	// External lists the sources that the site serves. What builds from them is not followed.
 	External []object.ID
 	// Site gives a ConfigMap or Secret that the tree lacks or holds encrypted. It returns
-	// nil if it has none, and must answer the same each time.
+	// nil if it has none, and must answer the same each time. Asked for the input providers of
+	// a namespace, by an ID with no name, it gives a List.
 	Site func(ctx context.Context, id object.ID) (*object.Object, error)
-	// StandIns lists all that Site gives, where that is no real cluster. A chart's lookup finds
+	// StandIns lists the ConfigMaps and Secrets that Site gives, where that is no real cluster. A chart's lookup finds
 	// these. Site is then asked about every ConfigMap and Secret, and may add keys, since the
 	// tree's copy may be an empty one that something fills at the site.
 	StandIns []*object.Object

@@ -38,16 +38,11 @@ func shellQuote(word string) string {
 
 // Command is a command line to paste into a shell, given as the words after "bundle".
 func Command(words ...string) string {
-	return Shell(append([]string{"bundle"}, words...)...)
-}
-
-// Shell is a command line of any program, to paste into a shell.
-func Shell(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = shellQuote(word)
+	line := "bundle"
+	for _, word := range words {
+		line += " " + shellQuote(word)
 	}
-	return strings.Join(quoted, " ")
+	return line
 }
 
 // Size spells a number of bytes, as in "1.2 GiB".

@@ -63,32 +63,19 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 	if local {
 		return readLocal(mapped, limit)
 	}
-	client, req, err := f.newRequest(ctx, mapped, repository)
+	target, err := parseHTTP(mapped)
 	if err != nil {
 		return nil, err
 	}
-	data, err := withSlot(ctx, f, func() ([]byte, error) { return readResponse(client, req, limit) })
-	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
-	}
-	return data, nil
-}
-
-// newRequest prepares a GET with its login, and a client that keeps that login from other hosts.
-func (f *Fetcher) newRequest(ctx context.Context, mapped, repository string) (*http.Client, *http.Request, error) {
-	target, err := parseHTTP(mapped)
-	if err != nil {
-		return nil, nil, err
-	}
 	logins, err := f.logins()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	repository, _ = f.applyVia(repository)
 	repositoryURL, _ := parseHTTP(repository) // nil where there is none, or it is a folder
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return nil, nil, withoutURL(err)
+		return nil, withoutURL(err)
 	}
 	req.Header.Set("User-Agent", "bundle")
 	client := *f.client.HTTP()
@@ -114,22 +101,25 @@ func (f *Fetcher) newRequest(ctx context.Context, mapped, repository string) (*h
 		return nil
 	}
 	client.CheckRedirect = authorize
-	return &client, req, authorize(req, nil)
+	if err := authorize(req, nil); err != nil {
+		return nil, err
+	}
+	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(&client, req, limit) })
+	if err != nil {
+		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
+	}
+	return data, nil
 }
 
-// send fails unless the response has content.
-func send(client *http.Client, req *http.Request) (*http.Response, error) {
+func send(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
 	resp, err := client.Do(req)
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	isRange := resp.StatusCode == http.StatusPartialContent && req.Header.Get("Range") != ""
-	if resp.StatusCode == http.StatusOK || isRange {
-		return resp, nil
-	}
 	defer resp.Body.Close()
 	status := fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode))
 	switch resp.StatusCode {
+	case http.StatusOK:
 	case http.StatusNotFound, http.StatusGone:
 		return nil, fmt.Errorf("%w: %s", source.ErrNoMatch, status)
 	case http.StatusUnauthorized, http.StatusForbidden:
@@ -138,14 +128,6 @@ func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	default:
 		return nil, errors.New(status)
 	}
-}
-
-func readResponse(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
-	resp, err := send(client, req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
 	if resp.ContentLength > limit {
 		return nil, tooLargeError(limit)
 	}
@@ -171,31 +153,23 @@ func tooLargeError(limit int64) error {
 }
 
 func readLocal(path string, limit int64) ([]byte, error) {
-	path, err := findLocal(path)
-	if err != nil {
-		return nil, err
-	}
+	path, _, _ = strings.Cut(path, "?")
 	if info, err := os.Stat(path); err == nil && info.Size() > limit {
 		return nil, fmt.Errorf("%s: %w", path, tooLargeError(limit))
 	}
-	return os.ReadFile(path)
-}
-
-// findLocal gives the file that --via has mapped a URL to.
-func findLocal(path string) (string, error) {
-	path, _, _ = strings.Cut(path, "?")
 	if strings.Contains(filepath.ToSlash(path)+"/", "/../") {
-		return "", fmt.Errorf("%s leaves the folder that --via names", path)
+		return nil, fmt.Errorf("%s leaves the folder that --via names", path)
 	}
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return path, err
+	data, err := os.ReadFile(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return data, err
 	}
 	// The path is the end of a URL, so it may be percent-encoded.
 	unescaped, err := url.PathUnescape(path)
 	if err == nil && unescaped != path {
-		return findLocal(unescaped)
+		return readLocal(unescaped, limit)
 	}
-	return "", fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
+	return nil, fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
 }
 
 func parseHTTP(address string) (*url.URL, error) {

@@ -29,7 +29,6 @@ type document struct {
 	MultiTenant bool           `json:"multiTenant" jsonschema_description:"Flux runs with --no-cross-namespace-refs."`
 	Images      imageSettings  `json:"images"`
 	Charts      []Chart        `json:"charts" jsonschema_description:"Charts to carry although no HelmRelease names them."`
-	Files       []fileEntry    `json:"files" jsonschema_description:"Downloads, local files and OCI artifacts to carry, for bundle extract."`
 	Catalogs    []catalogEntry `json:"catalogs" jsonschema_description:"OLM CatalogSources and ClusterCatalogs that the site's platform provides."`
 	Verify      []ruleEntry    `json:"verify" jsonschema_description:"Upstream signatures to demand when packing, and checks to waive. The first entry that matches decides."`
 	Platforms   []string       `json:"platforms" jsonschema_description:"The platforms to carry, as os/arch[/variant]. Default: all."`
@@ -47,7 +46,7 @@ type clusterSettings struct {
 	KubeVersion string   `json:"kubeVersion" jsonschema:"oneof_type=string;number" jsonschema_description:"The Kubernetes version that charts see."`
 	FluxVersion string   `json:"fluxVersion" jsonschema:"oneof_type=string;number" jsonschema_description:"The version of Flux to render as, where the tree does not install Flux itself."`
 	APIVersions []string `json:"apiVersions" jsonschema_description:"API versions that charts see, beyond the built-in ones and the release's own."`
-	StandIns    []string `json:"standIns" jsonschema_description:"Files of ConfigMaps and Secrets that exist only at the site. Used to render, never shipped."`
+	StandIns    []string `json:"standIns" jsonschema_description:"Files of ConfigMaps, Secrets and ResourceSetInputProviders that exist only at the site. Used to render, never shipped."`
 }
 
 // entry is an item of `kustomize`: the spec of a Flux Kustomization, and our own fields.

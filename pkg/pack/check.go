@@ -12,8 +12,8 @@ import (
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/pkg/blueprint"
-	"github.com/bundle/bundle/pkg/oci"
 )
 
 // The headings of the warnings that list objects.
@@ -32,9 +32,6 @@ const (
 	missingDependencyHeading = "these objects depend on one that is not in the release, and will wait until the site has it; " +
 		"add it, or make sure that another release brings it"
 )
-
-// operatorManifests is where the Flux Operator publishes the manifests that its image also holds.
-const operatorManifests = "oci://ghcr.io/controlplaneio-fluxcd/flux-operator-manifests:latest"
 
 // checker looks through a render for what renders well and still can't work at a
 // disconnected site. What is sure to fail is a fault, and what may fail is a warning.
@@ -72,11 +69,10 @@ func (k checker) checkNode(c *cluster, n *render.Node) error {
 	if carriesBucket && !hasFailedConsumer(c, n.ID) { // a consumer would have said this already
 		return render.BucketError(n.ID)
 	}
-	fluxImagesUnknown := n.Distribution != nil && len(n.Distribution.Images) == 0 && n.Err == nil
-	if fluxImagesUnknown && !k.includesImageFrom(n.Object.Text("spec", "distribution", "registry")) {
-		setArtifact := []any{map[string]any{"op": "add", "path": "/spec/distribution/artifact", "value": operatorManifests}}
-		return errors.New("it names no manifests, so the images of its Flux are unknown.\n" +
-			"Set spec.distribution.artifact, or list the controllers' images under images.include." + n.PatchAdvice("set it", setArtifact))
+	if n.ID.Kind == object.ResourceSet && n.Err == nil && !n.External {
+		if err := operator.CheckSelectors(n.InNamespace(n.Object), render.Contents(n.Providers, n.ID.Namespace)); err != nil {
+			return err
+		}
 	}
 	// Where a chart makes a copy of a top-level Kustomization, the copy's spec goes into the release.
 	rootMadeByChart := n.CopyOf != nil && n.Parent.ID.Kind == object.HelmRelease
@@ -103,10 +99,6 @@ func hasFailedConsumer(c *cluster, source object.ID) bool {
 		}
 	}
 	return false
-}
-
-func (k checker) includesImageFrom(registry string) bool {
-	return slices.ContainsFunc(k.blueprint.Images.Include, func(ref oci.Reference) bool { return strings.HasPrefix(ref.Name(), registry) })
 }
 
 func (k checker) warnAboutNode(c *cluster, n *render.Node) {

@@ -125,10 +125,8 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 		f.injection.addObject(placedObject{o, n, c})
 	}
 	f.addListedImages(c, n)
-	if n.Distribution != nil { // a FluxInstance, which installs Flux's controllers
-		for _, name := range n.Distribution.Images {
-			f.addMention(ctx, placedObject{n.Object, n.Parent, c}, images.Mention{Text: name, Field: "spec.distribution"})
-		}
+	if n.Distribution != nil {
+		f.addFluxImages(ctx, c, n)
 	}
 }
 

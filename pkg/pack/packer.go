@@ -64,6 +64,8 @@ type cluster struct {
 	input render.Input
 	// scrambled is the same render with every Secret scrambled. It is nil until it is needed.
 	scrambled *render.Result
+	// instances is filled in as the images are looked for.
+	instances instances
 }
 
 // newPacker reads the stand-ins and the lock. pinning says how the lock is used.
@@ -85,7 +87,6 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 	}
 	p.frozen = pinning.Frozen
 	pinning.CacheDir = opts.CacheDir
-	pinning.Progress = opts.Progress
 
 	if opts.Client == nil {
 		opts.Client, err = oci.NewClient(oci.ClientOptions{})

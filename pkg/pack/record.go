@@ -39,9 +39,6 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 		}
 		record.Images = append(record.Images, entry)
 	}
-	for _, file := range found.files {
-		record.Files = append(record.Files, file.File)
-	}
 
 	trees := content.treeArtifacts()
 	upstreams := p.upstreamsOf(found, trees)
@@ -81,6 +78,7 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 func (p *packer) addCluster(ctx context.Context, record *release.Record, c *cluster, trees map[*source.Tree]digest.Digest) bool {
 	planned := true
 	planner := redirect.Planner{Result: c.Result, Artifacts: trees, MultiTenant: p.blueprint.MultiTenant}
+	planner.EmbeddedVersions, planner.OperatorNeedsCA = c.instances.embeddedVersions, c.instances.operatorNeedsCA
 	planner.WatchesUnused = func(alert object.ID, sources []object.ID) {
 		p.report.warnInList(unusedEventSourceHeading, c.Secrets().Hide(fmt.Sprintf("%s %s", alert, sources)))
 	}

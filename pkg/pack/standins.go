@@ -18,8 +18,8 @@ import (
 	"github.com/bundle/bundle/pkg/blueprint"
 )
 
-// standIns are local copies of the ConfigMaps and Secrets that exist only at the
-// site. They give the render its values, and are never shipped.
+// standIns are local copies of the ConfigMaps, Secrets and input providers that exist only
+// at the site. They give the render its values, and are never shipped.
 type standIns struct {
 	files map[string]standInFile
 	// secrets has the values of the Secrets in all the files.
@@ -71,15 +71,15 @@ func readStandInFile(dir, name string) ([]*object.Object, error) {
 	var objects []*object.Object
 	for _, content := range contents {
 		o := object.New(content)
-		if id, _ := o.ID(""); id.Kind != object.ConfigMap && id.Kind != object.Secret {
-			return nil, fmt.Errorf("%s holds %s, but only a v1 ConfigMap or Secret can stand in for the site's: take it out", name, o.Address())
+		if id, _ := o.ID(""); !slices.Contains([]string{object.ConfigMap, object.Secret, object.InputProvider}, id.Kind) {
+			return nil, fmt.Errorf("%s holds %s, but only a v1 ConfigMap or Secret, or a ResourceSetInputProvider, can stand in for the site's: take it out", name, o.Address())
 		}
 		objects = append(objects, o)
 	}
 	return objects, nil
 }
 
-// forCluster gives the stand-ins in the named files, of which a later one wins, and the function
+// forCluster gives the ConfigMaps and Secrets in the named files, of which a later one wins, and the function
 // by which the renderer asks for one. A stand-in with no namespace serves every namespace, and
 // comes after those that have one.
 func (s *standIns) forCluster(names []string) ([]*object.Object, func(context.Context, object.ID) (*object.Object, error), error) {
@@ -97,7 +97,13 @@ func (s *standIns) forCluster(names []string) ([]*object.Object, func(context.Co
 	all := slices.SortedFunc(maps.Values(byID), func(a, b *object.Object) int {
 		return cmp.Or(cmp.Compare(b.GetNamespace(), a.GetNamespace()), cmp.Compare(a.Address(), b.Address()))
 	})
-	return all, func(_ context.Context, id object.ID) (*object.Object, error) {
+	settings := slices.DeleteFunc(slices.Clone(all), func(o *object.Object) bool { return o.GetKind() == object.InputProvider })
+	return settings, func(_ context.Context, id object.ID) (*object.Object, error) {
+		if id.Kind == object.InputProvider {
+			return object.NewList(slices.DeleteFunc(slices.Clone(all), func(o *object.Object) bool {
+				return o.GetKind() != id.Kind || cmp.Or(o.GetNamespace(), id.Namespace) != id.Namespace
+			})), nil
+		}
 		return cmp.Or(byID[id], byID[object.NewID(id.Kind, "", id.Name)]), nil
 	}, nil
 }

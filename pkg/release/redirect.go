@@ -34,8 +34,22 @@ type Redirect struct {
 	// DropSync removes a FluxInstance's spec.sync. The release's top-level
 	// Kustomizations take its place.
 	DropSync bool `json:"dropSync,omitempty"`
+	// EmbeddedVersion is the spec.distribution.version with which a FluxInstance gets the same
+	// Flux from the operator's own image. It is for a site from which the operator can't pull.
+	EmbeddedVersion string `json:"embeddedVersion,omitempty"`
+	// Pod describes the Pod of a [TrustCA].
+	Pod Pod `json:"pod,omitzero"`
 	// Steps holds the objects that a ResourceSet's templates yield, without the sources among them.
 	Steps []Step `json:"steps,omitempty"`
+}
+
+// Pod says what a JSON patch must know of a pod template.
+type Pod struct {
+	// Container is the index of the container to change, and HasMounts says that it has volumeMounts.
+	Container      int  `json:"container,omitempty"`
+	HasMounts      bool `json:"hasMounts,omitempty"`
+	HasAnnotations bool `json:"hasAnnotations,omitempty"`
+	HasVolumes     bool `json:"hasVolumes,omitempty"`
 }
 
 // Step is a group of a ResourceSet's objects. A ResourceSet that declares no
@@ -67,6 +81,8 @@ const (
 	Watch Action = "watch"
 	// Exempt has a ValidatingAdmissionPolicy pass over the release's sources.
 	Exempt Action = "exempt"
+	// TrustCA gives the Flux Operator's Deployment the site's private CA, if the site has one.
+	TrustCA Action = "trustCA"
 )
 
 // Target names an object as it is called when a patch is applied to it. That is

@@ -27,12 +27,12 @@ func (o renderedObject) namespace() string {
 }
 
 // fluxIn picks from a release what it takes for Flux to run: its controllers, or the
-// Flux Operator and its FluxInstance, with all that these need. It returns nothing for
-// a release that has neither, and fails if only a running Flux could apply them.
-func fluxIn(result *render.Result) ([]*unstructured.Unstructured, error) {
+// Flux Operator and its FluxInstance, with all that these need. The operator may be the
+// cluster's. It returns nothing for a release that has neither, and fails if only a running Flux could apply them.
+func fluxIn(result *render.Result, clusterHasOperator bool) ([]*unstructured.Unstructured, error) {
 	all := localObjects(result)
 	installer := findInstaller(all)
-	if installer == nil {
+	if installer == nil && !clusterHasOperator {
 		return nil, nil
 	}
 	picked := slices.DeleteFunc(slices.Clone(all), func(o renderedObject) bool { return !isFluxItself(o, installer) })
@@ -94,7 +94,7 @@ func isFluxItself(o renderedObject, installer *render.Node) bool {
 	isCRD := o.GetKind() == object.CRD
 	definedGroup := o.Text("spec", "group")
 	switch {
-	case o.GetKind() == object.FluxInstance, isCRD && definedGroup == object.OperatorGroup:
+	case o.GetKind() == object.FluxInstance, isCRD && definedGroup == object.OperatorGroup && installer != nil:
 		return true
 	case o.owner != installer, isCustomGroup(o.GroupVersionKind().Group):
 		return false
@@ -119,6 +119,9 @@ func isCustomGroup(group string) bool {
 func needs(o, other renderedObject) bool {
 	sameNamespace := other.namespace() == o.namespace()
 	namedByPods := func() bool {
+		if o.GetKind() == object.FluxInstance { // the operator makes its Pods
+			return o.Text("spec", "distribution", "imagePullSecret") == other.GetName()
+		}
 		return o.GetKind() == "Deployment" && mentions(o.Field("spec", "template", "spec"), other.GetName())
 	}
 	isRoleRef := o.Text("roleRef", "kind") == other.GetKind() && o.Text("roleRef", "name") == other.GetName()

@@ -41,13 +41,16 @@ func checkFluxAPIs(client *kube.Client) error {
 
 // checkHelmAPI fails if the release has a HelmRelease, and neither it nor the cluster has that CRD.
 func checkHelmAPI(client *kube.Client, c *change) error {
-	hasHelmRelease := slices.ContainsFunc(slices.Collect(c.rendered.All()), func(n *render.Node) bool { return n.ID.Kind == object.HelmRelease })
 	crd := object.NewID(object.CRD, "", "helmreleases."+object.HelmGroup)
 	bringsCRD := len(c.fluxStages) > 0 || c.forecast.Decisions.Wanted.Has(crd)
-	if !hasHelmRelease || bringsCRD {
+	if !hasNodeOfKind(c.rendered, object.HelmRelease) || bringsCRD {
 		return nil
 	}
 	return checkServed(client, object.HelmRelease, "v2")
+}
+
+func hasNodeOfKind(rendered *render.Result, kind string) bool {
+	return slices.ContainsFunc(slices.Collect(rendered.All()), func(n *render.Node) bool { return n.ID.Kind == kind })
 }
 
 // fluxToInstall returns the objects that --bootstrap has to apply. It fails if the
@@ -61,7 +64,11 @@ func fluxToInstall(client *kube.Client, rendered *render.Result, bootstrap bool)
 		return nil, nil
 	}
 
-	objects, cannotInstall := fluxIn(rendered)
+	hasOperator, err := client.Serves(object.FluxInstance)
+	if err != nil {
+		return nil, err
+	}
+	objects, cannotInstall := fluxIn(rendered, hasOperator)
 	releaseHasFlux := len(objects) > 0 || cannotInstall != nil
 	switch {
 	case lacksFlux == nil:
@@ -69,6 +76,8 @@ func fluxToInstall(client *kube.Client, rendered *render.Result, bootstrap bool)
 		return objects, nil
 	case bootstrap && releaseHasFlux:
 		return objects, cannotInstall
+	case hasNodeOfKind(rendered, object.FluxInstance) && !releaseHasFlux:
+		return nil, fmt.Errorf("%w\nThe release has a FluxInstance, but neither it nor the cluster has the Flux Operator: install that, and run this again with --bootstrap", lacksFlux)
 	case bootstrap:
 		return nil, fmt.Errorf("%w\n--bootstrap needs a release with Flux's install manifests, or with the Flux Operator and a FluxInstance, and this has neither", lacksFlux)
 	case releaseHasFlux:

@@ -83,6 +83,9 @@ func prepare(ctx context.Context, s *cluster.Session, open openInSession, opts O
 	if err := cluster.CheckNoChildIsSkipped(s.Tree, c.rendered); err != nil {
 		return nil, err
 	}
+	if err := s.CheckNoProviderIsLost(ctx, s.Tree, c.rendered); err != nil {
+		return nil, err
+	}
 	if err := s.CheckPatchedKeysSurviveHelm(ctx, s.Tree, c.desired, c.rendered); err != nil {
 		return nil, err
 	}

@@ -170,6 +170,9 @@ func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 	if err := cluster.CheckNoChildIsSkipped(p.tree, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}
+	if err := c.CheckNoProviderIsLost(ctx, p.tree, p.result); err != nil {
+		p.warnf("apply will refuse: %s", err)
+	}
 	if err := c.CheckPatchedKeysSurviveHelm(ctx, p.tree, p.want, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}

@@ -19,23 +19,28 @@ var featureGates = regexp.MustCompile(`--feature-gates=[\w=, ]+`)
 func (i *Instance) Controllers(version string) ([]*unstructured.Unstructured, error) {
 	var deployments []*unstructured.Unstructured
 	for _, component := range i.spec.Components {
-		container := map[string]any{"name": "manager", "image": "fluxcd/" + component, "args": []any{}}
-		deployment := &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "apps/v1", "kind": "Deployment",
-			"spec": map[string]any{"template": map[string]any{"spec": map[string]any{"containers": []any{container}}}},
-		}}
-		deployment.SetName(component)
-		deployment.SetLabels(map[string]string{
-			"app.kubernetes.io/part-of": "flux", "app.kubernetes.io/component": component,
-			"app.kubernetes.io/version": version, "control-plane": "controller",
-		})
-		deployments = append(deployments, deployment)
+		deployments = append(deployments, outline(component, version, "latest"))
 	}
 	patches := onlyFeatureGates(targeted(i.spec.Kustomize.Patches))
 	if len(patches) == 0 {
 		return deployments, nil
 	}
 	return build(deployments, nil, types.Kustomization{Patches: patches})
+}
+
+// outline is as much of a component's Deployment as patches need in order to select it, and to change its images and arguments.
+func outline(component, version, tag string) *unstructured.Unstructured {
+	container := map[string]any{"name": "manager", "image": "fluxcd/" + component + ":" + tag, "args": []any{}}
+	deployment := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "apps/v1", "kind": "Deployment",
+		"spec": map[string]any{"template": map[string]any{"spec": map[string]any{"containers": []any{container}, "volumes": []any{}}}},
+	}}
+	deployment.SetName(component)
+	deployment.SetLabels(map[string]string{
+		"app.kubernetes.io/part-of": "flux", "app.kubernetes.io/component": component,
+		"app.kubernetes.io/version": version, "control-plane": "controller",
+	})
+	return deployment
 }
 
 // onlyFeatureGates turns each feature gate in a patch into a patch that appends it to the

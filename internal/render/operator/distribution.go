@@ -34,20 +34,31 @@ var variants = map[string]string{
 // An operator that is older than the artifact may choose an older Flux, since it skips
 // the minor versions that its own image lacks. The artifact can't tell us which those are.
 func (i *Instance) Version(manifests fs.FS) (string, error) {
+	entries, _ := fs.ReadDir(manifests, "flux") // a missing folder holds no versions
+	var folders []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			folders = append(folders, entry.Name())
+		}
+	}
+	return i.newestAllowed(folders, "the artifact")
+}
+
+// newestAllowed picks among the folders in flux/. holder says what has them, for messages.
+func (i *Instance) newestAllowed(folders []string, holder string) (string, error) {
 	wanted := i.spec.Distribution.Version
 	allowed, err := semver.NewConstraint(wanted)
 	if err != nil {
 		return "", fmt.Errorf("spec.distribution.version %q is no version or range, such as 2.x: %w", wanted, err)
 	}
-	folders, _ := fs.ReadDir(manifests, "flux") // a missing folder holds no versions
 	var versions []*semver.Version
 	for _, folder := range folders {
-		if version, err := semver.NewVersion(folder.Name()); err == nil && folder.IsDir() {
+		if version, err := semver.NewVersion(folder); err == nil {
 			versions = append(versions, version)
 		}
 	}
 	if len(versions) == 0 {
-		return "", fmt.Errorf("%s has no flux/<version> folder: point spec.distribution.artifact at the operator's manifests", cmp.Or(i.Artifact, "the artifact"))
+		return "", fmt.Errorf("%s has no flux/<version> folder: point spec.distribution.artifact at the operator's manifests", cmp.Or(i.Artifact, holder))
 	}
 	slices.SortFunc(versions, (*semver.Version).Compare)
 	for _, version := range slices.Backward(versions) {
@@ -55,9 +66,21 @@ func (i *Instance) Version(manifests fs.FS) (string, error) {
 			return version.Original(), nil
 		}
 	}
-	return "", fmt.Errorf("no Flux in the artifact matches %q (it has %s to %s): change spec.distribution.version, or use a newer artifact",
-		wanted, versions[0].Original(), versions[len(versions)-1].Original())
+	return "", fmt.Errorf("no Flux in %s matches %q (it has %s to %s): change spec.distribution.version, or use a newer artifact",
+		holder, wanted, versions[0].Original(), versions[len(versions)-1].Original())
 }
+
+func componentFile(version, component string) string {
+	return path.Join("flux", version, component+".yaml")
+}
+
+// digestsFile lists the tag and digest of each image of the instance's variant.
+func (i *Instance) digestsFile(version string) string {
+	variant := cmp.Or(i.spec.Distribution.Variant, variants[i.registry()])
+	return path.Join("flux-images", version, variant+".yaml")
+}
+
+func (i *Instance) registry() string { return strings.TrimSuffix(i.spec.Distribution.Registry, "/") }
 
 // CRDs are the definitions that the instance's components install, unpatched.
 func (i *Instance) CRDs(manifests fs.FS) ([]*unstructured.Unstructured, error) {
@@ -78,9 +101,15 @@ func (i *Instance) Images(manifests fs.FS) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	deployments, err = build(deployments, i.spec.Sharding.Shards, types.Kustomization{
+	digests, _ := yamlfile.ReadFileFS(manifests, i.digestsFile(version)) // the operator does without it too
+	return i.imagesOf(deployments, digests)
+}
+
+// imagesOf lists the images of the components' Deployments once the operator has patched and renamed them.
+func (i *Instance) imagesOf(deployments []*unstructured.Unstructured, digests []byte) ([]string, error) {
+	deployments, err := build(deployments, i.spec.Sharding.Shards, types.Kustomization{
 		Patches: onlyImageChanges(targeted(i.spec.Kustomize.Patches)),
-		Images:  i.renames(manifests, version),
+		Images:  i.renames(digests),
 	})
 	if err != nil {
 		return nil, err
@@ -101,7 +130,7 @@ func (i *Instance) Images(manifests fs.FS) ([]string, error) {
 func (i *Instance) objects(manifests fs.FS, version, kind string) ([]*unstructured.Unstructured, error) {
 	var found []*unstructured.Unstructured
 	for _, component := range i.spec.Components {
-		file := path.Join("flux", version, component+".yaml")
+		file := componentFile(version, component)
 		data, err := yamlfile.ReadFileFS(manifests, file)
 		if errors.Is(err, yamlfile.ErrLimit) {
 			return nil, err
@@ -119,18 +148,15 @@ func (i *Instance) objects(manifests fs.FS, version, kind string) ([]*unstructur
 }
 
 // renames moves the components to the instance's registry. They get digests only
-// if the artifact lists every one for the variant; else they keep the manifests' tags.
-func (i *Instance) renames(manifests fs.FS, version string) []types.Image {
-	registry := strings.TrimSuffix(i.spec.Distribution.Registry, "/")
-	variant := cmp.Or(i.spec.Distribution.Variant, variants[registry])
+// if the text of the [Instance.digestsFile] lists every one; else they keep the manifests' tags.
+func (i *Instance) renames(digests []byte) []types.Image {
 	var listed types.Kustomization
-	data, err := yamlfile.ReadFileFS(manifests, path.Join("flux-images", version, variant+".yaml"))
-	if err != nil || yamlfile.Unmarshal(data, &listed) != nil {
+	if yamlfile.Unmarshal(digests, &listed) != nil {
 		listed.Images = nil
 	}
 	var plain, pinned []types.Image
 	for _, component := range i.spec.Components {
-		rename := types.Image{Name: "fluxcd/" + component, NewName: registry + "/" + component}
+		rename := types.Image{Name: "fluxcd/" + component, NewName: i.registry() + "/" + component}
 		plain = append(plain, rename)
 		for _, image := range listed.Images {
 			if path.Base(image.Name) == component {

@@ -53,8 +53,8 @@ func (s *setSpec) combineInputs(set *unstructured.Unstructured, providers []*uns
 	picked, faults := s.pickProviders(set.GetNamespace(), providers)
 	sources := []inputSource{newInputSource(set, s.Inputs...)}
 	for _, name := range slices.Sorted(maps.Keys(picked)) {
-		values, err := staticInput(picked[name])
-		sources = append(sources, newInputSource(picked[name], values))
+		values, err := inputsOf(picked[name])
+		sources = append(sources, newInputSource(picked[name], values...))
 		faults = append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
@@ -91,7 +91,7 @@ func (s *setSpec) pickProviders(namespace string, providers []*unstructured.Unst
 		case inNamespace[ref.Name] != nil:
 			picked[ref.Name] = inNamespace[ref.Name]
 		case ref.Name != "":
-			faults = append(faults, fmt.Errorf("%w: %s/%s/%s. Add it to the repository, or write its values under spec.inputs", ErrNoProvider, providerKind, namespace, ref.Name))
+			faults = append(faults, fmt.Errorf("%w: %s/%s/%s. Add it to the repository, or write its values under spec.inputs; if the site has it, list a copy under `standIns`", ErrNoProvider, providerKind, namespace, ref.Name))
 		case ref.Selector == nil:
 			faults = append(faults, fmt.Errorf("spec.inputsFrom[%d] needs a name or a selector", i))
 		case err != nil:
@@ -107,9 +107,42 @@ func (s *setSpec) pickProviders(namespace string, providers []*unstructured.Unst
 	return picked, faults
 }
 
-// staticInput returns the one input of a Static provider. Any other type is an error.
-func staticInput(provider *unstructured.Unstructured) (input, error) {
+// Picks reports whether a ResourceSet names or selects a provider.
+func Picks(set, provider *unstructured.Unstructured) bool {
+	var spec setSpec
+	_ = readSpec(set, &spec) // expanding the set reports this
+	picked, _ := spec.pickProviders(set.GetNamespace(), []*unstructured.Unstructured{provider})
+	return len(picked) > 0
+}
+
+// CheckSelectors fails if a selector of a ResourceSet matches none of the providers.
+func CheckSelectors(set *unstructured.Unstructured, providers []*unstructured.Unstructured) error {
+	var spec setSpec
+	_ = readSpec(set, &spec) // expanding the set reports this
+	for i, ref := range spec.InputsFrom {
+		alone := setSpec{InputsFrom: spec.InputsFrom[i : i+1]}
+		if picked, faults := alone.pickProviders(set.GetNamespace(), providers); len(picked) == 0 && len(faults) == 0 {
+			return fmt.Errorf("spec.inputsFrom[%d] selects %s, which no %s in the repository has, so what the set makes at the site is unknown.\n"+
+				"List copies of the site's providers under `standIns`; or list the set under `external`, to leave it and all that it makes to the site",
+				i, metav1.FormatLabelSelector(ref.Selector), providerKind)
+		}
+	}
+	return nil
+}
+
+// inputsOf returns what a provider has exported, if it comes from a cluster. Of any other it
+// returns the one input of a Static provider, and any other type is an error.
+func inputsOf(provider *unstructured.Unstructured) ([]input, error) {
 	address := providerKind + "/" + provider.GetNamespace() + "/" + provider.GetName()
+	if status, _ := provider.Object["status"].(map[string]any); status["exportedInputs"] != nil || status["lastExportedRevision"] != nil {
+		var exported struct {
+			Inputs []input `json:"exportedInputs"`
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(status, &exported); err != nil {
+			return nil, fmt.Errorf("%s: status.exportedInputs is no list of maps: %w", address, err)
+		}
+		return exported.Inputs, nil
+	}
 	var spec struct {
 		Type          string `json:"type"`
 		DefaultValues input  `json:"defaultValues"`
@@ -125,7 +158,7 @@ func staticInput(provider *unstructured.Unstructured) (input, error) {
 	// The operator derives the id from the provider's UID, which no cluster has
 	// assigned yet. The address is as unique, and the same at every site.
 	values["id"] = checksum(address)
-	return values, nil
+	return []input{values}, nil
 }
 
 // permute makes one input for each way to take one input from every source, with the
