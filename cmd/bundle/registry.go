@@ -33,7 +33,7 @@ func withRegistryFlags(own ...cli.Flag) []cli.Flag {
 		&cli.BoolFlag{Name: "plain-http", EnvVars: []string{"BUNDLE_PLAIN_HTTP"}, Usage: "allow registries without TLS beyond loopback"},
 		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Usage: "move `N` blobs at a time, in place of 8 large and 128 small ones"},
 		&cli.StringFlag{Name: "limit-rate", EnvVars: []string{"BUNDLE_LIMIT_RATE"}, Usage: "move at most `SIZE` a second in each direction, such as 500KB or 2MiB"},
-		&cli.StringFlag{Name: "username", EnvVars: []string{"BUNDLE_USERNAME"}, Usage: "log in as `USER`, in place of the login in Docker's config"},
+		&cli.StringFlag{Name: "username", EnvVars: []string{"BUNDLE_USERNAME"}, Usage: "log in as `USER`, in place of the logins that Docker, Podman and Helm have stored"},
 		&cli.BoolFlag{Name: "password-stdin", Usage: "read USER's password from stdin, not from $" + registryPasswordVariable + " or a prompt"},
 		&cli.StringFlag{
 			Name: "login-host", EnvVars: []string{"BUNDLE_LOGIN_HOST"},

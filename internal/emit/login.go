@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/transport"
 )
 
 // Login is a user name and password for a registry.
@@ -41,7 +41,7 @@ func FindLogin(flag string, config []byte, addresses ...string) (Login, error) {
 		for _, key := range keys {
 			entry := parsed.Auths[key]
 			isComplete := entry.Username != "" && entry.Password != ""
-			if fit := fitOf(key, address); isComplete && fit > bestFit {
+			if fit := transport.KeyFit(key, address); isComplete && fit > bestFit {
 				best, bestFit = Login{Username: entry.Username, Password: entry.Password}, fit
 			}
 		}
@@ -58,41 +58,6 @@ func FindLogin(flag string, config []byte, addresses ...string) (Login, error) {
 	}
 	return Login{}, invalidf("%s: the file has no user name and password for %s among %q: add them under `auths`. A credential helper's entry or a token won't do",
 		flag, addresses[0], keys)
-}
-
-// fitOf says how closely a key of a Docker config fits an address: 0 for not at
-// all, and more for each path segment. At equal length, a host that is spelled out
-// beats a pattern such as *.example.com.
-func fitOf(key, address string) int {
-	keyHost, keyPath := splitKey(key)
-	host, segments := splitKey(address)
-	if len(keyPath) > len(segments) || !slices.Equal(keyPath, segments[:len(keyPath)]) {
-		// Docker once wrote keys as URLs of the API, such as https://HOST/v1/.
-		isAPIPath := keyPath[0] == "v1" || keyPath[0] == "v2"
-		if !isAPIPath {
-			return 0
-		}
-		return fitOf(path.Join(keyHost, path.Join(keyPath[1:]...)), address)
-	}
-	if keyHost == host {
-		return 2*len(keyPath) + 2
-	}
-	// As for the kubelet, a * stands for one part of the host's name.
-	matches, _ := path.Match(strings.ReplaceAll(keyHost, ".", "/"), strings.ReplaceAll(host, ".", "/"))
-	if matches && strings.Contains(keyHost, "*") {
-		return 2*len(keyPath) + 1
-	}
-	return 0
-}
-
-// splitKey takes a key apart, and drops its scheme, its case and the default port of HTTPS.
-func splitKey(key string) (host string, segments []string) {
-	key = strings.ToLower(key)
-	if _, rest, hasScheme := strings.Cut(key, "://"); hasScheme {
-		key = rest
-	}
-	host, rest, _ := strings.Cut(key, "/")
-	return strings.TrimSuffix(host, ":443"), strings.FieldsFunc(rest, func(r rune) bool { return r == '/' })
 }
 
 // DockerConfig returns a Docker config that holds only this login. Its key is the

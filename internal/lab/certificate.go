@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// Certificate is a server certificate for loopback. One private CA signs all
+// Certificate is for a server on loopback, or a client. One private CA signs all
 // those of a test process, so one CA file trusts all its servers.
 type Certificate struct {
 	CAFile, CertFile, KeyFile string
@@ -34,7 +34,7 @@ func NewCertificate(t testing.TB, addresses ...net.IP) Certificate {
 		DNSNames:    []string{"localhost"},
 		IPAddresses: append([]net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}, addresses...),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, ca)
 	check(t, err)
 	key, err := x509.MarshalECPrivateKey(server.key)

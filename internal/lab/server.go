@@ -2,6 +2,7 @@ package lab
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"log"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 // value is plain HTTP that is open to all.
 type ServerOptions struct {
 	TLS bool
+	// ClientCertificate, with TLS, demands one that the lab has issued, such as the server's own.
+	ClientCertificate bool
 	// Username and Password, if set, are demanded of every request as basic auth.
 	Username, Password string
 	// Wrap is the first argument of Server.Wrap.
@@ -56,6 +59,11 @@ func NewServer(t testing.TB, handler http.Handler, options ServerOptions) *Serve
 		pair, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
 		check(t, err)
 		s.listener.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+		if options.ClientCertificate {
+			s.listener.TLS.ClientAuth = tls.RequireAndVerifyClientCert
+			s.listener.TLS.ClientCAs = x509.NewCertPool()
+			s.listener.TLS.ClientCAs.AppendCertsFromPEM(s.CAPEM)
+		}
 		s.listener.StartTLS()
 	} else {
 		s.listener.Start()

@@ -29,7 +29,7 @@ type Options struct {
 	// loopback it is always allowed.
 	PlainHTTP bool
 	// Username and Password are sent only to LoginHost. Every other registry
-	// gets the login that Docker's config holds for it.
+	// gets the login that Docker, Podman or Helm has stored for it.
 	Username, Password string
 	// LoginHost is a registry's host, with its port if it has one.
 	LoginHost string
@@ -48,7 +48,8 @@ type LoginFunc func(ctx context.Context, host string) (username, password string
 // Client sends requests to registries. It is safe for concurrent use.
 type Client struct {
 	anonymous     *http.Client
-	authenticated *auth.Client
+	authenticated *logins
+	pools         *pools
 
 	plainHTTPEverywhere bool
 	plainHTTPHosts      sync.Map // the hosts given to AllowPlainHTTP
@@ -67,7 +68,8 @@ func New(opts Options) (*Client, error) {
 		return nil, err
 	}
 	// From the inside out: connections, stall detection, the rate limit, retries.
-	var next http.RoundTripper = &stallDetector{next: pool, timeout: stallTimeout}
+	connections := &pools{base: pool}
+	var next http.RoundTripper = &stallDetector{next: connections, timeout: stallTimeout}
 	if opts.RateLimit > 0 {
 		next = newRateLimiter(next, opts.RateLimit)
 	}
@@ -75,13 +77,12 @@ func New(opts Options) (*Client, error) {
 	return &Client{
 		anonymous:           anonymous,
 		plainHTTPEverywhere: opts.PlainHTTP,
-		authenticated: &auth.Client{
-			Client:     anonymous,
-			Header:     http.Header{"User-Agent": {"bundle"}},
-			Credential: newLogins(opts).lookUp,
-			Cache:      auth.NewCache(),
-			ClientID:   "bundle",
-		},
+		pools:               connections,
+		authenticated: newLogins(opts, auth.Client{
+			Client:   anonymous,
+			Header:   http.Header{"User-Agent": {"bundle"}},
+			ClientID: "bundle",
+		}),
 	}, nil
 }
 
@@ -169,6 +170,8 @@ func (c *Client) sendOnce(req *http.Request, scheme string) (*http.Response, err
 		return nil, err
 	}
 	req.URL.Scheme = scheme
+	// As for Docker, a registry's certificates serve for its token server too.
+	req = c.pools.stored(req.URL.Host).attachTo(req)
 	resp, err := c.authenticated.Do(req)
 	if err != nil {
 		return nil, explain(req.URL.Host, err)

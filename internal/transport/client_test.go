@@ -18,7 +18,7 @@ func clientFor(t *testing.T, server *httptest.Server, opts Options) *Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool := client.anonymous.Transport.(*retrier).next.(*stallDetector).next.(*http.Transport)
+	pool := client.pools.base
 	pool.Proxy = nil
 	pool.DialContext = func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("tcp", server.Listener.Addr().String())

@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -27,10 +26,7 @@ var writeBuffers = sync.Pool{New: func() any { return new([writeSize]byte) }}
 func newConnectionPool(ca []byte, stallTimeout time.Duration) (*http.Transport, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	if len(ca) > 0 {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
+		roots := copyOfRoots(config)
 		if !roots.AppendCertsFromPEM(ca) {
 			return nil, errors.New("the CA file holds no PEM certificate; give --ca a file with BEGIN CERTIFICATE in it")
 		}
@@ -45,15 +41,16 @@ func newConnectionPool(ca []byte, stallTimeout time.Duration) (*http.Transport, 
 		return uploadConn{Conn: conn, stallTimeout: stallTimeout}, nil
 	}
 	return &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
-		DialContext:           dial,
-		TLSClientConfig:       config,
-		TLSHandshakeTimeout:   30 * time.Second,
-		ExpectContinueTimeout: 2 * time.Second,
-		IdleConnTimeout:       time.Minute,
-		MaxConnsPerHost:       MaxConnections,
-		MaxIdleConnsPerHost:   MaxConnections,
-		DisableCompression:    true, // a digest is of the bytes as they are stored
+		Proxy:                  http.ProxyFromEnvironment,
+		OnProxyConnectResponse: checkTunnel,
+		DialContext:            dial,
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    30 * time.Second,
+		ExpectContinueTimeout:  2 * time.Second,
+		IdleConnTimeout:        time.Minute,
+		MaxConnsPerHost:        MaxConnections,
+		MaxIdleConnsPerHost:    MaxConnections,
+		DisableCompression:     true, // a digest is of the bytes as they are stored
 	}, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/bundle/bundle/internal/lock"
+	"github.com/bundle/bundle/internal/transport"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -113,7 +114,9 @@ func (f *Fetcher) lookUpImage(ctx context.Context, ref oci.Reference, guess bool
 		return lookup{artifact: artifact}, nil
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, oci.ErrInvalidReference):
 		return lookup{absent: true}, err
-	case ctx.Err() != nil, mirrored.Load(), isLocalFailure(err):
+	case guess && errors.Is(err, transport.ErrSignIn):
+		return lookup{}, fmt.Errorf("%w: %w", oci.ErrDenied, err)
+	case ctx.Err() != nil, errors.Is(err, transport.ErrSetup), mirrored.Load(), isLocalFailure(err):
 		return lookup{}, err
 	}
 	return lookup{absent: errors.Is(err, oci.ErrUnsupported) || !connected.Load()}, err

@@ -17,7 +17,7 @@ type ClientOptions struct {
 	// it is always allowed.
 	PlainHTTP bool
 	// Username and Password are sent only to LoginHost. Every other registry
-	// gets the login that Docker's config holds for it.
+	// gets the login that Docker, Podman or Helm has stored for it.
 	Username, Password string
 	// LoginHost is a registry's host, with its port if it has one.
 	LoginHost string

@@ -51,6 +51,7 @@ func (r repository) contentURL(desc ocispec.Descriptor) *url.URL {
 func (r repository) request(ctx context.Context, method string, address *url.URL) *http.Request {
 	// Without the protocol's version, net/http sends "Expect: 100-continue" but does not wait for the answer.
 	req := &http.Request{Method: method, URL: address, Header: http.Header{}, ProtoMajor: 1, ProtoMinor: 1}
+	ctx = transport.WithRepository(ctx, r.name)
 	return req.WithContext(auth.WithScopesForHost(ctx, r.host, r.scopes...))
 }
 
