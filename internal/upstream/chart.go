@@ -158,8 +158,8 @@ func (f *Fetcher) resolveLink(ctx context.Context, link, version string) (oci.Re
 
 func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock.Pin) (*source.Chart, error) {
 	data, err := f.blob(ctx, pin.From, pin.Digest, func() ([]byte, error) {
-		if pin.Archive != "" {
-			data, err := f.readArchive(ctx, pin.Archive, repository, pin.Version)
+		if link := f.pinnedArchive(repository, pin); link != "" {
+			data, err := f.readArchive(ctx, link, repository, pin.Version)
 			if err == nil && pin.Digest.Algorithm().FromBytes(data) == pin.Digest {
 				return data, nil
 			}
@@ -176,6 +176,18 @@ func (f *Fetcher) loadHTTPChart(ctx context.Context, repository string, pin lock
 		return nil, err
 	}
 	return chart.FromArchive(data)
+}
+
+// pinnedArchive is the link that a pin has, which saves reading the index. It is empty if the repository's
+// login goes wherever a link leads: the user has allowed that for the index's links, and not for a lock's.
+func (f *Fetcher) pinnedArchive(repository string, pin lock.Pin) string {
+	logins, _ := f.logins() // the download reports a failure
+	repository, _ = f.applyVia(repository)
+	repositoryURL, _ := parseHTTP(repository)
+	if logins.helm(repositoryURL).PassCredentials {
+		return ""
+	}
+	return pin.Archive
 }
 
 type archiveLocation struct {

@@ -11,7 +11,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/storer"
-	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/memory"
 	"github.com/opencontainers/go-digest"
 
@@ -117,7 +116,7 @@ func (f *Fetcher) Provenance(ctx context.Context, request lock.Request) (provena
 	}
 	pin := f.Pin(request)
 	repository := f.address(request)
-	location := archiveLocation{url: pin.Archive}
+	location := archiveLocation{url: f.pinnedArchive(repository, pin)}
 	if location.url == "" {
 		_, location, err = f.findInIndex(ctx, repository, pin.Chart, pin.Version)
 		if err != nil {
@@ -205,15 +204,19 @@ func (f *Fetcher) Tag(ctx context.Context, request lock.Request) (*object.Tag, e
 
 // tagObjects is a store that has an annotated tag: a local clone's, or else one that is fetched.
 func (f *Fetcher) tagObjects(ctx context.Context, address string, tag plumbing.Hash) (storer.Storer, error) {
-	if folder, local := f.applyVia(address); local {
-		repository, err := openLocal(folder)
+	mapped, local, err := f.gitAddress(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	if local {
+		repository, err := openLocal(mapped)
 		if err != nil {
 			return nil, err
 		}
 		return repository.Storer, nil
 	}
 	objects := memory.NewStorage()
-	return objects, f.withSession(ctx, address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
+	return objects, f.withSession(ctx, mapped, func(session gitSession, advertised *packp.AdvRefs) error {
 		return fetchPack(ctx, session, advertised, objects, true, tag)
 	})
 }

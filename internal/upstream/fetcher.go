@@ -56,6 +56,7 @@ type Fetcher struct {
 	cache  cache
 	locked map[lock.Request]lock.Pin
 	logins func() (logins, error)
+	git    userGit
 	// slots has a token for each request in flight.
 	slots chan struct{}
 

@@ -132,10 +132,14 @@ func (refs gitRefs) withPrefix(prefix string) []string {
 func (f *Fetcher) listRefs(ctx context.Context, address string) (gitRefs, error) {
 	return f.gitRefs.GetContext(ctx, address, func() (gitRefs, error) {
 		return withSlot(ctx, f, func() (gitRefs, error) {
-			if folder, local := f.applyVia(address); local {
-				return localRefs(folder)
+			mapped, local, err := f.gitAddress(ctx, address)
+			if err != nil {
+				return nil, err
 			}
-			return f.remoteRefs(ctx, address)
+			if local {
+				return localRefs(mapped)
+			}
+			return f.remoteRefs(ctx, mapped)
 		})
 	})
 }

@@ -78,11 +78,14 @@ func (f *Fetcher) commit(ctx context.Context, key commitKey) (*gitCommit, error)
 }
 
 func (f *Fetcher) gitObjects(ctx context.Context, key commitKey) (storer.EncodedObjectStorer, error) {
-	folder, local := f.applyVia(key.address)
-	if !local {
-		return f.fetchCommit(ctx, key)
+	mapped, local, err := f.gitAddress(ctx, key.address)
+	if err != nil {
+		return nil, err
 	}
-	repository, err := openLocal(folder)
+	if !local {
+		return f.fetchCommit(ctx, commitKey{mapped, key.hash})
+	}
+	repository, err := openLocal(mapped)
 	if err != nil {
 		return nil, err
 	}

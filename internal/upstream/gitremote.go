@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -21,62 +22,116 @@ import (
 	"github.com/bundle/bundle/pkg/oci"
 )
 
-// withSession talks to a Git server. It works below go-git's Clone, which takes
-// its HTTP client from a global and can't ask for one commit by its hash.
-func (f *Fetcher) withSession(ctx context.Context, address string, talk func(transport.UploadPackSession, *packp.AdvRefs) error) error {
-	address, _ = f.applyVia(address)
+// Azure DevOps refuses a client that does not offer multi_ack. go-git hides that capability, since it
+// can't negotiate with it, but a fetch into an empty store negotiates nothing. Flux does the same.
+func init() {
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
+}
+
+// gitSession is one exchange with a Git server: its references, and then at most one pack.
+type gitSession interface {
+	AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, error)
+	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
+	io.Closer
+}
+
+// gitTalk is what a caller does in a session, once the server has listed its references.
+type gitTalk func(gitSession, *packp.AdvRefs) error
+
+// withSession talks to the Git server at an address from [Fetcher.gitAddress]. It works below
+// go-git's Clone, which takes its HTTP client from a global and can't ask for one commit by its hash.
+func (f *Fetcher) withSession(ctx context.Context, address string, talk gitTalk) error {
 	endpoint, err := transport.NewEndpoint(address)
 	if err != nil || !slices.Contains([]string{"http", "https", "ssh"}, endpoint.Protocol) {
 		return fmt.Errorf("%q is not an https://, http:// or ssh:// URL; to read a local clone, use --via URL=FOLDER", withoutCredentials(address))
 	}
-	var session transport.UploadPackSession
 	if endpoint.Protocol == "ssh" {
-		session, err = dialSSH(ctx, endpoint)
+		err = f.overSSH(ctx, address, endpoint, talk)
 	} else {
-		session, err = f.dialHTTP(address, endpoint)
-	}
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-
-	advertised, err := session.AdvertisedReferencesContext(ctx)
-	if errors.Is(err, transport.ErrEmptyRemoteRepository) {
-		advertised, err = packp.NewAdvRefs(), nil
-	}
-	if err == nil {
-		err = talk(session, advertised)
+		err = f.overHTTP(ctx, address, *endpoint, talk)
 	}
 	// go-git quotes the server's page, which may be long, and may echo the login.
 	switch {
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fmt.Errorf("%w: %s has no such repository, or shows it only after a login", source.ErrNoMatch, endpoint.Host)
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
-		return fmt.Errorf("%w; check the URL, and put a login for %s in ~/.netrc", oci.ErrDenied, endpoint.Host)
+		return fmt.Errorf("%w; check the URL, and give git's credential helper or ~/.netrc a login for %s", oci.ErrDenied, endpoint.Host)
 	}
 	return withoutURL(err)
 }
 
-func (f *Fetcher) dialHTTP(address string, endpoint *transport.Endpoint) (transport.UploadPackSession, error) {
+func runSession(ctx context.Context, session gitSession, talk gitTalk) error {
+	defer session.Close()
+	advertised, err := session.AdvertisedReferencesContext(ctx)
+	if errors.Is(err, transport.ErrEmptyRemoteRepository) {
+		advertised, err = packp.NewAdvRefs(), nil
+	}
+	if err != nil {
+		return err
+	}
+	return talk(session, advertised)
+}
+
+func (f *Fetcher) overSSH(ctx context.Context, address string, endpoint *transport.Endpoint, talk gitTalk) error {
+	cmd, err := f.git.sshCommand(ctx, address, endpoint)
+	if err != nil {
+		return err
+	}
+	var session gitSession
+	if cmd != nil {
+		session, err = startSession(cmd)
+	} else {
+		session, err = dialSSH(ctx, endpoint)
+	}
+	if err != nil {
+		return err
+	}
+	return runSession(ctx, session, talk)
+}
+
+// overHTTP asks the credential helpers only once the server has asked for a login, as git does.
+func (f *Fetcher) overHTTP(ctx context.Context, address string, endpoint transport.Endpoint, talk gitTalk) error {
 	target, err := parseHTTP(address)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	logins, err := f.logins()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var auth transport.AuthMethod
-	if login := logins.find(target, nil); login != nil {
-		password, _ := login.Password()
-		auth = &githttp.BasicAuth{Username: login.Username(), Password: password}
+	certificates, err := f.git.certificates(ctx, target)
+	if err != nil {
+		return err
 	}
+	client := githttp.NewClient(certificates.Client(f.client.HTTP()))
 	endpoint.User, endpoint.Password = "", "" // or they would show in errors
-	return githttp.NewClient(f.client.HTTP()).NewUploadPackSession(endpoint, auth)
+	attempt := func(login *url.Userinfo) error {
+		var auth transport.AuthMethod
+		if login != nil {
+			password, _ := login.Password()
+			auth = &githttp.BasicAuth{Username: login.Username(), Password: password}
+		}
+		session, err := client.NewUploadPackSession(new(endpoint), auth) // a copy, since a redirect changes it
+		if err != nil {
+			return err
+		}
+		return runSession(ctx, session, talk)
+	}
+	if login := f.git.knownLogin(target); login != nil {
+		return attempt(login)
+	}
+	err = attempt(logins.find(target, nil))
+	if !errors.Is(err, transport.ErrAuthenticationRequired) {
+		return err
+	}
+	if login := f.git.askHelpers(ctx, target); login != nil {
+		return attempt(login)
+	}
+	return err
 }
 
 func (f *Fetcher) remoteRefs(ctx context.Context, address string) (refs gitRefs, err error) {
-	err = f.withSession(ctx, address, func(_ transport.UploadPackSession, advertised *packp.AdvRefs) error {
+	err = f.withSession(ctx, address, func(_ gitSession, advertised *packp.AdvRefs) error {
 		refs = advertisedRefs(advertised)
 		return nil
 	})
@@ -102,7 +157,7 @@ func advertisedRefs(advertised *packp.AdvRefs) gitRefs {
 func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.EncodedObjectStorer, error) {
 	objects := memory.NewStorage()
 	needsHistory := false
-	err := f.withSession(ctx, key.address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
+	err := f.withSession(ctx, key.address, func(session gitSession, advertised *packp.AdvRefs) error {
 		for _, ref := range advertisedRefs(advertised) {
 			if ref.commit == key.hash {
 				return fetchPack(ctx, session, advertised, objects, true, ref.object)
@@ -119,7 +174,7 @@ func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.Encode
 	if err != nil || !needsHistory {
 		return objects, err
 	}
-	return objects, f.withSession(ctx, key.address, func(session transport.UploadPackSession, advertised *packp.AdvRefs) error {
+	return objects, f.withSession(ctx, key.address, func(session gitSession, advertised *packp.AdvRefs) error {
 		var tips []plumbing.Hash
 		for name, hash := range advertised.References {
 			if strings.HasPrefix(name, branchPrefix) || strings.HasPrefix(name, tagPrefix) {
@@ -133,7 +188,7 @@ func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.Encode
 	})
 }
 
-func fetchPack(ctx context.Context, session transport.UploadPackSession, advertised *packp.AdvRefs, into storer.Storer, shallow bool, wants ...plumbing.Hash) error {
+func fetchPack(ctx context.Context, session gitSession, advertised *packp.AdvRefs, into storer.Storer, shallow bool, wants ...plumbing.Hash) error {
 	request := packp.NewUploadPackRequestFromCapabilities(advertised.Capabilities)
 	request.Wants = wants
 	if shallow && advertised.Capabilities.Supports(capability.Shallow) {

@@ -93,22 +93,28 @@ func sshAddress(endpoint *transport.Endpoint) string {
 
 // keyFiles passes over a key with a passphrase, which belongs in the agent.
 func keyFiles(host string) []ssh.Signer {
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return nil
-	}
 	var keys []ssh.Signer
 	for _, path := range []string{gitssh.DefaultSSHConfig.Get(host, "IdentityFile"), "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"} {
-		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			path = filepath.Join(home, rest)
-		}
-		if data, err := os.ReadFile(path); err == nil {
+		if data, err := os.ReadFile(expandHome(path)); err == nil {
 			if key, err := ssh.ParsePrivateKey(data); err == nil {
 				keys = append(keys, key)
 			}
 		}
 	}
 	return keys
+}
+
+// expandHome resolves a leading ~/, as ssh and git do. It gives "" if there is no home.
+func expandHome(path string) string {
+	rest, inHome := strings.CutPrefix(path, "~/")
+	if !inHome {
+		return path
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, rest)
 }
 
 type sshAuth struct{ config *ssh.ClientConfig }

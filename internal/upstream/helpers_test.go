@@ -20,8 +20,14 @@ func TestMain(m *testing.M) {
 	for _, name := range []string{"HOME", "USERPROFILE", "DOCKER_CONFIG", "HELM_CONFIG_HOME"} {
 		_ = os.Setenv(name, home)
 	}
-	for _, name := range []string{"NETRC", "HELM_REPOSITORY_CONFIG", "SSH_AUTH_SOCK", "SSH_KNOWN_HOSTS"} {
+	for _, name := range []string{"NETRC", "HELM_REPOSITORY_CONFIG", "SSH_AUTH_SOCK", "SSH_KNOWN_HOSTS",
+		"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_ASKPASS", "SSH_ASKPASS", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "GIT_SSL_CERT", "GIT_SSL_KEY"} {
 		_ = os.Unsetenv(name)
+	}
+	_ = os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	if address := os.Getenv(tunnelVariable); address != "" {
+		tunnel(address)
+		return
 	}
 	m.Run()
 }

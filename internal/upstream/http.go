@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -78,7 +79,15 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 		return nil, withoutURL(err)
 	}
 	req.Header.Set("User-Agent", "bundle")
-	client := *f.client.HTTP()
+	helm := logins.helm(repositoryURL)
+	// Consent is for the hosts that the index links to, and not for a mirror of them.
+	passesLogin := helm.PassCredentials && mapped == address
+	isRepository := repositoryURL != nil && sameOrigin(target, repositoryURL)
+	targetLogin := target.User
+	if passesLogin && !isRepository {
+		targetLogin = cmp.Or(targetLogin, helm.login())
+	}
+	client := helm.certificates(isRepository || passesLogin).Client(f.client.HTTP())
 	// Left to itself, net/http would pass a login on to another port or a subdomain.
 	authorize := func(req *http.Request, earlier []*http.Request) error {
 		if len(earlier) >= maxRedirects {
@@ -91,8 +100,8 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 			return nil
 		}
 		login := logins.find(req.URL, repositoryURL)
-		if target.User != nil && sameOrigin(req.URL, target) {
-			login = target.User
+		if targetLogin != nil && sameOrigin(req.URL, target) {
+			login = targetLogin
 		}
 		if login != nil {
 			password, _ := login.Password()
@@ -104,7 +113,7 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 	if err := authorize(req, nil); err != nil {
 		return nil, err
 	}
-	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(&client, req, limit) })
+	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(client, req, limit) })
 	if err != nil {
 		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
 	}
@@ -123,7 +132,8 @@ func send(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
 	case http.StatusNotFound, http.StatusGone:
 		return nil, fmt.Errorf("%w: %s", source.ErrNoMatch, status)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, fmt.Errorf("%w (%s); put a login for %s in ~/.netrc, or give a Helm repository's to `helm repo add`",
+		return nil, fmt.Errorf("%w (%s); put a login for %s in ~/.netrc, or give a Helm repository's to `helm repo add`, "+
+			"with --pass-credentials if its charts lie on another host",
 			oci.ErrDenied, status, resp.Request.URL.Hostname())
 	default:
 		return nil, errors.New(status)

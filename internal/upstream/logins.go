@@ -15,12 +15,43 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v4/pkg/helmpath"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
 // logins are the user's passwords for HTTP upstreams.
 type logins struct {
 	byHost       map[string]*url.Userinfo // from netrc
-	byRepository map[string]*url.Userinfo // from `helm repo add`
+	byRepository map[string]helmRepository
+}
+
+// helmRepository is what `helm repo add` has stored.
+type helmRepository struct {
+	URL, Username, Password string
+
+	CAFile   string `yaml:"caFile"`
+	CertFile string `yaml:"certFile"`
+	KeyFile  string `yaml:"keyFile"`
+	// PassCredentials lets the login go to any host that the repository's index links to.
+	PassCredentials bool `yaml:"pass_credentials_all"`
+}
+
+func (r helmRepository) login() *url.Userinfo {
+	if r.Username == "" && r.Password == "" {
+		return nil
+	}
+	return url.UserPassword(r.Username, r.Password)
+}
+
+// certificates has the client certificate only for a server that may get the login.
+func (r helmRepository) certificates(getsLogin bool) (found transport.Certificates) {
+	if r.CAFile != "" {
+		found.CAFiles = []string{r.CAFile}
+	}
+	if getsLogin && r.CertFile != "" && r.KeyFile != "" {
+		found.Clients = []transport.ClientCertificate{{CertFile: r.CertFile, KeyFile: r.KeyFile}}
+	}
+	return found
 }
 
 func readLogins() (logins, error) {
@@ -34,16 +65,19 @@ func readLogins() (logins, error) {
 		return logins{}, err
 	}
 	var config struct {
-		Repositories []struct{ URL, Username, Password string }
+		Repositories []helmRepository
 	}
 	if yaml.Unmarshal(data, &config) != nil {
 		// The parser's own words may quote a password.
 		return logins{}, fmt.Errorf("%s is not a list of Helm repositories; repair or remove it", path)
 	}
-	found := logins{byHost: parseNetrc(string(netrc)), byRepository: map[string]*url.Userinfo{}}
+	found := logins{byHost: parseNetrc(string(netrc)), byRepository: map[string]helmRepository{}}
 	for _, repository := range config.Repositories {
-		if repository.Username != "" || repository.Password != "" {
-			found.byRepository[strings.TrimRight(repository.URL, "/")] = url.UserPassword(repository.Username, repository.Password)
+		// One URL may have been added under several names, and not each time with its login.
+		address := strings.TrimRight(repository.URL, "/")
+		isBare := repository == helmRepository{URL: repository.URL}
+		if repository.login() != nil || !isBare && found.byRepository[address].login() == nil {
+			found.byRepository[address] = repository
 		}
 	}
 	return found, nil
@@ -120,9 +154,17 @@ func parseNetrc(text string) map[string]*url.Userinfo {
 func (l logins) find(target, repository *url.URL) *url.Userinfo {
 	login := target.User
 	if repository != nil && sameOrigin(target, repository) {
-		login = cmp.Or(login, repository.User, l.byRepository[strings.TrimRight(repository.String(), "/")])
+		login = cmp.Or(login, repository.User, l.helm(repository).login())
 	}
 	return cmp.Or(login, l.byHost[strings.ToLower(target.Host)], l.byHost[strings.ToLower(target.Hostname())])
+}
+
+// helm is the zero value for a URL that is nil, or that Helm does not know.
+func (l logins) helm(repository *url.URL) helmRepository {
+	if repository == nil {
+		return helmRepository{}
+	}
+	return l.byRepository[strings.TrimRight(repository.String(), "/")]
 }
 
 func sameOrigin(a, b *url.URL) bool {
