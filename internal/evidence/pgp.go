@@ -6,20 +6,7 @@ import (
 	"strings"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
-	"helm.sh/helm/v4/pkg/provenance"
 )
-
-// Keyring holds the PGP keys that may sign a chart.
-type Keyring struct{ signatory *provenance.Signatory }
-
-// ReadKeyring reads a PGP keyring, in the form that `helm verify --keyring` takes.
-func ReadKeyring(file string) (Keyring, error) {
-	signatory, err := provenance.NewFromKeyring(file, "")
-	if err != nil {
-		return Keyring{}, fmt.Errorf("read the keyring: %w; export one with `gpg --export`", err)
-	}
-	return Keyring{signatory}, nil
-}
 
 // VerifyProvenance checks a chart's archive as `helm verify` does.
 func (k Keyring) VerifyProvenance(signed, archive []byte, name, version string) (signer string, err error) {
@@ -39,8 +26,12 @@ func VerifyGit(keyrings []string, signature string, verify func(armoredKeyring s
 	case strings.HasPrefix(signature, "-----BEGIN SSH"):
 		return "", errors.New("its signature can't be checked: it was made with an SSH key, and only PGP signatures are checked")
 	}
+	var blocks []string
 	for _, keyring := range keyrings {
-		if entity, err := verify(keyring); err == nil {
+		blocks = append(blocks, armouredBlocks(keyring)...)
+	}
+	for _, block := range blocks {
+		if entity, err := verify(block); err == nil {
 			return fingerprint(entity), nil
 		}
 	}
