@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [node]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [node] [vault]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -22,6 +22,7 @@ node_paths=(
 	node/debian/{bin/busybox,usr/sbin/xtables-legacy-multi}
 )
 node_programs=("${node_paths[@]##*/}")
+vault_programs=(vault)
 
 need() {
 	command -v "$1" >/dev/null || { echo "tools: $2" >&2; return 1; }
@@ -95,13 +96,18 @@ install_node() {
 	for path in "${node_paths[@]}"; do ln -sf "../$path" bin/; done
 }
 
+pins_vault() { cat "$tools/vault-conda.txt"; }
+install_vault() {
+	create_conda vault "$tools/vault-conda.txt" && ln -sf ../vault/bin/vault bin/
+}
+
 # Prints those of a group's programs that are not in bin/.
 absent() {
 	local programs="$1_programs[@]"
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian flux operator node
+[ $# -gt 0 ] || set -- conda debian flux operator node vault
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2

@@ -24,7 +24,7 @@ func (c *call) followerObjects(ctx context.Context, pullSecret []byte) ([]*unstr
 	case c.has("patch"):
 		return nil, badInputf("with --follow the site's patches come through the channel: give them to `bundle promote`")
 	}
-	keys, err := c.publicKeys("key")
+	keys, err := c.publicKeys(ctx, "key")
 	if err != nil {
 		return nil, err
 	}

@@ -20,9 +20,10 @@ func keygenCommand() command {
 		summary: "make a key pair for signing releases",
 		about: "The keys are in cosign's format, and existing files are never overwritten. " +
 			"The private key's password comes from $" + passwordVariable + " or a prompt.",
-		example: "bundle keygen -o vendor",
+		example: "bundle keygen -o vendor\nbundle keygen --from hashivault://release -o vendor",
 		flags: []cli.Flag{
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "cosign", Usage: "write `NAME`.key and NAME.pub"},
+			&cli.StringFlag{Name: "from", TakesFile: true, Usage: "make no key, and write only NAME.pub for the private `KEY`, such as one in a KMS"},
 		},
 		run: runKeygen,
 	}
@@ -37,10 +38,11 @@ type keygenResult struct {
 func runKeygen(ctx context.Context, c *call) error {
 	name := strings.TrimSuffix(c.String("output"), ".key")
 	result := keygenResult{PrivateKey: name + ".key", PublicKey: name + ".pub"}
-	for _, file := range []string{result.PrivateKey, result.PublicKey} {
-		if _, err := os.Lstat(file); err == nil {
-			return badInputf("%s exists, and keys are never overwritten; choose another name with -o", file)
-		}
+	if c.IsSet("from") {
+		return c.writePublicKey(ctx, result.PublicKey)
+	}
+	if err := checkNoKeyAt(result.PrivateKey, result.PublicKey); err != nil {
+		return err
 	}
 	password, err := c.newPassword(ctx)
 	if err != nil {
@@ -64,9 +66,41 @@ func runKeygen(ctx context.Context, c *call) error {
 		c.out.Warnf("%s has no password, so whoever reads it can sign. For a key with one, set $%s and run this again with another -o", result.PrivateKey, passwordVariable)
 	}
 	result.Fingerprint = public.Fingerprint()
+	return c.reportKeys(result, " (keep it secret)")
+}
+
+// writePublicKey writes the public half of the key that --from names.
+func (c *call) writePublicKey(ctx context.Context, file string) error {
+	if err := checkNoKeyAt(file); err != nil {
+		return err
+	}
+	wait, err := c.loadSigner(ctx, "from")
+	if err != nil {
+		return err
+	}
+	signer, err := wait()
+	if err != nil {
+		return err
+	}
+	if err := createFile(file, signer.Public().PEM(), 0o644); err != nil {
+		return err
+	}
+	return c.reportKeys(keygenResult{PrivateKey: c.String("from"), PublicKey: file, Fingerprint: signer.Public().Fingerprint()}, "")
+}
+
+func checkNoKeyAt(files ...string) error {
+	for _, file := range files {
+		if _, err := os.Lstat(file); err == nil {
+			return badInputf("%s exists, and keys are never overwritten; choose another name with -o", file)
+		}
+	}
+	return nil
+}
+
+func (c *call) reportKeys(result keygenResult, privateKeyNote string) error {
 	defer c.out.Next("pack", "DIR", "--key", result.PrivateKey, "-o", "release.tar")
-	return c.out.Result(result, fmt.Sprintf("Private key: %s (keep it secret)\nPublic key:  %s (give it to each site)\nFingerprint: %s",
-		result.PrivateKey, result.PublicKey, result.Fingerprint))
+	return c.out.Result(result, fmt.Sprintf("Private key: %s%s\nPublic key:  %s (give it to each site)\nFingerprint: %s",
+		result.PrivateKey, privateKeyNote, result.PublicKey, result.Fingerprint))
 }
 
 func (c *call) newPassword(ctx context.Context) (string, error) {

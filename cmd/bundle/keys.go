@@ -17,32 +17,52 @@ const passwordVariable = "COSIGN_PASSWORD"
 func publicKeyFlag() cli.Flag {
 	return &cli.StringSliceFlag{
 		Name: "key", EnvVars: []string{"BUNDLE_PUBLIC_KEY"}, KeepSpace: true, TakesFile: true,
-		Usage: "trust the public key `PUB`, a file or env://VARIABLE; any one key is enough",
+		Usage: "trust the public key `PUB`: a file, env://VARIABLE or a KMS's SCHEME://ID; any one key is enough",
 	}
 }
 
 func privateKeyFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name: "key", EnvVars: []string{"BUNDLE_PRIVATE_KEY"}, TakesFile: true,
-		Usage: "sign with the private `KEY`: a file or env://VARIABLE, whose password comes from $" + passwordVariable + " or a prompt; or a sigstore plugin's SCHEME://ID",
+		Usage: "sign with the private `KEY`: a file or env://VARIABLE, whose password comes from $" + passwordVariable + " or a prompt; or awskms://, gcpkms://, azurekms://, hashivault:// or a sigstore plugin's SCHEME://ID",
 	}
 }
 
 // publicKeys reads the keys that a flag names, such as [publicKeyFlag].
-func (c *call) publicKeys(flag string) (sign.PublicKeys, error) {
+func (c *call) publicKeys(ctx context.Context, flag string) (sign.PublicKeys, error) {
 	var keys sign.PublicKeys
 	for _, name := range c.list(flag) {
-		data, err := readKey(name)
+		key, err := readPublicKey(ctx, name)
 		if err != nil {
 			return nil, err
-		}
-		key, err := sign.ParsePublicKey(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		keys = append(keys, key)
 	}
 	return keys, nil
+}
+
+func readPublicKey(ctx context.Context, name string) (sign.PublicKey, error) {
+	if sign.InKMS(name) {
+		signer, err := openKMS(ctx, name)
+		if err != nil {
+			return sign.PublicKey{}, err
+		}
+		return signer.Public(), nil
+	}
+	data, err := readKey(name)
+	if err != nil {
+		return sign.PublicKey{}, err
+	}
+	key, err := sign.ParsePublicKey(data)
+	if err != nil {
+		return key, fmt.Errorf("%s: %w", name, err)
+	}
+	return key, nil
+}
+
+// openKMS returns when ctx ends, which not every provider does.
+func openKMS(ctx context.Context, name string) (*sign.Signer, error) {
+	return interruptible(ctx, func() (*sign.Signer, error) { return sign.KMSSigner(ctx, name) })
 }
 
 // publicKeyArgs are the --key flags for the command that the call suggests next:
@@ -66,9 +86,8 @@ func (c *call) publicKeyArgs() []string {
 // does other work. wait returns the result.
 func (c *call) loadSigner(ctx context.Context, flag string) (wait func() (*sign.Signer, error), err error) {
 	name := c.String(flag)
-	isPlugin := strings.Contains(name, "://") && !strings.HasPrefix(name, "env://")
-	if isPlugin {
-		signer, err := sign.PluginSigner(ctx, name)
+	if sign.InKMS(name) {
+		signer, err := openKMS(ctx, name)
 		return func() (*sign.Signer, error) { return signer, err }, err
 	}
 	data, err := readKey(name)

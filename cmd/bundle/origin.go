@@ -58,7 +58,7 @@ func (c *call) namesOtherRegistry(host string) bool {
 
 // openVerified returns the release at origin if a key of [publicKeyFlag] signed it.
 func (c *call) openVerified(ctx context.Context, origin release.Origin) (*release.Release, error) {
-	keys, err := c.publicKeys("key")
+	keys, err := c.publicKeys(ctx, "key")
 	if err != nil {
 		return nil, err
 	}

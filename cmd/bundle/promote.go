@@ -161,7 +161,7 @@ func (c *call) previousPromotion(ctx context.Context, client *oci.Client, ch cha
 	if at != "" && at.Validate() != nil {
 		return nil, badInputf("--previous takes a promotion's whole digest, sha256:…, or none")
 	}
-	keys, err := c.publicKeys("trust")
+	keys, err := c.publicKeys(ctx, "trust")
 	if err != nil {
 		return nil, err
 	}

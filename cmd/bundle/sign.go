@@ -38,7 +38,7 @@ func runSign(ctx context.Context, c *call) error {
 	if !inRegistry && !c.has("output") {
 		return badInputf("signing an archive writes a new one: say where, with -o FILE")
 	}
-	trusted, err := c.publicKeys("trust")
+	trusted, err := c.publicKeys(ctx, "trust")
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type verifyResult struct {
 }
 
 func runVerify(ctx context.Context, c *call) error {
-	keys, err := c.publicKeys("key")
+	keys, err := c.publicKeys(ctx, "key")
 	if err != nil {
 		return err
 	}

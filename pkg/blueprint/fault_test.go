@@ -19,6 +19,7 @@ func TestFaults(t *testing.T) {
 		{top("verify: [{image: a}]"), `give exactly one of "key"`},
 		{top("verify: [{image: a, key: a.pub, waive: both}]"), `give exactly one of "key"`},
 		{top("verify: [{image: a, issuer: b}]"), `both "issuer" and "subject"`},
+		{top("verify: [{image: a, key: 'awskms://kms.example.test/alias/a'}]"), "can't choose the host"},
 		{top("verify: [{image: a, keyring: b}]"), "only a chart has Helm provenance"},
 		{top("verify: [{source: a, key: b}]"), `can only "waive"`},
 		{top("verify: [{source: a, waive: 'false'}]"), "this takes the reason"},

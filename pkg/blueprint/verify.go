@@ -1,6 +1,7 @@
 package blueprint
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ type Rule struct {
 	Chart string
 	// Source is a pattern for the address of an object that has a `verify` of its own.
 	Source string
-	// Key and Keyring are clean slash paths, from the blueprint's folder.
+	// Key and Keyring are clean slash paths, from the blueprint's folder. Key may also be a KMS's SCHEME://ID.
 	Key, Keyring string
 	// Issuer and Subject are patterns for the certificate of a keyless signature. In
 	// them, * matches anything.
@@ -30,7 +31,7 @@ type ruleEntry struct {
 	Image   string `json:"image" jsonschema_description:"A pattern of images, as under images.ignore."`
 	Chart   string `json:"chart" jsonschema_description:"A pattern of charts, each named by its repository's URL, a slash and its name."`
 	Source  string `json:"source" jsonschema_description:"Kind/namespace/name of an object whose own verify is waived. * matches anything."`
-	Key     string `json:"key" jsonschema_description:"The file of a cosign public key."`
+	Key     string `json:"key" jsonschema_description:"The file of a cosign public key, or the SCHEME://ID of a key in a KMS."`
 	Issuer  string `json:"issuer" jsonschema_description:"The OIDC issuer of a keyless signature. * matches anything."`
 	Subject string `json:"subject" jsonschema_description:"The subject of a keyless signature. * matches anything."`
 	Keyring string `json:"keyring" jsonschema_description:"The file of a PGP keyring, for a chart's Helm provenance."`
@@ -58,6 +59,19 @@ func countSet(fields ...string) int {
 	return len(slices.DeleteFunc(fields, func(field string) bool { return field == "" }))
 }
 
+// kmsKey allows no slash in the scheme, which becomes part of the name of a plugin to run.
+var kmsKey = regexp.MustCompile(`^[a-z][a-z0-9-]*://`)
+
+func (r *reader) ruleKey(n *yamlfile.Node, key string) string {
+	if !kmsKey.MatchString(key) {
+		return r.relativePath(n, key)
+	}
+	if rest, isAWS := strings.CutPrefix(key, "awskms://"); isAWS && !strings.HasPrefix(rest, "/") {
+		r.Faultf(n, "a blueprint can't choose the host that gets your AWS session. Write awskms:///ID, and set AWS_ENDPOINT_URL_KMS.")
+	}
+	return key
+}
+
 func (r *reader) rules(root *yamlfile.Node, entries []ruleEntry) (rules []Rule) {
 	for i, entry := range entries {
 		n := root.Item("verify", i)
@@ -66,7 +80,7 @@ func (r *reader) rules(root *yamlfile.Node, entries []ruleEntry) (rules []Rule) 
 			Issuer: entry.Issuer, Subject: entry.Subject, Waive: strings.TrimSpace(entry.Waive), Line: n.Line,
 		}
 		if entry.Key != "" {
-			rule.Key = r.relativePath(n.At("key"), entry.Key)
+			rule.Key = r.ruleKey(n.At("key"), entry.Key)
 		}
 		if entry.Keyring != "" {
 			rule.Keyring = r.relativePath(n.At("keyring"), entry.Keyring)

@@ -66,7 +66,7 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 		return nil, err
 	}
 	// The policy's keys are read first, so that a wrong path is found before any download.
-	policy, err := p.readSignaturePolicy(opts.TrustedRoot)
+	policy, err := p.readSignaturePolicy(ctx, opts.TrustedRoot)
 	if err != nil {
 		return nil, err
 	}

@@ -51,8 +51,8 @@ type requirement struct {
 	err    error
 }
 
-// readSignaturePolicy reads the key files that the blueprint's rules name.
-func (p *packer) readSignaturePolicy(trustedRoot []byte) (*signaturePolicy, error) {
+// readSignaturePolicy reads the keys that the blueprint's rules name.
+func (p *packer) readSignaturePolicy(ctx context.Context, trustedRoot []byte) (*signaturePolicy, error) {
 	policy := &signaturePolicy{packer: p, ruleUsed: make([]bool, len(p.blueprint.Verify))}
 	if trustedRoot != nil {
 		root, err := evidence.ParseRoot(trustedRoot)
@@ -63,7 +63,7 @@ func (p *packer) readSignaturePolicy(trustedRoot []byte) (*signaturePolicy, erro
 	}
 	var faults []error
 	for i, rule := range p.blueprint.Verify {
-		check, err := policy.checkForRule(rule)
+		check, err := policy.checkForRule(ctx, rule)
 		if err != nil {
 			faults = append(faults, inputError{fmt.Errorf("%s: %w", policy.ruleField(i), err)})
 		}
@@ -76,7 +76,7 @@ func (p *signaturePolicy) ruleField(i int) string {
 	return fmt.Sprintf("%s:%d: verify[%d]", p.blueprint.File, p.blueprint.Verify[i].Line, i)
 }
 
-func (p *signaturePolicy) checkForRule(rule blueprint.Rule) (signatureCheck, error) {
+func (p *signaturePolicy) checkForRule(ctx context.Context, rule blueprint.Rule) (signatureCheck, error) {
 	onDisk := func(name string) string { return filepath.Join(p.blueprint.Dir, filepath.FromSlash(name)) }
 	switch {
 	case rule.Waive != "":
@@ -84,6 +84,12 @@ func (p *signaturePolicy) checkForRule(rule blueprint.Rule) (signatureCheck, err
 	case rule.Keyring != "":
 		keyring, err := evidence.ReadKeyring(onDisk(rule.Keyring))
 		return provenanceCheck(keyring), err
+	case sign.InKMS(rule.Key):
+		signer, err := sign.KMSSigner(ctx, rule.Key)
+		if err != nil {
+			return nil, err
+		}
+		return keyCheck(sign.PublicKeys{signer.Public()}), nil
 	case rule.Key != "":
 		data, err := os.ReadFile(onDisk(rule.Key))
 		if err != nil {

@@ -97,7 +97,7 @@ func TestAKeyBehindAPlugin(t *testing.T) {
 		"vault://shop":         "needs the plugin sigstore-kms-vault on the PATH",
 	} {
 		var bundle []byte
-		signer, err := sign.PluginSigner(t.Context(), key)
+		signer, err := sign.KMSSigner(t.Context(), key)
 		if err == nil {
 			bundle, err = signer.SignBundle(subject)
 		}
