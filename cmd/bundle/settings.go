@@ -19,6 +19,7 @@ func withSettingFlags(own ...cli.Flag) []cli.Flag {
 	return append(own, publicKeyFlag(), clusterFlag(),
 		&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, EnvVars: []string{"BUNDLE_NAMESPACE"}, Usage: "keep the objects in `NAMESPACE`, and not in flux-system"},
 		&cli.StringFlag{Name: "secret-ref", EnvVars: []string{"BUNDLE_SECRET_REF"}, Usage: "have Flux log in with the pull secret `NAME`"},
+		&cli.StringFlag{Name: "provider", EnvVars: []string{"BUNDLE_PROVIDER"}, Usage: "have Flux log in with the workload identity of `CLOUD`: aws, azure or gcp"},
 		&cli.StringFlag{Name: "registry", EnvVars: []string{"BUNDLE_REGISTRY"}, Usage: "the `PREFIX` under which the cluster reaches the release, if not that of REF"},
 		&cli.StringFlag{Name: "service-account", Usage: "run the Kustomizations that are no tenant's as `NAME`"},
 		&cli.StringSliceFlag{Name: "patch", KeepSpace: true, TakesFile: true, Usage: "add the unsigned site patch in `FILE`, in place of a stored one of that name"},
@@ -27,15 +28,18 @@ func withSettingFlags(own ...cli.Flag) []cli.Flag {
 }
 
 // clearableFlags take an empty value, which clears the stored setting.
-var clearableFlags = []string{"--secret-ref", "--service-account", "--registry", "--ca"}
+var clearableFlags = []string{"--secret-ref", "--provider", "--service-account", "--registry", "--ca"}
 
 // overrideSettings replaces each of a site's stored settings for which a flag was given.
 func (c *call) overrideSettings(site *emit.Site) (err error) {
-	names := map[string]*string{"namespace": &site.Namespace, "secret-ref": &site.SecretRef, "service-account": &site.ServiceAccount}
+	names := map[string]*string{"namespace": &site.Namespace, "secret-ref": &site.SecretRef, "provider": &site.Provider, "service-account": &site.ServiceAccount}
 	for flag, setting := range names {
 		if c.wasGiven(flag) {
 			*setting = c.String(flag)
 		}
+	}
+	if site.Provider != "" && (c.has("secret-ref") || c.has("pull-secret")) {
+		c.out.Warnf("Flux logs in with the provider %s, so only a FluxInstance gets the pull secret. To have Flux use it, add --provider ''", site.Provider)
 	}
 	// A CA means that the registry speaks TLS now, so --ca alone turns plain HTTP off.
 	if c.wasGiven("plain-http") || c.has("ca") {

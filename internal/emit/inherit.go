@@ -34,6 +34,9 @@ func (s *Site) Inherit(other Site, prefix oci.Prefix) Inherited {
 	if take("--secret-ref", s.SecretRef == "" && other.SecretRef != "") {
 		s.SecretRef = other.SecretRef
 	}
+	if take("--provider", s.Provider == "" && other.Provider != "") {
+		s.Provider = other.Provider
+	}
 	if take("--service-account", s.ServiceAccount == "" && other.ServiceAccount != "") {
 		s.ServiceAccount = other.ServiceAccount
 	}

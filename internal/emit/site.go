@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strings"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -29,6 +31,9 @@ type Site struct {
 	// SecretRef names the pull secret with which Flux logs in. It must exist in
 	// each namespace that has a source.
 	SecretRef string `json:"secretRef,omitempty"`
+	// Provider is the cloud whose workload identity Flux logs in with: aws, azure or gcp.
+	// The sources then name no pull secret, since Flux would prefer that.
+	Provider string `json:"provider,omitempty"`
 	// ServiceAccount runs the top-level Kustomizations that belong to no tenant.
 	ServiceAccount string `json:"serviceAccount,omitempty"`
 	// Patches are the site's own changes to the release. No signature covers them.
@@ -104,6 +109,17 @@ func (s *Site) LearnScheme(client *oci.Client, host string) {
 // NamespaceOrDefault is the namespace of the site's objects.
 func (s Site) NamespaceOrDefault() string { return cmp.Or(s.Namespace, DefaultNamespace) }
 
+// providers are the clouds whose workload identity source-controller can use.
+var providers = []string{sourcev1.AmazonOCIProvider, sourcev1.AzureOCIProvider, sourcev1.GoogleOCIProvider}
+
+// sourcePullSecret is the pull secret that the sources name, or "".
+func (s Site) sourcePullSecret() string {
+	if s.Provider != "" {
+		return ""
+	}
+	return s.SecretRef
+}
+
 // Check refuses settings that a cluster would refuse, or that would leak a key.
 func (s Site) Check() error {
 	names := []struct {
@@ -118,6 +134,9 @@ func (s Site) Check() error {
 		if name.value != "" && len(name.problems(name.value)) > 0 {
 			return invalidf("%q can't name a %s: give %s a name of lower-case letters, digits and hyphens", name.value, name.kind, name.flag)
 		}
+	}
+	if s.Provider != "" && !slices.Contains(providers, s.Provider) {
+		return invalidf("Flux has no provider %q: give --provider one of %s, or '' for none", s.Provider, strings.Join(providers, ", "))
 	}
 	if s.Registry.Registry == "" {
 		return invalidf("the site has no registry: set Site.Registry to the prefix under which the cluster reaches the release")

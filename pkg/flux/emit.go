@@ -15,8 +15,8 @@ import (
 
 // Site holds the settings that differ from one site to the next. Only Registry,
 // the prefix under which the cluster reaches the release, is required. Cluster,
-// Namespace, PlainHTTP, CA, SecretRef and ServiceAccount stand for the flags of
-// `bundle emit` that have those names.
+// Namespace, PlainHTTP, CA, SecretRef, Provider and ServiceAccount stand for the
+// flags of `bundle emit` that have those names.
 type Site = emit.Site
 
 // Emit returns the objects for a release at a site, in the order in which to apply

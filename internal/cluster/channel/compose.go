@@ -151,5 +151,5 @@ func (p *promoter) warnOfManualSteps() {
 
 // followerSettings encodes the settings that go into the follower's own objects, for comparison.
 func followerSettings(r promotionRecord) string {
-	return object.Key(r.MultiTenant, r.Site.NamespaceOrDefault(), r.Site.Registry, r.Site.PlainHTTP, string(r.Site.CA), r.Site.SecretRef, r.Site.ServiceAccount)
+	return object.Key(r.MultiTenant, r.Site.NamespaceOrDefault(), r.Site.Registry, r.Site.PlainHTTP, string(r.Site.CA), r.Site.SecretRef, r.Site.Provider, r.Site.ServiceAccount)
 }
