@@ -1,7 +1,8 @@
 //go:build unix
 
 // Command bench times bundle's pack and import beside other tools that do the
-// same job, against distribution on loopback. It finds those tools on the PATH.
+// same job, against distribution on loopback. It finds those tools on the PATH. It also
+// times pack and extract of one large file, beside cp and sha256sum.
 package main
 
 import (
@@ -33,6 +34,7 @@ const (
 // bench is what every measurement shares.
 type bench struct {
 	size, hugeSize string
+	fileSize       string
 	images, runs   int
 	parallel       int
 	only, tools    string
@@ -42,10 +44,11 @@ type bench struct {
 func main() {
 	log.SetFlags(0)
 	var b bench
-	flag.StringVar(&b.only, "only", "local,scale,far", "run these `PARTS`, of local, scale, huge and far")
+	flag.StringVar(&b.only, "only", "file,local,scale,far", "run these `PARTS`, of file, local, scale, huge and far")
 	flag.StringVar(&b.tools, "tools", "curl,bundle,oras,skopeo,zarf,hauler", "run these `TOOLS`, where they are on the PATH")
 	flag.StringVar(&b.size, "size", "1GiB", "total `SIZE` of the distinct layers")
 	flag.StringVar(&b.hugeSize, "huge-size", "10GiB", "the same for the part huge, which runs bundle once, for its memory")
+	flag.StringVar(&b.fileSize, "file-size", "5GiB", "`SIZE` of the one file that the part file packs and extracts; it needs 3 times that on the disk")
 	flag.IntVar(&b.images, "images", 30, "number of images")
 	flag.IntVar(&b.runs, "runs", 3, "number of runs, of which the median is shown")
 	flag.IntVar(&b.parallel, "parallel", 4, "processes at a time, for tools that copy one image each")
@@ -63,8 +66,9 @@ func main() {
 
 func (b *bench) run(ctx context.Context) error {
 	size, sizeErr := humanize.ParseBytes(b.size)
+	fileSize, fileSizeErr := humanize.ParseBytes(b.fileSize)
 	hugeSize, err := humanize.ParseBytes(b.hugeSize)
-	if err = errors.Join(sizeErr, err); err != nil {
+	if err = errors.Join(sizeErr, fileSizeErr, err); err != nil {
 		return fmt.Errorf("read a size: %w", err)
 	}
 	if min(b.images, b.runs, b.parallel) < 1 {
@@ -82,8 +86,8 @@ func (b *bench) run(ctx context.Context) error {
 		"huge":  {{size: int64(hugeSize), images: b.images, runs: 1, tools: alone}},
 	}
 	only := strings.Split(b.only, ",")
-	if slices.ContainsFunc(only, func(part string) bool { return parts[part] == nil }) {
-		return fmt.Errorf("-only takes local, far, scale and huge, and not %q", b.only)
+	if slices.ContainsFunc(only, func(part string) bool { return parts[part] == nil && part != "file" }) {
+		return fmt.Errorf("-only takes file, local, far, scale and huge, and not %q", b.only)
 	}
 
 	if b.dir, err = os.MkdirTemp(b.dir, "bundle-bench-"); err != nil {
@@ -107,6 +111,11 @@ func (b *bench) run(ctx context.Context) error {
 	}
 
 	fmt.Printf("%s/%s with %d cores\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if slices.Contains(only, "file") {
+		if err := b.measureFile(ctx, int64(fileSize)); err != nil {
+			return err
+		}
+	}
 	var targets []target
 	// The relay makes this process large, which spoils the memory figures of all that follows.
 	for _, part := range []string{"local", "scale", "huge", "far"} {
@@ -125,6 +134,6 @@ func (b *bench) run(ctx context.Context) error {
 		}
 		targets = append(targets, targetsOf(part, outcomes)...)
 	}
-	printTargets(targets)
+	printTargets(targets, "import")
 	return nil
 }

@@ -110,8 +110,12 @@ func targetsOf(part string, outcomes []outcome) (targets []target) {
 	return targets
 }
 
-func printTargets(targets []target) {
-	fmt.Print("\n| Measure | At most | `pack` | `import` |\n| --- | ---: | ---: | ---: |\n")
+// printTargets takes the command that brings a release in.
+func printTargets(targets []target, commandIn string) {
+	if len(targets) == 0 {
+		return
+	}
+	fmt.Printf("\n| Measure | At most | `pack` | `%s` |\n| --- | ---: | ---: | ---: |\n", commandIn)
 	for _, t := range targets {
 		fmt.Printf("| %s | %.3g |", t.measure, t.limit)
 		for _, value := range t.values {

@@ -96,6 +96,7 @@ var jsonResults = map[string][]any{
 	"diff":       {diffResult{}},
 	"emit":       {objectList{}},
 	"export":     {archiveResult{}},
+	"extract":    {extractResult{}},
 	"images":     {[]pack.Image{}, []pack.CustomKind{}, []cluster.RunningImage{}},
 	"import":     {publishResult{}},
 	"init":       {scaffold.Result{}},

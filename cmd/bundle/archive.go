@@ -189,7 +189,7 @@ func describeArchive(r *release.Release, written airgap.Written) string {
 		where = fmt.Sprintf("%d parts, %s to %s", len(files), files[0], files[len(files)-1])
 	}
 	record := r.Record()
-	carried := describeContents(len(record.Images), len(record.Charts), len(record.Sources))
+	carried := describeContents(len(record.Images), len(record.Charts), len(record.Sources), len(record.Files))
 	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", idOf(r), where, carried, ui.Size(written.Size))
 	if written.Omitted > 0 {
 		text += fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(written.Omitted, "blob"), ui.Size(written.OmittedSize))

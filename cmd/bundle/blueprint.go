@@ -60,7 +60,10 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 	c.out.Notef("Rendering %s %s.", bp.Name, bp.Version)
 	rendering, renderDone := context.WithCancel(ctx)
 	paceCollector(rendering, heapBudget)
+	progress := c.out.Progress("Reading files")
+	opts.Progress = progress
 	built, err := pack.Build(ctx, bp, opts)
+	progress.Stop()
 	renderDone()
 	if err != nil {
 		return nil, nil, err

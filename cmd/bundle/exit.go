@@ -59,6 +59,7 @@ var exitCodes = []struct {
 	{release.ErrOmitted, exitBadInput},
 	{release.ErrNoSuchRelease, exitBadInput},
 	{outfile.ErrRefused, exitBadInput},
+	{airgap.ErrNotCarried, exitBadInput},
 	{airgap.ErrInvalidSplit, exitBadInput},
 	{airgap.ErrInvalidReceipt, exitBadInput},
 	{serve.ErrInvalidOptions, exitBadInput},

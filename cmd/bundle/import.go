@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
 
-	"github.com/bundle/bundle/pkg/airgap"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -32,7 +30,7 @@ func runImport(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	publish := func(origin release.Origin) error {
+	return c.withOriginOrStdin(ctx, func(origin release.Origin) error {
 		r, err := c.openVerified(ctx, origin)
 		if err != nil {
 			return err
@@ -42,28 +40,5 @@ func runImport(ctx context.Context, c *call) error {
 			return err
 		}
 		return c.publish(ctx, r, client, prefix, nil)
-	}
-	if c.arg(0) != standardStream {
-		archive, err := airgap.Open(c.arg(0))
-		if err != nil {
-			return err
-		}
-		defer archive.Close()
-		return publish(archive.Origin())
-	}
-	if canPrompt() {
-		return badInputf("stdin is a terminal; pipe an archive in, or name a FILE")
-	}
-	wouldAskForPassword := c.has("username") && os.Getenv(registryPasswordVariable) == ""
-	if c.Bool("password-stdin") || wouldAskForPassword {
-		return badInputf("stdin carries the archive; give the password in $%s, without --password-stdin", registryPasswordVariable)
-	}
-	_, err = interruptible(ctx, func() ([]byte, error) {
-		origin, err := airgap.OpenStream(os.Stdin, "stdin")
-		if err != nil {
-			return nil, err
-		}
-		return nil, publish(origin)
 	})
-	return err
 }

@@ -17,7 +17,7 @@ func lockCommand() command {
 		usage:   "DIR [NAME...]",
 		summary: "pin every range, branch and tag in blueprint.lock",
 		about: "Pins that are there stay, unless --update moves them within their ranges. " +
-			"NAME limits that to an object's, a chart's or an image's. Commit the file: the same tree and lock give the same release.",
+			"NAME limits that to an object's, a chart's, an image's or a file's. Commit the file: the same tree and lock give the same release.",
 		example: "bundle lock .\nbundle lock . --update podinfo redis",
 		flags:   withRegistryFlags(&cli.BoolFlag{Name: "update", Usage: "move pins to the newest that their ranges allow"}),
 		run:     runLock,
@@ -33,7 +33,10 @@ func runLock(ctx context.Context, c *call) error {
 		return err
 	}
 	paceCollector(ctx, heapBudget)
+	progress := c.out.Progress("Reading files")
+	opts.Progress = progress
 	locked, err := pack.Lock(ctx, bp, pack.LockOptions{Options: opts, Update: c.Bool("update"), Names: c.Args().Tail()})
+	progress.Stop()
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,7 @@ func commands() []command {
 		exportCommand(),
 		serveCommand(),
 		importCommand(),
+		extractCommand(),
 		mirrorCommand(),
 		receiptCommand(),
 		pruneCommand(),

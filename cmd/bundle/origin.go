@@ -48,6 +48,33 @@ func (c *call) origin(ctx context.Context, text string) (origin release.Origin, 
 	return release.InRegistry(client, ref), func() {}, nil
 }
 
+// withOriginOrStdin calls use with the release that the first argument names, which may be - for stdin.
+func (c *call) withOriginOrStdin(ctx context.Context, use func(release.Origin) error) error {
+	if c.arg(0) != standardStream {
+		origin, done, err := c.origin(ctx, c.arg(0))
+		if err != nil {
+			return err
+		}
+		defer done()
+		return use(origin)
+	}
+	if canPrompt() {
+		return badInputf("stdin is a terminal; pipe an archive in, or name a FILE")
+	}
+	wouldAskForPassword := c.has("username") && os.Getenv(registryPasswordVariable) == ""
+	if c.Bool("password-stdin") || wouldAskForPassword {
+		return badInputf("stdin carries the archive; give the password in $%s, without --password-stdin", registryPasswordVariable)
+	}
+	_, err := interruptible(ctx, func() ([]byte, error) {
+		origin, err := airgap.OpenStream(os.Stdin, "stdin")
+		if err != nil {
+			return nil, err
+		}
+		return nil, use(origin)
+	})
+	return err
+}
+
 // namesOtherRegistry reports whether an argument or a --since is a REF on another host.
 func (c *call) namesOtherRegistry(host string) bool {
 	return slices.ContainsFunc(append(c.list("since"), c.Args().Slice()...), func(text string) bool {

@@ -27,8 +27,12 @@ func idOf(r *release.Release) releaseID {
 
 func (i releaseID) String() string { return i.Name + " " + i.Version }
 
-func describeContents(images, charts, sources int) string {
-	return ui.Count(images, "image") + ", " + ui.Count(charts, "chart") + ", " + ui.Count(sources, "source")
+func describeContents(images, charts, sources, files int) string {
+	text := ui.Count(images, "image") + ", " + ui.Count(charts, "chart") + ", " + ui.Count(sources, "source")
+	if files > 0 {
+		text += ", " + ui.Count(files, "file")
+	}
+	return text
 }
 
 // withPublishFlags adds to a command's own flags those that [call.publish] and [call.client] read.
@@ -79,7 +83,7 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	if published.Changed {
 		record := r.Record()
 		c.out.Notef("Published %s (%s), uploading %s.", idOf(r),
-			describeContents(len(record.Images), len(record.Charts), len(record.Sources)), ui.Size(published.Uploaded))
+			describeContents(len(record.Images), len(record.Charts), len(record.Sources), len(record.Files)), ui.Size(published.Uploaded))
 	} else {
 		c.out.Notef("%s is already there; nothing was written.", idOf(r))
 	}

@@ -59,7 +59,7 @@ func runVerify(ctx context.Context, c *call) error {
 		return errors.Join(err, c.out.Result(result, ""))
 	}
 	text := fmt.Sprintf("Verified %s %s (%s; %s).\nDigest: %s", report.Name, report.Version,
-		describeContents(report.Images, report.Charts, report.Sources), ui.Size(report.Bytes), report.Digest)
+		describeContents(report.Images, report.Charts, report.Sources, report.Files), ui.Size(report.Bytes), report.Digest)
 	if report.Omitted > 0 {
 		text += fmt.Sprintf("\nIt is a delta, and leaves out %s, which import looks for at the site.", ui.Count(report.Omitted, "blob"))
 	}

@@ -245,6 +245,7 @@ func TestSecretsStaySecret(t *testing.T) {
 	// Across the gap.
 	s.keeps(t, 0, "sign", archive, "--key", s.key, "--trust", s.pub, "-o", inDir("signed.tar"))
 	s.keeps(t, 0, "verify", archive, "--key", s.pub)
+	s.keeps(t, 0, "extract", archive, "--key", s.pub, "--images", "-o", inDir("images"), "--json")
 	for _, form := range []string{"--json", "--graph", "--sbom"} {
 		s.keeps(t, 0, "inspect", archive, "--key", s.pub, form)
 	}

@@ -24,6 +24,8 @@ type Difference struct {
 	Files  []Change `json:"files"`
 	Charts []Change `json:"charts"`
 	Images []Change `json:"images"`
+	// CarriedFiles are those that `bundle extract` writes.
+	CarriedFiles []Change `json:"carriedFiles"`
 }
 
 // Change is one thing that was added, changed or removed.
@@ -51,11 +53,12 @@ func Diff(ctx context.Context, from, to release.Unverified) (*Difference, error)
 		Files:          changes(before.files, after.files),
 		Charts:         changes(before.charts, after.charts),
 		Images:         changes(before.images, after.images),
+		CarriedFiles:   changes(before.carriedFiles, after.carriedFiles),
 	}, nil
 }
 
 // contents is what one release holds.
-type contents struct{ kustomizations, files, charts, images versionsByName }
+type contents struct{ kustomizations, files, charts, images, carriedFiles versionsByName }
 
 // versionsByName has a list for each name, since a release may hold several
 // versions of one chart or image.
@@ -66,7 +69,9 @@ func (v versionsByName) add(name, version string, content digest.Digest) {
 }
 
 func contentsOf(ctx context.Context, r release.Unverified) (contents, error) {
-	found := contents{kustomizations: versionsByName{}, files: versionsByName{}, charts: versionsByName{}, images: versionsByName{}}
+	found := contents{
+		kustomizations: versionsByName{}, files: versionsByName{}, charts: versionsByName{}, images: versionsByName{}, carriedFiles: versionsByName{},
+	}
 	for _, cluster := range r.Record.Clusters {
 		for _, k := range cluster.Kustomizations {
 			// A new source or chart changes these two fields, and is listed by itself.
@@ -80,6 +85,13 @@ func contentsOf(ctx context.Context, r release.Unverified) (contents, error) {
 	}
 	for _, image := range r.Record.Images {
 		found.images.add(image.Ref.Name(), image.Ref.Tag, image.Digest)
+	}
+	for _, file := range r.Record.Files {
+		mode := ""
+		if file.Executable {
+			mode = "executable"
+		}
+		found.carriedFiles.add(file.Name, mode, file.Content.Digest)
 	}
 	ownTree := release.Source{} // it has neither a name nor a digest
 	for _, tree := range append([]release.Source{ownTree}, r.Record.Sources...) {

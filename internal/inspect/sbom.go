@@ -32,6 +32,9 @@ func SBOM(r release.Unverified) *cdx.BOM {
 		c := component("source", cdx.ComponentTypeData, source.Name, source.Upstream.Revision, source.Digest)
 		components = append(components, withPackageURL(c, source.Upstream))
 	}
+	for _, file := range record.Files {
+		components = append(components, fileComponent(file))
+	}
 	self := withPackageURL(component("release", cdx.ComponentTypeApplication, record.Name, record.Version, r.Digest), release.Upstream{})
 	refs := []string{}
 	for _, c := range components {
@@ -53,6 +56,22 @@ func component(role string, kind cdx.ComponentType, name, version string, carrie
 		Hashes:     &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: carried.Encoded()}},
 		Properties: &[]cdx.Property{{Name: "bundle:role", Value: role}},
 	}
+}
+
+// fileComponent has the hash of the file's own bytes, which is what its publisher and sha256sum give.
+func fileComponent(file release.File) cdx.Component {
+	sum := file.Content.Digest
+	c := component("file", cdx.ComponentTypeFile, file.Name, "", sum)
+	(*c.Hashes)[0].Algorithm = cdx.HashAlgorithm(strings.Replace(sum.Algorithm().String(), "sha", "SHA-", 1))
+	if strings.HasPrefix(file.Upstream.URL, "oci://") {
+		return withPackageURL(c, file.Upstream)
+	}
+	qualifiers := packageurl.Qualifiers{{Key: "checksum", Value: sum.String()}}
+	if file.Upstream.URL != "" {
+		qualifiers = append(qualifiers, packageurl.Qualifier{Key: "download_url", Value: file.Upstream.URL})
+	}
+	c.PackageURL = packageurl.NewPackageURL(packageurl.TypeGeneric, "", path.Base(file.Name), "", qualifiers, "").String()
+	return c
 }
 
 // withPackageURL names where a chart or a source came from. What did not come from

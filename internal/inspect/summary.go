@@ -28,6 +28,7 @@ type Summary struct {
 	Charts         []Artifact      `json:"charts"`
 	Sources        []Artifact      `json:"sources"`
 	Images         []Artifact      `json:"images"`
+	Files          []File          `json:"files"`
 	// Checks are the checks of upstream signatures that passed, or were waived, when packing.
 	Checks []release.Check `json:"checks"`
 
@@ -58,6 +59,15 @@ type Artifact struct {
 	Attachments []release.Attachment `json:"attachments,omitempty"`
 }
 
+// File is a file that `bundle extract` writes. Digest and Size are those of its own bytes.
+type File struct {
+	Name       string           `json:"name"`
+	Digest     digest.Digest    `json:"digest"`
+	Size       int64            `json:"size"`
+	Executable bool             `json:"executable,omitempty"`
+	Upstream   release.Upstream `json:"upstream,omitzero"`
+}
+
 // Summarize describes a release. The caller fills in the revision.
 func Summarize(r release.Unverified, sizes release.Sizes, verified bool) Summary {
 	record := r.Record
@@ -65,7 +75,7 @@ func Summarize(r release.Unverified, sizes release.Sizes, verified bool) Summary
 		Name: record.Name, Version: record.Version, Digest: r.Digest, Verified: verified,
 		Size: sizes.Total(), Sizes: sizes, Evidence: CountEvidence(record),
 		// In JSON, an empty list is [] and not null.
-		Charts: []Artifact{}, Sources: []Artifact{}, Images: []Artifact{},
+		Charts: []Artifact{}, Sources: []Artifact{}, Images: []Artifact{}, Files: []File{},
 		Checks: append([]release.Check{}, record.Checks...),
 	}
 	for _, cluster := range record.Clusters {
@@ -91,6 +101,11 @@ func Summarize(r release.Unverified, sizes release.Sizes, verified bool) Summary
 	for _, image := range record.Images {
 		summary.Images = append(summary.Images, Artifact{
 			Ref: image.Ref.String(), Digest: image.Digest, Size: sizes.Of(image.Digest), Attachments: image.Attachments,
+		})
+	}
+	for _, file := range record.Files {
+		summary.Files = append(summary.Files, File{
+			Name: file.Name, Digest: file.Content.Digest, Size: file.Content.Size, Executable: file.Executable, Upstream: file.Upstream,
 		})
 	}
 	return summary

@@ -20,12 +20,16 @@ const (
 	Git   Kind = "git"
 	Image Kind = "image"
 	OCI   Kind = "oci"
+
+	// Download and Local are entries of the blueprint's `files`. A File is a manifest that a build reads.
+	Download Kind = "download"
+	Local    Kind = "local"
 )
 
 // Request is what a repository asks of an upstream. A lock pins each one once.
 type Request struct {
 	Kind Kind `json:"kind" yaml:"kind"`
-	// From is a URL without its credentials, or an image's full reference.
+	// From is a URL without its credentials, an image's full reference, or a local file's path.
 	From  string `json:"from"            yaml:"from"`
 	Chart string `json:"chart,omitempty" yaml:"chart,omitempty"`
 	// Ref is a chart's range, or a source's reference, such as "branch main".
@@ -56,6 +60,8 @@ type Pin struct {
 	Commit  string `json:"commit,omitempty"  yaml:"commit,omitempty"`
 	// Digest is a manifest's for what comes from a registry, and a file's otherwise.
 	Digest digest.Digest `json:"digest,omitempty" yaml:"digest,omitempty"`
+	// Size is that of a download or a local file. With it, a release can be made before the download is fetched.
+	Size int64 `json:"size,omitempty" yaml:"size,omitempty"`
 	// Archive is the chart's URL in an HTTP repository. With it, the repository's
 	// index need not be read again.
 	Archive string `json:"archive,omitempty" yaml:"archive,omitempty"`
@@ -104,8 +110,8 @@ var fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 func (p Pin) check() error {
 	switch {
-	case !slices.Contains([]Kind{Chart, File, Git, Image, OCI}, p.Kind):
-		return errors.New("its kind must be chart, file, git, image or oci")
+	case !slices.Contains([]Kind{Chart, Download, File, Git, Image, Local, OCI}, p.Kind):
+		return errors.New("its kind must be chart, download, file, git, image, local or oci")
 	case p.From == "":
 		return errors.New("it lacks `from`")
 	case p.Kind == Chart && (p.Chart == "" || p.Version == ""):
@@ -118,6 +124,8 @@ func (p Pin) check() error {
 		return fmt.Errorf("commit %q is not 40 hex digits", p.Commit)
 	case p.Kind != Git && !p.Skipped && p.Digest.Validate() != nil:
 		return fmt.Errorf("%q is not a digest", p.Digest)
+	case (p.Kind == Download || p.Kind == Local) && p.Size <= 0 && p.Digest != digest.FromBytes(nil):
+		return errors.New("it lacks `size`")
 	case slices.ContainsFunc(p.Attachments, Attachment.malformed):
 		return errors.New("an attachment needs two digests, and the suffix sig, att or sbom, or none")
 	}

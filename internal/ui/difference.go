@@ -18,7 +18,7 @@ func Difference(from, to string, difference *inspect.Difference, markdown bool) 
 		withVersions bool
 	}{
 		{"Kustomizations", difference.Kustomizations, false}, {"Files", difference.Files, false},
-		{"Charts", difference.Charts, true}, {"Images", difference.Images, true},
+		{"Charts", difference.Charts, true}, {"Images", difference.Images, true}, {"Carried files", difference.CarriedFiles, true},
 	} {
 		switch table := changeTable(section.changes, section.withVersions); {
 		case table == "":

@@ -26,6 +26,9 @@ func Inspection(i inspect.Summary) string {
 			root.children = append(root.children, artifactBranch(i.Sizes, group.noun, group.artifacts))
 		}
 	}
+	if len(i.Files) > 0 {
+		root.children = append(root.children, fileBranch(i.Files))
+	}
 	facts := [][]string{{"Digest:", i.Digest.String()}, {"Signatures:", signatures}}
 	if i.Revision != "" {
 		facts = append(facts, []string{"Commit:", i.Revision})
@@ -83,6 +86,20 @@ func artifactBranch(sizes release.Sizes, noun string, artifacts []inspect.Artifa
 	if saved := apart - together; saved > together/100 {
 		group.cells = append(group.cells, fmt.Sprintf("sharing saves %s", Size(saved)))
 	}
+	return group
+}
+
+func fileBranch(files []inspect.File) (group branch) {
+	var total int64
+	for _, file := range files {
+		cells := []string{shortDigests(file.Name), Size(file.Size), shortDigests(file.Digest.String())}
+		if file.Executable {
+			cells = append(cells, "executable")
+		}
+		group.children = append(group.children, branch{cells: cells})
+		total += file.Size
+	}
+	group.cells = []string{Count(len(files), "file"), Size(total)}
 	return group
 }
 

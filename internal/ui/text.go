@@ -38,11 +38,16 @@ func shellQuote(word string) string {
 
 // Command is a command line to paste into a shell, given as the words after "bundle".
 func Command(words ...string) string {
-	line := "bundle"
-	for _, word := range words {
-		line += " " + shellQuote(word)
+	return Shell(append([]string{"bundle"}, words...)...)
+}
+
+// Shell is a command line of any program, to paste into a shell.
+func Shell(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = shellQuote(word)
 	}
-	return line
+	return strings.Join(quoted, " ")
 }
 
 // Size spells a number of bytes, as in "1.2 GiB".

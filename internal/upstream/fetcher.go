@@ -46,6 +46,10 @@ type Options struct {
 	UpdateAll bool
 	// Update resolves anew the pins of these objects, charts, images or URLs.
 	Update []string
+	// PinsOnly says that no [Content] will be read, so a download need not be kept.
+	PinsOnly bool
+	// Progress counts the bytes of the files that are read for their digests. It may be nil.
+	Progress oci.Progress
 }
 
 // Fetcher is a [source.Fetcher] for one run. It fetches each thing once and
@@ -80,6 +84,8 @@ type Fetcher struct {
 	addresses sync.Map
 	// roots has the manifest that each request for an image got.
 	roots sync.Map
+	// spools has the [spool] of each request for a download that no lock pins.
+	spools sync.Map
 	// staleDigests has the names of [Fetcher.StaleDigests] as its keys.
 	staleDigests sync.Map
 

@@ -64,19 +64,33 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 	if local {
 		return readLocal(mapped, limit)
 	}
-	target, err := parseHTTP(mapped)
+	client, req, err := f.newRequest(ctx, address, repository)
 	if err != nil {
 		return nil, err
 	}
+	data, err := withSlot(ctx, f, func() ([]byte, error) { return readResponse(client, req, limit) })
+	if err != nil {
+		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
+	}
+	return data, nil
+}
+
+// newRequest prepares a GET with its login, and a client that keeps that login from other hosts.
+func (f *Fetcher) newRequest(ctx context.Context, address, repository string) (*http.Client, *http.Request, error) {
+	mapped, _ := f.applyVia(address)
+	target, err := parseHTTP(mapped)
+	if err != nil {
+		return nil, nil, err
+	}
 	logins, err := f.logins()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	repository, _ = f.applyVia(repository)
 	repositoryURL, _ := parseHTTP(repository) // nil where there is none, or it is a folder
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, nil, withoutURL(err)
 	}
 	req.Header.Set("User-Agent", "bundle")
 	helm := logins.helm(repositoryURL)
@@ -110,25 +124,22 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 		return nil
 	}
 	client.CheckRedirect = authorize
-	if err := authorize(req, nil); err != nil {
-		return nil, err
-	}
-	data, err := withSlot(ctx, f, func() ([]byte, error) { return send(client, req, limit) })
-	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
-	}
-	return data, nil
+	return client, req, authorize(req, nil)
 }
 
-func send(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
+// send fails unless the response has content.
+func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	resp, err := client.Do(req)
 	if err != nil {
 		return nil, withoutURL(err)
 	}
+	isRange := resp.StatusCode == http.StatusPartialContent && req.Header.Get("Range") != ""
+	if resp.StatusCode == http.StatusOK || isRange {
+		return resp, nil
+	}
 	defer resp.Body.Close()
 	status := fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode))
 	switch resp.StatusCode {
-	case http.StatusOK:
 	case http.StatusNotFound, http.StatusGone:
 		return nil, fmt.Errorf("%w: %s", source.ErrNoMatch, status)
 	case http.StatusUnauthorized, http.StatusForbidden:
@@ -138,6 +149,14 @@ func send(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
 	default:
 		return nil, errors.New(status)
 	}
+}
+
+func readResponse(client *http.Client, req *http.Request, limit int64) ([]byte, error) {
+	resp, err := send(client, req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
 	if resp.ContentLength > limit {
 		return nil, tooLargeError(limit)
 	}
@@ -163,23 +182,31 @@ func tooLargeError(limit int64) error {
 }
 
 func readLocal(path string, limit int64) ([]byte, error) {
-	path, _, _ = strings.Cut(path, "?")
+	path, err := findLocal(path)
+	if err != nil {
+		return nil, err
+	}
 	if info, err := os.Stat(path); err == nil && info.Size() > limit {
 		return nil, fmt.Errorf("%s: %w", path, tooLargeError(limit))
 	}
+	return os.ReadFile(path)
+}
+
+// findLocal gives the file that --via has mapped a URL to.
+func findLocal(path string) (string, error) {
+	path, _, _ = strings.Cut(path, "?")
 	if strings.Contains(filepath.ToSlash(path)+"/", "/../") {
-		return nil, fmt.Errorf("%s leaves the folder that --via names", path)
+		return "", fmt.Errorf("%s leaves the folder that --via names", path)
 	}
-	data, err := os.ReadFile(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return data, err
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return path, err
 	}
 	// The path is the end of a URL, so it may be percent-encoded.
 	unescaped, err := url.PathUnescape(path)
 	if err == nil && unescaped != path {
-		return readLocal(unescaped, limit)
+		return findLocal(unescaped)
 	}
-	return nil, fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
+	return "", fmt.Errorf("%w: there is no file %s", source.ErrNoMatch, path)
 }
 
 func parseHTTP(address string) (*url.URL, error) {

@@ -67,7 +67,7 @@ func openPart(path string) (*part, error) {
 	// Look before opening, since opening a pipe would wait for its writer.
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s: %w: an archive is a regular file; only `bundle import -` reads a pipe", path, release.ErrInvalid)
+		return nil, fmt.Errorf("%s: %w: an archive is a regular file; only `bundle import -` and `bundle extract -` read a pipe", path, release.ErrInvalid)
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -88,7 +88,7 @@ func openBlob(archive entryReader, desc ocispec.Descriptor) (entry, io.Reader, e
 	if err := desc.Digest.Validate(); err != nil {
 		return entry{}, nil, fmt.Errorf("%w: %w", oci.ErrCorrupt, err)
 	}
-	found, content := archive.openEntry(blobPath(desc.Digest))
+	found, content := archive.openEntry(oci.LayoutPath(desc.Digest))
 	if content == nil {
 		return entry{}, nil, fmt.Errorf("%w in the archive", oci.ErrNotFound)
 	}

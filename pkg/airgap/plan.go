@@ -5,13 +5,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -59,13 +59,18 @@ func newPlan(c *contents, parts int) (*plan, error) {
 	if err := p.addJSONFiles(c, parts); err != nil {
 		return nil, err
 	}
-	for _, manifest := range c.graph.Manifests() {
+	return p, p.addGraph(c.graph)
+}
+
+// addGraph adds the manifests and blobs, and ends the tar.
+func (p *plan) addGraph(graph *oci.Graph) error {
+	for _, manifest := range graph.Manifests() {
 		if err := p.addBlob(manifest.Descriptor, manifest.Data); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	var metadata, layers []ocispec.Descriptor
-	for _, desc := range c.graph.Blobs() {
+	for _, desc := range graph.Blobs() {
 		if desc.Size <= smallBlobSize || desc.MediaType == release.ConfigMediaType {
 			metadata = append(metadata, desc)
 		} else {
@@ -74,11 +79,11 @@ func newPlan(c *contents, parts int) (*plan, error) {
 	}
 	for _, desc := range slices.Concat(metadata, layers) {
 		if err := p.addBlob(desc, nil); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	p.addSegment(make([]byte, trailerSize), ocispec.Descriptor{})
-	return p, nil
+	return nil
 }
 
 func (p *plan) addJSONFiles(c *contents, parts int) error {
@@ -105,10 +110,6 @@ func (p *plan) addLayoutFile() error {
 	return p.addEntry(tar.Header{Name: ocispec.ImageLayoutFile, Size: int64(len(version))}, version, ocispec.Descriptor{})
 }
 
-func blobPath(blob digest.Digest) string {
-	return path.Join(ocispec.ImageBlobsDir, blob.Algorithm().String(), blob.Encoded())
-}
-
 // addBlob adds an entry under blobs/. data is nil unless the content is in memory.
 func (p *plan) addBlob(desc ocispec.Descriptor, data []byte) error {
 	if p.placed[desc.Digest] {
@@ -117,7 +118,7 @@ func (p *plan) addBlob(desc ocispec.Descriptor, data []byte) error {
 	p.placed[desc.Digest] = true
 	// GNU's header holds sizes from 8 GiB up by itself. PAX needs an extra
 	// entry for them, which oras does not read.
-	header := tar.Header{Name: blobPath(desc.Digest), Size: desc.Size, Format: tar.FormatGNU}
+	header := tar.Header{Name: oci.LayoutPath(desc.Digest), Size: desc.Size, Format: tar.FormatGNU}
 	if data != nil {
 		return p.addEntry(header, data, ocispec.Descriptor{})
 	}

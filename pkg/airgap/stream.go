@@ -113,7 +113,7 @@ func (s *streamReader) Fetch(_ context.Context, desc ocispec.Descriptor) (io.Rea
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if desc.Digest.Validate() == nil {
-		s.bufferUpTo(blobPath(desc.Digest))
+		s.bufferUpTo(oci.LayoutPath(desc.Digest))
 	}
 	_, content, err := openBlob(s, desc)
 	if errors.Is(err, oci.ErrNotFound) && !errors.Is(s.err, io.EOF) {

@@ -112,10 +112,19 @@ func (o *output) write(ctx context.Context, graph *oci.Graph, segments []segment
 		writerFor := func(s segment) io.Writer { return o.files.writer(s.offset, int64(len(s.data))+s.blob.Size) }
 		return writeInOrder(ctx, graph, segments, writerFor, progress)
 	}
+	missing, writerFor, err := writeHeaders(o.files, graph, segments)
+	if err != nil {
+		return err
+	}
+	return missing.Copy(ctx, writerFor, progress)
+}
+
+// writeHeaders writes all of the segments but their blobs. It returns those blobs, and where to write each.
+func writeHeaders(files fileSet, graph *oci.Graph, segments []segment) (*oci.Graph, func(ocispec.Descriptor) io.Writer, error) {
 	offsets := map[digest.Digest]int64{}
 	for _, s := range segments {
-		if _, err := o.files.writer(s.offset, int64(len(s.data))).Write(s.data); err != nil {
-			return err
+		if _, err := files.writer(s.offset, int64(len(s.data))).Write(s.data); err != nil {
+			return nil, nil, err
 		}
 		if s.hasBlob() {
 			offsets[s.blob.Digest] = s.blobOffset()
@@ -125,6 +134,6 @@ func (o *output) write(ctx context.Context, graph *oci.Graph, segments []segment
 		_, ok := offsets[desc.Digest]
 		return ok
 	})
-	writerFor := func(desc ocispec.Descriptor) io.Writer { return o.files.writer(offsets[desc.Digest], desc.Size) }
-	return missing.Copy(ctx, writerFor, progress)
+	writerFor := func(desc ocispec.Descriptor) io.Writer { return files.writer(offsets[desc.Digest], desc.Size) }
+	return missing, writerFor, nil
 }

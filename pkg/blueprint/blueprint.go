@@ -32,6 +32,8 @@ type Blueprint struct {
 	Images      Images
 	// Charts are carried although no HelmRelease names them.
 	Charts []Chart
+	// Files are carried for `bundle extract`.
+	Files []File
 	// Catalogs are OLM catalogs that the site provides. One replaces a CatalogSource
 	// of the same name in the tree.
 	Catalogs []Catalog

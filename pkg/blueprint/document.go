@@ -29,6 +29,7 @@ type document struct {
 	MultiTenant bool           `json:"multiTenant" jsonschema_description:"Flux runs with --no-cross-namespace-refs."`
 	Images      imageSettings  `json:"images"`
 	Charts      []Chart        `json:"charts" jsonschema_description:"Charts to carry although no HelmRelease names them."`
+	Files       []fileEntry    `json:"files" jsonschema_description:"Downloads, local files and OCI artifacts to carry, for bundle extract."`
 	Catalogs    []catalogEntry `json:"catalogs" jsonschema_description:"OLM CatalogSources and ClusterCatalogs that the site's platform provides."`
 	Verify      []ruleEntry    `json:"verify" jsonschema_description:"Upstream signatures to demand when packing, and checks to waive. The first entry that matches decides."`
 	Platforms   []string       `json:"platforms" jsonschema_description:"The platforms to carry, as os/arch[/variant]. Default: all."`

@@ -1,9 +1,12 @@
 package oci
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"path"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -25,6 +28,16 @@ type Blob struct {
 // Descriptor describes the blob.
 func (b Blob) Descriptor() ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: b.MediaType, Digest: digest.FromBytes(b.Data), Size: int64(len(b.Data))}
+}
+
+// Fetch makes the blob a [Store] that holds only itself.
+func (b Blob) Fetch(context.Context, ocispec.Descriptor) (io.ReadCloser, error) {
+	return io.NopCloser(bytes.NewReader(b.Data)), nil
+}
+
+// LayoutPath is where an OCI image layout keeps a blob or a manifest.
+func LayoutPath(content digest.Digest) string {
+	return path.Join(ocispec.ImageBlobsDir, content.Algorithm().String(), content.Encoded())
 }
 
 // NewArtifact makes an artifact in memory. The same arguments always give the same digest.

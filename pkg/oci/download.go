@@ -23,7 +23,13 @@ func (r repository) FetchFrom(ctx context.Context, desc ocispec.Descriptor, offs
 	if err := checkDescriptor(desc); err != nil {
 		return nil, err
 	}
-	d := &download{ctx: ctx, repo: r, desc: desc, body: http.NoBody, offset: offset}
+	return Download(ctx, offset, func(offset int64) (*http.Response, error) { return r.get(ctx, desc, offset) })
+}
+
+// Download reads content over HTTP from an offset on. When the connection drops, it calls
+// get again for the rest. get should ask for a range, though the server may ignore that.
+func Download(ctx context.Context, offset int64, get func(offset int64) (*http.Response, error)) (io.ReadCloser, error) {
+	d := &download{ctx: ctx, get: get, body: http.NoBody, offset: offset}
 	if err := d.connect(); err != nil {
 		_ = d.Close()
 		return nil, err
@@ -70,12 +76,10 @@ func (c *Client) getForeignLayer(ctx context.Context, address string, header htt
 	return resp, nil
 }
 
-// download reads content from a registry. When the connection drops, it asks
-// for the rest by range.
+// download is the reader that [Download] returns.
 type download struct {
-	ctx  context.Context
-	repo repository
-	desc ocispec.Descriptor
+	ctx context.Context
+	get func(offset int64) (*http.Response, error)
 
 	body   io.ReadCloser
 	offset int64
@@ -86,7 +90,7 @@ type download struct {
 // connect replaces the body with one that starts at the offset.
 func (d *download) connect() error {
 	_ = d.body.Close()
-	resp, err := d.repo.get(d.ctx, d.desc, d.offset) //nolint:bodyclose // closing the download closes it
+	resp, err := d.get(d.offset) //nolint:bodyclose // closing the download closes it
 	if err != nil {
 		return err
 	}

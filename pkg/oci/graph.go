@@ -136,6 +136,17 @@ func (g *Graph) SplitByBlob() map[digest.Digest]*Graph {
 	return graphs
 }
 
+// WithStore returns a graph of the same blobs, for [Graph.Copy] to read them from another store.
+func (g *Graph) WithStore(store Store) *Graph {
+	moved := &Graph{}
+	for _, blob := range g.blobs {
+		first := *blob.items[0]
+		first.Store = store
+		moved.blobs = append(moved.blobs, &graphBlob{desc: blob.desc, items: append([]*graphItem{&first}, blob.items[1:]...)})
+	}
+	return moved
+}
+
 // BlobFaults returns a [Fault] with err for each blob, which names the blob and the first item that needs it.
 func (g *Graph) BlobFaults(err error) []error {
 	var faults []error

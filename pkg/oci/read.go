@@ -104,11 +104,19 @@ func (v *verifyingReader) Read(p []byte) (n int, err error) {
 		return n, nil
 	}
 	if err != nil {
-		v.err = fmt.Errorf("%s: %w", v.subject(), err)
+		v.err = v.explain(err)
 		return 0, v.err
 	}
 	v.err = io.EOF
 	return n, nil
+}
+
+// explain names the content in an error. A store may know what a mismatch means, and what to do about it.
+func (v *verifyingReader) explain(err error) error {
+	if source, ok := v.ReadCloser.(interface{ ExplainMismatch(err error) error }); ok && errors.Is(err, ErrCorrupt) {
+		return source.ExplainMismatch(err)
+	}
+	return fmt.Errorf("%s: %w", v.subject(), err)
 }
 
 // subject names the content, and the file that holds it if the store tells.

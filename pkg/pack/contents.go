@@ -29,7 +29,7 @@ type contents struct {
 
 	// The maps below are keyed by the digest of an artifact's manifest.
 
-	// artifacts has every chart, source and image.
+	// artifacts has every chart, source, image and file.
 	artifacts map[digest.Digest]oci.Artifact
 	// layers has the gzipped tar of every chart and source, for the proof to render from.
 	layers map[digest.Digest][]byte
@@ -66,7 +66,7 @@ func collectRenderInputs(clusters []*cluster) *contents {
 }
 
 // collectContents lists all that the release will carry: the render's inputs, the
-// blueprint's extra charts, and the images.
+// blueprint's extra charts and files, and the images.
 func collectContents(found resolved) (*contents, error) {
 	c := collectRenderInputs(found.clusters)
 	for _, chart := range found.extraCharts {
@@ -79,6 +79,9 @@ func collectContents(found resolved) (*contents, error) {
 	}
 	for _, image := range found.images {
 		c.addArtifact(image.artifact)
+	}
+	for _, file := range found.files {
+		c.addArtifact(file.artifact)
 	}
 	return c, nil
 }

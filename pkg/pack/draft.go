@@ -19,6 +19,7 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	// is a fault only for a release with a plain Secret, so gitErr is passed on.
 	changes, gitErr := p.folder.Changes(blueprintAndLock(p.blueprint)...)
 	p.checkSecrets(found, content, changes, gitErr)
+	p.checkFilesHoldNoSecrets(found.files, content)
 	p.noteCRLF(content.filesOfFolder())
 	record, planned := p.newRecord(ctx, found, content)
 	if err := p.prove(ctx, planned, record, content); err != nil {

@@ -103,6 +103,12 @@ func (p *packer) subjectsOf(found resolved) []*subject {
 	for _, image := range found.images {
 		subjectFor(imageRequest(image.ref), image.reportFault).carried = image.artifact
 	}
+	// An artifact under `files` is checked as an image is. Its evidence does not travel, since its manifest does not.
+	for _, file := range found.files {
+		if file.entry.Artifact != (oci.Reference{}) {
+			subjectFor(imageRequest(file.entry.Artifact), p.fileFaults(file.entry))
+		}
+	}
 	return all
 }
 

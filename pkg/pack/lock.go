@@ -39,7 +39,7 @@ type LockResult struct {
 func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*LockResult, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p, err := newPacker(bp, opts.Options, upstream.Options{UpdateAll: opts.Update && len(opts.Names) == 0, Update: opts.Names})
+	p, err := newPacker(bp, opts.Options, upstream.Options{UpdateAll: opts.Update && len(opts.Names) == 0, Update: opts.Names, PinsOnly: true})
 	if err != nil {
 		return nil, err
 	}

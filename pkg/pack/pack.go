@@ -41,6 +41,8 @@ type Options struct {
 	Locked bool
 	// TrustedRoot is the content of Sigstore's trusted_root.json, for keyless checks.
 	TrustedRoot []byte
+	// Progress counts the bytes of the files that must be read for their digests.
+	Progress oci.Progress
 }
 
 // Result is a release that lacks only its signature.
@@ -52,7 +54,7 @@ type Result struct {
 }
 
 // Build makes the draft of a release, for [release.Seal]. It reads no image layer,
-// except those of an OLM catalog or an operator.
+// except those of an OLM catalog or an operator, and no download that the lock pins.
 //
 // The error lists every independent fault. It wraps [blueprint.ErrInvalid], unless
 // an upstream failed to answer. Where an upstream's signature fails a check, it

@@ -87,6 +87,7 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 	}
 	p.frozen = pinning.Frozen
 	pinning.CacheDir = opts.CacheDir
+	pinning.Progress = opts.Progress
 
 	if opts.Client == nil {
 		opts.Client, err = oci.NewClient(oci.ClientOptions{})

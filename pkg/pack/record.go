@@ -39,6 +39,9 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 		}
 		record.Images = append(record.Images, entry)
 	}
+	for _, file := range found.files {
+		record.Files = append(record.Files, file.File)
+	}
 
 	trees := content.treeArtifacts()
 	upstreams := p.upstreamsOf(found, trees)

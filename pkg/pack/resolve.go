@@ -20,6 +20,7 @@ type resolved struct {
 	// isWhole is false if a fault may have kept something from being found.
 	isWhole bool
 	images  []pinnedImage
+	files   []pinnedFile
 	// extraCharts are those that the blueprint lists under `charts`. One that could
 	// not be fetched is nil.
 	extraCharts []*source.Chart
@@ -28,7 +29,7 @@ type resolved struct {
 const staleDigestHeading = "these charts are not the archives whose digests their repositories' index.yaml lists, " +
 	"and are taken as served, as Helm and Flux take them; ask each publisher whether it was built again"
 
-// resolve renders every cluster, checks the result, and pins the images in it. What is
+// resolve renders every cluster, checks the result, and pins the images and files. What is
 // wrong with the repository is no error here: it is added to the packer's faults.
 func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	clusters, err := p.renderClusters(ctx, p.blueprint.Clusters, render.AsCarried)
@@ -54,6 +55,7 @@ func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	p.askAboutOperators()
 	p.startEvidenceSearch(ctx, found, images)
 	found.images = p.pinImages(ctx, images)
+	found.files = p.pinFiles(ctx)
 	found.isWhole = !p.faults.any()
 	return found, ctx.Err()
 }

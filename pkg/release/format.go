@@ -8,7 +8,7 @@ const Format = 2
 // lowestFormat is the first format that can say all that the record holds. A build that
 // would pass over a field then refuses the release, and any other build still takes it.
 func (r Record) lowestFormat() int {
-	if len(r.plainCopies()) > 0 {
+	if len(r.plainCopies()) > 0 || len(r.Files) > 0 {
 		return 2
 	}
 	for _, redirects := range r.Redirects {

@@ -15,8 +15,8 @@ import (
 	"github.com/bundle/bundle/pkg/sign"
 )
 
-// imageNameAnnotation is how containerd names an image that it imports from a layout.
-const imageNameAnnotation = "io.containerd.image.name"
+// ImageNameAnnotation is how containerd names an image that it imports from a layout.
+const ImageNameAnnotation = "io.containerd.image.name"
 
 // Contents returns the release as an OCI image layout: the index, whose first
 // entry is the release, and the artifacts that the index lists.
@@ -25,7 +25,7 @@ func (r *Release) Contents() (ocispec.Index, []oci.Item, error) {
 	var items []oci.Item
 	listed := map[digest.Digest]bool{}
 	for _, p := range r.parts {
-		items = append(items, oci.Item{Artifact: p.Artifact, Name: p.name})
+		items = append(items, p.item())
 		sum := p.Descriptor.Digest
 		if listed[sum] {
 			continue
@@ -36,7 +36,7 @@ func (r *Release) Contents() (ocispec.Index, []oci.Item, error) {
 		if p == r.root() {
 			entry = indexEntry(p.Descriptor, versionTag(r.record.Version))
 		} else if p.image != nil {
-			entry.Annotations[imageNameAnnotation] = p.image.Ref.String()
+			entry.Annotations[ImageNameAnnotation] = p.image.Ref.String()
 		}
 		index.Manifests = append(index.Manifests, entry)
 

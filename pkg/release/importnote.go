@@ -38,7 +38,7 @@ type indexChildren struct {
 func (p *publisher) writeImportNote(ctx context.Context) error {
 	note := importNoteContent{Record: Record{
 		Format: p.record.Format, Name: p.record.Name, Version: p.record.Version,
-		Images: p.record.Images, Charts: p.record.Charts, Sources: p.record.Sources,
+		Images: p.record.Images, Charts: p.record.Charts, Sources: p.record.Sources, Files: p.record.Files,
 	}}
 	note.Children = map[digest.Digest][]digest.Digest{}
 	for _, manifest := range p.graph.Manifests() {

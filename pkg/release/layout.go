@@ -83,6 +83,11 @@ func (l Layout) Source(source Source) oci.Reference {
 	return ref
 }
 
+// File is the repository that all files share, with the digest of this one's manifest.
+func (l Layout) File(file File) oci.Reference {
+	return withDigest(l.repository(l.Name, "files"), file.Digest)
+}
+
 // Image is the image's repository, with its tag if it has one, and its digest.
 func (l Layout) Image(image Image) oci.Reference {
 	ref := l.repository(oci.Prefix{}.Mirror(image.Ref).Repository)

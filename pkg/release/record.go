@@ -33,6 +33,7 @@ type Record struct {
 	Images    []Image               `json:"images"`
 	Charts    []Chart               `json:"charts"`
 	Sources   []Source              `json:"sources"`
+	Files     []File                `json:"files,omitempty"`
 	// IgnoredImages has patterns for the images that were left out on purpose. They are the
 	// blueprint's patterns, and the strings that looked like an image's name but were none.
 	IgnoredImages []string `json:"ignoredImages,omitempty"`
@@ -40,7 +41,7 @@ type Record struct {
 	Checks []Check `json:"checks,omitempty"`
 }
 
-// Manifest pins the top manifest, or index, of an image, chart, source or attachment.
+// Manifest pins the top manifest, or index, of an image, chart, source, file or attachment.
 type Manifest struct {
 	MediaType string        `json:"mediaType"`
 	Digest    digest.Digest `json:"digest"`

@@ -20,7 +20,7 @@ type Release struct {
 	// tree is the layer with the release's own files.
 	tree ocispec.Descriptor
 	keys sign.PublicKeys
-	// parts are the release's own artifact, then its charts, sources, images and attachments.
+	// parts are the release's own artifact, then its charts, sources, images, files and attachments.
 	parts []*part
 	// signed counts the parts, from the first on, that Flux pulls.
 	signed int
@@ -39,16 +39,17 @@ type ID struct {
 
 func (id ID) String() string { return id.Name + " " + id.Version }
 
-// part is one artifact of a release: its own, a chart, a source, an image or an attachment.
+// part is one artifact of a release: its own, a chart, a source, an image, a file or an attachment.
 type part struct {
 	oci.Artifact
 	// name is "image docker.io/library/redis:8" or the like, for messages.
 	name string
 	// repository says where the part is kept in a layout.
 	repository func(Layout) oci.Reference
-	// image and attachment are set for parts of those kinds. The other kinds are
+	// image, file and attachment are set for parts of those kinds. The other kinds are
 	// what Flux pulls, and only they are signed.
 	image      *Image
+	file       *File
 	attachment *Attachment
 	signatures []sigset.Signature
 	// hasBundle is [sigset.Existing.HasBundle], where the part was opened.
@@ -60,7 +61,10 @@ func (p *part) ref(layout Layout) oci.Reference {
 	return withDigest(p.repository(layout), p.Descriptor.Digest)
 }
 
-func (p *part) isSigned() bool { return p.image == nil && p.attachment == nil }
+func (p *part) isSigned() bool { return p.image == nil && p.file == nil && p.attachment == nil }
+
+// item is the part for the copy engine, with no target.
+func (p *part) item() oci.Item { return oci.Item{Artifact: p.Artifact, Name: p.name} }
 
 // wrap puts the part's name before an error. It returns nil for nil.
 func (p *part) wrap(err error) error {
@@ -107,6 +111,10 @@ func newRelease(root oci.Artifact, tree ocispec.Descriptor, record Record, keys 
 		p := add("image "+image.Ref.String(), image.Manifest, func(l Layout) oci.Reference { return l.Image(image) })
 		p.image = &image
 	}
+	for _, file := range record.Files {
+		p := add("file "+file.Name, file.Manifest, func(l Layout) oci.Reference { return l.File(file) })
+		p.file = &file
+	}
 	r.addAttachments()
 	return r
 }
@@ -125,7 +133,7 @@ func (r *Release) signedParts() []*part { return r.parts[:r.signed] }
 func (r *Release) items() []oci.Item {
 	items := make([]oci.Item, len(r.parts))
 	for i, p := range r.parts {
-		items[i] = oci.Item{Artifact: p.Artifact, Name: p.name}
+		items[i] = p.item()
 	}
 	return items
 }

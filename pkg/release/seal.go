@@ -18,7 +18,7 @@ type Draft struct {
 	Record Record
 	// Tree is the tar.gz of the release's own files.
 	Tree []byte
-	// Content has every image, chart, source and attachment of the record, by the digest that the record pins.
+	// Content has every image, chart, source, file and attachment of the record, by the digest that the record pins.
 	Content map[digest.Digest]oci.Artifact
 	// Revision is the Git commit that was packed, if any. It goes in the release's
 	// signatures and not in the record, so that equal trees keep equal digests.

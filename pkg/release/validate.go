@@ -29,7 +29,7 @@ var recordLimits = jsonlimit.Limits{
 	ListEntries: 500_000,
 	Lists: map[string]int{
 		"clusters": 10_000, "kustomizations": 100_000, "attachments": 100_000,
-		"charts": 10_000, "sources": 10_000, "images": 100_000,
+		"charts": 10_000, "sources": 10_000, "images": 100_000, "files": MaxFiles,
 	},
 }
 
@@ -95,6 +95,10 @@ func (r Record) validate() error {
 	for _, source := range r.Sources {
 		carried[source.Digest] = true
 		report("source", source.Name, checkPart(layout.Source(source), source.Manifest))
+	}
+	var fileNames FileNames
+	for _, file := range r.Files {
+		report("file", file.Name, checkFile(layout, file, &fileNames))
 	}
 	for _, cluster := range r.Clusters {
 		for _, k := range cluster.Kustomizations {

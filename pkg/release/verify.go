@@ -25,6 +25,7 @@ type Report struct {
 	Images  int           `json:"images"`
 	Charts  int           `json:"charts"`
 	Sources int           `json:"sources"`
+	Files   int           `json:"files"`
 	// Blobs and Bytes count shared content once.
 	Blobs    int       `json:"blobs"`
 	Bytes    int64     `json:"bytes"`
@@ -68,7 +69,7 @@ func (o Origin) Verify(ctx context.Context, keys sign.PublicKeys, opts VerifyOpt
 	}
 	report := Report{
 		Name: r.record.Name, Version: r.record.Version, Digest: r.Digest(),
-		Images: len(r.record.Images), Charts: len(r.record.Charts), Sources: len(r.record.Sources),
+		Images: len(r.record.Images), Charts: len(r.record.Charts), Sources: len(r.record.Sources), Files: len(r.record.Files),
 		Blobs: checked.Blobs, Bytes: checked.Bytes,
 		Findings: []Finding{}, TagConflicts: []TagConflict{},
 	}

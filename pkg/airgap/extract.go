@@ -1,0 +1,202 @@
+package airgap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bundle/bundle/internal/outfile"
+	"github.com/bundle/bundle/pkg/oci"
+	"github.com/bundle/bundle/pkg/release"
+)
+
+// ErrNotCarried marks a request for files or images that a release does not have.
+var ErrNotCarried = errors.New("nothing to extract")
+
+// ExtractOptions adjust [ExtractFiles].
+type ExtractOptions struct {
+	// Names limits it to these files, and those in these folders.
+	Names []string
+	// Inputs names the files that the caller reads. None of them is replaced.
+	Inputs   []string
+	Progress oci.Progress
+}
+
+// ExtractedFile is a file that is in place, and verified.
+type ExtractedFile struct {
+	Name   string        `json:"name"`
+	Path   string        `json:"path"`
+	Digest digest.Digest `json:"digest"`
+	Size   int64         `json:"size"`
+	Action Action        `json:"action"`
+}
+
+// Action is what an extraction did about a file.
+type Action string
+
+// The actions.
+const (
+	Created   Action = "created"
+	Replaced  Action = "replaced"
+	Unchanged Action = "unchanged"
+)
+
+// ExtractFiles writes the files that a release carries to dir. None gets its name
+// before all are verified. A file that is in place already is not read from the
+// release, so a delta can update the folder of an earlier extraction.
+func ExtractFiles(ctx context.Context, r *release.Release, dir string, opts ExtractOptions) ([]ExtractedFile, error) {
+	files := r.Record().Files
+	chosen, err := chooseFiles(r.Record(), opts.Names)
+	if err != nil {
+		return nil, err
+	}
+	out, err := openFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer out.close()
+
+	e := &extraction{out: out, inputs: opts.Inputs, writers: map[digest.Digest][]io.Writer{}}
+	var extracted []ExtractedFile
+	var items []oci.Item
+	for _, i := range chosen {
+		result, err := e.plan(ctx, files[i])
+		if err != nil {
+			return nil, err
+		}
+		extracted = append(extracted, result)
+		if result.Action != Unchanged {
+			items = append(items, r.FileItem(i))
+		}
+	}
+	if err := out.checkRoom(); err != nil {
+		return nil, err
+	}
+	if err := e.write(ctx, r, items, opts.Progress); err != nil {
+		return nil, markUnverified(err)
+	}
+	return extracted, nil
+}
+
+// chooseFiles gives the indexes of the files that the names pick, or with no names, of all.
+func chooseFiles(record release.Record, names []string) ([]int, error) {
+	if len(record.Files) == 0 {
+		return nil, fmt.Errorf("%w: %s %s carries no files; for its images, add --images", ErrNotCarried, record.Name, record.Version)
+	}
+	picks := func(name string, file release.File) bool {
+		return strings.HasPrefix(file.Name+"/", filepath.ToSlash(filepath.Clean(name))+"/")
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(record.Files, func(file release.File) bool { return picks(name, file) }) {
+			return nil, fmt.Errorf("%w: %s %s carries no file %q; `bundle inspect` lists those that it has", ErrNotCarried, record.Name, record.Version, name)
+		}
+	}
+	var chosen []int
+	for i, file := range record.Files {
+		if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return picks(name, file) }) {
+			chosen = append(chosen, i)
+		}
+	}
+	return chosen, nil
+}
+
+// extraction is one run of [ExtractFiles].
+type extraction struct {
+	out    *folder
+	inputs []string
+	// writers has the files to write, by their content. Equal files are read once.
+	writers map[digest.Digest][]io.Writer
+	// chmods are for the files that are in place, and only have to be made executable.
+	chmods []chmod
+}
+
+type chmod struct {
+	name string
+	mode fs.FileMode
+}
+
+// plan looks at what has the file's name now, and adds the file to the folder unless it is in place.
+func (e *extraction) plan(ctx context.Context, file release.File) (ExtractedFile, error) {
+	name, err := filepath.Localize(file.Name)
+	if err != nil {
+		return ExtractedFile{}, fmt.Errorf("%w: this system allows no file named %q", release.ErrInvalid, file.Name)
+	}
+	result := ExtractedFile{Name: file.Name, Path: e.out.path(name), Digest: file.Content.Digest, Size: file.Content.Size, Action: Created}
+	if existing, err := e.out.root.Lstat(name); err == nil {
+		if !existing.Mode().IsRegular() {
+			return result, fmt.Errorf("%w %s: it is not a regular file; move it away, or give -o another folder", outfile.ErrRefused, result.Path)
+		}
+		if existing.Size() == file.Content.Size && e.holds(ctx, name, file.Content) {
+			e.planMode(name, existing.Mode().Perm(), file.Executable)
+			result.Action = Unchanged
+			return result, nil
+		}
+		if err := outfile.CheckNotInput([]string{result.Path}, e.inputs); err != nil {
+			return result, err
+		}
+		result.Action = Replaced
+	}
+	perm := fs.FileMode(0o666)
+	if file.Executable {
+		perm = 0o777
+	}
+	writer, err := e.out.add(name, file.Content.Size, perm)
+	if err != nil {
+		return result, err
+	}
+	if file.Content.Size == 0 { // it has no blob
+		_, err = writer.Write(nil)
+		return result, err
+	}
+	e.writers[file.Content.Digest] = append(e.writers[file.Content.Digest], writer)
+	return result, nil
+}
+
+// holds reports whether a file of the folder has the content. One that can't be read does not.
+func (e *extraction) holds(ctx context.Context, name string, content release.FileContent) bool {
+	file, err := e.out.root.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	found, err := content.Digest.Algorithm().FromReader(file)
+	return err == nil && found == content.Digest
+}
+
+// planMode makes a file executable for whoever may read it. It takes no right away,
+// since on FAT every file is executable.
+func (e *extraction) planMode(name string, mode fs.FileMode, executable bool) {
+	if executable && mode&0o111 == 0 {
+		e.chmods = append(e.chmods, chmod{name: name, mode: mode | (mode&0o444)>>2})
+	}
+}
+
+func (e *extraction) write(ctx context.Context, r *release.Release, items []oci.Item, progress oci.Progress) error {
+	graph, err := oci.Walk(ctx, items)
+	if err != nil {
+		return err
+	}
+	graph = graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return e.writers[blob.Digest] != nil })
+	writerFor := func(blob ocispec.Descriptor) io.Writer { return io.MultiWriter(e.writers[blob.Digest]...) }
+	if err := r.CopyBlobs(ctx, graph, writerFor, progress); err != nil {
+		return err
+	}
+	if err := e.out.commit(); err != nil {
+		return err
+	}
+	for _, change := range e.chmods {
+		if err := e.out.root.Chmod(change.name, change.mode); err != nil {
+			return fmt.Errorf("make %s executable: %w", e.out.path(change.name), outfile.Cause(err))
+		}
+	}
+	return nil
+}
