@@ -25,11 +25,13 @@ const (
 // asks for a token instead, and gives a pull-only token to everybody.
 type accessControl struct {
 	// logins is nil if no login is needed.
-	logins        *logins
+	logins *logins
+	// pullLogins may only pull. It is nil if there are none.
+	pullLogins    *logins
 	anonymousPull bool
 	readOnly      bool
-	// pushToken is given to everyone who logs in, since all logins have the same
-	// rights. It is valid until the process ends.
+	// pushToken is given to everyone who logs in and may push.
+	// It is valid until the process ends.
 	pushToken string
 }
 
@@ -46,6 +48,9 @@ func newAccessControl(opts Options) (*accessControl, error) {
 	}
 	var err error
 	a.logins, err = readLogins(opts.Htpasswd)
+	if err == nil && opts.pullHtpasswd != "" {
+		a.pullLogins, err = readLogins(opts.pullHtpasswd)
+	}
 	return a, err
 }
 
@@ -55,6 +60,8 @@ func (a *accessControl) guard(registry http.Handler) http.Handler {
 		switch {
 		case usesTokens && r.URL.Path == tokenPath:
 			a.issueToken(w, r)
+		case a.onlyPulls(r) && !isRead(r):
+			_ = errcode.ServeJSON(w, errcode.ErrorCodeDenied.WithMessage("this login may only pull; use the one in "+PushFile))
 		case !a.admits(r):
 			a.challenge(w, r)
 		case a.readOnly && !isRead(r):
@@ -65,8 +72,18 @@ func (a *accessControl) guard(registry http.Handler) http.Handler {
 	})
 }
 
+// onlyPulls reports whether a request has a valid login that may only pull.
+func (a *accessControl) onlyPulls(r *http.Request) bool {
+	user, password, _ := r.BasicAuth()
+	return a.isPullLogin(user, password)
+}
+
+func (a *accessControl) isPullLogin(user, password string) bool {
+	return a.pullLogins != nil && a.pullLogins.hashes[user] != nil && a.pullLogins.valid(user, password)
+}
+
 func (a *accessControl) admits(r *http.Request) bool {
-	if a.logins == nil {
+	if a.logins == nil || a.onlyPulls(r) {
 		return true
 	}
 	if user, password, _ := r.BasicAuth(); user != "" {
@@ -105,7 +122,7 @@ func (a *accessControl) issueToken(w http.ResponseWriter, r *http.Request) {
 		password = r.PostFormValue("password")
 	}
 	token := anonymousToken
-	if user != "" {
+	if user != "" && !a.isPullLogin(user, password) {
 		if !a.logins.valid(user, password) {
 			_ = errcode.ServeJSON(w, errcode.ErrorCodeUnauthorized.WithMessage("wrong user or password"))
 			return

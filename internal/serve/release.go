@@ -36,9 +36,9 @@ func ListenRelease(ctx context.Context, r *release.Release, opts Options) (*Serv
 		}
 	}
 	opts.ReadOnly = true
-	return listen(ctx, opts, func(s *Server) (http.Handler, error) {
+	return listen(ctx, opts, func(s *Server) error {
 		registry.log = s.log
-		return registry, nil
+		return s.setUp(opts, func() (http.Handler, error) { return registry, nil })
 	})
 }
 

@@ -51,7 +51,8 @@ func htpasswd(t *testing.T) string {
 	return writeFile(t, "# operators\r\nann:"+string(hash)+"\r\n")
 }
 
-func ask(t *testing.T, method, url, login string) int {
+// newRequest takes a login that is USER:PASSWORD or a token.
+func newRequest(t *testing.T, method, url, login string) *http.Request {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, nil)
 	if err != nil {
@@ -62,7 +63,12 @@ func ask(t *testing.T, method, url, login string) int {
 	} else if login != "" {
 		request.Header.Set("Authorization", "Bearer "+login)
 	}
-	response, err := http.DefaultClient.Do(request)
+	return request
+}
+
+func ask(t *testing.T, method, url, login string) int {
+	t.Helper()
+	response, err := http.DefaultClient.Do(newRequest(t, method, url, login))
 	if err != nil {
 		t.Fatal(err)
 	}
