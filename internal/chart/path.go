@@ -24,6 +24,9 @@ type PathOptions struct {
 	// ValuesFiles are relative to the tree's root, not to the chart.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
+	// DropValuesFiles leaves a folder's further values files, such as values-prod.yaml, out of
+	// the package. Those that ValuesFiles names are merged into its values.yaml all the same.
+	DropValuesFiles bool
 	// VersionMetadata replaces what follows the "+" in the chart's version.
 	VersionMetadata string
 	// Dependency gets a subchart from an HTTP or OCI repository. Calls run side by side.
@@ -51,6 +54,9 @@ func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*sou
 		return FromArchive(tgz)
 	}
 	faults := []error{setVersionMetadata(chart, opts.VersionMetadata), setValuesFromTree(chart, fsys, opts)}
+	if tgz == nil && opts.DropValuesFiles {
+		dropValuesFiles(chart)
+	}
 	if tgz == nil {
 		faults = append(faults, addDependencies(ctx, chart, fsys, name, opts))
 	}

@@ -71,6 +71,9 @@ func ClusterOf(record release.Record, name string) (release.Cluster, error) {
 	}
 	choices := strings.Join(names, ", ")
 	switch {
+	case record.OnlyCluster != "":
+		return release.Cluster{}, invalidf("%s %s was packed for the cluster %q alone, and not for %q: use the whole release, or one packed with --cluster %[4]s",
+			record.Name, record.Version, record.OnlyCluster, name)
 	case choices == "":
 		return release.Cluster{}, invalidf("%s %s lists no clusters, so leave --cluster out", record.Name, record.Version)
 	case name == "":

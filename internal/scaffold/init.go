@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/yamlfile"
 	"github.com/bundle/bundle/pkg/blueprint"
 )
@@ -77,6 +78,17 @@ type Finding struct {
 	Reason string `json:"reason"`
 }
 
+// imageSettings ends every blueprint. Each setting works once its "# " is taken away.
+const imageSettings = `
+# Images are found in the manifests and charts, except for the pause image, without which
+# no pod starts. If the site's nodes lack it, carry the one that their runtime names.
+# images:
+#   include: [` + images.ExamplePause + `]
+
+# Without this, each image travels for every platform that it is built for.
+# platforms: [linux/amd64]
+`
+
 // newFile is a file to write, by its slash path in the tree.
 type newFile struct{ path, text string }
 
@@ -115,7 +127,7 @@ func Init(ctx context.Context, dir string, opts Options) (Result, error) {
 		result.Added = append(result.Added, filepath.Join(dir, filepath.FromSlash(file.path)))
 	}
 	head := fmt.Sprintf("apiVersion: bundle/v1\nkind: Blueprint\nmetadata:\n  name: %s\n  version: 0.1.0\n", yamlString(result.Name))
-	for _, file := range append(files, newFile{blueprint.FileName, head + body}) {
+	for _, file := range append(files, newFile{blueprint.FileName, head + body + imageSettings}) {
 		if err := create(filepath.Join(dir, filepath.FromSlash(file.path)), file.text); err != nil {
 			return Result{}, err
 		}

@@ -20,11 +20,6 @@ data:
 
 const starterTail = `    # dependsOn: [another-name]
     # substitute: {region: north}
-# Images are found in the manifests and charts. List here only the exceptions.
-# images:
-#   include: [ghcr.io/shop/tools:2.1]
-#   ignore: ["ghcr.io/shop/debug:*"]
-# platforms: [linux/amd64]
 `
 
 // starter returns the body of a blueprint for a tree with no Flux layout, and the files

@@ -50,6 +50,9 @@ type Blueprint struct {
 	Tenants  []Tenant
 	// Clusters has one nameless entry when the blueprint lists none.
 	Clusters []Cluster
+	// OnlyCluster is set by [Blueprint.ForCluster], which moves all others to OtherClusters.
+	OnlyCluster   string
+	OtherClusters []Cluster
 	// Notes tell the user what was passed over or assumed.
 	Notes []string
 }
@@ -80,6 +83,8 @@ type Cluster struct {
 	APIVersions []string
 	// StandIns are clean slash paths in the tree, the shared ones first.
 	StandIns []string
+	// Images has what only this cluster includes and ignores, beside [Blueprint.Images].
+	Images Images
 	// Kustomizations include the tenants'. Their names are unique.
 	Kustomizations []Kustomization
 	// Objects are the sources and ConfigMaps that a Windsor blueprint implies.

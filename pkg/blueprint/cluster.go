@@ -34,6 +34,7 @@ func (r *reader) clusters(root *yamlfile.Node, doc document) []Cluster {
 		r.checkUnique(seen, n.At("name"), "cluster", own.Name)
 		cluster := r.withSettings(base, n, own.clusterSettings)
 		cluster.Name = own.Name
+		cluster.Images = r.images(n.At("images"), imageSettings{Include: own.Images.Include, Ignore: own.Images.Ignore})
 		cluster.Kustomizations = r.applyDefaults(n, r.merge(n, own, shared), doc)
 		clusters = append(clusters, cluster)
 	}

@@ -65,6 +65,12 @@ type clusterEntry struct {
 	clusterSettings
 	Substitute map[string]string `json:"substitute" jsonschema_description:"Variables for the Kustomizations that already substitute."`
 	Kustomize  []entry           `json:"kustomize" jsonschema_description:"Merged by name into the shared Kustomizations, or added."`
+	Images     clusterImages     `json:"images"`
+}
+
+type clusterImages struct {
+	Include []string `json:"include" jsonschema_description:"Images that no manifest names, and that only this cluster needs."`
+	Ignore  []string `json:"ignore" jsonschema_description:"Images that this cluster does not need from the release."`
 }
 
 type tenantEntry struct {

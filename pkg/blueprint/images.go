@@ -17,6 +17,16 @@ type Images struct {
 	Rules  []ImageRule
 }
 
+// AllImages is [Blueprint.Images] with the entries of every cluster added.
+func (b *Blueprint) AllImages() Images {
+	all := Images{Include: slices.Clone(b.Images.Include), Ignore: slices.Clone(b.Images.Ignore), Rules: b.Images.Rules}
+	for _, cluster := range b.Clusters {
+		all.Include = append(all.Include, cluster.Images.Include...)
+		all.Ignore = append(all.Ignore, cluster.Images.Ignore...)
+	}
+	return all
+}
+
 // Ignores reports whether a pattern covers the image, as a manifest spells it
 // or in its normal form. In a pattern, * matches anything, slashes included.
 // A pattern with no tag covers every tag and digest.

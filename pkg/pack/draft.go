@@ -22,6 +22,9 @@ func (p *packer) provenDraft(ctx context.Context, found resolved) (release.Draft
 	p.checkFilesHoldNoSecrets(found.files, content)
 	p.noteCRLF(content.filesOfFolder())
 	record, planned := p.newRecord(ctx, found, content)
+	if err := p.warnOfOtherClusters(record, content); err != nil {
+		return release.Draft{}, err
+	}
 	if err := p.prove(ctx, planned, record, content); err != nil {
 		return release.Draft{}, err
 	}

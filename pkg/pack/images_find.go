@@ -85,6 +85,9 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 		f.addFromBlueprint(ref, p.blueprint.File+": images.include")
 	}
 	for _, c := range clusters {
+		for _, ref := range c.Images.Include {
+			f.addFromBlueprint(ref, p.blueprint.File+": images.include of the cluster "+c.Name)
+		}
 		resources := p.findCustomResources(ctx, c)
 		p.resources = append(p.resources, resources...)
 		for _, resource := range resources {
@@ -100,7 +103,8 @@ func (p *packer) findImages(ctx context.Context, clusters []*cluster) []*foundIm
 		f.addOLMImages(ctx, c)
 		f.addInjectedImages(ctx)
 	}
-	if len(clusters) == len(p.blueprint.Clusters) && !slices.ContainsFunc(clusters, func(c *cluster) bool { return len(c.Faults()) > 0 }) {
+	searchedAll := p.hasAllClusters() && len(clusters) == len(p.blueprint.Clusters)
+	if searchedAll && !slices.ContainsFunc(clusters, func(c *cluster) bool { return len(c.Faults()) > 0 }) {
 		p.warnOfUnusedRules()
 	}
 	all := slices.SortedFunc(maps.Values(f.byRef), func(a, b *foundImage) int { return strings.Compare(a.ref.String(), b.ref.String()) })
@@ -135,7 +139,7 @@ func (f imageFinder) addImagesOf(ctx context.Context, c *cluster, n *render.Node
 func (f imageFinder) addListedImages(c *cluster, n *render.Node) {
 	for _, listed := range n.ListedImages {
 		ref, err := oci.ParseImage(listed.Name)
-		if err != nil || f.blueprint.Images.Ignores(listed.Name) {
+		if err != nil || f.ignores(c, listed.Name) {
 			continue
 		}
 		found := foundImage{ref: ref, guess: true, underImageKey: images.IsComplete(listed.Name), reportFault: f.faults.atNode(c, n)}
@@ -148,7 +152,7 @@ func (f imageFinder) addMention(ctx context.Context, at placedObject, mention im
 	if mention.AsWritten != "" {
 		f.addSecondReading(ctx, at, mention)
 	}
-	if f.blueprint.Images.Ignores(mention.Text) {
+	if f.ignores(at.cluster, mention.Text) {
 		return
 	}
 	reportFault := f.faults.atObject(at)
@@ -182,7 +186,7 @@ func (f imageFinder) addMention(ctx context.Context, at placedObject, mention im
 // addSecondReading adds a name without the registry that was given further out.
 func (f imageFinder) addSecondReading(ctx context.Context, at placedObject, mention images.Mention) {
 	ref, err := oci.ParseImage(mention.AsWritten)
-	if err != nil || f.blueprint.Images.Ignores(mention.AsWritten) {
+	if err != nil || f.ignores(at.cluster, mention.AsWritten) {
 		return
 	}
 	// A Secret may have supplied only the registry.

@@ -80,6 +80,7 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 		return nil, err
 	}
 	p.checkNoPinIsUnused(found)
+	p.offerPauseImage(found)
 
 	// 2. In the background, check the upstreams' signatures and read the images'
 	// manifests. That waits on the network, while step 3 keeps the CPU busy.

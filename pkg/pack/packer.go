@@ -50,6 +50,8 @@ type packer struct {
 	resources []customResource
 	// olmOperators are those that OLM installs in all clusters, likewise.
 	olmOperators []lock.Operator
+	// ignored has the image names that images.ignore has left out.
+	ignored map[string]bool
 
 	faults faultList
 	report reporter
@@ -71,7 +73,7 @@ type cluster struct {
 // newPacker reads the stand-ins and the lock. pinning says how the lock is used.
 // Its Frozen is ignored where there is no lock.
 func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) (*packer, error) {
-	p := &packer{blueprint: bp, standIns: readStandIns(bp)}
+	p := &packer{blueprint: bp, standIns: readStandIns(bp), ignored: map[string]bool{}}
 	p.faults.clusterCount = len(bp.Clusters)
 	p.report.Notes = slices.Clone(bp.Notes)
 
@@ -96,7 +98,7 @@ func newPacker(bp *blueprint.Blueprint, opts Options, pinning upstream.Options) 
 		}
 	}
 	p.upstream = upstream.New(opts.Client, pinning)
-	p.operators, err = operators.New(bp.Images, newOperatorUpstream(p.upstream, opts.CacheDir))
+	p.operators, err = operators.New(bp.AllImages(), newOperatorUpstream(p.upstream, opts.CacheDir))
 	if err != nil {
 		return nil, inputError{err}
 	}
@@ -114,7 +116,7 @@ func filesNotForFlux(bp *blueprint.Blueprint) map[string]string {
 	for _, name := range blueprintAndLock(bp) {
 		reasons[name] = "is bundle's own, and is never shipped"
 	}
-	for _, c := range bp.Clusters {
+	for _, c := range slices.Concat(bp.Clusters, bp.OtherClusters) {
 		for _, name := range c.StandIns {
 			const reason = "is listed under `standIns`, and is never shipped"
 			reasons[name] = reason
@@ -192,7 +194,7 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 	input := render.Input{
 		Tree: p.tree, Upstream: p.folder.Upstream(), Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
-		Site: site, StandIns: standIns, Upgrades: !p.installOnly,
+		Site: site, StandIns: standIns, Upgrades: !p.installOnly, DropValuesFiles: !p.hasAllClusters(),
 	}
 	// The site chooses the namespace of the top-level Kustomizations. They are
 	// rendered as they would stand in the default one.

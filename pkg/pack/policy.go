@@ -139,6 +139,8 @@ func (p *signaturePolicy) subjectsWithRequirements(ctx context.Context, found re
 	for i, rule := range p.blueprint.Verify {
 		switch {
 		case p.ruleUsed[i], !found.isWhole:
+		case !p.hasAllClusters():
+			p.report.noteAbout(p.ruleField(i), "it matches nothing that this cluster uses")
 		case rule.Waive != "":
 			p.report.warnInList("these entries of the blueprint match nothing in the release; remove them", p.ruleField(i)+" waives nothing")
 		default: // otherwise a mistyped pattern would turn a check off, and nobody would notice

@@ -26,7 +26,7 @@ import (
 // planned has the clusters that the record lists. It lacks those with a fault in a Flux object.
 func (p *packer) newRecord(ctx context.Context, found resolved, content *contents) (record release.Record, planned []*cluster) {
 	record = release.Record{
-		Name: p.blueprint.Name, Version: p.blueprint.Version, MultiTenant: p.blueprint.MultiTenant,
+		Name: p.blueprint.Name, Version: p.blueprint.Version, OnlyCluster: p.blueprint.OnlyCluster, MultiTenant: p.blueprint.MultiTenant,
 		IgnoredImages: p.ignoredImages(found),
 		// These are [] or {} in JSON when empty, and not null.
 		Images: []release.Image{}, Charts: []release.Chart{}, Sources: []release.Source{},
@@ -63,7 +63,7 @@ func (p *packer) newRecord(ctx context.Context, found resolved, content *content
 	for _, tenant := range p.blueprint.Tenants {
 		record.Tenants = append(record.Tenants, release.Tenant(tenant))
 	}
-	for _, id := range p.blueprint.External {
+	for _, id := range p.externalSources(found) {
 		record.External = append(record.External, release.ObjectRef{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name})
 	}
 	for _, c := range found.sound {
@@ -133,7 +133,7 @@ func (p *packer) ignoredImages(found resolved) []string {
 		}
 	}
 	slices.Sort(skipped)
-	return slices.Concat(p.blueprint.Images.Ignore, skipped)
+	return slices.Concat(p.ignorePatterns(), skipped)
 }
 
 // upstreamsOf says where each chart and source came from, by its digest. It leaves

@@ -26,44 +26,52 @@ func (l Layout) channelMarker(channel string) oci.Reference {
 	return l.repository(l.Name, "channels").WithTag(channel)
 }
 
-// readChannels returns the releases that a blueprint's channels need, each with the "channel:cluster" of one that does.
-func readChannels(ctx context.Context, client *oci.Client, layout Layout) (map[digest.Digest]string, error) {
+// channelTag is what a channel has for one cluster.
+type channelTag struct {
+	// name is "channel:cluster".
+	name string
+	// releases has the promoted release, and then those that clusters may still run.
+	releases []digest.Digest
+}
+
+// readChannels returns the tags of a blueprint's channels, in order.
+func readChannels(ctx context.Context, client *oci.Client, layout Layout) ([]channelTag, error) {
 	channels, err := listTags(ctx, client, layout.channelMarker(""))
 	if err != nil {
 		return nil, err
 	}
-	neededBy := map[digest.Digest]string{}
+	var all []channelTag
 	for _, channel := range channels {
 		if !isNameTag(channel) {
 			continue
 		}
-		if err := readChannel(ctx, client, layout, channel, neededBy); err != nil {
+		tags, err := readChannel(ctx, client, layout, channel)
+		if err != nil {
 			return nil, fmt.Errorf("the channel %s can't be read, and may need any release: %w; promote to it again, or delete its marker %s",
 				channel, err, layout.channelMarker(channel))
 		}
+		all = append(all, tags...)
 	}
-	return neededBy, nil
+	return all, nil
 }
 
-// readChannel adds one channel's releases to neededBy.
-func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel string, neededBy map[digest.Digest]string) error {
+func readChannel(ctx context.Context, client *oci.Client, layout Layout, channel string) ([]channelTag, error) {
 	promotions, err := resolveTags(ctx, client, layout.Channel(channel), isNameTag, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(promotions) == 0 {
-		return errors.New("it has no tag")
+		return nil, errors.New("it has no tag")
 	}
+	var tags []channelTag
 	for _, cluster := range slices.Sorted(maps.Keys(promotions)) {
 		releases, err := releasesOf(ctx, promotions[cluster])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, release := range releases {
-			neededBy[release] = channel + ":" + cluster
-		}
+		tags = append(tags, channelTag{name: channel + ":" + cluster, releases: releases})
 	}
-	return nil
+	return tags, nil
 }
 
 // isNameTag is true of a channel's or a cluster's name, and false of the tags that bundle adds beside them.

@@ -37,7 +37,7 @@ type indexChildren struct {
 
 func (p *publisher) writeImportNote(ctx context.Context) error {
 	note := importNoteContent{Record: Record{
-		Format: p.record.Format, Name: p.record.Name, Version: p.record.Version,
+		Format: p.record.Format, Name: p.record.Name, Version: p.record.Version, OnlyCluster: p.record.OnlyCluster,
 		Images: p.record.Images, Charts: p.record.Charts, Sources: p.record.Sources, Files: p.record.Files,
 	}}
 	note.Children = map[digest.Digest][]digest.Digest{}

@@ -133,8 +133,8 @@ type prefixState struct {
 	own []*storedRelease
 	// others are the releases of all other blueprints.
 	others []*storedRelease
-	// channels gives, for each release that one of the blueprint's channels needs, "channel:cluster".
-	channels      map[digest.Digest]string
+	// channels are the blueprint's.
+	channels      []channelTag
 	obsoleteNotes []string
 }
 

@@ -56,23 +56,25 @@ func keepByRule(found prefixState, opts PruneOptions) *keepSet {
 		}
 	}
 	// found.own has the highest version first. An unfinished import uses up none of opts.Keep.
-	keptAsNewest := 0
+	// The releases that were packed for one cluster are counted apart, for each cluster.
+	keptAsNewest := map[string]int{}
 	for _, r := range found.own {
-		isAmongNewest := keptAsNewest < opts.Keep
+		isAmongNewest := keptAsNewest[r.record.OnlyCluster] < opts.Keep
 		// An import writes the version's tag last, so it is unfinished while no release has
 		// that tag. If another release has it, this one was replaced with --overwrite.
 		isUnfinished := !publishedVersions[r.record.Version]
 		foreignTag := r.foreignTag()
+		channel := slices.IndexFunc(found.channels, func(tag channelTag) bool { return slices.Contains(tag.releases, r.Digest()) })
 		switch {
 		case isAmongNewest && r.hasVersionTag():
-			keptAsNewest++
+			keptAsNewest[r.record.OnlyCluster]++
 			kept.add(r, fmt.Sprintf("among the newest %d", opts.Keep))
 		case isAmongNewest && isUnfinished && !opts.DropUnfinished:
 			kept.add(r, reasonUnfinished)
 		case slices.ContainsFunc(opts.Protect, r.hasName):
 			kept.add(r, "protected")
-		case found.channels[r.Digest()] != "":
-			kept.add(r, "the channel "+found.channels[r.Digest()]+" points at it")
+		case channel >= 0:
+			kept.add(r, "the channel "+found.channels[channel].name+" points at it")
 		case slices.Contains(opts.Running, r.Digest()):
 			kept.add(r, "the cluster runs it")
 		case foreignTag != "":

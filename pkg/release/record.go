@@ -23,6 +23,8 @@ type Record struct {
 	Version     string   `json:"version"`
 	MultiTenant bool     `json:"multiTenant,omitempty"`
 	Tenants     []Tenant `json:"tenants,omitempty"`
+	// OnlyCluster names the cluster of a release that leaves out the blueprint's others.
+	OnlyCluster string `json:"onlyCluster,omitempty"`
 	// External lists the Flux sources that the site provides itself, and that the release does not carry.
 	External []ObjectRef `json:"external,omitempty"`
 	// Clusters has one nameless entry when the blueprint lists none.

@@ -1,0 +1,102 @@
+package pack
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/bundle/bundle/internal/chart"
+)
+
+// twoCustomers has the word "south" wherever something belongs to that cluster alone.
+func twoCustomers() files {
+	local := func(values string) string {
+		return helmReleaseWith("local", "chart: {spec: {chart: ./chart, valuesFiles: [chart/values.yaml, "+values+"], "+selfRef+"}}")
+	}
+	return files{
+		"blueprint.yaml": head + `
+kustomize: [{name: common, path: ./common, substitute: {}}]
+external: [Bucket/flux-system/north-data, Bucket/flux-system/south-data]
+images: {ignore: ["registry.example.test/north/debug", "registry.example.test/south/*"]}
+verify: [{image: "registry.example.test/south-tools*", waive: "south has no key"}]
+clusters:
+  - name: north
+    substitute: {customer: north}
+    images: {include: [registry.example.test/north-tools:1], ignore: [registry.example.test/injected]}
+    kustomize: [{name: own, path: ./north}]
+  - name: south
+    substitute: {customer: south}
+    standIns: [common/site.yaml]
+    images: {include: [registry.example.test/south-tools:1]}
+    kustomize: [{name: own, path: ./south}]
+`,
+		"common/settings.yaml": configMap("settings", "{customer: '${customer}'}"),
+		"common/site.yaml":     configMap("site", "{of: south}"),
+		"north/all.yaml": local("chart/values-north.yaml") + pod("debug", "registry.example.test/north/debug:1") +
+			child("data", "./", "sourceRef: {kind: Bucket, name: north-data}"),
+		"south/all.yaml": local("chart/values/south.yaml") + pod("debug", "registry.example.test/south/debug:1") +
+			child("data", "./", "sourceRef: {kind: Bucket, name: south-data}") + charts + helmRelease("south-app", "app"),
+		"chart/Chart.yaml":        chartYAML("local"),
+		"chart/values.yaml":       "licence: none",
+		"chart/values-north.yaml": "licence: of north",
+		"chart/values/south.yaml": "licence: of south",
+		"chart/motd.txt":          "hello",
+		"chart/templates/a.yaml":  configMap("licence", `{text: '{{ .Values.licence }}', motd: '{{ .Files.Get "motd.txt" }}'}`),
+	}
+}
+
+// allText has the release's record, and the name and content of every file in its tree and its charts.
+func (p packed) allText(t *testing.T) string {
+	t.Helper()
+	text := string(must(json.Marshal(p.release.Record()))) + string(must(json.Marshal(p.tree(t))))
+	for _, carried := range p.release.Record().Charts {
+		for _, file := range must(chart.Load(must(p.release.Layer(t.Context(), carried.Digest)))).Raw {
+			text += file.Name + "\n" + string(file.Data)
+		}
+	}
+	return text
+}
+
+func TestAReleaseForOneClusterHasNothingOfAnother(t *testing.T) {
+	t.Parallel()
+	const northTools, southTools = "registry.example.test/north-tools:1", "registry.example.test/south-tools:1"
+	o := newOutside(t, northTools, southTools)
+	bp := load(t, twoCustomers())
+	must(Lock(t.Context(), bp, LockOptions{Options: o.options}))
+
+	whole := o.packBlueprint(t, bp)
+	whole.carries(t, appImage, migrateImage, northTools, southTools)
+	mentions(t, whole.allText(t), "of south", "south-data", "south/*", "south has no key")
+
+	north := o.packBlueprint(t, must(bp.ForCluster("north")))
+	north.carries(t, northTools)
+	omits(t, north.allText(t), "south")
+	mentions(t, north.allText(t), "north-data", "north/debug", "injected")
+	omits(t, north.said(), "name another cluster")
+	got, want := north.atSite(t, ""), whole.atSite(t, "north")
+	if !slices.Equal(slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want))) {
+		t.Errorf("north runs %v, and from the whole release %v", got, want)
+	}
+	got.has(t, "ConfigMap/flux-system/licence", "data.text", "of north")
+	got.has(t, "ConfigMap/flux-system/licence", "data.motd", "hello")
+
+	if _, err := Lock(t.Context(), must(bp.ForCluster("north")), LockOptions{Options: o.options}); err == nil {
+		t.Error("the lock was rewritten for one cluster")
+	}
+}
+
+func TestFilesThatClustersShareAreNamed(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t, "registry.example.test/north-tools:1")
+	north := o.packBlueprint(t, must(load(t, with(twoCustomers(), files{
+		"common/peers.yaml":      configMap("peers", "{all: 'north, south'}"),
+		"common/cities.yaml":     configMap("cities", "{all: southampton}"),
+		"chart/templates/b.yaml": configMap("read", `{text: '{{ .Files.Get "values-north.yaml" }}'}`),
+	})).ForCluster("north")))
+	north.atSite(t, "").has(t, "ConfigMap/flux-system/read", "data.text", "licence: of north")
+	warned := strings.Join(north.Warnings, "\n")
+	mentions(t, warned, "name another cluster", "common/peers.yaml (south)", "chart local: values/south.yaml (south)")
+	omits(t, warned, "cities")
+}
