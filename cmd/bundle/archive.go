@@ -78,6 +78,8 @@ func (c *call) partSize() (int64, error) {
 
 func (c *call) checkArchiveOutput(opts airgap.WriteOptions) error {
 	switch {
+	case c.Bool("dry-run"):
+		return nil
 	case c.String("output") != standardStream:
 		return airgap.CheckOutput(c.String("output"), opts)
 	case c.has("split") || c.Bool("json"):
@@ -191,8 +193,13 @@ func describeArchive(r *release.Release, written airgap.Written) string {
 	record := r.Record()
 	carried := describeContents(len(record.Images), len(record.Charts), len(record.Sources), len(record.Files))
 	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", idOf(r), where, carried, ui.Size(written.Size))
-	if written.Omitted > 0 {
-		text += fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(written.Omitted, "blob"), ui.Size(written.OmittedSize))
+	return text + describeDelta(written.Omitted, written.OmittedSize) + "Digest: " + r.Digest().String()
+}
+
+// describeDelta is a line about what an archive leaves out, or "" if it is whole.
+func describeDelta(blobs int, size int64) string {
+	if blobs == 0 {
+		return ""
 	}
-	return text + "Digest: " + r.Digest().String()
+	return fmt.Sprintf("It is a delta, and leaves out %s (%s) that the site has.\n", ui.Count(blobs, "blob"), ui.Size(size))
 }

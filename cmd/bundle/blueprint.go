@@ -13,6 +13,7 @@ import (
 	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/pack"
 	"github.com/bundle/bundle/pkg/release"
+	"github.com/bundle/bundle/pkg/sign"
 )
 
 func lockedFlag() cli.Flag {
@@ -31,6 +32,11 @@ func clusterFlag() cli.Flag {
 	return &cli.StringFlag{Name: "cluster", EnvVars: []string{"BUNDLE_CLUSTER"}, Usage: "take the cluster `NAME`, where the blueprint lists several"}
 }
 
+// onlyClusterFlag has no variable, since one that is exported for a site's commands must not shrink a release.
+func onlyClusterFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cluster", Usage: "carry only what the cluster `NAME` needs, as the version VERSION+cluster.NAME"}
+}
+
 // loadBlueprint reads the blueprint that the first argument names, and makes a
 // client for its upstreams. loginHost is the registry that --username and its
 // password are for, or "" if the command's arguments name none.
@@ -45,11 +51,21 @@ func (c *call) loadBlueprint(ctx context.Context, loginHost string) (*blueprint.
 
 // build renders a blueprint, prints the notes and warnings, and signs the release.
 // The key is decrypted in the background meanwhile, so a wrong password shows only
-// after the render.
+// after the render. A dry run does not touch the key.
 func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Options) (*release.Release, *pack.Result, error) {
-	waitForSigner, err := c.loadSigner(ctx, "key")
-	if err != nil {
-		return nil, nil, err
+	var err error
+	if c.has("cluster") {
+		bp, err = bp.ForCluster(c.String("cluster"))
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	waitForSigner := sign.NewThrowawaySigner
+	if !c.Bool("dry-run") {
+		waitForSigner, err = c.loadSigner(ctx, "key")
+		if err != nil {
+			return nil, nil, err
+		}
 	}
 	if file := c.String("trusted-root"); file != "" {
 		opts.TrustedRoot, err = os.ReadFile(file)

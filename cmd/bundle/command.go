@@ -36,7 +36,9 @@ type command struct {
 	example string
 	// flags need not list --json and --verbose, which every command takes.
 	flags []cli.Flag
-	run   func(ctx context.Context, c *call) error
+	// notForDryRun are those of usage's flags that --dry-run does without.
+	notForDryRun []string
+	run          func(ctx context.Context, c *call) error
 }
 
 // call is one run of a command: its arguments and flags, and where it prints.
@@ -44,7 +46,7 @@ type call struct {
 	*cli.Context
 	out *ui.Printer
 	// login is read once, however many clients the call makes, since stdin can't be read twice.
-	login struct{ host, password string }
+	login struct{ host, username, password string }
 	// dockerConfigs has the files of [call.dockerConfig], by flag. A pipe can't be read twice either.
 	dockerConfigs memo.Map[string, []byte]
 }
@@ -107,7 +109,7 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(parsedLine *cli.Context) error {
 			c := &call{Context: parsedLine, out: out}
-			if err := checkUsage(cmd.usage, c); err != nil {
+			if err := cmd.checkUsage(c); err != nil {
 				return err
 			}
 			ctx, err := c.withJobs(ctx)

@@ -15,9 +15,10 @@ func exportCommand() command {
 		summary: "write a release in a registry to an archive",
 		about: "REF is oci://HOST/PATH/NAME:VERSION or oci://HOST/PATH/NAME@DIGEST. " +
 			"The signatures are checked first, and each byte as it is copied. " + archiveAbout,
-		example: "bundle export oci://ghcr.io/acme/shop:1.4.0 --key cosign.pub -o shop.tar",
-		flags:   withArchiveFlags(publicKeyFlag()),
-		run:     runExport,
+		example:      "bundle export oci://ghcr.io/acme/shop:1.4.0 --key cosign.pub -o shop.tar",
+		flags:        withArchiveFlags(publicKeyFlag(), dryRunFlag()),
+		notForDryRun: []string{"-o"},
+		run:          runExport,
 	}
 }
 
@@ -37,6 +38,9 @@ func runExport(ctx context.Context, c *call) error {
 	r, err := c.openVerified(ctx, release.InRegistry(client, ref))
 	if err != nil {
 		return err
+	}
+	if c.Bool("dry-run") {
+		return c.measureArchive(ctx, r, nil, archive)
 	}
 	return c.writeArchive(ctx, r, nil, archive)
 }

@@ -77,9 +77,10 @@ func (c *call) compareCluster(ctx context.Context, bp *blueprint.Blueprint, list
 	if err != nil {
 		return err
 	}
+	settings := bp.AllImages()
 	lacks := func(image oci.Reference) bool {
 		isCarried := slices.ContainsFunc(list.Images, func(own pack.Image) bool { return cluster.RunningImage{Ref: image}.ServedBy(own.Ref) })
-		return !isCarried && !bp.Images.Ignores(image.String())
+		return !isCarried && !settings.Ignores(image.String())
 	}
 	lacking := slices.DeleteFunc(running, func(image cluster.RunningImage) bool { return !lacks(image.Ref) })
 	rules, covered := list.ProposeRules(started, lacks)

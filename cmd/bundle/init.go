@@ -55,6 +55,7 @@ func runInit(ctx context.Context, c *call) error {
 	for _, note := range made.Notes {
 		c.out.Notef("%s", note)
 	}
+	c.out.Notef("No pod starts without the pause image, which no manifest names. To carry it, uncomment `images` in %s.", made.File)
 	c.out.Next("images", dir, "--why")
 	return nil
 }

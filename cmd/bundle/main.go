@@ -30,6 +30,7 @@ func commands() []command {
 		importCommand(),
 		extractCommand(),
 		mirrorCommand(),
+		listCommand(),
 		receiptCommand(),
 		pruneCommand(),
 		verifyCommand(),

@@ -12,9 +12,11 @@ func packCommand() command {
 			"With a blueprint.lock, exactly what that pins is taken. " + archiveAbout,
 		example: "bundle pack . --key cosign.key -o shop.tar\n" +
 			"bundle pack . --key cosign.key --since site.receipt --split fat32 -o shop.tar\n" +
+			"bundle pack . --cluster plant-7 --dry-run\n" +
 			"bundle pack . --key env://SIGNING_KEY --version 1.4.1 --locked -o shop.tar",
-		flags: withArchiveFlags(privateKeyFlag(), versionFlag(), lockedFlag(), trustedRootFlag()),
-		run:   runPack,
+		flags:        withArchiveFlags(privateKeyFlag(), versionFlag(), onlyClusterFlag(), lockedFlag(), trustedRootFlag(), dryRunFlag()),
+		notForDryRun: []string{"--key", "-o"},
+		run:          runPack,
 	}
 }
 
@@ -32,6 +34,9 @@ func runPack(ctx context.Context, c *call) error {
 	r, built, err := c.build(ctx, bp, packOpts)
 	if err != nil {
 		return err
+	}
+	if c.Bool("dry-run") {
+		return c.measureArchive(ctx, r, built, writeOpts)
 	}
 	return c.writeArchive(ctx, r, built, writeOpts)
 }

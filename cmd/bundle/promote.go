@@ -81,6 +81,9 @@ func runPromote(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	if only := s.release.Record().OnlyCluster; only != "" && ch.Cluster == "" {
+		return badInputf("%s was packed for one cluster, and must not reach the others: add --cluster %s", idOf(s.release), only)
+	}
 	if opts.Previous != nil {
 		// --cluster still has to name the tag that the clusters follow, even if the release no longer lists clusters.
 		s.site.ForgetUnusedCluster(s.release.Record())

@@ -14,7 +14,7 @@ func pushCommand() command {
 		summary: "pack a Flux repository straight into a registry",
 		about:   "It is `bundle pack` and `bundle import` with no archive between. PREFIX is oci://HOST/PATH. It prints the release's REF.",
 		example: "bundle push . oci://ghcr.io/acme --key cosign.key",
-		flags:   withPublishFlags(privateKeyFlag(), versionFlag(), lockedFlag(), trustedRootFlag()),
+		flags:   withPublishFlags(privateKeyFlag(), versionFlag(), onlyClusterFlag(), lockedFlag(), trustedRootFlag()),
 		run:     runPush,
 	}
 }

@@ -34,6 +34,7 @@ func withRegistryFlags(own ...cli.Flag) []cli.Flag {
 		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Usage: "move `N` blobs at a time, in place of 8 large and 128 small ones"},
 		&cli.StringFlag{Name: "limit-rate", EnvVars: []string{"BUNDLE_LIMIT_RATE"}, Usage: "move at most `SIZE` a second in each direction, such as 500KB or 2MiB"},
 		&cli.StringFlag{Name: "username", EnvVars: []string{"BUNDLE_USERNAME"}, Usage: "log in as `USER`, in place of the logins that Docker, Podman and Helm have stored"},
+		&cli.StringFlag{Name: "authfile", TakesFile: true, Usage: "take USER and the password from the Docker config `FILE`, such as the push.json of serve --init"},
 		&cli.BoolFlag{Name: "password-stdin", Usage: "read USER's password from stdin, not from $" + registryPasswordVariable + " or a prompt"},
 		&cli.StringFlag{
 			Name: "login-host", EnvVars: []string{"BUNDLE_LOGIN_HOST"},
@@ -54,7 +55,6 @@ func (c *call) client(ctx context.Context, loginHost string) (*oci.Client, error
 
 // clientWith is [call.client] for a caller that brings its own TLS settings.
 func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.ClientOptions) (*oci.Client, error) {
-	opts.Username = c.String("username")
 	for _, text := range c.list("via") {
 		via, err := oci.ParseVia(text)
 		if err != nil {
@@ -74,6 +74,7 @@ func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.Client
 		return nil, err
 	}
 	opts.LoginHost = c.login.host
+	opts.Username = c.login.username
 	opts.Password = c.login.password
 	client, err := oci.NewClient(opts)
 	if err != nil {
@@ -136,8 +137,10 @@ func (c *call) registryArgs() []string {
 	if c.Bool("plain-http") {
 		words = append(words, "--plain-http")
 	}
-	if c.String("username") != "" && c.String("login-host") == "" {
-		words = append(words, "--username", c.String("username"))
+	for _, flag := range []string{"username", "authfile"} {
+		if c.has(flag) && !c.has("login-host") {
+			words = append(words, "--"+flag, c.String(flag))
+		}
 	}
 	return words
 }

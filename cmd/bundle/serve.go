@@ -26,13 +26,20 @@ func serveCommand() command {
 		summary: "run a registry that keeps its content in a folder, or serve an archive in place",
 		about: "For a FOLDER it prints its address once it listens, and frees the space of what is deleted. " +
 			"A FILE is verified with --key and served read-only, and it prints the release's REF. It runs until it is interrupted. " +
-			"Beyond loopback a FOLDER needs --htpasswd, --read-only or --anonymous-push.",
-		example: "bundle serve ./registry\n" +
+			"Beyond loopback a FOLDER needs --init, --htpasswd, --read-only or --anonymous-push. " +
+			"--init leaves ca.pem and the Docker configs push.json and pull.json in FOLDER, and later runs keep and use them.",
+		example: "bundle serve /srv/registry --init --host 192.168.1.10\n" +
+			"bundle serve ./registry\n" +
 			"bundle serve shop.tar --key cosign.pub --listen :5000\n" +
 			"bundle serve /srv/registry --listen :443 --tls-cert tls.crt --tls-key tls.key \\\n  --htpasswd users --anonymous-pull",
 		flags: []cli.Flag{
 			publicKeyFlag(),
-			&cli.StringFlag{Name: "listen", Value: serve.DefaultAddress, EnvVars: []string{"BUNDLE_LISTEN"}, Usage: "listen on `HOST:PORT`; port 0 picks a free one"},
+			&cli.BoolFlag{Name: "init", Usage: "make a CA, a certificate, a push login and a pull-only login in FOLDER, once, and serve with them"},
+			&cli.StringSliceFlag{Name: "host", Usage: "for --init, a `NAME` or IP address by which nodes reach this machine, with :PORT if that is not 5000"},
+			&cli.StringFlag{
+				Name: "listen", Value: serve.DefaultAddress, EnvVars: []string{"BUNDLE_LISTEN"},
+				Usage: "listen on `HOST:PORT`; port 0 picks a free one. With --init, the default is every address",
+			},
 			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve HTTPS with the certificate chain in `FILE`, which is read again when it changes"},
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the `FILE` with the certificate's private key"},
 			&cli.StringFlag{Name: "htpasswd", TakesFile: true, Usage: "require a login from `FILE`, written by htpasswd -B and read at the start"},
@@ -47,6 +54,11 @@ func serveCommand() command {
 type serveResult struct {
 	Address string `json:"address"`
 	URL     string `json:"url"`
+}
+
+type serveFolderResult struct {
+	serveResult
+	initResult
 }
 
 type serveArchiveResult struct {
@@ -64,7 +76,17 @@ func runServe(ctx context.Context, c *call) error {
 		AnonymousPull: c.Bool("anonymous-pull"),
 		AnonymousPush: c.Bool("anonymous-push"),
 		ReadOnly:      c.Bool("read-only"),
+		Init:          c.Bool("init"),
+		Hosts:         c.list("host"),
 		ErrorLog:      log.New(warningWriter{c.out}, "", 0),
+	}
+	// A folder that has logins is not opened to all because a flag was forgotten.
+	opts.Init = opts.Init || serve.IsInitialized(c.arg(0)) && !opts.SetsAccess()
+	if c.has("host") && !opts.Init {
+		return badInputf("--host names the certificate that --init makes; add --init, or choose an address with --listen")
+	}
+	if opts.Init && !c.wasGiven("listen") {
+		opts.Address = "" // it then follows from the hosts
 	}
 	if c.namesArchive() {
 		return serveArchive(ctx, c, opts)
@@ -81,7 +103,7 @@ func (c *call) namesArchive() bool {
 			return !info.IsDir()
 		}
 	}
-	return c.has("key") && os.Getenv("BUNDLE_PUBLIC_KEY") == ""
+	return !c.Bool("init") && c.has("key") && os.Getenv("BUNDLE_PUBLIC_KEY") == ""
 }
 
 func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
@@ -89,6 +111,17 @@ func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
 	if err != nil {
 		return err
 	}
+	announce := c.announceFolder
+	if opts.Init {
+		announce = c.announceInit
+	}
+	if err := announce(server, opts); err != nil {
+		return err
+	}
+	return server.Serve(ctx)
+}
+
+func (c *call) announceFolder(server *serve.Server, opts serve.Options) error {
 	c.warnOfClearPasswords(server, opts)
 	address := server.Address().String()
 	url := serverURL(server, opts)
@@ -102,10 +135,13 @@ func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
 		}
 		c.out.Next("import", "FILE", "oci://"+address+"/site", "--key", "PUB")
 	}
-	return server.Serve(ctx)
+	return nil
 }
 
 func serveArchive(ctx context.Context, c *call, opts serve.Options) error {
+	if opts.Init {
+		return badInputf("%s is not a folder, and --init needs one; serve a new folder, and import the archive into it", c.arg(0))
+	}
 	if !c.has("key") {
 		return badInputf("%s is not a folder; to serve an archive, add --key PUB", c.arg(0))
 	}

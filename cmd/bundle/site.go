@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,6 +84,8 @@ func (c *call) openWithClient(ctx context.Context, ref oci.Reference, site emit.
 	if !c.has("cluster") {
 		site.ForgetUnusedCluster(r.Record())
 	}
+	// With its name stored, the cluster will refuse a release that was packed for another.
+	site.Cluster = cmp.Or(site.Cluster, r.Record().OnlyCluster)
 	site.LearnScheme(client, ref.Registry)
 	return siteRelease{release: r, site: site, client: client, prefix: release.LayoutOf(ref).Prefix}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/bundle/bundle/pkg/release"
 )
 
-// dockerConfig is the content of the file that --pull-secret or --auth names, or nil without that flag.
+// dockerConfig is the content of the file that --pull-secret, --auth or --authfile names, or nil without that flag.
 func (c *call) dockerConfig(flag string) ([]byte, error) {
 	if !c.has(flag) {
 		return nil, nil

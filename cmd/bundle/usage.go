@@ -100,14 +100,15 @@ func suggest(typed string, choices []string) string {
 }
 
 // checkUsage checks that a call has the arguments and flags that [command.usage] demands, and no further argument.
-func checkUsage(usage string, c *call) error {
+func (cmd command) checkUsage(c *call) error {
 	var missing []string
 	args := c.Args().Slice()
-	for words := strings.Fields(usage); len(words) > 0; words = words[1:] {
+	for words := strings.Fields(cmd.usage); len(words) > 0; words = words[1:] {
 		word := words[0]
 		switch {
 		case isFlag(word):
-			if name := strings.TrimLeft(word, "-"); !c.has(name) {
+			isExcused := c.Bool("dry-run") && slices.Contains(cmd.notForDryRun, word)
+			if !isExcused && !c.has(strings.TrimLeft(word, "-")) {
 				missing = append(missing, word+" "+words[1])
 			}
 			words = words[1:]

@@ -254,6 +254,7 @@ func TestSecretsStaySecret(t *testing.T) {
 	s.keeps(t, 0, "diff", first, second, "--markdown")
 	s.keeps(t, 0, "export", second, "--key", s.pub, "-o", inDir("exported.tar"))
 	s.keeps(t, 0, "mirror", first, prefix+"-copy", "--key", s.pub)
+	s.keeps(t, 0, "list", prefix)
 	s.keeps(t, 0, "receipt", prefix, "-o", inDir("site.receipt"))
 	s.fileHoldsOnly(t, inDir("signed.tar"), "committed")
 	s.fileHoldsOnly(t, inDir("exported.tar"), "committed")

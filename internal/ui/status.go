@@ -24,10 +24,7 @@ func Status(s *status.Status) string {
 		if o.Parent != "" {
 			indents[o.Address] = indents[o.Parent] + "  "
 		}
-		state := "Ready"
-		if !o.Ready {
-			state = "Not ready"
-		}
+		state := readiness(o.Ready)
 		if o.Suspended {
 			state += ", suspended"
 		}
@@ -52,6 +49,28 @@ func Status(s *status.Status) string {
 		head += "Unsigned site patch: " + patch + "\n"
 	}
 	return head + "\n" + Table(rows) + details.String()
+}
+
+// Statuses has a row for each blueprint. It is empty if there are none.
+func Statuses(all []*status.Status) string {
+	if len(all) == 0 {
+		return ""
+	}
+	rows := [][]string{{"BLUEPRINT", "VERSION", "STATE", "DIGEST", "CHANNEL", "UNSIGNED PATCHES"}}
+	for _, s := range all {
+		rows = append(rows, []string{
+			s.Name, cmp.Or(s.Version, "-"), readiness(s.Ready), cmp.Or(oneLine(s.Digest.String()), "-"),
+			cmp.Or(s.Channel, "-"), cmp.Or(strings.Join(s.Patches, ", "), "-"),
+		})
+	}
+	return Table(rows)
+}
+
+func readiness(ready bool) string {
+	if ready {
+		return "Ready"
+	}
+	return "Not ready"
 }
 
 // podFindings has a paragraph for each workload and problem, however many replicas have it.

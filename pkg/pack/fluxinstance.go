@@ -72,12 +72,12 @@ func (p *packer) operatorImage(c *cluster) (image oci.Reference, isInRelease boo
 	for n := range c.All() {
 		for _, o := range n.Objects {
 			name, _ := operator.ContainerField(o, "image").(string)
-			if ref, err := oci.ParseImage(name); err == nil && !p.blueprint.Images.Ignores(name) && !c.HoldsPrivate(name) {
+			if ref, err := oci.ParseImage(name); err == nil && !p.ignores(c, name) && !c.HoldsPrivate(name) {
 				return ref, true
 			}
 		}
 	}
-	for _, ref := range p.blueprint.Images.Include {
+	for _, ref := range p.blueprint.AllImages().Include {
 		if path.Base(ref.Repository) == "flux-operator" {
 			return ref, false
 		}
@@ -101,7 +101,7 @@ func (p *packer) embeddedImages(ctx context.Context, n *render.Node, image oci.R
 func (p *packer) checkFluxImagesKnown(c *cluster) {
 	for _, n := range c.instances.unknown {
 		registry := strings.TrimSuffix(n.Object.Text("spec", "distribution", "registry"), "/")
-		if slices.ContainsFunc(p.blueprint.Images.Include, func(ref oci.Reference) bool { return strings.HasPrefix(ref.Name(), registry+"/") }) {
+		if slices.ContainsFunc(p.blueprint.AllImages().Include, func(ref oci.Reference) bool { return strings.HasPrefix(ref.Name(), registry+"/") }) {
 			continue
 		}
 		setArtifact := []any{map[string]any{"op": "add", "path": "/spec/distribution/artifact", "value": operatorManifests}}
