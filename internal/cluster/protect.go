@@ -45,7 +45,7 @@ type protection int
 const (
 	// byMark annotates the live object. The mark comes off when the owner has let go.
 	byMark protection = iota
-	// byDisowning takes a held Kustomization's labels off the object. A running one would put them back.
+	// byDisowning takes the labels of a held Kustomization or ResourceSet off the object. A running one would put them back.
 	byDisowning
 	// byHelmRecord annotates the object in Helm's record, which is all that an uninstall looks at.
 	byHelmRecord
@@ -59,7 +59,7 @@ func (f *Forecast) protectionOf(d transition.Deletion) protection {
 	switch {
 	case d.Owner.Kind == object.HelmRelease && isUninstalled:
 		return byHelmRecord
-	case d.Owner.Kind == object.Kustomization && f.Decisions.Removes(d.Owner):
+	case d.Owner.Kind != object.HelmRelease && f.Decisions.Removes(d.Owner):
 		return byDisowning
 	}
 	return byMark
@@ -96,7 +96,7 @@ func (s *Session) protect(ctx context.Context, f *Forecast, include func(transit
 	return kube.Each(deletions, func(_ int, d transition.Deletion) error {
 		switch {
 		case d.Protect && f.protectionOf(d) == byDisowning:
-			return s.Kube.Disown(ctx, d.ID)
+			return s.Kube.Disown(ctx, d.ID, d.Owner)
 		case marks[d.ID] != nil:
 			return s.Kube.Protect(ctx, d.Object, s.Blueprint, marks[d.ID])
 		case d.IsDeleted() && !d.ByCommand():

@@ -19,6 +19,9 @@ const (
 	retryInterval = 4 * time.Second
 	// dependencyInterval is how often Flux, if nobody asks, looks at a dependency.
 	dependencyInterval = 30 * time.Second
+	// dependencyPatience is how long a ResourceSet's dependency, such as a Deployment, may take
+	// to become ready. It is as long as the Flux Operator waits for a set's own objects.
+	dependencyPatience = 5 * time.Minute
 )
 
 // OnFailure is what a wait does about a node that has failed.
@@ -195,6 +198,9 @@ func (w *readyWait) giveUpOrRetry(ctx context.Context, cause *rootCause) (hopele
 	patience := grace
 	if !w.askToRetry && health.Reason == fluxmeta.DependencyNotReadyReason {
 		patience += dependencyInterval
+	}
+	if cause.node.AwaitsUnreadyObject() {
+		patience = dependencyPatience
 	}
 	// With --timeout the user has asked to wait through failures.
 	outOfPatience := w.Timeout == 0 && time.Since(cause.failedAt) > patience

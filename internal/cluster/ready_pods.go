@@ -18,7 +18,7 @@ func (w *readyWait) lookAtPods(ctx context.Context, nodes []*kube.Node) error {
 	for _, n := range nodes {
 		watched[n] = true
 		for _, child := range n.Children {
-			if n.Applied() && child.ID.Kind != object.Kustomization && !child.SuspendedOrHeld() {
+			if n.Applied() && child.ID.Kind == object.HelmRelease && !child.SuspendedOrHeld() {
 				watched[child] = true
 			}
 		}
@@ -40,7 +40,9 @@ func (w *readyWait) failures() []pods.Finding {
 
 // hasHopelessPod reports whether Flux is waiting, for a node, for a Pod that has had its time to recover.
 func (w *readyWait) hasHopelessPod(n *kube.Node) bool {
-	isNodes := func(f pods.Finding) bool { return f.Problem.IsFailure() && f.Owner.Node.ID == n.ID }
+	isNodes := func(f pods.Finding) bool {
+		return f.Problem.IsFailure() && (f.Owner.Node.ID == n.ID || f.Owner.Workload == n.ID) // the latter for a FluxInstance
+	}
 	return n.IsBusy() && w.pods.IsOutOfPatience() && slices.ContainsFunc(w.failures(), isNodes)
 }
 
@@ -62,7 +64,7 @@ func (w *readyWait) checkPods(nodes []*kube.Node) (done bool, err error) {
 // isAwaited honours `wait: false`.
 func isAwaited(owner pods.Owner) bool {
 	n := owner.Node
-	if n.ID.Kind == object.Kustomization {
+	if n.ID.Kind != object.HelmRelease {
 		return n.Awaits(owner.Workload)
 	}
 	return n.Parent != nil && n.Parent.Awaits(n.ID)

@@ -123,7 +123,7 @@ func (s *Session) tearDownNode(ctx context.Context, earlier *Forecast, n *kube.N
 	}
 
 	// A HelmRelease that goes with its parent was never held, and can be deleted as it is.
-	needsDetach := n.ID.Kind == object.Kustomization || s.Tree.IsHeld(n)
+	needsDetach := n.ID.Kind != object.HelmRelease || s.Tree.IsHeld(n)
 	if needsDetach && n.GetDeletionTimestamp() == nil {
 		if err := s.Kube.Detach(ctx, n, s.Blueprint); err != nil {
 			return err

@@ -122,7 +122,7 @@ func (d *Desired) leaveNamespacesToTree(ctx context.Context) error {
 	}
 	inTree := map[object.ID]bool{}
 	for n := range result.All() {
-		if n.ID.Kind != object.Kustomization || appliesElsewhere(n) {
+		if n.ID.Kind == object.HelmRelease || appliesElsewhere(n) {
 			continue
 		}
 		for _, o := range n.Objects {

@@ -37,6 +37,10 @@ func checkEntry(entry *patchEntry, after *render.Result, changedSet bool) error 
 		}
 	}
 
+	if err := checkSetsKeepTheRest(entry, after); err != nil {
+		return err
+	}
+
 	if changedSet || slices.ContainsFunc(entry.matches, func(m match) bool { return m.changedIn(after) }) {
 		return nil
 	}
@@ -47,6 +51,33 @@ func checkEntry(entry *patchEntry, after *render.Result, changedSet bool) error 
 		return patchErrorf("it matches nothing in what could be rendered; %w", faults[0])
 	}
 	return patchErrorf("it matches nothing; `bundle render REF --helm` shows the objects that it could match")
+}
+
+// checkSetsKeepTheRest refuses an entry that changes objects of a ResourceSet which it does not
+// concern. To take a patch a set is written out, and a variable may then be read as another type.
+func checkSetsKeepTheRest(entry *patchEntry, after *render.Result) error {
+	matched, concerned := map[*object.Object]bool{}, map[*object.Object]bool{}
+	var sets []*render.Node
+	for _, m := range entry.matches {
+		matched[m.object], concerned[m.object] = true, true
+		for n := m.owner; n != nil; n = n.Parent {
+			if n.ID.Kind == object.ResourceSet && !slices.Contains(sets, n) {
+				sets = append(sets, n)
+			}
+			concerned[n.Object] = true
+		}
+	}
+	for _, set := range sets {
+		if matched[set.Object] {
+			continue
+		}
+		for _, o := range set.Objects {
+			if !concerned[o] && (match{owner: set, object: o}).changedIn(after) {
+				return patchErrorf("to reach into %s, it would also change %s: patch %[1]s itself", set.ID, o.Address())
+			}
+		}
+	}
+	return nil
 }
 
 // changedIn reports whether a later render no longer has the matched object as it was.

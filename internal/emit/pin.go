@@ -186,7 +186,7 @@ func (p *pinner) addPins(ctx context.Context, result *render.Result, round pinRo
 	return err
 }
 
-// takesPatches is false for a ResourceSet, and for all that lies below one.
+// takesPatches is false for a ResourceSet and all that lies below one, since not every set can take a patch.
 func takesPatches(n *render.Node) bool {
 	for ; n != nil; n = n.Parent {
 		if n.ID.Kind != object.Kustomization && n.ID.Kind != object.HelmRelease {

@@ -12,7 +12,9 @@ import (
 // CRDs also count by name, whoever made them.
 func IsPartOfFlux(o *object.Object) bool {
 	labels := o.GetLabels()
-	if labels["app.kubernetes.io/part-of"] == "flux" || labels["app.kubernetes.io/name"] == "flux-operator" {
+	// Flux's example of monitoring labels its dashboards and PodMonitors so too, and Flux does not need those.
+	isFluxs := labels["app.kubernetes.io/part-of"] == "flux" && labels["app.kubernetes.io/component"] != "monitoring"
+	if isFluxs || labels["app.kubernetes.io/name"] == "flux-operator" {
 		return true
 	}
 	switch name := o.GetName(); o.GetKind() {

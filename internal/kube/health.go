@@ -55,7 +55,7 @@ func (n *Node) Static() bool {
 	return n.ID.Kind == object.HelmRepository && n.Text("spec", "type") == "oci"
 }
 
-// Revision is a source's artifact, a HelmRelease's chart version, or what a Kustomization applied last.
+// Revision is a source's artifact, a HelmRelease's chart version, or what any other node applied last.
 func (n *Node) Revision() string {
 	if latest := latestHelmRevision(n.Object); latest != nil && n.ID.Kind == object.HelmRelease {
 		return fmt.Sprint(latest["chartVersion"])
@@ -76,10 +76,14 @@ func (n *Node) Health() Health {
 		return Health{Ready: true}
 	case ready.status == "" && n.ID.IsSource():
 		return Health{Failed: true, Message: "Flux has not looked at it; is source-controller running?"}
+	case ready.status == "" && n.IsOperators():
+		return Health{Message: "the Flux Operator has not looked at it yet"}
 	case ready.status == "":
 		return Health{Message: "Flux has not looked at it yet"}
 	case !ready.current && !n.SuspendedOrHeld(): // suspending it makes a generation that Flux never takes up
 		return Health{Message: "Flux has not yet taken up its new spec"}
+	case ready.status == "False" && n.IsOperators():
+		return n.operatorFailure(ready)
 	case ready.status == "False":
 		final := n.IsStalled() || ready.reason == fluxmeta.HealthCheckFailedReason
 		return Health{Failed: true, Final: final, Reason: ready.reason, Message: n.withHelmsCause(ready.message)}
@@ -145,10 +149,13 @@ func (n *Node) progress() string {
 
 func (n *Node) checkingHealth() bool { return strings.HasPrefix(n.progress(), "Running health checks") }
 
-// IsReapplying reports whether Flux is going over a Kustomization again whose spec and
-// revision it has applied with success, as it does at each interval and after a restart.
+// IsReapplying reports whether Flux is going over a Kustomization or a ResourceSet again
+// whose spec and revision it has applied with success, as it does at each interval and after a restart.
 // Meanwhile Flux does not call it Ready.
 func (n *Node) IsReapplying() bool {
+	if n.IsOperators() {
+		return !n.SuspendedOrHeld() && n.Revision() != "" && n.progress() != ""
+	}
 	if n.ID.Kind != object.Kustomization || n.Source == nil || n.SuspendedOrHeld() {
 		return false
 	}
@@ -161,7 +168,8 @@ func (n *Node) IsReapplying() bool {
 // does nothing else with the node, whatever its spec has become.
 func (n *Node) IsBusy() bool {
 	hasStopped := n.SuspendedOrHeld() && !n.HasPendingRequest() // its conditions stay as they were
-	return strings.HasPrefix(n.progress(), "Running ") && !hasStopped
+	isWaiting := strings.HasPrefix(n.progress(), "Running ") || n.operatorMayBeWaiting()
+	return isWaiting && !hasStopped
 }
 
 // BusySince is when the node became busy, as Flux wrote it, or "" if it is not.
@@ -210,17 +218,18 @@ func (n *Node) Applied() bool {
 		return false
 	case health.Ready:
 		return true
+	case n.IsOperators():
 	case n.ID.Kind != object.Kustomization || n.Source == nil:
 		return false
 	case n.Text("status", "lastAttemptedRevision") != n.Source.Revision():
 		return false
 	}
 	// Health checks come after applying.
-	isChecking := n.checkingHealth() && n.condition(fluxmeta.ReconcilingCondition).current
-	return isChecking || health.Reason == fluxmeta.HealthCheckFailedReason
+	isChecking := n.checkingHealth() || n.operatorMayBeWaiting()
+	return isChecking && n.condition(fluxmeta.ReconcilingCondition).current || health.Reason == fluxmeta.HealthCheckFailedReason
 }
 
-// Awaits reports whether a Kustomization's wait or healthChecks cover one of its objects.
+// Awaits reports whether a node's wait or healthChecks cover one of its objects.
 func (n *Node) Awaits(id object.ID) bool {
 	isSame := func(checked object.ID) bool { return checked.String() == id.String() } // a reference is read without its group
 	return n.Field("spec", "wait") == true || slices.ContainsFunc(n.References("", "healthChecks"), isSame)
@@ -233,6 +242,9 @@ func (t *Tree) blockers(n *Node) []*Node {
 	if n.Health().Reason == fluxmeta.DependencyNotReadyReason {
 		for _, id := range n.DependsOn() {
 			awaited = append(awaited, t.Find(id))
+			if n.IsOperators() && t.Find(id) == nil {
+				awaited = append(awaited, t.mayProvideFor(n)...)
+			}
 		}
 	} else if n.Applied() {
 		awaited = slices.DeleteFunc(slices.Clone(n.Children), func(child *Node) bool { return !n.Awaits(child.ID) })

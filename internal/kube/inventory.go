@@ -6,7 +6,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Inventory lists what a Kustomization or a ResourceSet applied last.
+// Inventory lists what a Kustomization, a ResourceSet or a FluxInstance applied last.
 func Inventory(o *object.Object) (refs []object.ID) {
 	for _, entry := range entries(o, "status", "inventory", "entries") {
 		if parsed, err := cliobject.ParseObjMetadata(textIn(entry, "id")); err == nil {

@@ -53,11 +53,12 @@ func namesOf(nodes []*Node) string {
 
 func TestWhatIsAPartOfFlux(t *testing.T) {
 	for document, want := range map[string]bool{
-		"kind: Namespace, metadata: {name: flux-system}":                                         true,
-		"kind: CustomResourceDefinition, metadata: {name: fluxinstances.fluxcd.controlplane.io}": true,
-		"kind: Deployment, metadata: {name: a, labels: {app.kubernetes.io/name: flux-operator}}": true,
-		"kind: ConfigMap, metadata: {name: flux-system, namespace: flux-system}":                 false,
-		"kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}":         false,
+		"kind: Namespace, metadata: {name: flux-system}":                                                                                    true,
+		"kind: CustomResourceDefinition, metadata: {name: fluxinstances.fluxcd.controlplane.io}":                                            true,
+		"kind: Deployment, metadata: {name: a, labels: {app.kubernetes.io/name: flux-operator}}":                                            true,
+		"kind: ConfigMap, metadata: {labels: {app.kubernetes.io/part-of: flux, app.kubernetes.io/component: monitoring}, name: dashboards}": false,
+		"kind: ConfigMap, metadata: {name: flux-system, namespace: flux-system}":                                                            false,
+		"kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}":                                                    false,
 	} {
 		objects, err := object.Parse(strings.NewReader("apiVersion: v1\n" + strings.Replace(document, ", metadata", "\nmetadata", 1)))
 		if err != nil || IsPartOfFlux(object.New(objects[0])) != want {

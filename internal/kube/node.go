@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"iter"
 
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Node is a live Kustomization, HelmRelease, ResourceSet or source.
+// Node is a live Kustomization, HelmRelease, ResourceSet, FluxInstance or source.
 type Node struct {
 	*object.Object
 	ID object.ID
@@ -73,7 +75,7 @@ func (n *Node) TargetNamespace() string {
 	return target
 }
 
-// DependsOn lists the nodes of its own kind for which the node waits.
+// DependsOn lists what the node waits for. That is of its own kind, unless it is a ResourceSet.
 func (n *Node) DependsOn() []object.ID { return n.References(n.ID.Kind, "dependsOn") }
 
 // References reads a list of references, such as dependsOn, at a path below the node's spec.
@@ -111,9 +113,28 @@ func OwnerOf(o *object.Object) object.ID {
 	return object.ID{}
 }
 
-// Secrets lists the Secrets with which a source logs in and verifies.
+// OwnerLabels returns the labels with which an owner marks the objects that it applies.
+func OwnerLabels(owner object.ID) map[string]string {
+	for _, known := range ownerLabels {
+		if known.kind == owner.Kind {
+			return map[string]string{known.prefix + "/name": owner.Name, known.prefix + "/namespace": owner.Namespace}
+		}
+	}
+	return nil
+}
+
+// HasLabelsOf reports whether an object bears an owner's labels. It may bear those of
+// owners of several kinds, since a Kustomization leaves a former ResourceSet's in place.
+func HasLabelsOf(o *object.Object, owner object.ID) bool {
+	return k8slabels.SelectorFromSet(OwnerLabels(owner)).Matches(k8slabels.Set(o.GetLabels()))
+}
+
+// Secrets lists the Secrets with which a source, or a FluxInstance, logs in and verifies.
 func (n *Node) Secrets() (refs []object.ID) {
-	for _, path := range [][]string{{"spec", "secretRef", "name"}, {"spec", "certSecretRef", "name"}, {"spec", "verify", "secretRef", "name"}} {
+	for _, path := range [][]string{
+		{"spec", "secretRef", "name"}, {"spec", "certSecretRef", "name"}, {"spec", "verify", "secretRef", "name"},
+		{"spec", "distribution", "artifactPullSecret"},
+	} {
 		if name := n.Text(path...); name != "" {
 			refs = append(refs, object.ID{Kind: object.Secret, Namespace: n.ID.Namespace, Name: name})
 		}

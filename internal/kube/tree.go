@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/emit"
@@ -20,8 +21,8 @@ type Tree struct {
 	Sources []*Node
 	// Follower is the Kustomization that applies the blueprint from a channel, or nil.
 	Follower *Node
-	// Nodes has the Kustomizations and HelmReleases of the whole cluster, whoever
-	// owns them, and the sources that the blueprint has or reads.
+	// Nodes has the Kustomizations, HelmReleases, ResourceSets and FluxInstances of the
+	// whole cluster, whoever owns them, and the sources that the blueprint has or reads.
 	Nodes []*Node
 	index map[object.ID]*Node
 }
@@ -29,34 +30,61 @@ type Tree struct {
 // ReadTree finds a blueprint by its label, so it does not matter what applied it.
 //
 // Kustomizations are listed first, and in one request. So when a parent's status says
-// that it has applied a child, the child in the tree already has that spec.
+// that it has applied a child, the child in the tree already has that spec. A ResourceSet
+// lies both below and above Kustomizations, so its status is read before them, and its spec after.
 func (c *Client) ReadTree(ctx context.Context, blueprint string) (*Tree, error) {
 	t := &Tree{Blueprint: blueprint, index: map[object.ID]*Node{}}
-	for _, kind := range []string{object.Kustomization, object.HelmRelease} {
-		if err := t.list(ctx, c, kind); err != nil {
-			return nil, err
-		}
+	earlierSets, err := c.listOperators(ctx, object.ResourceSet)
+	if err != nil {
+		return nil, err
 	}
-	if slices.ContainsFunc(t.Nodes, appliesResourceSet) {
-		if err := t.list(ctx, c, object.ResourceSet); err != nil {
-			return nil, err
-		}
+	kustomizations, err := c.Find(ctx, object.NewID(object.Kustomization, "", ""))
+	if err != nil {
+		return nil, err
 	}
-	for _, kind := range []string{object.OCIRepository, object.HelmChart, object.HelmRepository} {
-		if err := t.list(ctx, c, kind, client.MatchingLabels{emit.BlueprintLabel: blueprint}); err != nil {
-			return nil, err
+
+	kinds := []string{object.HelmRelease, object.OCIRepository, object.HelmChart, object.HelmRepository}
+	found := make([][]*object.Object, len(kinds))
+	var sets, instances operatorReading
+	var requests errgroup.Group
+	for i, kind := range kinds {
+		id := object.NewID(kind, "", "")
+		var opts []client.ListOption
+		if id.IsSource() {
+			opts = append(opts, client.MatchingLabels{emit.BlueprintLabel: blueprint})
 		}
+		requests.Go(func() (err error) {
+			found[i], err = c.Find(ctx, id, opts...)
+			return err
+		})
+	}
+	requests.Go(func() (err error) {
+		sets, err = c.listOperators(ctx, object.ResourceSet)
+		return err
+	})
+	requests.Go(func() (err error) {
+		instances, err = c.listOperators(ctx, object.FluxInstance)
+		return err
+	})
+	if err := requests.Wait(); err != nil {
+		return nil, err
+	}
+
+	for _, o := range slices.Concat(kustomizations, slices.Concat(found...), sets.withStatusOf(earlierSets).objects, instances.objects) {
+		t.add(o)
 	}
 	t.link()
+	switch {
+	case sets.forbidden != nil && t.lists(object.ResourceSet):
+		return nil, sets.forbidden
+	case instances.forbidden != nil && t.lists(object.FluxInstance):
+		return nil, instances.forbidden
+	}
 	if err := t.readOtherSources(ctx, c); err != nil {
 		return nil, err
 	}
 	t.linkSources()
 	return t, nil
-}
-
-func appliesResourceSet(n *Node) bool {
-	return slices.ContainsFunc(Inventory(n.Object), func(id object.ID) bool { return id.Kind == object.ResourceSet })
 }
 
 // readOtherSources adds the sources that the blueprint reads and that lack its
@@ -94,14 +122,6 @@ func NewTree(blueprint string, objects []*object.Object) *Tree {
 	return t
 }
 
-func (t *Tree) list(ctx context.Context, c *Client, kind string, opts ...client.ListOption) error {
-	found, err := c.Find(ctx, object.NewID(kind, "", ""), opts...)
-	for _, o := range found {
-		t.add(o)
-	}
-	return err
-}
-
 func (t *Tree) add(o *object.Object) {
 	n := &Node{Object: o, ID: object.IDOf(o.Unstructured)}
 	t.Nodes = append(t.Nodes, n)
@@ -113,6 +133,7 @@ func (t *Tree) add(o *object.Object) {
 func (t *Tree) link() {
 	slices.SortFunc(t.Nodes, func(a, b *Node) int { return a.ID.Compare(b.ID) })
 	t.findParentsInInventories()
+	t.findParentsInSetLabels()
 	t.findParentsInHelmReleases()
 	for _, n := range t.Nodes {
 		switch {
@@ -130,6 +151,9 @@ func (t *Tree) link() {
 
 func (t *Tree) findParentsInInventories() {
 	for _, parent := range t.Nodes {
+		if parent.ID.Kind == object.FluxInstance { // the Kustomization of its sync is a root, and mostly applies the instance
+			continue
+		}
 		for _, id := range Inventory(parent.Object) {
 			child := t.index[id]
 			if child == nil {

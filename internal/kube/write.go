@@ -110,8 +110,12 @@ func (c *Client) Remove(ctx context.Context, o *object.Object) error {
 	return nil
 }
 
-// Disown removes the labels that name an object's Kustomization. Flux deletes only
-// objects that have them, so the object then outlives that Kustomization.
-func (c *Client) Disown(ctx context.Context, ref object.ID) error {
-	return c.patchMetadata(ctx, ref, "labels", map[string]any{object.KustomizeGroup + "/name": nil, object.KustomizeGroup + "/namespace": nil})
+// Disown removes the labels that name an object's Kustomization or ResourceSet. That
+// deletes only objects that have them, so the object then outlives it.
+func (c *Client) Disown(ctx context.Context, ref, owner object.ID) error {
+	removed := map[string]any{}
+	for key := range OwnerLabels(owner) {
+		removed[key] = nil
+	}
+	return c.patchMetadata(ctx, ref, "labels", removed)
 }

@@ -97,3 +97,6 @@ func (o *Object) ID(namespace string) (ID, bool) {
 
 // SSAKey is the label or annotation that says whether Flux updates an object.
 const SSAKey = KustomizeGroup + "/ssa"
+
+// CopyFromKey is the annotation that makes a ResourceSet fill a ConfigMap or Secret from another.
+const CopyFromKey = OperatorGroup + "/copyFrom"

@@ -1,8 +1,6 @@
 package redirect
 
 import (
-	"fmt"
-
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,6 +24,7 @@ var patchLists = map[string]string{object.Kustomization: "patches", object.HelmR
 
 // Nest returns the patches to append to n so that every node at or below n gets
 // its entry of byNode. A child's patches are wrapped in a patch on that child.
+// A ResourceSet takes no patches, so there it is the set's own text that is patched.
 func Nest(n *render.Node, byNode map[*render.Node][]kustomize.Patch) ([]kustomize.Patch, error) {
 	var nested []kustomize.Patch
 	for _, child := range n.Children {
@@ -36,10 +35,17 @@ func Nest(n *render.Node, byNode map[*render.Node][]kustomize.Patch) ([]kustomiz
 		if len(forChild) == 0 {
 			continue
 		}
-		list, takesPatches := patchLists[child.ID.Kind]
-		if !takesPatches {
-			return nil, fmt.Errorf("it concerns an object that %s makes, and no patch reaches those: patch %[1]s itself", child.ID)
+		if child.ID.Kind == object.ResourceSet {
+			operations, err := patchInSet(child, forChild)
+			if err != nil {
+				return nil, err
+			}
+			if len(operations) > 0 {
+				nested = append(nested, PatchFor(child.Object.Patchable(), operations))
+			}
+			continue
 		}
+		list := patchLists[child.ID.Kind]
 		var patch jsonPatch
 		patch.appendPatches("/spec/"+list, child.Object.Field("spec", list) != nil, forChild)
 		nested = append(nested, kustomize.Patch{Patch: patch.String(), Target: exactSelector(targetOf(child.Object.Patchable()))})

@@ -39,17 +39,9 @@ func (p Planner) expand(n *render.Node, r release.Redirect) (release.Redirect, e
 			"Move that provider from `standIns` into the repository; or list the set under `external`, to leave it and all that it makes to the site", n.SiteProviders[0]))
 	}
 
-	// The set is expanded from its spec before substitution, so that its variables
-	// are left for the site to fill. The objects then pair up with n.Objects, in order.
-	set := n.InNamespace(n.Object)
-	set.Object["spec"] = n.Object.Patchable().Object["spec"]
-	steps, err := operator.ExpandSteps(set, render.Contents(n.Providers, n.ID.Namespace))
-	count := 0
-	for _, step := range steps {
-		count += len(step.Objects)
-	}
-	if err != nil || count != len(n.Objects) {
-		return r, p.Result.Fault(n.Where(), errors.New("a postBuild variable decides which objects it makes, so it can't be redirected: move that choice into its inputs"))
+	steps, err := expandAsWritten(n)
+	if err != nil {
+		return r, p.Result.Fault(n.Where(), fmt.Errorf("%w, so it can't be redirected: move that choice into its inputs", err))
 	}
 
 	rendered := n.Objects
@@ -74,6 +66,22 @@ func (p Planner) expand(n *render.Node, r release.Redirect) (release.Redirect, e
 		return r, p.Result.Fault(n.Where(), errors.New("its expansion would carry a value of a Secret or a stand-in into the release: have its objects read that value with valuesFrom or copyFrom"))
 	}
 	return r, nil
+}
+
+// expandAsWritten expands a set from its spec before substitution, so that its variables
+// are left for the site to fill. The objects pair up with n.Objects, in order.
+func expandAsWritten(n *render.Node) ([]operator.Step, error) {
+	set := n.InNamespace(n.Object)
+	set.Object["spec"] = n.Object.Patchable().Object["spec"]
+	steps, err := operator.ExpandSteps(set, render.Contents(n.Providers, n.ID.Namespace))
+	count := 0
+	for _, step := range steps {
+		count += len(step.Objects)
+	}
+	if err != nil || count != len(n.Objects) {
+		return nil, errors.New("a postBuild variable decides which objects it makes")
+	}
+	return steps, nil
 }
 
 // addResource adds an object to the step that will be the next of set.Steps, unless

@@ -19,9 +19,9 @@ import (
 type Distribution struct {
 	// Manifests is nil if the instance names no artifact.
 	Manifests *source.Layer
-	// Version and Images are those of the Flux that the instance takes from them.
+	Images    []string
+	// Version is that of Flux. Without manifests it is the highest that the instance allows, if there is one.
 	Version string
-	Images  []string
 	// Sync is the Kustomization that the instance makes, if any.
 	Sync *object.Object
 
@@ -80,14 +80,14 @@ func (p *pass) fluxInstance(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	n.Distribution = &Distribution{}
+	n.Distribution = &Distribution{Version: instance.HighestAllowed()}
 	if instance.Sync != nil && instance.Sync.Kustomization != nil {
 		n.Distribution.Sync = object.New(instance.Sync.Kustomization)
 	}
 	if instance.Sync != nil && instance.Sync.Source != nil {
 		n.Distribution.syncSource = object.New(instance.Sync.Source)
 	}
-	n.Distribution.controllers, err = instance.Controllers(instance.HighestAllowed())
+	n.Distribution.controllers, err = instance.Controllers(n.Distribution.Version)
 	if err != nil || instance.Artifact == "" || p.in.Charts == NoCharts {
 		return err
 	}

@@ -13,9 +13,6 @@ import (
 	"github.com/bundle/bundle/internal/redact"
 )
 
-// copyFrom is the annotation that makes the Flux Operator fill a ConfigMap or Secret from another.
-const copyFrom = "fluxcd.controlplane.io/copyFrom"
-
 // settings is the data of a ConfigMap or a Secret.
 type settings struct {
 	values map[string]string
@@ -80,7 +77,7 @@ func (p *pass) settingsInTree(ctx context.Context, id object.ID) (object.ID, def
 	if found.object == nil {
 		return id, found
 	}
-	if namespace, name, ok := strings.Cut(found.object.Text("metadata", "annotations", copyFrom), "/"); ok {
+	if namespace, name, ok := strings.Cut(found.object.Text("metadata", "annotations", object.CopyFromKey), "/"); ok {
 		id = object.NewID(id.Kind, namespace, name)
 		found = p.lookUp(id)
 	}

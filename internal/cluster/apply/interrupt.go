@@ -124,10 +124,11 @@ func (i *interrupter) endHealthChecks(ctx context.Context) {
 // spec from the rollback. The restarted controller would begin their old checks again.
 func (i *interrupter) holdStaleChildren(ctx context.Context, nodes []*kube.Node, areStale bool) error {
 	for _, n := range nodes {
-		if n.ID.Kind != object.Kustomization {
+		if n.ID.Kind == object.HelmRelease {
 			continue
 		}
-		if areStale && !n.Health().Ready && !n.SuspendedOrHeld() && i.forecast.Decisions.Wanted.Has(n.ID) {
+		mayCheckAgain := n.ID.Kind == object.Kustomization && !n.Health().Ready && !n.SuspendedOrHeld()
+		if areStale && mayCheckAgain && i.forecast.Decisions.Wanted.Has(n.ID) {
 			if err := i.Kube.Hold(ctx, n, i.Blueprint, kube.Resume); err != nil {
 				return err
 			}

@@ -80,6 +80,9 @@ func prepare(ctx context.Context, s *cluster.Session, open openInSession, opts O
 	if err := site.check(c); err != nil {
 		return nil, err
 	}
+	if err := cluster.CheckFluxVersion(cluster.FluxVersionsIn(s.Tree), c.rendered); err != nil {
+		return nil, fmt.Errorf("nothing was changed, because %w", err)
+	}
 	if err := cluster.CheckNoChildIsSkipped(s.Tree, c.rendered); err != nil {
 		return nil, err
 	}

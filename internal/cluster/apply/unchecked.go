@@ -79,7 +79,9 @@ func mayTakeObjects(tree *kube.Tree, n *render.Node) bool {
 	if n.ID.Kind == object.HelmRelease && tree.Find(n.ID) != nil {
 		return false
 	}
-	return slices.ContainsFunc(tree.Nodes, func(live *kube.Node) bool { return !live.ID.IsSource() && !tree.Has(live) })
+	return slices.ContainsFunc(tree.Nodes, func(live *kube.Node) bool {
+		return !live.ID.IsSource() && live.ID.Kind != object.FluxInstance && !tree.Has(live)
+	})
 }
 
 // chartRefusesValues reports whether a chart failed though it had all that Flux will

@@ -93,9 +93,10 @@ func (ro *rollout) reconcileUnchanged(ctx context.Context, objects []*unstructur
 }
 
 // readsValues reports whether a node below the top level takes values from a ConfigMap or Secret.
+// Any ResourceSet may copy one.
 func readsValues(n *kube.Node) bool {
 	references := slices.Concat(n.References("", "valuesFrom"), n.References("", "postBuild", "substituteFrom"))
-	return n.Parent != nil && len(references) > 0
+	return n.Parent != nil && (len(references) > 0 || n.ID.Kind == object.ResourceSet)
 }
 
 // readyWalk finds, in each new reading of the tree, the nodes that a wait is for. The
@@ -143,7 +144,7 @@ func (w *readyWalk) visit(ctx context.Context, n *kube.Node, ancestorsHaveRun bo
 		return nil
 	case n.SuspendedOrHeld():
 		// The walk has reached it, so its new parent has given it its new spec.
-		if err := w.Kube.ResumeHeld(ctx, n, w.Blueprint); err != nil {
+		if err := w.resume(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -160,12 +161,23 @@ func (w *readyWalk) visit(ctx context.Context, n *kube.Node, ancestorsHaveRun bo
 	if !n.Applied() {
 		return nil // its children may still be the previous version's
 	}
+	// A ResourceSet that is busy may have yet to apply some of its objects.
+	hasRun := !n.HasPendingRequest() && !(n.IsOperators() && n.IsBusy())
 	for _, child := range n.Children {
-		if err := w.visit(ctx, child, ancestorsHaveRun && !n.HasPendingRequest()); err != nil {
+		if err := w.visit(ctx, child, ancestorsHaveRun && hasRun); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// resume lets a held node run. A ResourceSet passes over a set that is held, and so has to run again.
+func (w *readyWalk) resume(ctx context.Context, n *kube.Node) error {
+	err := w.Kube.ResumeHeld(ctx, n, w.Blueprint)
+	if err == nil && n.IsOperators() && n.Parent != nil && n.Parent.IsOperators() {
+		err = w.Kube.RequestReconcile(ctx, n.Parent.ID)
+	}
+	return err
 }
 
 // reconcileValueReader asks Flux to run a node. It then reads the node again, so that
@@ -188,7 +200,7 @@ func (w *readyWalk) reconcileValueReader(ctx context.Context, n *kube.Node) erro
 // mustBeReady honours `wait: false`: a HelmRelease counts only if its parent waits for
 // it, or it has been seen to fail. A rollback is not done until Helm has rolled back too.
 func (w *readyWalk) mustBeReady(n *kube.Node) bool {
-	if n.Parent == nil || n.ID.Kind == object.Kustomization || w.change.isRollback {
+	if n.Parent == nil || n.ID.Kind != object.HelmRelease || w.change.isRollback {
 		return true
 	}
 	if n.Health().IsOwnFailure() {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
@@ -39,6 +40,9 @@ func (p *promoter) hold(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(ctx.Err(), p.holdAllDropped(after, err))
 	}
+	if err := cluster.CheckFluxVersion(cluster.FluxVersionsOf(before), after); err != nil {
+		return fmt.Errorf("%w: nothing was promoted, because %w", blueprint.ErrInvalid, err)
+	}
 	redact := func(text string) string { return before.Redact(after.Redact(text)) }
 
 	place := placeWithoutCluster(before, after)
@@ -60,7 +64,7 @@ func (p *promoter) hold(ctx context.Context) error {
 		// A former top-level Kustomization that is now a dropped child is its parent's to prune.
 		isPrunedChild := wasHeld && snapshot.Tree.Find(id) != nil && !wanted.Has(id) && decisions.Holds[id] == ""
 		switch {
-		case id.Kind != object.Kustomization, has(p.next.objects, o):
+		case id.Kind != object.Kustomization && !wasHeld, has(p.next.objects, o):
 		case wasHeld && p.opts.Retire && decisions.Holds[id] != kube.Retire:
 		case decisions.Holds[id] == kube.Drop, isPrunedChild:
 			deleted = append(deleted, id.String())
@@ -98,8 +102,8 @@ func (p *promoter) refuseUnsafe(deletions []transition.Deletion, redact func(str
 	}
 	return fmt.Errorf("%w: with %s %s, Flux could delete these objects in every cluster that follows %s, so nothing was promoted:\n%s"+
 		"`bundle plan` shows what they hold in a cluster. If they may go, add --allow-delete. To keep one, first promote a version that annotates it "+
-		"with %s: disabled, or in a chart with helm.sh/resource-policy: keep",
-		blueprint.ErrInvalid, p.Name, p.Version, p.Channel, redact(lines.String()), kube.PruneKey)
+		"with %s: disabled, in a ResourceSet with %s/prune: disabled, or in a chart with helm.sh/resource-policy: keep",
+		blueprint.ErrInvalid, p.Name, p.Version, p.Channel, redact(lines.String()), kube.PruneKey, object.OperatorGroup)
 }
 
 // holdChildren holds the children of the held Kustomizations where their objects live
@@ -164,7 +168,7 @@ func (p *promoter) holdUnknown(o *unstructured.Unstructured, after *render.Resul
 	p.warnf("%s is not in release %s. It stays, suspended, because its objects are not known here", id, p.Version)
 }
 
-// addHeld puts a suspended copy of a Kustomization into the promotion. IsChild says that
+// addHeld puts a suspended copy of a Kustomization or ResourceSet into the promotion. IsChild says that
 // the release has it as a child. The follower then only keeps it from being pruned, and
 // leaves its spec to the new parent.
 func (p *promoter) addHeld(o *unstructured.Unstructured, isChild bool) {
@@ -174,7 +178,11 @@ func (p *promoter) addHeld(o *unstructured.Unstructured, isChild bool) {
 	held := o.DeepCopy()
 	held.SetAnnotations(nil)
 	held.SetLabels(map[string]string{emit.FollowsLabel: p.Name})
-	held.Object["spec"].(map[string]any)["suspend"] = true
+	if held.GetKind() == object.ResourceSet {
+		held = emit.Annotated(held, kube.OperatorReconcileKey, "disabled")
+	} else {
+		held.Object["spec"].(map[string]any)["suspend"] = true
+	}
 	if isChild {
 		held = emit.Annotated(held, object.SSAKey, "IfNotPresent")
 	}
@@ -254,6 +262,11 @@ func placeWithoutCluster(results ...*render.Result) transition.PlaceFunc {
 
 // standIn takes the place of a held child, whose real spec may need values that only a cluster has.
 func standIn(id object.ID) *unstructured.Unstructured {
+	if id.Kind == object.ResourceSet {
+		return &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": id.Group + "/v1", "kind": id.Kind, "metadata": map[string]any{"namespace": id.Namespace, "name": id.Name},
+		}}
+	}
 	return emit.Unstructured(&kustomizev1.Kustomization{
 		TypeMeta:   metav1.TypeMeta{APIVersion: kustomizev1.GroupVersion.String(), Kind: object.Kustomization},
 		ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name},

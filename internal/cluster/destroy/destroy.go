@@ -189,7 +189,7 @@ func (d *destroyer) list() {
 	for _, n := range transition.TeardownOrder(f.Snapshot, f.Decisions, f.Deletions) {
 		order = append(order, n.ID)
 	}
-	// These are the Kustomizations that a ResourceSet deletes.
+	// These go with another node, and have no turn of their own.
 	for _, id := range slices.SortedFunc(maps.Keys(changes), object.ID.Compare) {
 		if !slices.Contains(order, id) {
 			order = append(order, id)

@@ -30,7 +30,10 @@ func (d *destroyer) findFollower(ctx context.Context, names []string, picked []*
 	}
 
 	d.suspendFollower = follower != nil
-	for _, kind := range []string{object.Kustomization, object.OCIRepository, object.Secret, object.ConfigMap} {
+	for _, kind := range []string{object.Kustomization, object.ResourceSet, object.OCIRepository, object.Secret, object.ConfigMap} {
+		if kind == object.ResourceSet && !slices.ContainsFunc(d.Tree.Nodes, (*kube.Node).IsOperators) {
+			continue
+		}
 		found, err := d.Kube.Find(ctx, object.NewID(kind, "", ""), client.MatchingLabels{emit.FollowsLabel: d.Blueprint})
 		if err != nil {
 			return err
@@ -48,7 +51,7 @@ func (d *destroyer) findFollower(ctx context.Context, names []string, picked []*
 	return nil
 }
 
-// leaveObjectsOf lists what a Kustomization that a promotion holds still owns. It is
+// leaveObjectsOf lists what a node that a promotion holds still owns. It is
 // deleted while it is suspended, so those objects stay.
 func (d *destroyer) leaveObjectsOf(ctx context.Context, held *kube.Node) error {
 	live, err := d.Kube.ReadAll(ctx, kube.Inventory(held.Object))

@@ -30,6 +30,9 @@ func (p *planner) addChanges(ctx context.Context) error {
 		case !o.row.picked || !o.runs:
 		case o.helm != nil:
 			comparisons = append(comparisons, p.chartComparisons(ctx, o)...)
+		case o.ID.Kind == object.ResourceSet:
+			comparisons = append(comparisons, comparison{o.row, func(out *row) error { return p.checkSetNeeds(ctx, o, out) }})
+			comparisons = append(comparisons, p.comparisons(ctx, o)...)
 		default:
 			comparisons = append(comparisons, p.comparisons(ctx, o)...)
 		}
@@ -68,7 +71,7 @@ func (p *planner) existing(ctx context.Context, id object.ID) (*object.Object, e
 func isOpaque(o *owner, wanted *object.Object) bool {
 	isEncrypted := wanted.Encrypted() || object.IsCiphertext(wanted.JSON())
 	holdsCiphertext := wanted.GetKind() == object.Secret && redact.HoldsCiphertext(wanted.Unstructured)
-	isCopy := wanted.Text("metadata", "annotations", object.OperatorGroup+"/copyFrom") != ""
+	isCopy := wanted.Text("metadata", "annotations", object.CopyFromKey) != ""
 	needsSiteValues := o.helm != nil && lacksValues(o.Node) || o.Undecided("", wanted.JSON()) != nil
 	return isEncrypted || holdsCiphertext || isCopy || needsSiteValues
 }
@@ -81,7 +84,7 @@ func (p *planner) compare(ctx context.Context, w write, out *row) (err error) {
 		return err
 	}
 	switch {
-	case o.helm == nil && transition.SkipsApply(w.wanted, w.live), o.helm != nil && p.helmLeavesAlone(w):
+	case transition.OwnerSkips(o.ID, w.wanted, w.live), o.helm != nil && p.helmLeavesAlone(w):
 		return nil
 	case o.helm != nil:
 		checkHelmOwnership(w, out)

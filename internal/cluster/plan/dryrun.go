@@ -92,8 +92,12 @@ func (p *planner) dryRun(ctx context.Context, w write) (ssa.Action, diff.Pair, e
 	return action, pair, err
 }
 
-// diffOptions passes on a Kustomization's spec.ignore and spec.force.
+// diffOptions passes on a Kustomization's spec.ignore and spec.force, and a ResourceSet's mark for force.
 func diffOptions(o *owner, live *object.Object) (opts ssa.DiffOptions) {
+	if o.ID.Kind == object.ResourceSet && live != nil {
+		const force = object.OperatorGroup + "/force"
+		return ssa.DiffOptions{Force: kube.Marked(o.Object, force, "enabled"), ForceSelector: map[string]string{force: "enabled"}}
+	}
 	if o.ID.Kind != object.Kustomization || live == nil {
 		return opts
 	}

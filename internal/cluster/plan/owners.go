@@ -10,8 +10,8 @@ import (
 	"github.com/bundle/bundle/internal/render"
 )
 
-// owner is what applies objects: a Kustomization, a HelmRelease or a ResourceSet of the
-// release. The owner with an empty node stands for the apply command itself.
+// owner is what applies objects: a Kustomization, HelmRelease, ResourceSet or FluxInstance
+// of the release. The owner with an empty node stands for the apply command itself.
 type owner struct {
 	*render.Node
 	// row is that of the nearest Kustomization.
@@ -43,7 +43,7 @@ func (p *planner) findOwners() {
 // visit adds a node and all below it. A node that is no Kustomization goes on its parent's row.
 func (p *planner) visit(n *render.Node, parentRow *row) {
 	isRepeat := p.result.Find(n.ID) != n // as where a root applies itself
-	if isRepeat || n.ID.IsSource() || n.ID.Kind == object.FluxInstance {
+	if isRepeat || n.ID.IsSource() {
 		return
 	}
 	o := &owner{Node: n, row: parentRow, live: p.tree.Find(n.ID), helm: p.live.helmActionOf(n)}

@@ -167,6 +167,9 @@ func (p *planner) fillRows(ctx context.Context, c *cluster.Cluster) error {
 	if err := p.checkFlux(ctx, c); err != nil {
 		return err
 	}
+	if err := cluster.CheckFluxVersion(cluster.FluxVersionsIn(p.tree), p.result); err != nil {
+		p.direct.failf("%s", err)
+	}
 	if err := cluster.CheckNoChildIsSkipped(p.tree, p.result); err != nil {
 		p.warnf("apply will refuse: %s", err)
 	}

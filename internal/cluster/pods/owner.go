@@ -88,7 +88,7 @@ func nextOwner(o *object.Object) object.ID {
 	applier := kube.OwnerOf(o)
 	references := o.GetOwnerReferences()
 	switch {
-	case applier.Kind == object.FluxInstance: // it is in no tree, but what applied it is
+	case applier.Kind == object.FluxInstance: // it stands for Flux's controllers, as an operator's resource does
 		return applier
 	case len(references) == 0:
 		return object.ID{}

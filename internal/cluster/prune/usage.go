@@ -29,7 +29,7 @@ type usage struct {
 }
 
 var (
-	fluxKinds = []object.ID{object.NewID(object.Kustomization, "", ""), object.NewID(object.OCIRepository, "", "")}
+	fluxKinds = []object.ID{object.NewID(object.Kustomization, "", ""), object.NewID(object.OCIRepository, "", ""), object.NewID(object.FluxInstance, "", "")}
 	// podKinds has the workloads too, since one may have no Pod just now and start one later.
 	podKinds = []object.ID{
 		{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
@@ -72,12 +72,13 @@ func readUsage(ctx context.Context, cluster *kube.Client, blueprint string) (usa
 	return used, firstErr
 }
 
-// artifactsOf returns the digests that a Kustomization or an OCIRepository wants, and those that it last had.
+// artifactsOf returns the digests that a Kustomization, an OCIRepository or a FluxInstance wants, and those that it last had.
 func artifactsOf(o *object.Object) []digest.Digest {
 	var digests []digest.Digest
 	for _, text := range []string{
 		o.GetAnnotations()[emit.DigestAnnotation], o.Text("spec", "ref", "digest"),
 		o.Text("status", "artifact", "revision"), o.Text("status", "lastAppliedRevision"),
+		o.Text("spec", "distribution", "artifact"), o.Text("status", "lastArtifactRevision"),
 	} {
 		if sum, ok := trailingDigest(text); ok {
 			digests = append(digests, sum)

@@ -41,7 +41,8 @@ type Request struct {
 }
 
 // Notify asks Flux to reconcile now: first a channel that the cluster follows, then
-// the sources, the Kustomizations and their HelmReleases. A request that fails is
+// the sources, the Kustomizations and the Flux Operator's objects, and then the HelmReleases.
+// A request that fails is
 // reported in the result, and the rest are still made.
 func Notify(ctx context.Context, c *cluster.Cluster, blueprint string, opts NotifyOptions) ([]Request, error) {
 	if !opts.Wait {
@@ -101,15 +102,18 @@ func openSession(ctx context.Context, c *cluster.Cluster, blueprint string, opts
 }
 
 // toNotify sorts the selection by kind. Of a Kustomization that the user named,
-// it takes the source and the HelmReleases, and no other children.
+// it takes the source and all that lies below it, short of other Kustomizations.
 func (s selection) toNotify() (sources, kustomizations, releases []*kube.Node) {
 	if s.whole {
 		sources = slices.Clone(s.tree.Sources)
 	}
 	for n := range kube.Walk(s.picked...) {
 		isRelease := n.ID.Kind == object.HelmRelease
-		isNamed := slices.Contains(s.picked, n) || isRelease && slices.Contains(s.picked, n.Parent)
-		if !s.whole && !isNamed {
+		nearest := n
+		for nearest.ID.Kind != object.Kustomization {
+			nearest = nearest.Parent
+		}
+		if !s.whole && !slices.Contains(s.picked, nearest) {
 			continue
 		}
 		if n.Source != nil {

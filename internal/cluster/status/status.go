@@ -35,7 +35,7 @@ type Status struct {
 	Warnings []string       `json:"warnings,omitempty"`
 }
 
-// ObjectStatus is how a source, a Kustomization or a HelmRelease stands.
+// ObjectStatus is how a source, Kustomization, HelmRelease, ResourceSet or FluxInstance stands.
 type ObjectStatus struct {
 	Address string `json:"address"`
 	// Parent is the address of what applied the object, if that is listed too.

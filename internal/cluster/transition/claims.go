@@ -70,6 +70,9 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	ownerID := kube.OwnerOf(live)
 	self := d.Tree.Find(id) // nil unless the object is a node or a source
 	owner := d.Tree.Find(ownerID)
+	if ownerID.Kind == object.FluxInstance { // it is above no other node
+		owner = nil
+	}
 	if owner == nil && self != nil {
 		owner = self.Parent
 	}
@@ -80,7 +83,7 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	blueprint := live.GetLabels()[emit.BlueprintLabel]
 
 	hasNoOtherOwner := owner == nil || owner == self
-	isPlainObject := self == nil
+	isPlainObject := self == nil || id.Kind == object.FluxInstance
 	// What nothing manages may be taken without --adopt, unless it has the name of one of
 	// emit's own objects, such as a key Secret. A Namespace may always be shared.
 	mayBeTakenFreely := !isTopLevel || id.Kind == "Namespace"
@@ -104,7 +107,7 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 			d.Holds[owner.ID] = cmp.Or(d.Holds[owner.ID], kube.Resume)
 		}
 		return
-	case ownerID.Kind == object.FluxInstance || ownerID.Kind == object.ResourceSet:
+	case ownerID.Kind == object.FluxInstance:
 		if isTopLevel || !d.Wanted.Has(ownerID) {
 			d.operatorClaims = append(d.operatorClaims, Claim{id.String(), ownerID.String()})
 		}
@@ -138,8 +141,6 @@ func (d decider) isOurs(n *kube.Node) bool {
 func (d decider) holdFormerOwners(id object.ID, owner *kube.Node) {
 	for ; owner != nil && owner.ID.Kind != object.FluxInstance; owner = owner.Parent {
 		switch {
-		case owner.ID.Kind == object.ResourceSet:
-			d.operatorClaims = append(d.operatorClaims, Claim{id.String(), owner.ID.String()})
 		case !d.Wanted.Has(owner.ID):
 			d.Holds[owner.ID] = kube.Retire
 		case d.Wanted.IsTopLevel(id):

@@ -1,7 +1,6 @@
 package transition
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"github.com/bundle/bundle/internal/object"
 )
 
-// Decisions says what becomes of the live Kustomizations and HelmReleases.
+// Decisions says what becomes of the live Kustomizations, HelmReleases and ResourceSets.
 type Decisions struct {
 	Wanted *Wanted
 	// Holds has the nodes to suspend while objects change hands, and what becomes of
@@ -160,10 +159,9 @@ func (d decider) needsHold(n *kube.Node) bool {
 	switch {
 	case d.Tree.IsHeld(n), n.Parent == nil:
 		return true
-	case n.ID.Kind == object.Kustomization:
+	case n.ID.Kind == object.Kustomization, n.ID.Kind == object.ResourceSet:
 		// Left running, it could take back objects that have moved, and then delete them.
-		// A ResourceSet can't be held, and would only make its Kustomization again.
-		return n.Parent.ID.Kind != object.ResourceSet
+		return true
 	case n.ID.Kind == object.HelmRelease:
 		// An uninstall deletes everything in Helm's record, so any object that may have to
 		// stay must first be marked there.
@@ -197,15 +195,14 @@ func (d decider) findFrozen() {
 
 func (d decider) whyFrozen(next *Owner) string {
 	live := d.Tree.Find(next.ID)
-	suspend := next.Object.Field("spec", "suspend")
-	appliedByKustomization := next.parent != nil && next.parent.ID.Kind == object.Kustomization
+	spec := next.asApplied()
 	switch {
-	case suspend == true:
+	case spec.SuspendedOrHeld():
 		return next.ID.String() + " is suspended"
 	case live == nil:
-	case suspend == nil && d.staysSuspended(live, next):
+	case !spec.SetsSuspension() && d.staysSuspended(live, next):
 		return next.ID.String() + " is suspended"
-	case appliedByKustomization && SkipsApply(next.Object, live.Object):
+	case next.parent != nil && OwnerSkips(next.parent.ID, next.Object, live.Object):
 		return next.ID.String() + " is marked so that its parent does not update it"
 	}
 	return ""
@@ -218,13 +215,10 @@ func (d decider) staysSuspended(live *kube.Node, next *Owner) bool {
 	if !live.SuspendedByUser() || isAdoptedRoot {
 		return false
 	}
-	for _, entry := range live.GetManagedFields() {
-		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:suspend"`)) {
-			isTakenOver := next.parent != nil && strings.HasPrefix(entry.Manager, "kubectl")
-			return entry.Manager != kube.Owner.Field && !isTakenOver
-		}
-	}
-	return true
+	manager := live.Suspender()
+	isTakenOver := next.parent != nil && strings.HasPrefix(manager, "kubectl")
+	isParentsOwn := manager == kube.Owner.Field || manager == "flux-operator" && next.parent != nil && next.parent.ID.Kind == object.ResourceSet
+	return !isParentsOwn && !isTakenOver
 }
 
 // isLeaving reports whether a node is held because the release no longer has it.

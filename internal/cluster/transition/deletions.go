@@ -13,8 +13,7 @@ import (
 type Deletion struct {
 	ID     object.ID
 	Object *object.Object
-	// Owner is the Kustomization, HelmRelease or ResourceSet that has the object now,
-	// and so deletes it. It is zero where the command itself deletes the object.
+	// Owner is the node that has the object now, and so deletes it. It is zero where the command itself deletes the object.
 	Owner object.ID
 	// Stays says why the object is not deleted. It is empty if the object is deleted.
 	Stays string
@@ -66,6 +65,7 @@ func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 	l.listOwnObjects()
 	l.listProtectedOrphans()
 	l.keepContainersInUse()
+	l.delayRights()
 	return l.list
 }
 
@@ -130,7 +130,7 @@ func (l *lister) listObject(event pruning, o *object.Object, whyFluxLeaves strin
 		return
 	case d.Heir != nil && whyFluxLeaves == "":
 		l.decideMove(event, &d)
-	case d.Heir == nil && l.isFlux(event.node, o):
+	case d.Heir == nil && (l.isFlux(event.node, o) || l.configuresFlux(id)):
 		if whyFluxLeaves == "" {
 			l.keep(&d, partOfFlux)
 		} else {
@@ -240,12 +240,14 @@ func (l *lister) decideMove(event pruning, d *Deletion) {
 // In a channel nothing protects the object, so that depends on the order in which they run.
 func (l *lister) predictMove(event pruning, d *Deletion) {
 	heir, upgraded := d.Heir, event.upgraded
-	betweenKustomizations := d.Owner.Kind == object.Kustomization && heir.ID.Kind == object.Kustomization
+	// An owner other than Helm deletes only what bears its labels. An heir of its own kind
+	// replaces those, and a ResourceSet also removes a Kustomization's.
+	takesLabels := d.Owner.Kind != object.HelmRelease && (heir.ID.Kind == d.Owner.Kind || heir.ID.Kind == object.ResourceSet)
 	heirRunsLater := upgraded != nil && (heir == upgraded || l.Wanted.runsAfter(heir, upgraded, l.Tree))
 	switch {
 	case heir == topLevel:
 		d.Stays = moves
-	case !betweenKustomizations: // a change of labels stops only a Kustomization from deleting
+	case !takesLabels:
 		if !heirRunsLater {
 			d.Risk = fmt.Sprintf("%s may be deleted after %s has applied it, and is then missing until that runs again", d.ID, heir.ID)
 		}
@@ -256,6 +258,22 @@ func (l *lister) predictMove(event pruning, d *Deletion) {
 		d.Stays = moves
 		d.Risk = fmt.Sprintf("%s moves to %s, and is deleted and made anew if %s happens to run first; a dependsOn from %[3]s to %[2]s rules that out",
 			d.ID, heir.ID.Name, d.Owner.Name)
+	}
+}
+
+// delayRights has the command delete the accounts and roles that a ResourceSet drops along
+// with a held node. That node is deleted later, and needs them to delete its own objects.
+func (l *lister) delayRights() {
+	dropsHeldNode := map[object.ID]bool{}
+	for _, d := range l.list {
+		if d.Owner.Kind == object.ResourceSet && !l.Removes(d.Owner) && l.Holds[d.ID] == kube.Drop {
+			dropsHeldNode[d.Owner] = true
+		}
+	}
+	for i, d := range l.list {
+		if dropsHeldNode[d.Owner] && d.IsDeleted() && grantsRights(d.ID) && l.Wanted.Command == Apply {
+			l.list[i].Protect = true
+		}
 	}
 }
 

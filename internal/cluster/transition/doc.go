@@ -7,8 +7,8 @@
 //	decisions := transition.Decide(snapshot, wanted)
 //	deletions := transition.Deletions(snapshot, decisions)
 //
-// [Decide] says which Kustomizations and HelmReleases are held, to what end, and
-// which objects are adopted. [Deletions] says of each object that loses its owner
+// [Decide] says which Kustomizations, HelmReleases and ResourceSets are held, to what end,
+// and which objects are adopted. [Deletions] says of each object that loses its owner
 // whether it is deleted, or why it stays. Package cluster reads the snapshot, and
 // carries out both.
 //

@@ -37,6 +37,14 @@ func (l *lister) listOwnObjects() {
 			}
 		}
 	}
+	for _, n := range l.Tree.Nodes {
+		// An instance that the release drops stays, and goes on pulling its manifests.
+		if n.ID.Kind == object.FluxInstance && !l.Wanted.Has(n.ID) {
+			for _, secret := range n.Secrets() {
+				secretsInUse[secret] = true
+			}
+		}
+	}
 	for _, o := range l.Setup {
 		id := object.IDOf(o.Unstructured)
 		switch {
@@ -77,7 +85,7 @@ func (l *lister) nextSourceOf(n *kube.Node) object.ID {
 		return n.SourceID()
 	}
 	// A suspended node still gets its new spec, unless its parent does not apply that.
-	if next.parent != nil && (l.Frozen[next.parent.ID] != "" || SkipsApply(next.Object, n.Object)) {
+	if next.parent != nil && (l.Frozen[next.parent.ID] != "" || OwnerSkips(next.parent.ID, next.Object, n.Object)) {
 		return n.SourceID()
 	}
 	return next.sourceID()
@@ -101,8 +109,10 @@ func (l *lister) listProtectedOrphans() {
 		switch {
 		case id.IsSource() && protection.Owner.Kind == object.FluxInstance:
 			d.Stays = l.whySourceStays(id)
+		case protection.Owner.Kind == object.FluxInstance: // a CRD that was in use
 		case kube.IsPartOfFlux(o) || kube.IsFluxOperator(o):
 			d.Stays = partOfFlux
+		case protection.Owner.Kind == object.ResourceSet && grantsRights(id): // see [lister.delayRights]
 		case !isNamespaceOrCRD(id):
 			d.Stays = "it may still be needed, and nothing manages it now"
 		}
@@ -118,8 +128,10 @@ func (l *lister) isOrphan(o *object.Object, protection Protection) bool {
 	if owner := kube.OwnerOf(o); owner.Name != "" && owner != protection.Owner {
 		return false
 	}
+	// An instance may list the source of its sync for a while after that is gone.
+	wasSyncs := protection.Owner.Kind == object.FluxInstance && protection.ID.IsSource()
 	former := l.Tree.Find(protection.Owner)
-	return former == nil || !slices.Contains(l.applied(former), protection.ID)
+	return former == nil || wasSyncs || !slices.Contains(l.applied(former), protection.ID)
 }
 
 // goesWithFollower reports whether an object is there only to follow a channel, which a

@@ -87,8 +87,8 @@ func (d decider) whyNeededBelow(top *kube.Node) string {
 func (d decider) holdInChannel(n *kube.Node) {
 	d.Holds[n.ID] = kube.Retire
 	for _, child := range n.Children {
-		isDroppedKustomization := child.ID.Kind == object.Kustomization && !d.Wanted.Has(child.ID)
-		if isDroppedKustomization && d.whyNeededBelow(child) != "" {
+		canBeHeld := child.ID.Kind == object.Kustomization || child.ID.Kind == object.ResourceSet
+		if canBeHeld && !d.Wanted.Has(child.ID) && d.whyNeededBelow(child) != "" {
 			d.holdInChannel(child)
 		}
 	}
@@ -131,8 +131,7 @@ func Rendered(blueprint string, release *Wanted, inChannel []object.ID, place Pl
 
 // asApplied gives a rendered object the namespace and the owner's labels that it has in a cluster.
 func asApplied(o *object.Object, id, owner object.ID) *object.Object {
-	labels := map[string]string{owner.Group + "/name": owner.Name, owner.Group + "/namespace": owner.Namespace}
-	applied := object.WithMetadata([]*object.Object{o}, labels, nil)[0]
+	applied := object.WithMetadata([]*object.Object{o}, kube.OwnerLabels(owner), nil)[0]
 	applied.SetNamespace(id.Namespace)
 	return applied
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
@@ -92,6 +93,14 @@ func SkipsApply(wanted, live *object.Object) bool {
 	return live != nil && (ignoreMark(live) != "" || kube.Marked(wanted, object.SSAKey, "IfNotPresent"))
 }
 
+// OwnerSkips is [SkipsApply] for an owner of any kind. A hold does not count, as it ends when the owner runs.
+func OwnerSkips(owner object.ID, wanted, live *object.Object) bool {
+	if owner.Kind == object.ResourceSet {
+		return live != nil && kube.Marked(live, kube.OperatorReconcileKey, "disabled") && !kube.AnnotatedByBundle(live, kube.OperatorReconcileKey)
+	}
+	return owner.Kind != object.HelmRelease && SkipsApply(wanted, live)
+}
+
 // partOfFlux is why Flux's own objects stay. Without its controllers nothing else could
 // be deleted, and its CRDs would take every blueprint with them.
 const partOfFlux = "it is a part of Flux, which `flux uninstall` removes"
@@ -100,6 +109,9 @@ const partOfFlux = "it is a part of Flux, which `flux uninstall` removes"
 // Operator. That includes a HelmRelease whose chart installs them.
 func (s *Snapshot) isFlux(n *kube.Node, o *object.Object) bool {
 	id := object.IDOf(o.Unstructured)
+	if n.ID.Kind == object.FluxInstance { // what it drops is a component that the user has taken out
+		return false
+	}
 	if strings.HasSuffix(id.Group, ".toolkit.fluxcd.io") { // sources and alerts often bear Flux's label
 		return s.installsFlux(id)
 	}
@@ -114,6 +126,26 @@ func (s *Snapshot) installsFlux(release object.ID) bool {
 		isVital := slices.Contains([]string{object.CRD, object.FluxInstance, "Deployment", "Namespace"}, o.GetKind())
 		return isVital && (kube.IsPartOfFlux(o) || kube.IsFluxOperator(o))
 	})
+}
+
+// configuresFlux reports whether a chart of Flux's that the release drops, and that therefore
+// stays, takes values from an object. Without optional ones, Helm would upgrade it to its defaults.
+func (d decider) configuresFlux(id object.ID) bool {
+	if id.Kind != object.ConfigMap && id.Kind != object.Secret {
+		return false
+	}
+	for release := range d.Manifests {
+		n := d.Tree.Find(release)
+		if n != nil && !d.Wanted.Has(release) && slices.Contains(n.References("", "valuesFrom"), id) && d.installsFlux(release) {
+			return true
+		}
+	}
+	return false
+}
+
+// grantsRights reports whether an object is an account, a role or a binding.
+func grantsRights(id object.ID) bool {
+	return id.Group == rbacv1.GroupName || id.Group == "" && id.Kind == rbacv1.ServiceAccountKind
 }
 
 // isNamespaceOrCRD reports whether an object is a Namespace or a CRD. This package calls

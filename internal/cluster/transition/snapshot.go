@@ -118,6 +118,9 @@ func (s *Snapshot) upgradedBy(next *Owner) *kube.Node {
 // ObjectsAtStake lists those of a node's objects that may be deleted.
 func (s *Snapshot) ObjectsAtStake(n *kube.Node, wanted *Wanted) []object.ID {
 	next := wanted.owners[n.ID]
+	if next == nil && n.ID.Kind == object.FluxInstance { // it is never deleted
+		return nil
+	}
 	mayLoseAll := next == nil || next.isUncertain() || next.Reinstall || s.mayBeRecreated(n, wanted)
 	if mayLoseAll {
 		return s.applied(n)
@@ -187,15 +190,18 @@ func (s *Snapshot) applied(n *kube.Node) []object.ID {
 
 // stale lists what a node applied last, and will apply no more.
 func (s *Snapshot) stale(n *kube.Node, next *Owner) []object.ID {
+	if n.ID.Kind == object.FluxInstance {
+		return slices.DeleteFunc(s.applied(n), func(id object.ID) bool { return !instanceDrops(n.Object, next.Object, id) })
+	}
 	return slices.DeleteFunc(s.applied(n), func(id object.ID) bool { return next.objects[id] })
 }
 
-// owned returns those of some objects that exist and are still the node's. A
-// Kustomization deletes only what bears its labels, while Helm looks at none.
+// owned returns those of some objects that exist and are still the node's. Helm
+// looks at no label, while every other owner deletes only what bears its own.
 func (s *Snapshot) owned(n *kube.Node, ids []object.ID) (objects []*object.Object) {
 	for _, id := range ids {
 		o := s.Objects[id]
-		if o != nil && (n.ID.Kind != object.Kustomization || kube.OwnerOf(o) == n.ID) {
+		if o != nil && (n.ID.Kind == object.HelmRelease || kube.HasLabelsOf(o, n.ID)) {
 			objects = append(objects, o)
 		}
 	}

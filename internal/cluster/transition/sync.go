@@ -64,13 +64,17 @@ func (d decider) decideSyncs() {
 		d.holdUntilAdopted(sync.Root)
 		owner := d.Tree.Find(kube.OwnerOf(sync.Instance))
 		switch {
-		case owner == nil, owner.ID.Kind == object.ResourceSet, d.Holds[owner.ID] != "":
+		case owner == nil, d.Holds[owner.ID] != "":
 		case d.Wanted.Has(owner.ID), sync.Root.IsAtOrAbove(owner):
 			d.holdUntilAdopted(owner)
-		case owner.ID.Kind == object.Kustomization && !owner.SuspendedOrHeld():
+		case owner.ID.Kind != object.HelmRelease && !owner.SuspendedOrHeld():
+			suspend := "flux suspend kustomization"
+			if owner.IsOperators() {
+				suspend = "flux-operator suspend resourceset"
+			}
 			d.syncRefusal = fmt.Errorf("%w: %s applies %s, and would give it back its sync of %s.\n"+
-				"Run `flux suspend kustomization %s -n %s`, and this again with --adopt. Then take `sync` out of that Kustomization's source, and resume it",
-				ErrOwned, owner.ID, sync.InstanceID(), sync.Root.ID, owner.ID.Name, owner.ID.Namespace)
+				"Run `%s %s -n %s`, and this again with --adopt. Then take `sync` out of that %s's source, and resume it",
+				ErrOwned, owner.ID, sync.InstanceID(), sync.Root.ID, suspend, owner.ID.Name, owner.ID.Namespace, owner.ID.Kind)
 		}
 	}
 }

@@ -310,7 +310,7 @@ func TestDestroy(t *testing.T) {
 	run(t, Destroy, []scenario{{
 		name:   "Flux stays at any depth",
 		before: "Kustomization/a\n HelmRelease/outer\n  HelmRelease/middle\n   HelmRelease/inner\n    " + fluxController + "\n ResourceSet/set\n  FluxInstance/flux",
-		want: "drop Kustomization/a\ndrop HelmRelease/outer\ndrop HelmRelease/middle\ndelete ResourceSet/set\n" +
+		want: "drop Kustomization/a\ndrop HelmRelease/outer\ndrop HelmRelease/middle\ndrop ResourceSet/set\n" +
 			"protect HelmRelease/inner: " + partOfFlux + "\nprotect FluxInstance/flux: " + partOfFlux,
 	}, {
 		name:   "a chart of mere sources is not Flux",

@@ -47,7 +47,7 @@ type Wanted struct {
 	whole     bool
 }
 
-// Owner is a Kustomization, HelmRelease or ResourceSet of the release.
+// Owner is a Kustomization, HelmRelease, ResourceSet or FluxInstance of the release.
 type Owner struct {
 	*render.Node
 	// Unknown says that the owner's objects could not be rendered.
@@ -149,7 +149,7 @@ func (w *Wanted) addPullSecret(namespace, name string) {
 // Has reports whether the release has an object.
 func (w *Wanted) Has(id object.ID) bool { return w.appliedBy[id] != nil }
 
-// Owner returns the release's Kustomization, HelmRelease or ResourceSet of an ID, or nil.
+// Owner returns the release's owner of an ID, or nil.
 func (w *Wanted) Owner(id object.ID) *Owner { return w.owners[id] }
 
 // IsTopLevel reports whether an object is one of those that emit prints.
@@ -171,7 +171,10 @@ func (w *Wanted) FindReinstalls(previous *Wanted) {
 }
 
 // sourceID is the source that the owner's spec names.
-func (o *Owner) sourceID() object.ID { return (&kube.Node{Object: o.Object, ID: o.ID}).SourceID() }
+func (o *Owner) sourceID() object.ID { return o.asApplied().SourceID() }
+
+// asApplied is the owner as a node of the cluster, with its new spec and no status.
+func (o *Owner) asApplied() *kube.Node { return &kube.Node{Object: o.Object, ID: o.ID} }
 
 // isUncertain reports whether the owner may apply other objects than its render has.
 func (o *Owner) isUncertain() bool { return o.Unknown || o.Incomplete }
@@ -197,7 +200,7 @@ func (w *Wanted) runsAfter(later, earlier *Owner, tree *kube.Tree) bool {
 
 func appliesObjects(id object.ID) bool {
 	isKind := func(kind string) bool { return id == object.NewID(kind, id.Namespace, id.Name) }
-	return isKind(object.Kustomization) || isKind(object.HelmRelease) || isKind(object.ResourceSet)
+	return isKind(object.Kustomization) || isKind(object.HelmRelease) || isKind(object.ResourceSet) || isKind(object.FluxInstance)
 }
 
 // isRemote reports whether a Kustomization or HelmRelease applies to another cluster.

@@ -14,6 +14,9 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
+// DefaultComponents are those of a FluxInstance that lists none.
+var DefaultComponents = []string{"source-controller", "kustomize-controller", "helm-controller", "notification-controller"}
+
 // Instance is a FluxInstance.
 type Instance struct {
 	// Artifact is the oci:// URL of the manifests. If it is empty, the operator
@@ -85,7 +88,7 @@ func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
 		}
 	}
 	if len(spec.Components) == 0 {
-		spec.Components = []string{"source-controller", "kustomize-controller", "helm-controller", "notification-controller"}
+		spec.Components = DefaultComponents
 	}
 	if spec.Sync != nil {
 		var err error
