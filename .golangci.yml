@@ -51,7 +51,7 @@ linters:
             &registrylock github.com/bundle/bundle/internal/registrylock,
           ]
         release:
-          files: ["**/pkg/sign/**", "**/internal/sigset/**", "**/pkg/release/**", "**/pkg/airgap/**", "!$test"]
+          files: ["**/pkg/sign/**", "**/internal/sigset/**", "**/pkg/release/**", "**/pkg/airgap/**", "**/internal/patch/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
@@ -59,6 +59,7 @@ linters:
             &sign github.com/bundle/bundle/pkg/sign,
             &sigset github.com/bundle/bundle/internal/sigset,
             &release github.com/bundle/bundle/pkg/release,
+            &patch github.com/bundle/bundle/internal/patch,
             &airgap github.com/bundle/bundle/pkg/airgap,
           ]
         source:
@@ -66,7 +67,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap,
             &blueprint github.com/bundle/bundle/pkg/blueprint,
             &lock github.com/bundle/bundle/internal/lock,
             &source github.com/bundle/bundle/internal/source,
@@ -80,7 +81,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
             &imagescan github.com/bundle/bundle/internal/imagescan,
@@ -94,7 +95,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
@@ -105,7 +106,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit, *pack, *inspect,
             &serve github.com/bundle/bundle/internal/serve,
             &nodes github.com/bundle/bundle/internal/nodes,

@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [node] [vault]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -14,6 +14,7 @@ lab=$PWD
 conda_programs=(cosign crane etcd flux golangci-lint goreleaser helm kube-apiserver kubectl kustomize oras skopeo)
 flux_programs=(source-controller kustomize-controller)
 operator_programs=(flux-operator)
+gzip_programs=(pigz libdeflate-gzip)
 debian_programs=(docker-registry containerd ctr)
 # The real node's programs. Those under conda/ and debian/ come with these groups.
 node_paths=(
@@ -101,13 +102,19 @@ install_vault() {
 	create_conda vault "$tools/vault-conda.txt" && ln -sf ../vault/bin/vault bin/
 }
 
+pins_gzip() { echo "${gzip_programs[@]}"; }
+install_gzip() {
+	unpack_debian gzip pigz libdeflate-tools || return
+	for program in "${gzip_programs[@]}"; do ln -sf "../gzip/usr/bin/$program" bin/; done
+}
+
 # Prints those of a group's programs that are not in bin/.
 absent() {
 	local programs="$1_programs[@]"
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian flux operator node vault
+[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2
