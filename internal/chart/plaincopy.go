@@ -3,7 +3,6 @@ package chart
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"path"
@@ -12,6 +11,7 @@ import (
 
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 
+	"github.com/bundle/bundle/internal/patch/deflate"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/oci"
 )
@@ -37,16 +37,12 @@ const plainVersionTemplate = `{{- /* Added by bundle: takes back the suffix that
 // its Chart.yaml, whatever helm-controller has added to that. loaded is original as Helm reads it.
 //
 // The copy is a gzip member with that one file, followed by the original's own bytes.
-// Nothing is compressed, so the copy's digest does not depend on a compressor's version.
 func PlainCopy(original *source.Chart, loaded *helm.Chart) (*source.Chart, error) {
 	text := fmt.Sprintf(plainVersionTemplate, original.Version)
 	header := &tar.Header{Name: path.Join(original.Name, firstTemplateName(loaded)), Mode: 0o644, Size: int64(len(text)), ModTime: time.Unix(0, 0)}
 
 	var tgz bytes.Buffer
-	zipped, err := gzip.NewWriterLevel(&tgz, gzip.NoCompression)
-	if err != nil {
-		return nil, err
-	}
+	zipped := deflate.NewGzip(&tgz)
 	out := tar.NewWriter(zipped)
 	headerErr := out.WriteHeader(header)
 	_, writeErr := out.Write([]byte(text))

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"path"
@@ -15,6 +14,7 @@ import (
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"sigs.k8s.io/yaml"
 
+	"github.com/bundle/bundle/internal/patch/deflate"
 	"github.com/bundle/bundle/internal/source"
 )
 
@@ -22,7 +22,7 @@ import (
 // time, and writes subcharts in the order of a map.
 func save(chart *helm.Chart) (*source.Chart, error) {
 	var tgz bytes.Buffer
-	zipped := gzip.NewWriter(&tgz)
+	zipped := deflate.NewGzip(&tgz)
 	out := tar.NewWriter(zipped)
 	if err := errors.Join(write(out, chart.Name(), chart), out.Close(), zipped.Close()); err != nil {
 		return nil, fmt.Errorf("package chart %s: %w", chart.Name(), err)

@@ -3,11 +3,12 @@ package source
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+
+	"github.com/bundle/bundle/internal/patch/deflate"
 )
 
 // Selection is the part of a tree that builds read.
@@ -44,7 +45,7 @@ func (s Selection) Layer() ([]byte, error) {
 	}
 
 	var layer bytes.Buffer
-	compressed := gzip.NewWriter(&layer)
+	compressed := deflate.NewGzip(&layer)
 	archive := tar.NewWriter(compressed)
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if err := archive.WriteHeader(headers[name]); err != nil {
