@@ -2,7 +2,8 @@
 
 // Command bench times bundle's pack and import beside other tools that do the
 // same job, against distribution on loopback. It finds those tools on the PATH. It also
-// times pack and extract of one large file, beside cp and sha256sum.
+// times pack and extract of one large file, beside cp and sha256sum, and a delta of real
+// programs' patch releases, beside binary differs.
 package main
 
 import (
@@ -35,6 +36,7 @@ const (
 type bench struct {
 	size, hugeSize string
 	fileSize       string
+	packages       string
 	images, runs   int
 	parallel       int
 	only, tools    string
@@ -44,7 +46,8 @@ type bench struct {
 func main() {
 	log.SetFlags(0)
 	var b bench
-	flag.StringVar(&b.only, "only", "file,local,scale,far", "run these `PARTS`, of file, local, scale, huge and far")
+	flag.StringVar(&b.only, "only", "file,local,scale,far,patch", "run these `PARTS`, of file, local, scale, huge, far and patch")
+	flag.StringVar(&b.packages, "packages", tunedPackages+" "+otherPackages, "`SETS` of conda-forge's PACKAGE:OLD:NEW,... for the part patch, with a space between sets")
 	flag.StringVar(&b.tools, "tools", "curl,bundle,oras,skopeo,zarf,hauler", "run these `TOOLS`, where they are on the PATH")
 	flag.StringVar(&b.size, "size", "1GiB", "total `SIZE` of the distinct layers")
 	flag.StringVar(&b.hugeSize, "huge-size", "10GiB", "the same for the part huge, which runs bundle once, for its memory")
@@ -86,8 +89,8 @@ func (b *bench) run(ctx context.Context) error {
 		"huge":  {{size: int64(hugeSize), images: b.images, runs: 1, tools: alone}},
 	}
 	only := strings.Split(b.only, ",")
-	if slices.ContainsFunc(only, func(part string) bool { return parts[part] == nil && part != "file" }) {
-		return fmt.Errorf("-only takes file, local, far, scale and huge, and not %q", b.only)
+	if slices.ContainsFunc(only, func(part string) bool { return parts[part] == nil && part != "file" && part != "patch" }) {
+		return fmt.Errorf("-only takes file, local, far, scale, huge and patch, and not %q", b.only)
 	}
 
 	if b.dir, err = os.MkdirTemp(b.dir, "bundle-bench-"); err != nil {
@@ -135,5 +138,13 @@ func (b *bench) run(ctx context.Context) error {
 		targets = append(targets, targetsOf(part, outcomes)...)
 	}
 	printTargets(targets, "import")
+	if !slices.Contains(only, "patch") {
+		return nil
+	}
+	for packages := range strings.FieldsSeq(b.packages) {
+		if err := b.measurePatches(ctx, packages); err != nil {
+			return err
+		}
+	}
 	return nil
 }

@@ -114,6 +114,22 @@ func sideBySide(count int, do func(i int) error) error {
 
 // pushLayer uploads a real gzipped tar, of one file of bytes that don't compress.
 func pushLayer(ctx context.Context, repository *remote.Repository, scratch, name string, size int64) (blob, error) {
+	uncompressed := func(w io.Writer) io.WriteCloser {
+		zipper, _ := gzip.NewWriterLevel(w, gzip.NoCompression) // the level is valid
+		return zipper
+	}
+	return pushCompressed(ctx, repository, scratch, uncompressed, func(w io.Writer) error {
+		archive := tar.NewWriter(w)
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: size}); err != nil {
+			return err
+		}
+		_, err := io.CopyN(archive, rand.NewChaCha8(sha256.Sum256([]byte(name))), size)
+		return errors.Join(err, archive.Close())
+	})
+}
+
+// pushCompressed uploads the tar that write writes, as a layer.
+func pushCompressed(ctx context.Context, repository *remote.Repository, scratch string, newZipper func(io.Writer) io.WriteCloser, write func(io.Writer) error) (blob, error) {
 	file, err := os.CreateTemp(scratch, "layer-")
 	if err != nil {
 		return blob{}, err
@@ -122,16 +138,8 @@ func pushLayer(ctx context.Context, repository *remote.Repository, scratch, name
 	defer file.Close()
 
 	zipped, plain := digest.Canonical.Digester(), digest.Canonical.Digester()
-	zipper, err := gzip.NewWriterLevel(io.MultiWriter(file, zipped.Hash()), gzip.NoCompression)
-	if err != nil {
-		return blob{}, err
-	}
-	archive := tar.NewWriter(io.MultiWriter(zipper, plain.Hash()))
-	if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: size}); err != nil {
-		return blob{}, err
-	}
-	_, err = io.CopyN(archive, rand.NewChaCha8(sha256.Sum256([]byte(name))), size)
-	if err := errors.Join(err, archive.Close(), zipper.Close()); err != nil {
+	zipper := newZipper(io.MultiWriter(file, zipped.Hash()))
+	if err := errors.Join(write(io.MultiWriter(zipper, plain.Hash())), zipper.Close()); err != nil {
 		return blob{}, err
 	}
 	length, err := file.Seek(0, io.SeekCurrent)

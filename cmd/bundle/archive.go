@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/airgap"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
@@ -30,8 +31,9 @@ func withArchiveFlags(own ...cli.Flag) []cli.Flag {
 		&cli.StringFlag{Name: "split", Usage: "write parts FILE.001, FILE.002, ... of `SIZE`, such as 4GB, 700MiB or fat32"},
 		&cli.StringSliceFlag{
 			Name: "since", KeepSpace: true, TakesFile: true,
-			Usage: "leave out the layers that the site has, going by `BASE`: its receipt, or the REF or FILE of a release that it holds",
+			Usage: "leave out the layers that the site has, and patch those that changed, going by `BASE`: its receipt, or the REF or FILE of a release that it holds",
 		},
+		&cli.BoolFlag{Name: "no-patches", Usage: "with --since, send each changed layer whole, which is quicker to make and larger"},
 	)...)
 }
 
@@ -46,6 +48,7 @@ func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (airgap.W
 	// The output must not replace a file that the command reads. For sign, the first argument is one.
 	inputs := append(c.list("since"), c.arg(0))
 	opts := airgap.WriteOptions{Split: partSize, Inputs: inputs}
+	opts.Patches = airgap.PatchOptions{Off: c.Bool("no-patches"), CacheDir: upstream.DefaultCacheDir()}
 	if err := c.checkArchiveOutput(opts); err != nil {
 		return airgap.WriteOptions{}, err
 	}
@@ -53,6 +56,9 @@ func (c *call) archiveOptions(ctx context.Context, client *oci.Client) (airgap.W
 		atSite, err := c.readBase(ctx, client, base)
 		if err != nil {
 			return airgap.WriteOptions{}, fmt.Errorf("--since %s: %w", base, err)
+		}
+		if atSite.NoPatches && !opts.Patches.Off {
+			c.out.Notef("%s is from a bundle that takes no patches, so changed layers travel whole. A receipt from this version gets them.", base)
 		}
 		opts.Since = append(opts.Since, atSite)
 	}
@@ -102,7 +108,7 @@ func (c *call) readBase(ctx context.Context, client *oci.Client, base string) (r
 	if err != nil {
 		return release.RegistryContents{}, err
 	}
-	defer done()
+	c.closers = append(c.closers, done) // the bases of patches are read from it
 	unverified, err := origin.Inspect(ctx)
 	if err != nil {
 		return release.RegistryContents{}, err
@@ -151,6 +157,12 @@ type archiveResult struct {
 func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack.Result, opts airgap.WriteOptions) (err error) {
 	progress := c.out.Progress("Writing")
 	opts.Progress = progress
+	patching := c.out.Progress("Patching")
+	defer patching.Stop()
+	opts.Patches.Progress, opts.Patches.Done = patching, patching.Stop
+	if len(opts.Since) > 0 {
+		paceCollector(ctx, heapBudget)
+	}
 	toStdout := c.String("output") == standardStream
 	var written airgap.Written
 	if toStdout {
@@ -165,7 +177,7 @@ func (c *call) writeArchive(ctx context.Context, r *release.Release, built *pack
 	if written.Resumed > 0 {
 		c.out.Notef("Went on from an earlier run, which had fetched %s.", ui.Size(written.Resumed))
 	}
-	if len(opts.Since) > 0 && written.Omitted == 0 {
+	if len(opts.Since) > 0 && written.Omitted+len(written.Patched) == 0 {
 		c.out.Warnf("--since names none of this release's layers, so the archive is no delta. Check that it gives this site's receipt, or a release that the site has")
 	}
 	if toStdout {
@@ -193,7 +205,7 @@ func describeArchive(r *release.Release, written airgap.Written) string {
 	record := r.Record()
 	carried := describeContents(len(record.Images), len(record.Charts), len(record.Sources), len(record.Files))
 	text := fmt.Sprintf("Wrote %s to %s (%s; %s).\n", idOf(r), where, carried, ui.Size(written.Size))
-	return text + describeDelta(written.Omitted, written.OmittedSize) + "Digest: " + r.Digest().String()
+	return text + describeDelta(written.Omitted, written.OmittedSize) + ui.ChangedLayers(written.ChangedLayers) + "Digest: " + r.Digest().String()
 }
 
 // describeDelta is a line about what an archive leaves out, or "" if it is whole.

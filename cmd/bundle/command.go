@@ -49,6 +49,14 @@ type call struct {
 	login struct{ host, username, password string }
 	// dockerConfigs has the files of [call.dockerConfig], by flag. A pipe can't be read twice either.
 	dockerConfigs memo.Map[string, []byte]
+	// closers close what stays open until the command ends.
+	closers []func()
+}
+
+func (c *call) close() {
+	for _, closer := range c.closers {
+		closer()
+	}
 }
 
 // arg is a positional argument, or "" for an optional one that was left out.
@@ -109,6 +117,7 @@ func (cmd command) execute(ctx context.Context, out *ui.Printer, words []string)
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(parsedLine *cli.Context) error {
 			c := &call{Context: parsedLine, out: out}
+			defer c.close()
 			if err := cmd.checkUsage(c); err != nil {
 				return err
 			}

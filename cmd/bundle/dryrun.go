@@ -33,6 +33,9 @@ func (c *call) measureArchive(ctx context.Context, r *release.Release, built *pa
 
 func describeMeasured(r *release.Release, measured airgap.Measured) string {
 	text := fmt.Sprintf("%s would take %s", idOf(r), ui.Size(measured.Size))
+	if measured.AtMost {
+		text += " at most, and less by what patches save"
+	}
 	if measured.Parts > 1 {
 		text += ", in " + ui.Count(measured.Parts, "part")
 	}

@@ -25,7 +25,7 @@ const (
 	collections = 12
 )
 
-// paceCollector tunes the garbage collector for a render, until ctx ends. Where the
+// paceCollector tunes the garbage collector for a render or for patching, until ctx ends. Where the
 // user has set GOGC or GOMEMLIMIT, it does nothing.
 func paceCollector(ctx context.Context, budget int64) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {

@@ -59,5 +59,10 @@ func (c *call) inspect(ctx context.Context) error {
 	}
 	result := inspect.Summarize(claimed, sizes, c.has("key"))
 	result.Revision = claimed.Revision(ctx)
+	if err == nil {
+		if result.ChangedLayers, err = claimed.ChangedLayers(ctx); err != nil {
+			return err
+		}
+	}
 	return c.out.Result(result, ui.Inspection(result))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/pack"
 	"github.com/bundle/bundle/pkg/release"
@@ -66,7 +67,8 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 	progress := c.out.Progress("Publishing")
 	published, err := release.Publish(ctx, r, client, prefix, release.PublishOptions{
 		Overwrite: c.Bool("overwrite"), MoveTags: c.Bool("move-tags"), Flat: c.Bool("flat"), Repair: c.Bool("repair"), Progress: progress,
-		MayMove: func(image oci.Reference) bool { return others.OfOtherBlueprints(image) == "" },
+		CacheDir: upstream.DefaultCacheDir(),
+		MayMove:  func(image oci.Reference) bool { return others.OfOtherBlueprints(image) == "" },
 	})
 	progress.Stop()
 	if err != nil {

@@ -77,7 +77,7 @@ func TestFormat1StillOpens(t *testing.T) {
 
 	t.Run("a newer format asks for an upgrade", func(t *testing.T) {
 		files := lab.ReadFiles(t, string(f))
-		files["site.receipt"] = strings.Replace(files["site.receipt"], "receipt 1", "receipt 2", 1)
+		files["site.receipt"] = strings.Replace(files["site.receipt"], "receipt 1", "receipt 3", 1)
 		files["shop/blueprint.lock"] = strings.Replace(files["shop/blueprint.lock"], "bundle/v1", "bundle/v2", 1)
 		newer := frozen(lab.WriteFiles(t, files))
 		for _, args := range [][]string{{newer.path("shop")}, {f.path("shop"), "--since", newer.path("site.receipt")}} {

@@ -31,6 +31,8 @@ type Summary struct {
 	Files          []File          `json:"files"`
 	// Checks are the checks of upstream signatures that passed, or were waived, when packing.
 	Checks []release.Check `json:"checks"`
+	// ChangedLayers are those of a delta archive.
+	release.ChangedLayers
 
 	// Sizes can measure any group of the artifacts.
 	Sizes    release.Sizes `json:"-"`

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"runtime"
@@ -181,4 +182,25 @@ func newAttestation(t testing.TB, subject v1.Image) (v1.Image, v1.Descriptor) {
 		"vnd.docker.reference.type":   "attestation-manifest",
 		"vnd.docker.reference.digest": digest.String(),
 	}}
+}
+
+// PushLayers publishes an index with an image of these very layers for each platform. A layer's first bytes say how it is compressed.
+func (r *Registry) PushLayers(t testing.TB, path string, byPlatform map[string][][]byte) Artifact {
+	t.Helper()
+	var images []v1.Image
+	var index v1.ImageIndex = empty.Index
+	for _, name := range slices.Sorted(maps.Keys(byPlatform)) {
+		platform, err := v1.ParsePlatform(name)
+		check(t, err)
+		image := emptyImage(t, *platform, ImageOptions{})
+		for _, blob := range byPlatform[name] {
+			mediaType := cmp.Or(map[byte]types.MediaType{0x1f: types.OCILayer, 0x28: types.OCILayerZStd}[blob[0]], types.OCIUncompressedLayer)
+			image, err = mutate.AppendLayers(image, static.NewLayer(blob, mediaType))
+			check(t, err)
+		}
+		images = append(images, image)
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+	}
+	check(t, remote.WriteIndex(r.Reference(t, path), index))
+	return r.describe(t, path, index, images...)
 }

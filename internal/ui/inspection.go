@@ -36,7 +36,7 @@ func Inspection(i inspect.Summary) string {
 	if evidence := Evidence(i.Evidence); evidence != "" {
 		facts = append(facts, []string{"Upstream evidence:", evidence})
 	}
-	return Table(root.rows("", "")) + "\n" + checks(i.Checks) + Table(facts)
+	return Table(root.rows("", "")) + "\n" + checks(i.Checks) + changedLayersInFull(i.ChangedLayers) + Table(facts)
 }
 
 // kustomizationBranch has one line for a Kustomization that many clusters share, so that a fleet stays short.

@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -36,9 +35,10 @@ func (f *Fetcher) Download(ctx context.Context, name, address string) (Content, 
 		return withSlot(ctx, f, func() (lock.Pin, error) { return f.resolveDownload(ctx, request, address) })
 	}
 	return fetchPinned(ctx, f, name, request, resolve, func(pin lock.Pin) (Content, error) {
-		return contentOf(pin, func(ctx context.Context, offset int64) (io.ReadCloser, error) {
+		store := pinnedStore{pin.Digest, func(ctx context.Context, offset int64) (io.ReadCloser, error) {
 			return f.openPinnedDownload(ctx, pin, address, offset)
-		}), nil
+		}}
+		return contentOf(pin, withEarlierVersions{store, f}), nil
 	})
 }
 
@@ -140,12 +140,12 @@ func (f *Fetcher) Local(ctx context.Context, name, folder, path string) (Content
 		return Content{}, fmt.Errorf("%s: %w: it is %s, and %s pins %s.\nIf it was meant to change, run `bundle lock`",
 			path, ErrMismatch, pin.Answer(), lock.FileName, locked.Answer())
 	}
-	return contentOf(pin, func(_ context.Context, offset int64) (io.ReadCloser, error) {
+	return contentOf(pin, pinnedStore{pin.Digest, func(_ context.Context, offset int64) (io.ReadCloser, error) {
 		content, _, err := openAt(file, offset)
 		return explainedReader{ReadCloser: content, explain: func(err error) error {
 			return fmt.Errorf("%w\n%s has changed since this command began; run it again", err, path)
 		}}, err
-	}), nil
+	}}), nil
 }
 
 // Artifact pins an OCI artifact as [Fetcher.Image] does, for the file of that name.
@@ -198,19 +198,39 @@ func (f *Fetcher) measure(ctx context.Context, content io.Reader, expected int64
 	return lock.Pin{}, ctx.Err()
 }
 
-func contentOf(pin lock.Pin, open opener) Content {
-	return Content{Descriptor: ocispec.Descriptor{Digest: pin.Digest, Size: pin.Size}, Store: open}
+func contentOf(pin lock.Pin, store oci.Store) Content {
+	return Content{Descriptor: ocispec.Descriptor{Digest: pin.Digest, Size: pin.Size}, Store: store}
 }
 
-// opener is an [oci.Store] that holds one file.
-type opener func(ctx context.Context, offset int64) (io.ReadCloser, error)
-
-func (open opener) Fetch(ctx context.Context, _ ocispec.Descriptor) (io.ReadCloser, error) {
-	return open(ctx, 0)
+// pinnedStore is an [oci.Store] that holds one file.
+type pinnedStore struct {
+	digest digest.Digest
+	open   func(ctx context.Context, offset int64) (io.ReadCloser, error)
 }
 
-func (open opener) FetchFrom(ctx context.Context, _ ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
-	return open(ctx, offset)
+func (s pinnedStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	return s.FetchFrom(ctx, desc, 0)
+}
+
+func (s pinnedStore) FetchFrom(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if desc.Digest != s.digest {
+		return nil, oci.ErrNotFound
+	}
+	return s.open(ctx, offset)
+}
+
+// withEarlierVersions also downloads other content that has a URL, as the base of a patch has.
+type withEarlierVersions struct {
+	pinnedStore
+	fetcher *Fetcher
+}
+
+func (s withEarlierVersions) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	if desc.Digest == s.digest || len(desc.URLs) == 0 {
+		return s.pinnedStore.Fetch(ctx, desc)
+	}
+	content, _, err := s.fetcher.openDownload(ctx, desc.URLs[0], 0)
+	return content, err
 }
 
 // explainedReader lets package oci say what to do if the content is not what was pinned.
@@ -221,29 +241,15 @@ type explainedReader struct {
 
 func (r explainedReader) ExplainMismatch(err error) error { return r.explain(err) }
 
-// spool is a temporary file with no name, so its space is freed however the program ends.
+// spool is a temporary file that keeps a download.
 type spool struct {
 	file   *os.File
 	folder string
 }
 
-// newSpool prefers the cache's folder, since the system's temporary one may be in memory.
-func (c cache) newSpool() (spool, error) {
-	s := spool{folder: c.dir}
-	if os.MkdirAll(s.folder, 0o700) != nil {
-		s.folder = os.TempDir()
-	}
-	// On Windows, only a file that was opened through a root can lose its name while it is open.
-	root, err := os.OpenRoot(s.folder)
-	if err != nil {
-		return s, s.failed(err)
-	}
-	defer root.Close()
-	name := ".download-" + rand.Text()
-	s.file, err = root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = root.Remove(name)
-	}
+func (c cache) newSpool() (s spool, err error) {
+	s.folder = outfile.ScratchFolder(c.dir)
+	s.file, err = outfile.Nameless(s.folder)
 	return s, s.failed(err)
 }
 

@@ -170,7 +170,9 @@ func FuzzReceipt(f *testing.F) {
 	sum := digest.FromString("layer")
 	holdings := release.RegistryContents{
 		Releases: []release.ID{{Name: "shop", Version: "1.0.0+7", Digest: sum}},
-		Parts:    []release.PartBlobs{{Name: "image redis:8", Blobs: []ocispec.Descriptor{{Digest: sum, Size: 7}}}},
+		Parts: []release.PartBlobs{{Name: "image redis:8", Blobs: []ocispec.Descriptor{{Digest: sum, Size: 7}},
+			URL: "https://example.test/a", Places: map[digest.Digest]oci.Place{sum: {Position: 2, Platform: "linux/arm64"}},
+		}},
 	}
 	text := string(FormatReceipt(holdings))
 	if got, err := ReadReceipt(strings.NewReader("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))); err != nil || !reflect.DeepEqual(got, holdings) {
@@ -183,7 +185,7 @@ func FuzzReceipt(f *testing.F) {
 	if got, err := ReadReceipt(strings.NewReader(wide)); err != nil || !reflect.DeepEqual(got, holdings) {
 		f.Errorf("as PowerShell redirects it: %+v, %v", got, err)
 	}
-	for bad, want := range map[string]error{"": ErrNoReceipt, "bundle receipt 2\n": ErrInvalidReceipt, text[:len(text)-9]: ErrInvalidReceipt, text + "sha256:12 3": ErrInvalidReceipt} {
+	for bad, want := range map[string]error{"": ErrNoReceipt, "bundle receipt 3\n": ErrInvalidReceipt, text[:len(text)-29]: ErrInvalidReceipt, text + "sha256:12 3": ErrInvalidReceipt} {
 		if _, err := ReadReceipt(strings.NewReader(bad)); !errors.Is(err, want) {
 			f.Errorf("%q: got %v, want %v", bad, err, want)
 		}

@@ -2,6 +2,7 @@ package airgap
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -21,6 +22,7 @@ type deltaList struct {
 	// Since are the releases that have the omitted blobs. They appear only in messages.
 	Since   []release.ID    `json:"since"`
 	Omitted []digest.Digest `json:"omitted"`
+	release.Patching
 }
 
 // contents is what goes into an archive.
@@ -30,12 +32,15 @@ type contents struct {
 	graph       *oci.Graph
 	delta       deltaList
 	omittedSize int64
+	// parts are the images and files, and pairs are those of their layers for which a patch is to be tried.
+	parts []release.PartBlobs
+	pairs []pair
 	// halfWritten is filled in by [output.resume], and read by the graph's stores. See [resumingStore].
 	halfWritten halfWrittenBlobs
 }
 
 // readContents reads the release's manifests, and leaves out the blobs that the site has.
-func readContents(ctx context.Context, r *release.Release, since []release.RegistryContents) (*contents, error) {
+func readContents(ctx context.Context, r *release.Release, opts WriteOptions) (*contents, error) {
 	index, items, err := r.Contents()
 	if err != nil {
 		return nil, err
@@ -50,7 +55,7 @@ func readContents(ctx context.Context, r *release.Release, since []release.Regis
 	}
 
 	// If the release itself comes from a delta, what that left out stays out.
-	bases := append([]release.RegistryContents{r.Base()}, since...)
+	bases := append([]release.RegistryContents{r.Base()}, opts.Since...)
 	atSite := map[digest.Digest]bool{}
 	for _, base := range bases {
 		c.delta.Since = append(c.delta.Since, base.Releases...)
@@ -61,14 +66,41 @@ func readContents(ctx context.Context, r *release.Release, since []release.Regis
 		}
 	}
 	carried := func(desc ocispec.Descriptor) bool { return !atSite[desc.Digest] || neverOmitted(desc) }
+	// And its patches stay in.
+	own, ownStore := r.Patching()
+	c.delta.Patching = release.Patching{Patches: map[digest.Digest]release.Patch{}, Whole: map[digest.Digest]release.Reason{}}
+	substitutes := map[digest.Digest]oci.Substitute{}
 	for _, desc := range graph.Blobs() {
-		if !carried(desc) {
+		patch, isPatched := own.Patches[desc.Digest]
+		switch {
+		case isPatched:
+			c.delta.Patches[desc.Digest] = patch
+			substitutes[desc.Digest] = oci.Substitute{Descriptor: patch.Blob, Store: ownStore}
+		case !carried(desc):
 			c.delta.Omitted = append(c.delta.Omitted, desc.Digest)
 			c.omittedSize += desc.Size
+		case own.Whole[desc.Digest] != "":
+			c.delta.Whole[desc.Digest] = own.Whole[desc.Digest]
 		}
 	}
-	c.graph = graph.FilterBlobs(carried)
+	c.graph = graph.WithSubstitutes(substitutes).FilterBlobs(carried)
+
+	if len(bases) > 1 || r.Omitted() > 0 {
+		c.parts = r.PatchableParts(graph)
+	}
+	isRefused := slices.ContainsFunc(opts.Since, func(site release.RegistryContents) bool { return site.NoPatches })
+	if len(opts.Since) > 0 && !opts.Patches.Off && !isRefused {
+		c.pairs = pairLayers(c.parts, opts.Since, carried)
+	}
 	return c, nil
+}
+
+// deltaJSON lists the patched layers as omitted too. A build that knows no patches then finds them missing, and
+// refuses the archive before it writes.
+func (c *contents) deltaJSON() deltaList {
+	list := c.delta
+	list.Omitted = slices.Concat(list.Omitted, slices.Sorted(maps.Keys(list.Patches)))
+	return list
 }
 
 // neverOmitted is true of the blobs that are needed to verify a delta away from

@@ -5,8 +5,11 @@ package airgap
 import (
 	"errors"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bundle/bundle/internal/outfile"
 )
 
 // tryLock reports false only if another process has the lock. A file system
@@ -17,9 +20,9 @@ func tryLock(file *os.File) bool {
 
 func diskOf(file *os.File) disk {
 	var stat unix.Statfs_t
-	if unix.Fstatfs(int(file.Fd()), &stat) != nil || stat.Blocks == 0 {
+	if unix.Fstatfs(int(file.Fd()), &stat) != nil {
 		return disk{free: -1}
 	}
 	fat32, exFAT := fatKind(&stat)
-	return disk{free: int64(stat.Bavail) * int64(stat.Bsize), fat32: fat32, noSparseFiles: fat32 || exFAT} //nolint:unconvert // the types vary by system
+	return disk{free: outfile.FreeSpace(filepath.Dir(file.Name())), fat32: fat32, noSparseFiles: fat32 || exFAT}
 }

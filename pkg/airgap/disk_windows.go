@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/bundle/bundle/internal/outfile"
 )
 
 // tryLock reports false only if another process has the lock. It locks a byte
@@ -18,13 +20,8 @@ func tryLock(file *os.File) bool {
 }
 
 func diskOf(file *os.File) disk {
-	var free uint64
-	folder, err := windows.UTF16PtrFromString(filepath.Dir(file.Name()))
-	if err != nil || windows.GetDiskFreeSpaceEx(folder, &free, nil, nil) != nil {
-		return disk{free: -1}
-	}
 	var name [windows.MAX_PATH + 1]uint16
 	_ = windows.GetVolumeInformationByHandle(windows.Handle(file.Fd()), nil, 0, nil, nil, nil, &name[0], uint32(len(name)))
 	kind := windows.UTF16ToString(name[:])
-	return disk{free: int64(free), fat32: kind == "FAT32", noSparseFiles: strings.Contains(kind, "FAT")}
+	return disk{free: outfile.FreeSpace(filepath.Dir(file.Name())), fat32: kind == "FAT32", noSparseFiles: strings.Contains(kind, "FAT")}
 }

@@ -8,7 +8,8 @@
 //
 // An archive may be cut into parts, pass through a pipe ([WriteStream] and
 // [OpenStream]), or be a delta. A delta leaves out the layers that a site
-// already has, which the site lists in a receipt ([FormatReceipt]).
+// already has, which the site lists in a receipt ([FormatReceipt]), and has
+// patches for those that have changed.
 //
 // [ExtractFiles] and [ExtractImages] write out what a site needs before it has a registry.
 package airgap

@@ -36,6 +36,10 @@ func readImageLayout(name string, archive entryReader) (release.ImageLayout, err
 	for _, blob := range delta.Omitted {
 		layout.Gaps.Omitted[blob] = true
 	}
+	layout.Gaps.Patching = delta.Patching
+	if err := delta.Validate(layout.Gaps.Omitted); err != nil {
+		return layout, fmt.Errorf("%s: %s: %w", name, deltaFile, err)
+	}
 	layout.Store = deltaReader{archive: archive, omitted: layout.Gaps.Omitted}
 	return layout, nil
 }

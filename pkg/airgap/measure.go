@@ -21,6 +21,8 @@ var commonPlatforms = []ocispec.Platform{{OS: "linux", Architecture: "amd64"}, {
 // Measured describes an archive that has not been written.
 type Measured struct {
 	Size int64 `json:"size"`
+	// AtMost says that patches may make it smaller, as only making them can tell.
+	AtMost bool `json:"atMost"`
 	// Parts is 1 for an archive in one file.
 	Parts int `json:"parts"`
 	// Omitted counts the blobs that a delta leaves out, and OmittedSize their bytes.
@@ -48,15 +50,17 @@ type Saving struct {
 
 // Measure says what [Write] would write. It reads manifests, and no blob.
 func Measure(ctx context.Context, r *release.Release, opts WriteOptions) (Measured, error) {
-	content, err := readContents(ctx, r, opts.Since)
+	content, err := readContents(ctx, r, opts)
 	if err != nil {
 		return Measured{}, markUnverified(err)
 	}
+	mayPatch := content.assumeNoGain()
 	layout, fileSizes, err := planFiles(content, opts.Split)
 	if err != nil {
 		return Measured{}, err
 	}
 	measured := Measured{
+		AtMost: mayPatch,
 		Size: layout.size, Parts: len(fileSizes), Omitted: len(content.delta.Omitted), OmittedSize: content.omittedSize,
 		Largest: largestItems(content.graph), Savings: []Saving{},
 	}
@@ -73,6 +77,16 @@ func Measure(ctx context.Context, r *release.Release, opts WriteOptions) (Measur
 		}
 	}
 	return measured, nil
+}
+
+// assumeNoGain lets every changed layer travel whole, and reports whether any might not.
+func (c *contents) assumeNoGain() (mayPatch bool) {
+	for _, pair := range c.pairs {
+		const longestReason = release.BaseNotFound
+		c.delta.Whole[pair.target.Digest] = cmp.Or(pair.hopeless(), longestReason)
+		mayPatch = mayPatch || pair.hopeless() == ""
+	}
+	return mayPatch
 }
 
 func largestItems(graph *oci.Graph) []ItemSize {

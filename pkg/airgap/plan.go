@@ -96,8 +96,8 @@ func (p *plan) addJSONFiles(c *contents, parts int) error {
 		}
 		p.partList = p.segments[len(p.segments)-1]
 	}
-	if len(c.delta.Omitted) > 0 {
-		if err := p.addJSON(deltaFile, c.delta, 0); err != nil {
+	if delta := c.deltaJSON(); len(delta.Omitted)+len(delta.Whole) > 0 {
+		if err := p.addJSON(deltaFile, delta, 0); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/bundle/bundle/internal/outfile"
+	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -26,8 +27,9 @@ var (
 )
 
 const (
-	receiptTitle   = "bundle receipt "
-	receiptFormat  = 1
+	receiptTitle = "bundle receipt "
+	// receiptFormat 1 is that of the builds that know no patches.
+	receiptFormat  = 2
 	maxReceiptSize = 64 << 20
 
 	receiptLegend = `# What a site holds of the releases that were brought to it, so that the next
@@ -40,14 +42,25 @@ const (
 // FormatReceipt writes what a site holds as text that a person can vet. The
 // same contents always give the same text.
 func FormatReceipt(site release.RegistryContents) []byte {
-	text := bytes.NewBufferString(receiptTitle + strconv.Itoa(receiptFormat) + "\n" + receiptLegend + "\n")
+	format := receiptFormat
+	if site.NoPatches {
+		format = 1
+	}
+	text := bytes.NewBufferString(receiptTitle + strconv.Itoa(format) + "\n" + receiptLegend + "\n")
 	for _, r := range site.Releases {
 		fmt.Fprintf(text, "holds %s %s %s\n", r.Name, r.Version, r.Digest)
 	}
 	for _, part := range site.Parts {
 		fmt.Fprintf(text, "\nfrom %s\n", part.Name)
+		if part.URL != "" {
+			fmt.Fprintf(text, "  url %s\n", strings.Join(strings.Fields(part.URL), "%20"))
+		}
 		for _, desc := range part.Blobs {
-			fmt.Fprintf(text, "  %s %d\n", desc.Digest, desc.Size)
+			fmt.Fprintf(text, "  %s %d", desc.Digest, desc.Size)
+			if place, isLayer := part.Places[desc.Digest]; isLayer {
+				text.WriteString(strings.TrimRight(fmt.Sprintf(" layer %d %s", place.Position, place.Platform), " "))
+			}
+			text.WriteString("\n")
 		}
 	}
 	return text.Bytes()
@@ -74,10 +87,11 @@ func ReadReceipt(from io.Reader) (release.RegistryContents, error) {
 	limited := &io.LimitedReader{R: from, N: maxReceiptSize}
 	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	lines.Scan()
-	if err := checkReceiptTitle(lines.Text()); err != nil {
+	format, err := readReceiptTitle(lines.Text())
+	if err != nil {
 		return release.RegistryContents{}, err
 	}
-	var site release.RegistryContents
+	site := release.RegistryContents{NoPatches: format == 1}
 	for number := 2; lines.Scan(); number++ {
 		if !readReceiptLine(&site, strings.Fields(lines.Text())) {
 			return release.RegistryContents{}, fmt.Errorf("%w at line %d: %.100q; strike that line out, or write it again with `bundle receipt`",
@@ -94,23 +108,23 @@ func ReadReceipt(from io.Reader) (release.RegistryContents, error) {
 	return site, nil
 }
 
-func checkReceiptTitle(line string) error {
+func readReceiptTitle(line string) (format int, err error) {
 	hasZeros := strings.Contains(line, "\x00")
 	if hasZeros && strings.HasPrefix(strings.ReplaceAll(line, "\x00", ""), receiptTitle) {
-		return fmt.Errorf("%w: it has zero bytes, as UTF-16 with no byte order mark does; save it as UTF-8", ErrInvalidReceipt)
+		return 0, fmt.Errorf("%w: it has zero bytes, as UTF-16 with no byte order mark does; save it as UTF-8", ErrInvalidReceipt)
 	}
 	text, ok := strings.CutPrefix(line, receiptTitle)
 	if !ok {
-		return ErrNoReceipt
+		return 0, ErrNoReceipt
 	}
-	format, err := strconv.Atoi(strings.TrimSpace(text))
+	format, err = strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || format < 1 {
-		return fmt.Errorf("%w at line 1: %.100q; write it again with `bundle receipt`", ErrInvalidReceipt, line)
+		return 0, fmt.Errorf("%w at line 1: %.100q; write it again with `bundle receipt`", ErrInvalidReceipt, line)
 	}
 	if format > receiptFormat {
-		return fmt.Errorf("%w: it has format %d, and this build reads up to format %d: upgrade bundle", ErrInvalidReceipt, format, receiptFormat)
+		return 0, fmt.Errorf("%w: it has format %d, and this build reads up to format %d: upgrade bundle", ErrInvalidReceipt, format, receiptFormat)
 	}
-	return nil
+	return format, nil
 }
 
 // readReceiptLine adds what one line says to site, and reports whether the line is valid.
@@ -125,8 +139,19 @@ func readReceiptLine(site *release.RegistryContents, words []string) (valid bool
 	case words[0] == "from":
 		site.Parts = append(site.Parts, release.PartBlobs{Name: strings.Join(words[1:], " ")})
 		return true
+	case words[0] == "url" && len(words) == 2:
+		lastPart(site).URL = words[1]
+		return true
 	case len(words) == 2:
 		return readBlobLine(site, digest.Digest(words[0]), words[1])
+	case len(words) >= 4 && words[2] == "layer":
+		position, err := strconv.Atoi(words[3])
+		part := lastPart(site)
+		if part.Places == nil {
+			part.Places = map[digest.Digest]oci.Place{}
+		}
+		part.Places[digest.Digest(words[0])] = oci.Place{Position: position, Platform: strings.Join(words[4:], " ")}
+		return err == nil && readBlobLine(site, digest.Digest(words[0]), words[1])
 	}
 	return false
 }
@@ -137,11 +162,15 @@ func readBlobLine(site *release.RegistryContents, blob digest.Digest, sizeText s
 	if !validSize || blob.Validate() != nil {
 		return false
 	}
-	// The "from" line above the blob may have been struck out.
+	part := lastPart(site)
+	part.Blobs = append(part.Blobs, ocispec.Descriptor{Digest: blob, Size: size})
+	return true
+}
+
+func lastPart(site *release.RegistryContents) *release.PartBlobs {
+	// The "from" line above may have been struck out.
 	if len(site.Parts) == 0 {
 		site.Parts = []release.PartBlobs{{}}
 	}
-	part := &site.Parts[len(site.Parts)-1]
-	part.Blobs = append(part.Blobs, ocispec.Descriptor{Digest: blob, Size: size})
-	return true
+	return &site.Parts[len(site.Parts)-1]
 }

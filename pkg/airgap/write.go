@@ -18,7 +18,9 @@ type WriteOptions struct {
 	// Split, if not zero, is the size of the parts path.001, path.002 and so on.
 	Split int64
 	// Since makes a delta, which leaves out the layers that any of these hold.
-	Since []release.RegistryContents
+	// It has patches for those that have changed, unless Patches says otherwise.
+	Since   []release.RegistryContents
+	Patches PatchOptions
 	// Inputs names the archives that the caller reads. Write replaces none of their files.
 	Inputs   []string
 	Progress oci.Progress
@@ -34,6 +36,7 @@ type Written struct {
 	OmittedSize int64 `json:"omittedSize"`
 	// Resumed counts the bytes that an interrupted run had left, and that were not fetched again.
 	Resumed int64 `json:"resumed"`
+	release.ChangedLayers
 }
 
 // Write makes an archive of the release. The same release and signatures always
@@ -44,9 +47,11 @@ type Written struct {
 // older archive under path, whether that is in one file or in parts. Write
 // refuses to replace any other kind of file.
 func Write(ctx context.Context, r *release.Release, path string, opts WriteOptions) (Written, error) {
-	content, err := readContents(ctx, r, opts.Since)
+	cache := newPatchCache(opts.Patches.CacheDir)
+	defer cache.close()
+	content, err := prepareContents(ctx, r, cache, opts)
 	if err != nil {
-		return Written{}, markUnverified(err)
+		return Written{}, err
 	}
 	layout, fileSizes, err := planFiles(content, opts.Split)
 	if err != nil {
@@ -61,6 +66,15 @@ func Write(ctx context.Context, r *release.Release, path string, opts WriteOptio
 		return Written{}, markUnverified(out.abandon(err))
 	}
 	return written, nil
+}
+
+// prepareContents makes the patches first, since their sizes are part of the plan.
+func prepareContents(ctx context.Context, r *release.Release, cache *patchCache, opts WriteOptions) (*contents, error) {
+	c, err := readContents(ctx, r, opts)
+	if err == nil {
+		err = c.addPatches(ctx, cache, opts.Patches)
+	}
+	return c, markUnverified(err)
 }
 
 // fillAndCommit writes what the partial files lack, and then gives them their final names.
@@ -85,9 +99,11 @@ func WriteStream(ctx context.Context, r *release.Release, to io.Writer, opts Wri
 	if opts.Split > 0 {
 		return Written{}, fmt.Errorf("%w: a stream has no parts", ErrInvalidSplit)
 	}
-	c, err := readContents(ctx, r, opts.Since)
+	cache := newPatchCache(opts.Patches.CacheDir)
+	defer cache.close()
+	c, err := prepareContents(ctx, r, cache, opts)
 	if err != nil {
-		return Written{}, markUnverified(err)
+		return Written{}, err
 	}
 	p, err := newPlan(c, 0)
 	if err != nil {
@@ -102,7 +118,10 @@ func WriteStream(ctx context.Context, r *release.Release, to io.Writer, opts Wri
 }
 
 func describeArchive(c *contents, p *plan) Written {
-	return Written{Files: []string{}, Size: p.size, Omitted: len(c.delta.Omitted), OmittedSize: c.omittedSize}
+	return Written{
+		Files: []string{}, Size: p.size, Omitted: len(c.delta.Omitted), OmittedSize: c.omittedSize,
+		ChangedLayers: c.delta.Describe(c.parts),
+	}
 }
 
 // write writes the segments and their blobs. Where the disk allows it, the

@@ -89,3 +89,9 @@ func (r *progressReader) Read(p []byte) (int, error) {
 	r.progress.reach(r.offset)
 	return n, err
 }
+
+// Shares returns a function that is told which share of a job is done, from 0 to 1, and counts that share of so many bytes.
+func Shares(progress Progress, bytes int64) func(share float64) {
+	counter := newBlobProgress(progress)
+	return func(share float64) { counter.reach(int64(min(share, 1) * float64(bytes))) }
+}

@@ -15,10 +15,12 @@ import (
 // RegistryContents is what a site's registry has, and so what a delta archive can leave out.
 type RegistryContents struct {
 	Releases []ID
-	// Parts lists each blob once, under the first image, chart or source that has it.
+	// Parts lists the blobs. From a registry it has each once, under the first image, chart or source that has it.
 	Parts []PartBlobs
 	// Gaps describes what the releases name and the registry lacks.
 	Gaps []string
+	// NoPatches says that the site's build of bundle can't apply patches.
+	NoPatches bool
 }
 
 // PartBlobs lists blobs of an image, a chart, a source or a release's own files.
@@ -26,6 +28,13 @@ type PartBlobs struct {
 	// Name is "image docker.io/library/redis:8", or the like.
 	Name  string
 	Blobs []ocispec.Descriptor
+
+	// Places has the layers of an image or a file, which may be the bases of patches.
+	Places map[digest.Digest]oci.Place
+	// URL is where a file was downloaded from.
+	URL string
+	// Store has the blobs. It is nil for a receipt.
+	Store oci.Store
 }
 
 // RegistryContents is what an empty registry has once the release is imported.
@@ -35,7 +44,8 @@ func (u Unverified) RegistryContents(ctx context.Context) (RegistryContents, err
 	if err != nil {
 		return RegistryContents{}, markUnverified(err)
 	}
-	return RegistryContents{Releases: []ID{r.id()}, Parts: []PartBlobs{{Name: r.root().name, Blobs: graph.Blobs()}}}, nil
+	all := PartBlobs{Name: r.root().name, Blobs: graph.Blobs()}
+	return RegistryContents{Releases: []ID{r.id()}, Parts: append(r.PatchableParts(graph), all)}, nil
 }
 
 // ReadRegistryContents asks a registry for each blob of each release under the
@@ -66,7 +76,7 @@ func ReadRegistryContents(ctx context.Context, client *oci.Client, prefix oci.Pr
 			}
 		}
 		if len(unlisted) > 0 {
-			contents.Parts = append(contents.Parts, PartBlobs{Name: p.name, Blobs: unlisted})
+			contents.Parts = append(contents.Parts, p.blobs(unlisted, p.places))
 		}
 		contents.Gaps = append(contents.Gaps, p.problems...)
 	}
@@ -78,6 +88,7 @@ type probedPart struct {
 	*part
 	location oci.Reference
 	present  []ocispec.Descriptor
+	places   map[digest.Digest]oci.Place
 	problems []string
 }
 
@@ -109,6 +120,7 @@ func (p *probedPart) probe(ctx context.Context, client *oci.Client, wanted func(
 	if err != nil {
 		return err
 	}
+	p.places = graph.Layers()[p.name].Places
 	blobs := slices.DeleteFunc(graph.Blobs(), func(blob ocispec.Descriptor) bool { return !wanted(blob.Digest) })
 	served, err := mapParallel(ctx, blobs, func(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
 		return client.HasBlob(ctx, p.location, blob)

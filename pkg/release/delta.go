@@ -21,6 +21,8 @@ type Gaps struct {
 	// Omitted are left out, because a site that has the releases in Since has them.
 	Omitted map[digest.Digest]bool
 	Since   []ID
+	// Patching has the patches for those of Omitted that the site does not have as they are.
+	Patching
 	// Next returns a stream's next blob, and [io.EOF] after the last. Each blob must
 	// be read before the next is asked for. Next is nil for a file.
 	Next func() (digest.Digest, io.Reader, error)
@@ -85,21 +87,26 @@ func (p *publisher) locateGaps(ctx context.Context) (blobLocations, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.opts.Repair {
+		p.forgetDamaged(ctx, located)
+	}
+	if err := p.locateBases(ctx, located); err != nil {
+		return nil, err
+	}
 	return located, p.locateInOtherReleases(ctx, located)
 }
 
 // locateInOtherReleases looks under the prefix's other releases for the omitted
 // blobs that are not yet located, and adds them to located.
 func (p *publisher) locateInOtherReleases(ctx context.Context, located blobLocations) error {
-	isSought := func(sum digest.Digest) bool {
-		return p.gaps.Omitted[sum] && located.lacks(ocispec.Descriptor{Digest: sum})
+	sought := map[digest.Digest]bool{}
+	for _, blob := range p.missingBlobs(located).Blobs() {
+		sought[blob.Digest] = true
 	}
-	missing := func() []error {
-		return p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return isSought(blob.Digest) }).BlobFaults(oci.ErrNotFound)
-	}
-	if len(missing()) == 0 {
+	if len(sought) == 0 {
 		return nil
 	}
+	isSought := func(sum digest.Digest) bool { return sought[sum] }
 	found, err := readPrefix(ctx, p.client, p.layout.Prefix)
 	if err != nil {
 		return err
@@ -113,12 +120,18 @@ func (p *publisher) locateInOtherReleases(ctx context.Context, located blobLocat
 			located[blob.Digest] = part.location
 		}
 	}
-	if errs := missing(); len(errs) > 0 {
+	if errs := p.missingBlobs(located).BlobFaults(oci.ErrNotFound); len(errs) > 0 {
 		return fmt.Errorf("%w, so nothing was written:\n%w\nImport %s first. "+
 			"Or carry back the file from `bundle receipt oci://%s -o site.receipt`, for a new archive with --since site.receipt",
 			ErrNoBase, joinFirst(errs), p.gaps.describeBase(), p.layout.Prefix)
 	}
 	return nil
+}
+
+// missingBlobs are those that the delta needs of the site and that are not located: an omitted blob, or the base of its patch.
+func (p *publisher) missingBlobs(located blobLocations) *oci.Graph {
+	omitted := p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return p.gaps.Omitted[blob.Digest] && located.lacks(blob) })
+	return omitted.WithSubstitutes(p.gaps.bases()).FilterBlobs(located.lacks)
 }
 
 func (g Gaps) describeBase() string {

@@ -63,12 +63,15 @@ type fileStore struct {
 	desc  ocispec.Descriptor
 }
 
-func (s fileStore) Fetch(ctx context.Context, _ ocispec.Descriptor) (io.ReadCloser, error) {
-	return s.store.Fetch(ctx, s.desc)
+func (s fileStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	return s.FetchFrom(ctx, desc, 0)
 }
 
-func (s fileStore) FetchFrom(ctx context.Context, _ ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
-	return oci.FetchFrom(ctx, s.store, s.desc, offset)
+func (s fileStore) FetchFrom(ctx context.Context, desc ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if desc.Digest == s.desc.Digest {
+		desc = s.desc
+	}
+	return oci.FetchFrom(ctx, s.store, desc, offset)
 }
 
 // checkFile also adds the file to names, which has those before it.

@@ -76,6 +76,7 @@ func (o Origin) Inspect(ctx context.Context) (Unverified, error) {
 		return Unverified{}, markUnverified(errors.Join(o.damage, fmt.Errorf("%s: %w", o.store, err)))
 	}
 	r := newRelease(root, tree, record, nil)
+	r.gaps = o.gaps
 	o.connect(r, layout)
 	return r.Claims(), nil
 }

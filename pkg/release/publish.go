@@ -30,6 +30,8 @@ type PublishOptions struct {
 	// Repair reads all that the registry claims to have, and replaces what is lost or damaged.
 	Repair   bool
 	Progress oci.Progress
+	// CacheDir is where layers are rebuilt from patches. The default is the system's temporary folder.
+	CacheDir string
 }
 
 // Published is the outcome of [Publish].
@@ -276,6 +278,10 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadE
 	if err != nil {
 		return p.suggestFlat(err)
 	}
+	rebuilds, err := p.planRebuilds(ctx, located)
+	if err != nil {
+		return err
+	}
 	var forPrune errgroup.Group
 	if !isPublished {
 		forPrune.Go(func() error { return p.writeImportNote(ctx) })
@@ -285,15 +291,18 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadE
 		})
 	}
 	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: events.afterBlobs}
-	err = p.uploadContent(ctx, located, opts)
+	err = p.uploadContent(ctx, located, p.newRebuilder(rebuilds), opts)
 	return p.suggestFlat(cmp.Or(err, forPrune.Wait()))
 }
 
-func (p *publisher) uploadContent(ctx context.Context, located blobLocations, opts oci.PushOptions) error {
+func (p *publisher) uploadContent(ctx context.Context, located blobLocations, rebuilds *rebuilder, opts oci.PushOptions) error {
 	if p.gaps.isStream() {
-		if err := p.uploadStream(ctx, located); err != nil {
+		if err := p.uploadStream(ctx, located, rebuilds); err != nil {
 			return err
 		}
+	}
+	if err := rebuilds.useAll(ctx, func(layer digest.Digest, repository oci.Reference) { located[layer] = repository }); err != nil {
+		return err
 	}
 	// A located blob is in one repository, and may be needed in others.
 	shared, err := p.client.MountBlobs(ctx, p.graph, located, oci.PushOptions{Repair: p.opts.Repair})

@@ -25,10 +25,10 @@ const (
 
 // uploadStream uploads the blobs that are not yet located, in the order in
 // which the stream brings them, and adds each to located.
-func (p *publisher) uploadStream(ctx context.Context, located blobLocations) error {
-	graph := p.graph.FilterBlobs(located.lacks)
+func (p *publisher) uploadStream(ctx context.Context, located blobLocations, rebuilds *rebuilder) error {
+	graph := p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return located.lacks(blob) && !p.gaps.Omitted[blob.Digest] })
 	u := &streamUpload{
-		publisher: p, located: located, wanted: graph.SplitByBlob(), sizes: map[digest.Digest]int64{},
+		publisher: p, rebuilds: rebuilds, located: located, wanted: graph.SplitByBlob(), sizes: map[digest.Digest]int64{},
 		memory: semaphore.NewWeighted(streamMemory),
 	}
 	var total int64
@@ -47,6 +47,7 @@ func (p *publisher) uploadStream(ctx context.Context, located blobLocations) err
 // streamUpload is one run of [publisher.uploadStream].
 type streamUpload struct {
 	publisher *publisher
+	rebuilds  *rebuilder
 	// wanted has a graph for each blob that the registry lacks.
 	wanted     map[digest.Digest]*oci.Graph
 	sizes      map[digest.Digest]int64
@@ -67,10 +68,12 @@ func (u *streamUpload) readAll(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if u.wanted[sum] == nil {
-			continue
+		if u.wanted[sum] != nil {
+			err = u.readBlob(ctx, sum, content)
+		} else {
+			err = u.rebuilds.use(ctx, sum, &streamedBlob{rest: content}, u.locate)
 		}
-		if err := u.readBlob(ctx, sum, content); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -108,10 +111,14 @@ func (u *streamUpload) upload(ctx context.Context, sum digest.Digest, blob *stre
 	p := u.publisher
 	repository, pushed, err := p.client.UploadBlob(ctx, u.wanted[sum], blob, oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair})
 	p.count(pushed)
+	u.locate(sum, repository)
+	return err
+}
+
+func (u *streamUpload) locate(sum digest.Digest, repository oci.Reference) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.located[sum] = repository
-	return err
 }
 
 // streamedBlob is an [oci.Store] for the one blob that a stream is at. It can be
