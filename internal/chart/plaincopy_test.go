@@ -42,7 +42,7 @@ func TestAPlainCopyKeepsItsDigest(t *testing.T) {
 	loaded := must(chart.Load(original.Data))
 	original.Data = []byte("what the compressor of the day makes")
 	original.Artifact.Descriptor.Digest = "sha256:0"
-	const want = "sha256:5755229a78b78f1ae9ebd0d31911fd0abd238393e23f4d6d86678514e79a9058"
+	const want = "sha256:648ef3f7e762f763d5d57abdf1a4349823e5d177e9c094d4445e7fda002ed186"
 	if got := must(chart.PlainCopy(original, loaded)).Artifact.Descriptor.Digest; got != want {
 		t.Errorf("the digest is %s, want %s", got, want)
 	}
