@@ -93,7 +93,9 @@ func (c *call) extractImages(ctx context.Context, r *release.Release) error {
 		return err
 	}
 	if !c.out.JSON {
-		c.out.Notef("On each node, put it in /var/lib/rancher/k3s/agent/images for k3s, or else run:\n  %s", ui.Shell("ctr", "-n", "k8s.io", "images", "import", path))
+		// Like k3s, this leaves unpacking to a Pod's start. ctr's own would fail on an image for another platform.
+		load := ui.Shell("ctr", "-n", "k8s.io", "images", "import", "--no-unpack", path)
+		c.out.Notef("On each node, put it in /var/lib/rancher/k3s/agent/images for k3s, or else run:\n  %s", load)
 	}
 	return nil
 }

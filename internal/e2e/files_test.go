@@ -218,6 +218,19 @@ func TestFilesCrossTheGapAsImagesDo(t *testing.T) {
 	mentions(t, u.run(t, append([]string{"lock", tree, "--update", "k3s"}, via...)...), "moved download", "1 change")
 }
 
+// The lock hides a parameter that may be a token, and that must not make two downloads one.
+func TestDownloadsThatDifferInAHiddenParameterStayApart(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	downloads := lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, map[string]string{"a": "first", "b": "second"}[r.FormValue("key")])
+	}), lab.ServerOptions{})
+	tree := treeWith(t, fmt.Sprintf("files: [{name: a, url: '%s/get?key=a'}, {name: b, url: '%[1]s/get?key=b'}]\n", downloads.URL), nil)
+	u.run(t, "lock", tree)
+	archive, _ := u.pack(t, tree)
+	u.extracts(t, archive, map[string]string{"a": "first", "b": "second"})
+}
+
 func TestAnArtifactBecomesFiles(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -246,7 +259,7 @@ func TestAnArtifactBecomesFiles(t *testing.T) {
 	got := lab.ReadFiles(t, out)
 	assertEqual(t, "the files", []string{got["modelpack/model.gguf"], got["modelpack/LICENSE.tar"], got["nameless"]}, []string{"first", "second", "first"})
 	mentions(t, lab.Run(t, "tar", "-tzf", filepath.Join(out, "folder", "docs.tar.gz")), "docs/a")
-	lab.Run(t, "oras", "cp", "--from-oci-layout", filepath.Join(out, "index")+"@"+index.Digest, "--to-plain-http", upstream.Host+"/copy:1")
+	lab.Run(t, "oras", "cp", "--from-oci-layout", filepath.Join(out, "index")+":1", "--to-plain-http", upstream.Host+"/copy:1")
 	assertEqual(t, "the digest of the layout's copy", []string{upstream.Digest(t, "copy:1")}, []string{index.Digest})
 
 	_, said := u.exits(t, 2, "lock", treeWith(t, entries("leaves", "collides"), nil), "--via", upstream.Via())

@@ -31,6 +31,9 @@ type Content struct {
 // request until the content is read. Without one it has to download now, for the digest.
 func (f *Fetcher) Download(ctx context.Context, name, address string) (Content, error) {
 	request := lock.Request{Kind: lock.Download, From: withoutCredentials(address)}
+	if request.From != address { // what is hidden may also choose the file, as in ?key=firmware-2.bin
+		request.Ref = "address " + digest.FromString(address).Encoded()[:12]
+	}
 	resolve := func() (lock.Pin, error) {
 		return withSlot(ctx, f, func() (lock.Pin, error) { return f.resolveDownload(ctx, request, address) })
 	}
@@ -187,7 +190,7 @@ func (f *Fetcher) measure(ctx context.Context, content io.Reader, expected int64
 		digester.Hash().Write(buffer[:n])
 		pin.Size += int64(n)
 		progress.Advance(int64(n))
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a dropped connection, not the end
+		if err == io.EOF { // a wrapped EOF is a dropped connection, not the end
 			pin.Digest = digester.Digest()
 			return pin, nil
 		}

@@ -103,7 +103,7 @@ func (p *packer) fetchFileEntry(ctx context.Context, entry blueprint.File) ([]na
 	if err != nil {
 		return nil, release.Upstream{}, classify(err)
 	}
-	contents, err := filesOfArtifact(ctx, entry.Name, artifact)
+	contents, err := filesOfArtifact(ctx, entry.Name, entry.Artifact.Tag, artifact)
 	from := release.Upstream{URL: "oci://" + entry.Artifact.Name(), Revision: artifact.Descriptor.Digest.String()}
 	return contents, from, classify(err)
 }

@@ -27,7 +27,7 @@ const (
 
 // filesOfArtifact lists an artifact's layers as files in the folder name, if they all have names.
 // A lone layer with no name is the file name itself. Anything else becomes an OCI image layout.
-func filesOfArtifact(ctx context.Context, name string, artifact oci.Artifact) ([]namedContent, error) {
+func filesOfArtifact(ctx context.Context, name, tag string, artifact oci.Artifact) ([]namedContent, error) {
 	graph, err := oci.Walk(ctx, []oci.Item{{Artifact: artifact, Name: "the artifact"}})
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func filesOfArtifact(ctx context.Context, name string, artifact oci.Artifact) ([
 	if len(files) > 0 && len(files) == len(manifest.Layers) {
 		return files, nil
 	}
-	return filesOfLayout(name, artifact, graph)
+	return filesOfLayout(name, tag, artifact, graph)
 }
 
 // nameOfLayer is "" if the layer has none. A layer is never unpacked, so an archive gets the ending of one.
@@ -76,11 +76,14 @@ func nameOfLayer(layer ocispec.Descriptor) string {
 var modelArchiveEndings = map[string]string{".tar": ".tar", ".tar+gzip": ".tar.gz", ".tar+zstd": ".tar.zst"}
 
 // filesOfLayout lists the files of an OCI image layout in the folder name, which holds the whole artifact.
-func filesOfLayout(name string, artifact oci.Artifact, graph *oci.Graph) ([]namedContent, error) {
+func filesOfLayout(name, tag string, artifact oci.Artifact, graph *oci.Graph) ([]namedContent, error) {
 	root := artifact.Descriptor
 	index := ocispec.Index{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex,
 		Manifests: []ocispec.Descriptor{{MediaType: root.MediaType, Digest: root.Digest, Size: root.Size}},
+	}
+	if tag != "" {
+		index.Manifests[0].Annotations = map[string]string{ocispec.AnnotationRefName: tag}
 	}
 	var files []namedContent
 	addData := func(file string, data []byte) {

@@ -12,10 +12,11 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// The limits on a file's name are those of common file systems, in bytes.
+// The limits on the bytes in a file's name are those of common file systems.
 const (
 	maxNameSegment = 255
 	maxFileName    = 1024
+	maxNameDepth   = 32
 )
 
 // FileNames checks that some files can all be written below one folder, on any
@@ -58,6 +59,8 @@ func checkFileName(name string) error {
 	switch {
 	case len(name) > maxFileName:
 		return fmt.Errorf("it is longer than %d bytes", maxFileName)
+	case strings.Count(name, "/") >= maxNameDepth:
+		return fmt.Errorf("it has more than %d parts", maxNameDepth)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsGraphic(c) }):
 		return errors.New("it has a character that can't be printed")
 	case path.IsAbs(name) || strings.Contains("/"+name+"/", "/../"):

@@ -31,6 +31,7 @@ func TestARecordsFilesMustFitInOneFolderOnAnyDisk(t *testing.T) {
 		{[]string{"a\u200cb"}, "can't be printed"},
 		{[]string{strings.Repeat("a", 256)}, "255 bytes"},
 		{[]string{strings.Repeat("a/", 512) + "a"}, "1024 bytes"},
+		{[]string{strings.Repeat("a/", 32) + "a"}, "32 parts"},
 		{[]string{"k3s", "k3s"}, "same name"},
 		{[]string{"bin", "bin/k3s"}, "both a file and a folder"},
 		{[]string{"bin/x/k3s", "bin"}, "both a file and a folder"},
