@@ -77,15 +77,28 @@ func WriteReceipt(path string, site release.RegistryContents) error {
 
 // receiptKind also matches a receipt that is damaged after its first words.
 var receiptKind = outfile.Kind{Name: "a receipt", Matches: func(content io.Reader) bool {
-	_, err := ReadReceipt(content)
+	_, err := parseReceipt(decoded(content))
 	return !errors.Is(err, ErrNoReceipt)
 }}
 
-// ReadReceipt reads what [FormatReceipt] wrote. It accepts the line ends and the
-// byte order mark, of UTF-8 or UTF-16, that a Windows editor or shell may have added.
+// ReadReceipt reads what [FormatReceipt] or [FormatReport] wrote. It accepts the line ends and
+// the byte order mark, of UTF-8 or UTF-16, that a Windows editor or shell may have added.
 func ReadReceipt(from io.Reader) (release.RegistryContents, error) {
-	limited := &io.LimitedReader{R: from, N: maxReceiptSize}
-	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	text := decoded(from)
+	if isReport(text) {
+		return readReport(text)
+	}
+	return parseReceipt(text)
+}
+
+// decoded gives text as UTF-8 with no byte order mark.
+func decoded(from io.Reader) *bufio.Reader {
+	return bufio.NewReaderSize(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), reportTitleWithin)
+}
+
+func parseReceipt(text io.Reader) (release.RegistryContents, error) {
+	limited := &io.LimitedReader{R: text, N: maxReceiptSize}
+	lines := bufio.NewScanner(limited)
 	lines.Scan()
 	format, err := readReceiptTitle(lines.Text())
 	if err != nil {
