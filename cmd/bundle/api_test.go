@@ -22,6 +22,7 @@ import (
 	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/cluster/channel"
 	"github.com/bundle/bundle/internal/cluster/destroy"
+	"github.com/bundle/bundle/internal/cluster/doctor"
 	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/inspect"
@@ -94,6 +95,7 @@ var jsonResults = map[string][]any{
 	"completion": {completionResult{}},
 	"destroy":    {destroy.Result{}},
 	"diff":       {diffResult{}},
+	"doctor":     {doctor.Report{}},
 	"emit":       {objectList{}},
 	"export":     {archiveResult{}, dryRunResult{}},
 	"extract":    {extractResult{}},

@@ -43,6 +43,7 @@ func commands() []command {
 		applyCommand(),
 		rollbackCommand(),
 		statusCommand(),
+		doctorCommand(),
 		notifyCommand(),
 		destroyCommand(),
 		diffCommand(),

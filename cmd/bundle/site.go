@@ -58,15 +58,21 @@ func (c *call) openAtSite(ctx context.Context, target *cluster.Cluster) (siteRel
 // openWithSettings is [call.openAtSite] for a caller that has read the stored
 // settings itself.
 func (c *call) openWithSettings(ctx context.Context, ref oci.Reference, stored emit.Site, target *cluster.Cluster) (siteRelease, error) {
-	site, err := c.siteSettings(stored, ref)
-	if err != nil {
-		return siteRelease{}, err
-	}
-	client, err := c.clientWith(ctx, ref.Registry, oci.ClientOptions{CA: site.CA, PlainHTTP: site.PlainHTTP, OtherLogin: c.siteLogin(target, site, ref)})
+	site, client, err := c.connectToSite(ctx, target, ref, stored)
 	if err != nil {
 		return siteRelease{}, err
 	}
 	return c.openWithClient(ctx, ref, site, client)
+}
+
+// connectToSite overrides stored settings with the flags, and makes a client that reaches ref's registry with them.
+func (c *call) connectToSite(ctx context.Context, target *cluster.Cluster, ref oci.Reference, stored emit.Site) (emit.Site, *oci.Client, error) {
+	site, err := c.siteSettings(stored, ref)
+	if err != nil {
+		return site, nil, err
+	}
+	client, err := c.clientWith(ctx, ref.Registry, oci.ClientOptions{CA: site.CA, PlainHTTP: site.PlainHTTP, OtherLogin: c.siteLogin(target, site, ref)})
+	return site, client, err
 }
 
 // openWithClient verifies the release at ref, and completes the site's settings with what that shows.

@@ -26,8 +26,16 @@ type versionResult struct {
 	Commit  string `json:"commit,omitempty"`
 }
 
+func (v versionResult) String() string {
+	return strings.TrimSpace("bundle " + v.Version + " " + v.Commit)
+}
+
 func runVersion(_ context.Context, c *call) error {
-	var result versionResult
+	result := thisBuild()
+	return c.out.Result(result, result.String())
+}
+
+func thisBuild() (result versionResult) {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		result.Version = build.Main.Version
 		for _, setting := range build.Settings {
@@ -38,5 +46,5 @@ func runVersion(_ context.Context, c *call) error {
 	}
 	result.Version = cmp.Or(version, result.Version)
 	result.Commit = cmp.Or(commit, result.Commit)
-	return c.out.Result(result, strings.TrimSpace("bundle "+result.Version+" "+result.Commit))
+	return result
 }

@@ -52,6 +52,9 @@ func (f Flux) ForRender() *render.Flux {
 	return new(render.FluxOf(f.deployments))
 }
 
+// Deployments are those that bear Flux's label.
+func (f Flux) Deployments() []*unstructured.Unstructured { return f.deployments }
+
 // DefaultAccount is the ServiceAccount that Flux acts as for an object of a kind that names none. It may be empty.
 func (f Flux) DefaultAccount(kind string) string {
 	return flagValue(f.controllers[controllerOf[kind]].Args, "--default-service-account")

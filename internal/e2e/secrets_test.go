@@ -272,6 +272,9 @@ func TestSecretsStaySecret(t *testing.T) {
 	s.keeps(t, 0, "plan", first, "--key", s.pub, "--patch", patch)
 	s.keeps(t, 0, "apply", first, "--key", s.pub, "--patch", patch, "--pull-secret", s.pullSecret, "--json")
 	s.keeps(t, 0, "status", "shop", "--wait", "--history")
+	s.keeps(t, 0, "doctor", "shop", "-o", inDir("report.txt"))
+	s.fileHoldsOnly(t, inDir("report.txt"))
+	s.keeps(t, 0, "doctor", second, "--key", s.pub, "--json")
 	s.checkCluster(t)
 
 	s.Kubectl(t, "", "patch", "secret", "variables", "-n", "flux-system", "-p", `{"stringData": {"PASSWORD": "`+mark("rotated")+`"}}`)

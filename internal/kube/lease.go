@@ -78,13 +78,18 @@ func (c *Client) WithLease(ctx context.Context, blueprint string, work func(cont
 
 // checkLeaseRights comes first, since a user who may create a Lease but not delete it would leave it behind.
 func (c *Client) checkLeaseRights(ctx context.Context, blueprint string, opts LeaseOptions) error {
-	rights := RightsTo(leaseID(leaseNamespaces[0], blueprint), "get", "create", "patch", "delete")
+	rights := RightsToLease(blueprint)
 	err := c.CheckRights(ctx, rights)
 	if !errors.Is(err, errMissingRights) || opts.OtherRights == nil {
 		return err
 	}
 	others, listErr := opts.OtherRights(ctx)
 	return errors.Join(c.CheckRights(ctx, append(rights, others...)), listErr)
+}
+
+// RightsToLease lists what [Client.WithLease] needs.
+func RightsToLease(blueprint string) []Right {
+	return RightsTo(leaseID(leaseNamespaces[0], blueprint), "get", "create", "patch", "delete")
 }
 
 // leaseKey finds the [heldLease] in the context of a run's requests.

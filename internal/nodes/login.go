@@ -22,6 +22,9 @@ const (
 	accessDenied
 )
 
+// IsDenied is false also if the registry did not say.
+func (a Access) IsDenied() bool { return a == accessDenied }
+
 // CheckAccess asks for one of a release's images as a node would: with the given
 // login, or with none if that is nil. It uses the client's connections, but never
 // the client's own logins.

@@ -19,6 +19,15 @@ func (r *Release) LostImages(ctx context.Context, client *oci.Client, prefix oci
 	return client.Missing(ctx, items, opts)
 }
 
+// LostParts is [Release.LostImages] for all of a release, with names such as "image docker.io/library/redis:8".
+func (r *Release) LostParts(ctx context.Context, client *oci.Client, prefix oci.Prefix) ([]string, error) {
+	items := r.items()
+	for i, p := range r.parts {
+		items[i].To = p.repository(r.Layout(prefix))
+	}
+	return client.Missing(ctx, items, oci.MissingOptions{})
+}
+
 // OtherBuilds says which of a release's image tags other releases give another digest.
 type OtherBuilds struct {
 	// Releases has those releases, by the image's name. Their signatures were not checked.

@@ -15,7 +15,7 @@ import (
 )
 
 // advise adds what an operator should know beyond the changes.
-func (p *planner) advise(ctx context.Context, installed *release.Unverified) {
+func (p *planner) advise(ctx context.Context) {
 	for _, patch := range p.site.Patches {
 		p.plan.UnsignedPatches = append(p.plan.UnsignedPatches, patch.String())
 	}
@@ -31,7 +31,6 @@ func (p *planner) advise(ctx context.Context, installed *release.Unverified) {
 	p.checkOperatorUpgrades(ctx)
 	slices.Sort(p.plan.MissingImages)
 	p.plan.MissingImages = slices.Compact(p.plan.MissingImages)
-	p.findNewHosts(ctx, installed)
 }
 
 // checkNeeds looks for what would leave an owner waiting or failing.

@@ -100,7 +100,7 @@ func (p *planner) checkRender(o *owner) bool {
 	}
 	for _, id := range slices.Compact(o.Lacks) {
 		if p.hasFlux && !p.mayMake(id) {
-			o.row.failf("%s needs %s, which neither the cluster nor the release has: create it first", o.ID, id)
+			o.row.failf("%s", lackFault(o.ID, id))
 			return false
 		}
 		o.row.notef("%s was rendered without %s, which must exist before it can run", o.ID, id)
@@ -119,4 +119,8 @@ func (p *planner) checkRender(o *owner) bool {
 		}
 	}
 	return o.Err == nil
+}
+
+func lackFault(reader, lacked object.ID) string {
+	return reader.String() + " needs " + lacked.String() + ", which neither the cluster nor the release has: create it first"
 }

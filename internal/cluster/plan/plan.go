@@ -51,6 +51,10 @@ type planner struct {
 	tree   *kube.Tree
 	// installed returns the release that runs now, or nil.
 	installed func() *release.Unverified
+	// unfit waits for the comparison of the release's images with the nodes' platforms.
+	unfit func() unfitImages
+	// isPreflight leaves out the warnings about nodes, which the caller of [Check] looks into itself.
+	isPreflight bool
 
 	decisions *transition.Decisions
 	deletions []transition.Deletion
@@ -73,12 +77,19 @@ type planner struct {
 // Make says what applying a release would change. With a nil cluster, everything is new.
 // A fault in one Kustomization is no error here, but is on its row: see [Plan.Failed].
 func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit.Site, opts Options) (*Plan, error) {
-	p := &planner{
+	return newPlanner(r, opts).run(ctx, c, site)
+}
+
+func newPlanner(r *release.Release, opts Options) *planner {
+	return &planner{
 		Options: opts, release: r, direct: &row{},
 		plan:     &Plan{Name: r.Record().Name, Version: r.Record().Version, Kustomizations: []KustomizationPlan{}, MissingImages: []string{}},
 		wantedBy: map[object.ID]*owner{}, gone: map[object.ID]bool{}, dropped: map[object.ID]bool{},
 	}
-	unfit := findUnfitImages(ctx, c, r)
+}
+
+func (p *planner) run(ctx context.Context, c *cluster.Cluster, site emit.Site) (*Plan, error) {
+	p.unfit = findUnfitImages(ctx, c, p.release)
 	if err := p.readAndRender(ctx, c, site); err != nil {
 		return nil, err
 	}
@@ -100,8 +111,11 @@ func Make(ctx context.Context, c *cluster.Cluster, r *release.Release, site emit
 	if refusal != nil {
 		return nil, render.Fault{Where: p.plan.Name, Text: p.live.secrets.Message(refusal.Error()), Cause: refusal}
 	}
-	p.advise(ctx, installed)
-	p.warnOfUnfitImages(unfit())
+	p.advise(ctx)
+	if !p.isPreflight {
+		p.findNewHosts(ctx, installed)
+		p.warnOfUnfitImages()
+	}
 	p.warnOfOverriddenVersions()
 	return p.maskedPlan(), ctx.Err()
 }

@@ -77,11 +77,12 @@ func unfitFor(nodes map[string]ocispec.Platform, built []ocispec.Platform) []str
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(candidates)), func(name string) bool { return len(oci.PulledBy(nodes[name], built)) > 0 })
 }
 
-// warnOfUnfitImages warns once for each platform, of the images that this cluster's objects name.
-func (p *planner) warnOfUnfitImages(unfit unfitImages) {
+// unfitInUse gives, for each platform of the nodes, the images that lack it and that this cluster's objects name.
+func (p *planner) unfitInUse() map[string][]string {
+	unfit := p.unfit()
 	maps.DeleteFunc(unfit, func(_ oci.Reference, platforms []string) bool { return len(platforms) == 0 })
 	if len(unfit) == 0 {
-		return
+		return nil
 	}
 	byPlatform := map[string][]string{}
 	for n := range p.result.All() {
@@ -96,8 +97,17 @@ func (p *planner) warnOfUnfitImages(unfit unfitImages) {
 			}
 		}
 	}
+	for platform, names := range byPlatform {
+		byPlatform[platform] = slices.Compact(slices.Sorted(slices.Values(names)))
+	}
+	return byPlatform
+}
+
+// warnOfUnfitImages warns once for each platform.
+func (p *planner) warnOfUnfitImages() {
+	byPlatform := p.unfitInUse()
 	for _, platform := range slices.Sorted(maps.Keys(byPlatform)) {
-		names := slices.Compact(slices.Sorted(slices.Values(byPlatform[platform])))
+		names := byPlatform[platform]
 		heading := fmt.Sprintf("the cluster has %s nodes, and the release has these images only for other platforms; "+
 			"keep their Pods off those nodes, or pack again with it under `platforms`", platform)
 		p.warnf("%s (%d):\n  %s", heading, len(names), strings.Join(names, "\n  "))

@@ -26,9 +26,9 @@ type Listing struct {
 }
 
 // List reads the Pods of some namespaces, side by side.
-func List(ctx context.Context, c *kube.Client, namespaces []string) (*Listing, error) {
+func List(ctx context.Context, c *kube.Client, namespaces []string, opts ...client.ListOption) (*Listing, error) {
 	parts := make([]Listing, len(namespaces))
-	err := kube.Each(namespaces, func(i int, namespace string) error { return parts[i].read(ctx, c, namespace) })
+	err := kube.Each(namespaces, func(i int, namespace string) error { return parts[i].read(ctx, c, namespace, opts) })
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +41,9 @@ func List(ctx context.Context, c *kube.Client, namespaces []string) (*Listing, e
 	return all, nil
 }
 
-func (l *Listing) read(ctx context.Context, c *kube.Client, namespace string) error {
+func (l *Listing) read(ctx context.Context, c *kube.Client, namespace string, opts []client.ListOption) error {
 	var list corev1.PodList
-	err := c.List(ctx, &list, client.InNamespace(namespace))
+	err := c.List(ctx, &list, append(slices.Clip(opts), client.InNamespace(namespace))...)
 	if apierrors.IsForbidden(err) {
 		l.Forbidden = []string{namespace}
 		return nil
