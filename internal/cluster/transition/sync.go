@@ -92,7 +92,7 @@ func (s *Snapshot) SyncWarnings(decisions *Decisions) (warnings []string) {
 	for _, sync := range s.Syncs {
 		managers := kube.SyncManagers(sync.Instance)
 		if decisions.Wanted.Has(sync.InstanceID()) {
-			managers = slices.DeleteFunc(managers, isReplacedByRelease)
+			managers = slices.DeleteFunc(managers, sync.isReplacedByFlux)
 		}
 		if len(managers) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the sync of %s was set from outside the release, by %s. Once the cluster is adopted, take `sync` out there too, "+
@@ -102,8 +102,11 @@ func (s *Snapshot) SyncWarnings(decisions *Decisions) (warnings []string) {
 	return warnings
 }
 
-// isReplacedByRelease reports whether a field manager is Flux's own, or one whose fields Flux takes over.
-func isReplacedByRelease(manager string) bool {
+// isReplacedByFlux reports whether one of the instance's field managers is Flux's own, or one whose work Flux has taken over.
+func (s Sync) isReplacedByFlux(manager string) bool {
+	if manager == "helm" {
+		return kube.OwnerOf(s.Instance).Kind == object.HelmRelease
+	}
 	return slices.Contains([]string{kube.Owner.Field, "helm-controller", "flux-operator"}, manager) || strings.HasPrefix(manager, "kubectl")
 }
 
