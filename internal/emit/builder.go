@@ -61,7 +61,11 @@ func (b *builder) Distribution(artifact digest.Digest) (url, pullSecret string) 
 
 // OperatorCanPull implements [redirect.Site]. The operator uses go-containerregistry
 // with its defaults, which speaks plain HTTP only to private and local addresses.
+// It logs in only with a pull secret, and never as a cloud's workload.
 func (b *builder) OperatorCanPull() bool {
+	if b.site.Provider != "" && b.site.SecretRef == "" {
+		return false
+	}
 	if !b.site.PlainHTTP {
 		return len(b.site.CA) == 0
 	}

@@ -84,6 +84,7 @@ func TestFluxComesFromTheOperatorsImage(t *testing.T) {
 		pulls(t, p.at(t, emit.Site{Registry: registry}), true)
 		pulls(t, p.at(t, emit.Site{Registry: oci.Prefix{Registry: "10.0.0.5:5000"}, PlainHTTP: true}), true)
 		pulls(t, p.at(t, emit.Site{Registry: registry, PlainHTTP: true}), false)
+		pulls(t, p.at(t, emit.Site{Registry: registry, Provider: "aws"}), false)
 		objects := p.at(t, privateCA)
 		pulls(t, objects, false)
 		objects.has(t, theInstance, "spec.distribution.version", "2.x")
