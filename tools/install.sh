@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -16,6 +16,7 @@ flux_programs=(source-controller kustomize-controller)
 operator_programs=(flux-operator)
 gzip_programs=(pigz libdeflate-gzip)
 debian_programs=(docker-registry containerd ctr)
+gitea_programs=(gitea)
 # The real node's programs. Those under conda/ and debian/ come with these groups.
 node_paths=(
 	conda/bin/{kubelet,kube-controller-manager,kube-proxy,kube-scheduler} debian/usr/bin/containerd-shim-runc-v2
@@ -82,6 +83,11 @@ install_operator() (
 	cp source/config/crd/bases/*.yaml crds/ && mv source/config/data data && rm -rf source go.mod go.sum
 )
 
+pins_gitea() { cat "$tools/gitea.txt"; }
+install_gitea() {
+	create_conda gitea "$tools/gitea.txt" && ln -sf ../gitea/bin/gitea bin/
+}
+
 pins_debian() { echo "${debian_programs[@]}"; }
 install_debian() {
 	unpack_debian debian docker-registry containerd || return
@@ -114,7 +120,7 @@ absent() {
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault
+[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault gitea
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2

@@ -50,11 +50,17 @@ catalog: {maxentries: 1000}
 // referrers API.
 func NewRegistry(t testing.TB, options RegistryOptions) *Registry {
 	t.Helper()
+	handler, storage := newDistribution(t)
+	return newRegistry(t, handler, storage, options)
+}
+
+func newDistribution(t testing.TB) (handler http.Handler, storage string) {
+	t.Helper()
 	logrus.SetOutput(io.Discard) // distribution logs through the global logger
-	storage := t.TempDir()
+	storage = t.TempDir()
 	config, err := configuration.Parse(strings.NewReader(fmt.Sprintf(registryConfig, storage, "", false)))
 	check(t, err)
-	return newRegistry(t, handlers.NewApp(context.Background(), config), storage, options)
+	return handlers.NewApp(context.Background(), config), storage
 }
 
 // NewReferrersRegistry starts go-containerregistry's in-memory registry, which
@@ -71,9 +77,13 @@ func NewDebianRegistry(t testing.TB, options RegistryOptions) *Registry {
 	storage, address := t.TempDir(), FreeAddress(t)
 	dir := WriteFiles(t, map[string]string{"config.yml": fmt.Sprintf(registryConfig, storage, address, true)})
 	StartProcess(t, Command(t, "docker-registry", "serve", filepath.Join(dir, "config.yml"))).Await(t, Listening(address))
+	return newRegistry(t, proxyTo(address), storage, options)
+}
+
+func proxyTo(address string) http.Handler {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	return newRegistry(t, proxy, storage, options)
+	return proxy
 }
 
 func newRegistry(t testing.TB, handler http.Handler, storage string, options RegistryOptions) *Registry {
