@@ -54,6 +54,7 @@ type Client struct {
 	plainHTTPEverywhere bool
 	plainHTTPHosts      sync.Map // the hosts given to AllowPlainHTTP
 	schemes             sync.Map // host → the scheme in which it has answered
+	scopes              challengeScopes
 }
 
 // New makes a client. Proxies come from the environment.
@@ -169,6 +170,7 @@ func (c *Client) sendOnce(req *http.Request, scheme string) (*http.Response, err
 	if err != nil {
 		return nil, err
 	}
+	req = req.WithContext(c.scopes.addTo(req.Context(), req.URL.Host))
 	req.URL.Scheme = scheme
 	// As for Docker, a registry's certificates serve for its token server too.
 	req = c.pools.stored(req.URL.Host).attachTo(req)

@@ -33,7 +33,11 @@ func explain(host string, err error) error {
 		return &LoginError{Host: host, Status: http.StatusUnauthorized, Reason: "it needs a login"}
 	}
 	if refusal, ok := errors.AsType[*errcode.ErrorResponse](err); ok && refusal.StatusCode != http.StatusNotFound {
-		return &LoginError{Host: host, Status: refusal.StatusCode, Reason: "it gave no token"}
+		reason := "it gave no token"
+		if len(refusal.Errors) > 0 {
+			reason += ": " + refusal.Errors[0].Message
+		}
+		return &LoginError{Host: host, Status: refusal.StatusCode, Reason: reason}
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err

@@ -191,7 +191,7 @@ func (k *keychain) read(ctx context.Context) ([]auth.Credential, error) {
 func (k *keychain) client(index int) *auth.Client {
 	client, _ := k.clients.Get(index, func() (*auth.Client, error) {
 		client := k.logins.template
-		client.Cache = auth.NewCache()
+		client.Cache = newTokenCache()
 		client.Credential = func(ctx context.Context, _ string) (auth.Credential, error) {
 			credentials, _ := k.read(ctx) // the fault matters only once the registry has refused
 			if len(credentials) == 0 {

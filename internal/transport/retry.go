@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -33,28 +34,38 @@ type retrier struct {
 	// answered holds the hosts that have answered at least once. A host that
 	// never has is more likely mistyped than restarting, so it gets no retry.
 	answered sync.Map
-	// pausedUntil holds, for each host, the end of its last Retry-After. The
-	// pause applies to all requests to that host, not only to the one that got it.
+	// pausedUntil holds, for each host, the end of the pause that a Retry-After or a 429
+	// has called for. It applies to all requests to that host, not only to the one that got it.
 	pausedUntil sync.Map
+	// throttledSince holds, for each host that has answered only 429 of late, when that began.
+	throttledSince sync.Map
 }
 
 func (r *retrier) RoundTrip(req *http.Request) (*http.Response, error) {
 	hasBody := req.Body != nil && req.Body != http.NoBody
 	repeatable := !hasBody || req.GetBody != nil
-	for attempt := 1; ; attempt++ {
+	var failures int
+	var throttledAt time.Time
+	for {
 		if err := r.waitOutPause(req); err != nil {
 			return nil, err
 		}
 		resp, err := r.next.RoundTrip(req)
-		retry := r.noteOutcome(req.URL.Host, resp, err)
-		lastAttempt := !repeatable || attempt == MaxAttempts
-		if !retry || lastAttempt {
+		var retry bool
+		if err == nil && resp.StatusCode == http.StatusTooManyRequests {
+			throttledAt = cmp.Or(throttledAt, time.Now())
+			retry = r.waitOutThrottle(req.URL.Host, resp, throttledAt)
+		} else {
+			failures++
+			retry = r.noteOutcome(req.URL.Host, resp, err) && failures < MaxAttempts
+		}
+		if !retry || !repeatable {
 			return resp, err
 		}
 		if resp != nil {
 			Discard(resp)
 		}
-		if err := BackOff(req.Context(), attempt); err != nil {
+		if err := BackOff(req.Context(), failures); err != nil {
 			return nil, err
 		}
 		req, err = rewind(req)
@@ -103,6 +114,7 @@ func (r *retrier) noteOutcome(host string, resp *http.Response, err error) (retr
 		return Dropped(err)
 	}
 	r.answered.LoadOrStore(host, true)
+	r.throttledSince.Delete(host)
 	if !Busy(resp.StatusCode) || resp.Header.Get(DamagedHeader) != "" {
 		return false
 	}
@@ -110,10 +122,17 @@ func (r *retrier) noteOutcome(host string, resp *http.Response, err error) (retr
 	if wait > MaxRetryAfter {
 		return false
 	}
-	if wait > 0 {
-		r.pausedUntil.Store(host, time.Now().Add(wait))
-	}
+	r.pause(host, wait)
 	return true
+}
+
+// pause holds back all requests to a host. It does not cut an earlier pause short.
+func (r *retrier) pause(host string, wait time.Duration) {
+	stored, _ := r.pausedUntil.Load(host)
+	earlier, _ := stored.(time.Time)
+	if until := time.Now().Add(wait); until.After(earlier) {
+		r.pausedUntil.Store(host, until)
+	}
 }
 
 // RetryAfter is the wait that a response asks for, or zero.
