@@ -2,6 +2,7 @@ package registrylock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -149,4 +150,10 @@ func (l *Locker) writeTag(ctx context.Context, tag string, manifest oci.Artifact
 	}
 	_, err = l.client.Push(ctx, graph, oci.PushOptions{})
 	return err
+}
+
+// isWithheld reports whether the registry keeps the request's manifest, and so its goal, from other commands.
+func (own *lease) isWithheld(ctx context.Context) bool {
+	_, err := own.locker.client.Resolve(ctx, own.locker.repository.WithTag(own.id.tag()))
+	return errors.Is(err, oci.ErrWithheld)
 }

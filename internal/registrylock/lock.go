@@ -129,15 +129,21 @@ func (l *Locker) doOnce(ctx context.Context, request Request, work func(context.
 	if err != nil {
 		return fmt.Errorf("take the lock in %s: %w", l.repository.Name(), err)
 	}
+	var asking sync.WaitGroup
+	goalIsReadable := false
+	if request.Goal != (oci.Reference{}) {
+		asking.Go(func() { goalIsReadable = !held.isWithheld(held.ctx) })
+	}
 	err = work(held.ctx, others)
 	interruption := context.Cause(held.ctx)
+	asking.Wait()
 	switch {
 	case err != nil && interruption != nil:
 		// A write that was cut off may still reach the registry. The request is left
 		// to expire, so that the write can't land in the middle of another command's turn.
 		held.stopRenewing()
 		return interruption
-	case err == nil && request.Goal != oci.Reference{}:
+	case err == nil && goalIsReadable:
 		// The work's last write has reached the goal, and so has ended the request.
 		held.stopRenewing()
 	default:
@@ -268,7 +274,7 @@ func (w *watcher) poll(ctx context.Context, own requestID) (snapshot Snapshot, r
 func (w *watcher) expire(ctx context.Context, id requestID) error {
 	next := w.lastChange[id].renewals + 1
 	_, err := w.client.Resolve(ctx, w.repository.WithTag(id.renewalTag(next)))
-	if err == nil {
+	if err == nil || errors.Is(err, oci.ErrWithheld) {
 		w.lastChange[id] = renewalSeen{renewals: next, at: time.Now()}
 		return nil
 	}

@@ -167,7 +167,7 @@ func (l *Locker) hasReachedGoal(ctx context.Context, id requestID) (oci.Artifact
 }
 
 func ignoreUnreadable(err error) error {
-	for _, kind := range []error{oci.ErrNotFound, oci.ErrDenied, oci.ErrCorrupt, oci.ErrInvalidReference} {
+	for _, kind := range []error{oci.ErrNotFound, oci.ErrDenied, oci.ErrWithheld, oci.ErrCorrupt, oci.ErrInvalidReference} {
 		if errors.Is(err, kind) {
 			return nil
 		}

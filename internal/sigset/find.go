@@ -165,7 +165,9 @@ func (f *finder) readReferrers(ctx context.Context) error {
 		if f.HasBundle {
 			break
 		}
-		if err := f.readReferrer(ctx, referrer); err != nil && !errors.Is(err, oci.ErrCorrupt) {
+		err := f.readReferrer(ctx, referrer)
+		unreadable := errors.Is(err, oci.ErrCorrupt) || errors.Is(err, oci.ErrWithheld)
+		if err != nil && !unreadable {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -43,14 +44,30 @@ type Merge struct {
 	Repair bool
 
 	existing Existing
+	// attached are the referrers that [Merge.Write] has just written. [Merge.Read] forgets them.
+	attached []oci.Artifact
 	// tagRefusal and bundleRefusal are set once an immutable tag has kept that format from being extended.
 	tagRefusal, bundleRefusal error
 	changed                   atomic.Bool
 }
 
 // Read finds the signatures that the registry has.
-func (m *Merge) Read(ctx context.Context) (err error) {
-	m.existing, err = Find(ctx, InRegistry(m.Client, m.Repository), m.Subject.Digest, m.Signatures)
+func (m *Merge) Read(ctx context.Context) error {
+	m.attached = nil
+	return m.find(ctx)
+}
+
+func (m *Merge) find(ctx context.Context) error {
+	own, err := Build(m.Subject, m.Signatures, nil)
+	if err != nil {
+		return err
+	}
+	repository := withKnownReferrers{
+		registryRepository: registryRepository{client: m.Client, ref: m.Repository.WithTag("")},
+		expected:           slices.Concat(own.Referrers, m.attached),
+		written:            m.attached,
+	}
+	m.existing, err = Find(ctx, repository, m.Subject.Digest, m.Signatures)
 	return err
 }
 
@@ -69,8 +86,7 @@ func (m *Merge) Write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	repository := withKnownReferrers{Repository: InRegistry(m.Client, m.Repository), referrers: own.Referrers}
-	backups := finder{repository: repository, subject: m.Subject.Digest, known: m.Signatures}
+	backups := finder{repository: InRegistry(m.Client, m.Repository), subject: m.Subject.Digest, known: m.Signatures}
 	for range maxWrites {
 		missing := m.missing(ctx, slices.Concat(m.Signatures, backups.Signatures))
 		if len(missing) == 0 {
@@ -80,10 +96,7 @@ func (m *Merge) Write(ctx context.Context) error {
 			return err
 		}
 		var reads errgroup.Group
-		reads.Go(func() (err error) {
-			m.existing, err = Find(ctx, repository, m.Subject.Digest, m.Signatures)
-			return err
-		})
+		reads.Go(func() error { return m.find(ctx) })
 		reads.Go(func() error { return m.readBackups(ctx, &backups, own) })
 		if err := reads.Wait(); err != nil {
 			return err
@@ -168,6 +181,9 @@ func (m *Merge) add(ctx context.Context, missing []Signature, own Manifests) err
 		subject.Digest = m.Subject.Digest
 		writes.Go(func() error {
 			err := m.Client.Attach(ctx, subject, append(items, m.Upstream.Referrers...))
+			if err == nil {
+				m.attached = append(m.attached, merged.Referrers...)
+			}
 			return m.recordWrite(err, &m.bundleRefusal)
 		})
 	}
@@ -215,26 +231,36 @@ func (m *Merge) readBackups(ctx context.Context, backups *finder, own Manifests)
 		return isOwn || !strings.HasPrefix(tag, m.backupPrefix())
 	})
 	for _, tag := range tags[:min(len(tags), MaxSignatures)] {
-		if err := backups.readTag(ctx, tag, sign.TagMediaType, sign.BundleMediaType); err != nil {
+		// A registry that serves only what is signed may not count a backup as a signature.
+		err := backups.readTag(ctx, tag, sign.TagMediaType, sign.BundleMediaType)
+		if err != nil && !errors.Is(err, oci.ErrWithheld) {
 			return err
 		}
 	}
 	return nil
 }
 
-// withKnownReferrers reads the referrers that were just written from memory, which saves a round trip.
+// withKnownReferrers is a repository whose list of referrers may be too old to show a merge's own.
 type withKnownReferrers struct {
-	Repository
-	referrers []oci.Artifact
+	registryRepository
+	// expected are the referrers that the merge has written, or that an earlier run of it may have.
+	expected []oci.Artifact
+	// written are those that it has just written. They are read from memory, which saves a round trip.
+	written []oci.Artifact
+}
+
+func (r withKnownReferrers) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
+	r.ref.Digest = subject
+	return r.client.Referrers(ctx, r.ref, r.expected...)
 }
 
 func (r withKnownReferrers) Store() oci.Store { return r }
 
 func (r withKnownReferrers) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	for _, referrer := range r.referrers {
+	for _, referrer := range r.written {
 		if referrer.Descriptor.Digest == desc.Digest {
 			return referrer.Store.Fetch(ctx, desc)
 		}
 	}
-	return r.Repository.Store().Fetch(ctx, desc)
+	return r.registryRepository.Store().Fetch(ctx, desc)
 }

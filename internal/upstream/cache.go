@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 )
@@ -65,4 +66,31 @@ func (c cache) write(kind, name string, data []byte) {
 	if err != nil {
 		_ = os.Remove(file.Name())
 	}
+}
+
+// manifestCache is the cache as an [oci.ManifestCache].
+type manifestCache struct {
+	cache
+	// known says of each repository whether the cache knew it when this run first asked.
+	known sync.Map
+}
+
+// repositoriesFolder has an empty file for each repository of which the cache has a manifest.
+const repositoriesFolder = "repositories"
+
+func (c *manifestCache) Get(sum digest.Digest) ([]byte, bool) { return c.blob(sum) }
+
+func (c *manifestCache) Add(repository string, sum digest.Digest, data []byte) {
+	if !c.Knows(repository) {
+		c.write(repositoriesFolder, digest.FromString(repository).Encoded(), nil)
+	}
+	if _, ok := c.blob(sum); !ok {
+		c.putBlob(sum, data)
+	}
+}
+
+func (c *manifestCache) Knows(repository string) bool {
+	_, exists := c.read(repositoriesFolder, digest.FromString(repository).Encoded())
+	known, _ := c.known.LoadOrStore(repository, exists)
+	return known == true
 }

@@ -101,7 +101,7 @@ var _ source.Fetcher = (*Fetcher)(nil)
 // New makes a fetcher that reaches every upstream through client.
 func New(client *oci.Client, opts Options) *Fetcher {
 	f := &Fetcher{
-		client: client,
+		client: client.WithManifestCache(&manifestCache{cache: newCache(opts.CacheDir)}),
 		opts:   opts,
 		cache:  newCache(opts.CacheDir),
 		locked: map[lock.Request]lock.Pin{},

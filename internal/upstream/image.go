@@ -22,7 +22,7 @@ import (
 // guessConnectTimeout is how long a guessed host has to take a connection.
 const guessConnectTimeout = 10 * time.Second
 
-// Image pins an image. Its content stays in its registry, and is never cached.
+// Image pins an image. Its blobs stay in its registry, and only its manifests are cached.
 //
 // A guess fails with [ErrSkipped], and is pinned so, where the registry lacks it or its
 // host is no registry. One that the registry refuses fails with both [ErrSkipped] and

@@ -69,6 +69,9 @@ func TestGuessedImages(t *testing.T) {
 	registry, stopped := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
 	private := lab.NewRegistry(t, lab.RegistryOptions{Username: "me", Password: password})
 	stopped.Stop()
+	outOfPulls := lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "You have reached your pull rate limit.", http.StatusTooManyRequests)
+	}), lab.ServerOptions{})
 	for name, c := range map[string]struct {
 		host    string
 		skipped bool
@@ -81,6 +84,7 @@ func TestGuessedImages(t *testing.T) {
 		"no GET":        {answering(http.StatusMethodNotAllowed), true},
 		"a JSON API":    {lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"ok":true}`)) }), lab.ServerOptions{}).Host, true},
 		"busy":          {answering(http.StatusTooManyRequests), false},
+		"out of pulls":  {outOfPulls.Host, false},
 		"failing":       {answering(http.StatusBadGateway), false},
 		"mirror down":   {"ghcr.io", false},
 	} {

@@ -39,6 +39,8 @@ type Client struct {
 	via       []Via
 	// writing is set by ForWriting, and repairing by ForRepair.
 	writing, repairing bool
+	// manifests is set by WithManifestCache.
+	manifests ManifestCache
 
 	sessionFolder string
 	// chunkPolicies maps each host to its *chunkPolicy.
@@ -87,6 +89,7 @@ func (c *Client) AllowPlainHTTP(host string) { c.transport.AllowPlainHTTP(host) 
 func (c *Client) ForWriting() *Client {
 	writer := *c
 	writer.via = nil
+	writer.manifests = nil
 	writer.writing = true
 	return &writer
 }

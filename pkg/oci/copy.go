@@ -8,6 +8,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 )
 
 // Large blobs are limited by bandwidth, so a few at a time fill any link. Small
@@ -45,36 +46,46 @@ func SmallJobs(ctx context.Context) int {
 	return smallBlobJobs
 }
 
-// eachBlob runs job once for each blob, side by side and largest first. Every
-// transfer is scheduled here. The first error stops the rest.
+// eachBlob runs job once for each blob, side by side and largest first. The first error stops the rest.
 func (g *Graph) eachBlob(ctx context.Context, job func(context.Context, *graphBlob) error) error {
-	workers, ctx := errgroup.WithContext(ctx)
-	start := func(blobs []*graphBlob, jobs int) {
-		queue := make(chan *graphBlob, len(blobs))
-		for _, blob := range blobs {
-			queue <- blob
-		}
-		close(queue)
-		for range min(jobs, len(blobs)) {
-			workers.Go(func() error {
-				for blob := range queue {
-					if err := job(ctx, blob); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		}
+	firstSmall := slices.IndexFunc(g.blobs, func(blob *graphBlob) bool { return !blob.isLarge() })
+	if _, given := jobsOf(ctx); given || firstSmall < 0 {
+		return runBlobJobs(ctx, job, g.blobs)
 	}
+	return runBlobJobs(ctx, job, g.blobs[:firstSmall], g.blobs[firstSmall:])
+}
+
+func (b *graphBlob) isLarge() bool { return b.desc.Size >= largeBlobSize }
+
+// runBlobJobs schedules every transfer. It starts the jobs of each queue in order, each
+// as soon as a worker for a blob of its size is free. The first error stops the rest.
+func runBlobJobs(ctx context.Context, job func(context.Context, *graphBlob) error, queues ...[]*graphBlob) error {
 	jobs, given := jobsOf(ctx)
-	firstSmall := slices.IndexFunc(g.blobs, func(blob *graphBlob) bool { return blob.desc.Size < largeBlobSize })
-	if given || firstSmall < 0 {
-		start(g.blobs, jobs)
-	} else {
-		start(g.blobs[:firstSmall], jobs)
-		start(g.blobs[firstSmall:], smallBlobJobs)
+	large := semaphore.NewWeighted(int64(jobs))
+	small := semaphore.NewWeighted(smallBlobJobs)
+	running, ctx := errgroup.WithContext(ctx)
+	for _, queue := range queues {
+		running.Go(func() error {
+			for _, blob := range queue {
+				workers := small
+				if given || blob.isLarge() {
+					workers = large
+				}
+				if workers.Acquire(ctx, 1) != nil {
+					return context.Cause(ctx)
+				}
+				running.Go(func() error {
+					if err := job(ctx, blob); err != nil {
+						return err // the worker stays taken, so that no further job starts
+					}
+					workers.Release(1)
+					return nil
+				})
+			}
+			return nil
+		})
 	}
-	return workers.Wait()
+	return running.Wait()
 }
 
 // Copy streams each blob into the writer that writerFor returns for it, and

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 )
 
 // ErrNoDeletes marks a registry that does not delete, or not in the way that was asked.
@@ -24,8 +25,8 @@ func (c *Client) Delete(ctx context.Context, ref Reference) error {
 	if err == nil {
 		return nil
 	}
-	switch statusOf(err) {
-	case http.StatusMethodNotAllowed, http.StatusNotImplemented:
+	// A registry that is read-only for a while may answer 405 too, and that is no ErrUnsupported.
+	if errors.Is(err, ErrUnsupported) && slices.Contains([]int{http.StatusMethodNotAllowed, http.StatusNotImplemented}, statusOf(err)) {
 		err = fmt.Errorf("%w (%w)", ErrNoDeletes, err)
 	}
 	return fmt.Errorf("delete %s: %w", ref, err)

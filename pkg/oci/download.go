@@ -23,6 +23,9 @@ func (r repository) FetchFrom(ctx context.Context, desc ocispec.Descriptor, offs
 	if err := checkDescriptor(desc); err != nil {
 		return nil, err
 	}
+	if IsManifest(desc) && r.client.manifests != nil && offset == 0 {
+		return r.fetchThroughCache(ctx, desc)
+	}
 	return Download(ctx, offset, func(offset int64) (*http.Response, error) { return r.get(ctx, desc, offset) })
 }
 

@@ -2,11 +2,11 @@ package oci
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,8 +32,13 @@ var (
 	ErrUnsupported = errors.New("not understood")
 	// ErrImmutable marks a tag that has other content, and that its registry won't move.
 	ErrImmutable = errors.New("the registry does not let this tag change")
-	// ErrNoSpace marks a write that the registry's disk has no room for.
+	// ErrNoSpace marks a write that the registry's disk or quota has no room for.
 	ErrNoSpace = errors.New("no space left")
+	// ErrWithheld marks a manifest that a registry has, and does not serve because of
+	// a policy. Harbor can withhold all that is unsigned, or vulnerable.
+	ErrWithheld = errors.New("withheld by the registry's policy")
+	// ErrNoRepository marks a write to a repository that has to be created first.
+	ErrNoRepository = errors.New("the repository does not exist")
 )
 
 // statusError is a response with an unwanted status. It holds no URL, since a
@@ -41,11 +46,15 @@ var (
 type statusError struct {
 	host   string
 	status int
-	// code and message are those of the first error in the response's body.
-	code, message string
+	// code is that of the first error in the response's body.
+	code string
+	// reason is what the body says.
+	reason string
 	// writing says that the request was neither GET nor HEAD.
 	writing    bool
 	retryAfter time.Duration
+	// allowanceUsedUp is [transport.AllowanceUsedUp].
+	allowanceUsedUp bool
 	// diskFull says that the registry has no space for what was written.
 	diskFull bool
 	// damaged is the value of [transport.DamagedHeader].
@@ -58,20 +67,15 @@ func readStatusError(resp *http.Response) *statusError {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, transport.MaxErrorBody))
 	method := resp.Request.Method
 	refusal := &statusError{
-		host:       resp.Request.URL.Host,
-		status:     resp.StatusCode,
-		writing:    method != http.MethodGet && method != http.MethodHead,
-		retryAfter: transport.RetryAfter(resp),
-		diskFull:   reportsFullDisk(resp.StatusCode, body),
-		damaged:    resp.Header.Get(transport.DamagedHeader),
+		host:            resp.Request.URL.Host,
+		status:          resp.StatusCode,
+		writing:         method != http.MethodGet && method != http.MethodHead,
+		retryAfter:      transport.RetryAfter(resp),
+		allowanceUsedUp: resp.StatusCode == http.StatusTooManyRequests && transport.AllowanceUsedUp(resp.Header, body),
+		diskFull:        reportsFullDisk(resp.StatusCode, body),
+		damaged:         resp.Header.Get(transport.DamagedHeader),
 	}
-	var decoded struct {
-		Errors errcode.Errors `json:"errors"`
-	}
-	if json.Unmarshal(body, &decoded) == nil && len(decoded.Errors) > 0 {
-		refusal.code = decoded.Errors[0].Code
-		refusal.message = printable(decoded.Errors[0].Message)
-	}
+	refusal.code, refusal.reason = readReason(body)
 	return refusal
 }
 
@@ -84,25 +88,49 @@ func reportsFullDisk(status int, body []byte) bool {
 	return status == http.StatusInsufficientStorage
 }
 
+// Registries use one status and one code for a lack of rights, a full quota and
+// a read-only mode. Only their words tell these apart.
+var (
+	aboutRights = regexp.MustCompile(`(?i)auth|access|permission|privilege|credential|log ?in|scope|token|^(denied|forbidden)\b`)
+	aboutQuota  = regexp.MustCompile(`(?i)quota|(upper|storage|size) limit`)
+)
+
+// overQuota reports whether a write was refused for the space that it would take.
+func (e *statusError) overQuota() bool {
+	return e.writing && !transport.Busy(e.status) && aboutQuota.MatchString(e.reason)
+}
+
+// refusesAnyLogin reports whether a write was refused for a reason that is not the login's rights.
+func (e *statusError) refusesAnyLogin() bool {
+	isDenial := e.status == http.StatusForbidden || e.status == http.StatusMethodNotAllowed && e.code == errcode.ErrorCodeDenied
+	return e.writing && isDenial && e.reason != "" && !aboutRights.MatchString(e.reason)
+}
+
 // answer is what the registry said, with no advice.
 func (e *statusError) answer() string {
 	answer := fmt.Sprintf("%s answered %d %s", e.host, e.status, http.StatusText(e.status))
-	if e.message != "" {
-		answer += ": " + e.message
+	if e.reason != "" {
+		answer += ": " + e.reason
 	}
 	return answer
 }
 
 func (e *statusError) Error() string {
 	switch {
+	case e.allowanceUsedUp:
+		return fmt.Sprintf("%s; log in with `docker login` for more pulls, name a mirror with --via, or run this again later", e.answer())
 	case e.retryAfter > transport.MaxRetryAfter:
 		return fmt.Sprintf("%s; it asks for a wait of %s, so run this again then", e.answer(), e.retryAfter.Round(time.Second))
 	case e.diskFull:
 		return fmt.Sprintf("the registry at %s has no space left (it answered %d); make room there, for instance with `bundle prune`, and run this again", e.host, e.status)
+	case e.overQuota():
+		return fmt.Sprintf("%s; have the quota raised, or make room with `bundle prune`, and run this again", e.answer())
 	case e.Is(ErrCorrupt):
 		return fmt.Sprintf("the copy on %s is %v; import its release again with --repair", e.host, ErrCorrupt)
 	case e.Is(ErrNotFound):
 		return fmt.Sprintf("%v on %s", ErrNotFound, e.host)
+	case e.Is(ErrWithheld):
+		return fmt.Sprintf("%v (%s); meet that policy, or have the registry's administrator relax it", ErrWithheld, e.answer())
 	case e.Is(ErrDenied):
 		return fmt.Sprintf("%v (%s); check the name, and log in with `docker login %s`", ErrDenied, e.answer(), e.host)
 	}
@@ -111,14 +139,15 @@ func (e *statusError) Error() string {
 
 // Is matches the one of this package's errors that the status stands for.
 func (e *statusError) Is(target error) bool {
-	if e.damaged != "" {
+	switch {
+	case e.damaged != "":
 		return target == ErrCorrupt
-	}
-	if e.diskFull {
+	case e.diskFull, e.overQuota():
 		return target == ErrNoSpace
-	}
-	if e.writing && slices.Contains(contentErrorCodes, e.code) {
+	case e.refusesAnyLogin(), e.writing && slices.Contains(contentErrorCodes, e.code):
 		return false
+	case e.writing && e.code == errcode.ErrorCodeNameUnknown:
+		return target == ErrNoRepository
 	}
 	switch e.status {
 	case http.StatusNotFound:
@@ -130,6 +159,8 @@ func (e *statusError) Is(target error) bool {
 		return target == ErrUnsupported
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return target == ErrDenied
+	case http.StatusPreconditionFailed:
+		return target == ErrWithheld && !e.writing
 	}
 	return false
 }

@@ -49,6 +49,8 @@ type graphItem struct {
 type graphBlob struct {
 	desc  ocispec.Descriptor
 	items []*graphItem
+	// located says that the first item only stands for a place in the target registry. See [Graph.WithLocations].
+	located bool
 }
 
 // fault wraps err with the names of all items that need the blob. It keeps nil as nil.
@@ -100,9 +102,12 @@ func (g *Graph) Blobs() []ocispec.Descriptor {
 	return descs
 }
 
+// size is that of the blobs which may have to be read from the items' stores.
 func (g *Graph) size() (bytes int64) {
 	for _, blob := range g.blobs {
-		bytes += blob.desc.Size
+		if !blob.located {
+			bytes += blob.desc.Size
+		}
 	}
 	return bytes
 }

@@ -29,6 +29,15 @@ type Manifest struct {
 	Data       []byte
 }
 
+// subject is the manifest that this one refers to, or nil.
+func (m Manifest) subject() *ocispec.Descriptor {
+	var manifest anyManifest
+	if json.Unmarshal(m.Data, &manifest) != nil {
+		return nil
+	}
+	return manifest.Subject
+}
+
 // IsManifest reports whether desc describes a manifest or an index, and not a blob.
 func IsManifest(desc ocispec.Descriptor) bool { return isManifestType(desc.MediaType) }
 
@@ -59,6 +68,7 @@ type anyManifest struct {
 	Config        *ocispec.Descriptor  `json:"config"`
 	Layers        []ocispec.Descriptor `json:"layers"`
 	Manifests     []ocispec.Descriptor `json:"manifests"`
+	Subject       *ocispec.Descriptor  `json:"subject"`
 }
 
 var errNotAManifest = fmt.Errorf("%w: the answer is no manifest", ErrUnsupported)

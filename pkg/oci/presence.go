@@ -8,6 +8,8 @@ import (
 	"net/http"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bundle/bundle/internal/transport"
 )
 
 // presence is what a repository has of one manifest or blob.
@@ -28,8 +30,10 @@ func (r repository) stat(ctx context.Context, desc ocispec.Descriptor) (presence
 	switch {
 	case errors.Is(err, ErrCorrupt):
 		return damaged, nil
+	case errors.Is(err, ErrWithheld):
+		return present, nil
 	case err != nil:
-		return absent, err
+		return absent, r.withReason(req, err)
 	case resp.status == http.StatusNotFound:
 		return absent, nil
 	case resp.contentLength < 0 || resp.contentLength == desc.Size:
@@ -41,6 +45,20 @@ func (r repository) stat(ctx context.Context, desc ocispec.Descriptor) (presence
 		return r.readBack(ctx, desc)
 	}
 	return r.probeBlob(ctx, desc)
+}
+
+// withReason asks again with GET after a HEAD was refused, since only that answer has a body to give the reason.
+func (r repository) withReason(head *http.Request, err error) error {
+	refusal, ok := errors.AsType[*statusError](err)
+	if !ok || refusal.reason != "" || transport.Busy(refusal.status) {
+		return err
+	}
+	get := head.Clone(head.Context())
+	get.Method = http.MethodGet
+	if _, explained := r.do(get, http.StatusOK); statusOf(explained) == refusal.status {
+		return explained
+	}
+	return err
 }
 
 // probeBlob asks for a blob's first byte, and compares the total size in the answer.
@@ -78,7 +96,7 @@ func (r repository) readBack(ctx context.Context, desc ocispec.Descriptor) (pres
 		err, _ = copyBuffered(io.Discard, content)
 	}
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, ErrWithheld):
 		return present, nil
 	case errors.Is(err, ErrCorrupt):
 		return damaged, nil
@@ -93,6 +111,19 @@ func (r repository) readBack(ctx context.Context, desc ocispec.Descriptor) (pres
 func looksLost(err error) bool {
 	brokenBody := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errNotAManifest)
 	return brokenBody || statusOf(err) == http.StatusInternalServerError
+}
+
+// HasManifest reports whether a repository has a manifest, even one that it withholds.
+// It takes a 403 for a no, since Artifactory may answer so for a manifest that it lacks.
+func (c *Client) HasManifest(ctx context.Context, ref Reference, desc ocispec.Descriptor) (bool, error) {
+	if err := checkDescriptor(desc); err != nil {
+		return false, err
+	}
+	found, err := c.repository(ref).stat(ctx, desc)
+	if err != nil && statusOf(err) != http.StatusForbidden {
+		return false, fmt.Errorf("look for %s in %s: %w", describe(desc), ref.Name(), err)
+	}
+	return found == present, nil
 }
 
 // HasBlob reports whether a repository serves a blob, and with the right size. It

@@ -27,8 +27,11 @@ type PushOptions struct {
 	// Repair downloads and hashes all that the registry claims to have, and
 	// replaces what is lost or damaged. Without it, only sizes are compared.
 	Repair bool
+	// ReadOnce says that the blobs come from a stream, so that a request which fails
+	// can't be sent again. Push then spends round trips on avoiding such failures.
+	ReadOnce bool
 	// BeforeManifests, if set, must return nil before any manifest is written.
-	// It is called once for each item, from many goroutines, while blobs go on uploading.
+	// It is called once for each manifest, from many goroutines, while blobs go on uploading.
 	BeforeManifests func() error
 	// AfterBlobs, if set, is called once every blob is in its repositories.
 	// Only manifests and checks are left then, and these may still fail.
@@ -38,10 +41,11 @@ type PushOptions struct {
 // Push puts each item of the graph in its To repository, and writes only what
 // is missing there. A blob that several repositories need is uploaded once and
 // mounted in the others. A manifest is written as soon as all that it names has
-// arrived. An item's root manifest goes under To's tag; if To has no tag, Push
+// arrived, and its subject too. An item's root manifest goes under To's tag; if To has no tag, Push
 // leaves the root for a later [Client.Put].
 //
-// Push fails if the registry ends up with a blob of the wrong size.
+// Push fails if the registry ends up with a blob of the wrong size. It goes on past
+// a manifest whose content the registry refuses, so that its error names all of those.
 func (c *Client) Push(ctx context.Context, graph *Graph, opts PushOptions) (Pushed, error) {
 	for _, item := range graph.items {
 		if err := item.To.Validate(); err != nil {
@@ -56,26 +60,22 @@ func (c *Client) Push(ctx context.Context, graph *Graph, opts PushOptions) (Push
 		client:          c.ForWriting(),
 		tasks:           tasks,
 		blobs:           map[digest.Digest]*blobPush{},
-		manifestWrites:  map[Reference]func() error{},
+		manifests:       map[Reference]*manifestPush{},
 		fallbackUploads: make(chan struct{}, jobs),
 	}
 	// Planning starts every look-up at once, so that their round trips overlap.
 	for _, blob := range graph.blobs {
 		p.blobs[blob.desc.Digest] = p.planBlob(ctx, blob)
 	}
-	for _, item := range graph.items {
-		levels := p.planManifests(ctx, item)
-		tasks.Go(func() error {
-			if opts.BeforeManifests != nil {
-				if err := opts.BeforeManifests(); err != nil {
-					return err
-				}
-			}
-			return p.writeManifests(ctx, item, levels)
-		})
+	manifests := p.planManifests(ctx, graph)
+	for _, manifest := range manifests {
+		tasks.Go(func() error { return p.pushManifest(ctx, manifest) })
 	}
-	tasks.Go(func() error { return p.pushBlobs(ctx, graph) })
+	tasks.Go(func() error { return p.pushBlobs(ctx, graph, uploadOrder(graph, manifests)) })
 	err := tasks.Wait()
+	if refusals := joinRefusals(manifests); refusals != nil {
+		err = errors.Join(refusals, err)
+	}
 	return Pushed{Bytes: p.bytes.Load(), Writes: p.writes.Load()}, err
 }
 
@@ -86,9 +86,8 @@ type pusher struct {
 	// tasks holds all that Push waits for. The first error cancels the rest.
 	tasks *errgroup.Group
 	blobs map[digest.Digest]*blobPush
-	// manifestWrites has one function for each manifest and place, which
-	// writes at most once however many items call it.
-	manifestWrites map[Reference]func() error
+	// manifests has each manifest that is to be written, by its repository and digest.
+	manifests map[Reference]*manifestPush
 	// fallbackUploads is a semaphore for the uploads that follow a failed mount.
 	fallbackUploads chan struct{}
 	bytes, writes   atomic.Int64
@@ -109,11 +108,15 @@ func (p *pusher) startLookup(look lookup) lookup {
 
 // lookUp finds out whether content has to be written to a repository.
 func (p *pusher) lookUp(ctx context.Context, repo repository, desc ocispec.Descriptor) (presence, error) {
-	if !p.Repair {
-		return repo.stat(ctx, desc)
+	look := repo.stat
+	if p.Repair {
+		look = repo.readBack
 	}
-	found, err := repo.readBack(ctx, desc)
-	if found == damaged && !IsManifest(desc) {
+	found, err := look(ctx, desc)
+	if IsManifest(desc) && statusOf(err) == http.StatusForbidden {
+		return absent, nil // as Artifactory may answer for one that it lacks; a true refusal meets the write too
+	}
+	if p.Repair && found == damaged && !IsManifest(desc) {
 		// Many registries ignore an upload of a blob that they think they have.
 		// If this delete is refused, checkWritten reports the damage that stays.
 		_, _ = repo.do(repo.request(ctx, http.MethodDelete, repo.contentURL(desc)), http.StatusAccepted)

@@ -1,13 +1,19 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
+	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 )
 
 // blobPush is the work of getting one blob into every repository that needs it.
@@ -15,6 +21,8 @@ type blobPush struct {
 	*graphBlob
 	targets  []blobTarget
 	progress *blobProgress
+	// origin is the repository that had the blob first. It is set before done is closed.
+	origin repository
 	// done is closed once every target has the blob.
 	done chan struct{}
 }
@@ -26,6 +34,9 @@ type blobTarget struct {
 
 func (p *pusher) planBlob(ctx context.Context, blob *graphBlob) *blobPush {
 	plan := &blobPush{graphBlob: blob, progress: newBlobProgress(p.Progress), done: make(chan struct{})}
+	if blob.located {
+		plan.progress = newBlobProgress(nil)
+	}
 	planned := map[string]bool{}
 	for _, item := range blob.items {
 		if planned[item.To.Name()] {
@@ -43,10 +54,37 @@ func (p *pusher) planBlob(ctx context.Context, blob *graphBlob) *blobPush {
 	return plan
 }
 
+// uploadOrder puts the blobs of each manifest together, so that the manifest can follow
+// them soon: a registry may collect blobs that no manifest names. The manifests that have
+// only small blobs go first, since they keep no worker for long, and then those with the
+// largest blobs. Last come the blobs whose manifest the caller writes after the push.
+func uploadOrder(graph *Graph, manifests []*manifestPush) []*graphBlob {
+	largest := map[*manifestPush]int64{}
+	for _, manifest := range manifests {
+		for _, desc := range manifest.blobs {
+			largest[manifest] = max(largest[manifest], desc.Size)
+		}
+		if largest[manifest] < largeBlobSize {
+			largest[manifest] = math.MaxInt64
+		}
+	}
+	inOrder := slices.SortedStableFunc(slices.Values(manifests), func(a, b *manifestPush) int { return cmp.Compare(largest[b], largest[a]) })
+	// earliness is higher for an earlier manifest, and zero for a blob that none names.
+	earliness := map[digest.Digest]int{}
+	for i, manifest := range slices.Backward(inOrder) {
+		for _, desc := range manifest.blobs {
+			earliness[desc.Digest] = len(inOrder) - i
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(graph.blobs), func(a, b *graphBlob) int {
+		return cmp.Compare(earliness[b.desc.Digest], earliness[a.desc.Digest])
+	})
+}
+
 // pushBlobs uploads each blob that no repository has. Mounts and checks run as
 // tasks of their own, so that the worker is free for its next upload.
-func (p *pusher) pushBlobs(ctx context.Context, graph *Graph) error {
-	err := graph.eachBlob(ctx, func(workerCtx context.Context, next *graphBlob) error {
+func (p *pusher) pushBlobs(ctx context.Context, graph *Graph, order []*graphBlob) error {
+	err := runBlobJobs(ctx, func(workerCtx context.Context, next *graphBlob) error {
 		blob := p.blobs[next.desc.Digest]
 		having, lacking, err := blob.sortTargets()
 		if err != nil {
@@ -67,9 +105,10 @@ func (p *pusher) pushBlobs(ctx context.Context, graph *Graph) error {
 			lacking = lacking[1:]
 		}
 		blob.progress.reach(blob.desc.Size)
-		p.startMounts(ctx, blob, having[0], lacking)
+		blob.origin = having[0]
+		p.startMounts(ctx, blob, lacking)
 		return nil
-	})
+	}, order)
 	if err != nil || p.AfterBlobs == nil {
 		return err
 	}
@@ -92,6 +131,28 @@ func (p *pusher) awaitBlobs(ctx context.Context, blobs []ocispec.Descriptor) err
 	return nil
 }
 
+// errCollected marks a blob that the registry had, and that came from a stream or was left out of a delta.
+var errCollected = errors.New("the registry has removed it before its manifest came, and it can't be read again; " +
+	"import a whole archive from a file, which sends each manifest right after its blobs")
+
+// restoreBlobs is a [restoreFunc] for blobs that this push has got into the repository before.
+func (p *pusher) restoreBlobs(ctx context.Context, repo repository, blobs []ocispec.Descriptor) (bool, error) {
+	var restored atomic.Bool
+	var restores errgroup.Group
+	for _, desc := range blobs {
+		restores.Go(func() error {
+			found, err := repo.stat(ctx, desc)
+			if err != nil || found != absent {
+				return err
+			}
+			restored.Store(true)
+			return p.mountOrUpload(ctx, p.blobs[desc.Digest], repo)
+		})
+	}
+	err := restores.Wait()
+	return restored.Load(), err
+}
+
 // sortTargets waits for the lookups. A repository with a damaged copy lacks the blob.
 func (b *blobPush) sortTargets() (having, lacking []repository, err error) {
 	for _, target := range b.targets {
@@ -108,14 +169,14 @@ func (b *blobPush) sortTargets() (having, lacking []repository, err error) {
 	return having, lacking, nil
 }
 
-// startMounts gets a blob from one repository into the others, and then closes blob.done.
-func (p *pusher) startMounts(ctx context.Context, blob *blobPush, from repository, others []repository) {
+// startMounts gets a blob from its origin into the other repositories, and then closes blob.done.
+func (p *pusher) startMounts(ctx context.Context, blob *blobPush, others []repository) {
 	var (
 		pending sync.WaitGroup
 		errs    = make([]error, len(others))
 	)
 	for i, to := range others {
-		pending.Go(func() { errs[i] = p.mountOrUpload(ctx, blob, from, to) })
+		pending.Go(func() { errs[i] = p.mountOrUpload(ctx, blob, to) })
 	}
 	p.tasks.Go(func() error {
 		pending.Wait()
@@ -131,8 +192,8 @@ func (p *pusher) startMounts(ctx context.Context, blob *blobPush, from repositor
 
 // mountOrUpload returns once the blob is in the repository. The check of what
 // arrived runs as a task, beside the writing of the manifests.
-func (p *pusher) mountOrUpload(ctx context.Context, blob *blobPush, from, to repository) error {
-	mounted, session := to.mount(ctx, from, blob.desc.Digest)
+func (p *pusher) mountOrUpload(ctx context.Context, blob *blobPush, to repository) error {
+	mounted, session := to.mount(ctx, blob.origin, blob.desc.Digest)
 	if mounted {
 		p.writes.Add(1)
 	} else if err := p.fallbackUpload(ctx, blob, to, session); err != nil {
@@ -161,16 +222,21 @@ func (p *pusher) fallbackUpload(ctx context.Context, blob *blobPush, to reposito
 // upload sends the blob's bytes. session is nil unless a refused mount has opened one.
 func (p *pusher) upload(ctx context.Context, blob *blobPush, to repository, session *url.URL) error {
 	u := &upload{
-		repo:    to,
-		desc:    blob.desc,
-		session: session,
-		source:  &uploadSource{store: blob.items[0].Store, desc: blob.desc, progress: blob.progress},
+		repo:     to,
+		desc:     blob.desc,
+		session:  session,
+		readOnce: p.ReadOnce,
+		source:   &uploadSource{store: blob.items[0].Store, desc: blob.desc, progress: blob.progress},
 		arrived: func(ctx context.Context) (bool, error) {
 			found, err := p.lookUp(ctx, to, blob.desc)
 			return found == present, err
 		},
 	}
-	if err := u.run(ctx); err != nil {
+	err := u.run(ctx)
+	if blob.located && errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("%s: %w", describe(blob.desc), errCollected)
+	}
+	if err != nil {
 		return err
 	}
 	p.bytes.Add(blob.desc.Size - u.resumedAt)

@@ -3,11 +3,12 @@ package oci
 // The steps in this file are for blobs that their item's store can't supply on
 // demand: those that a delta leaves out, and those that pass by in a stream.
 // LocateBlobs finds the ones that the registry has, UploadBlob uploads one from a stream,
-// and MountBlobs then gets each into all the repositories that need it.
+// and a Push of the graph from WithLocations gets each into all the repositories that need it.
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -58,12 +59,12 @@ func (c *Client) UploadBlob(ctx context.Context, single *Graph, from Store, opts
 	return first.To, pushed, err
 }
 
-// MountBlobs gets blobs that the registry already has into every repository that
-// needs them. locations says where each one is. MountBlobs mounts it from there, or
-// copies it if the registry refuses the mount.
-func (c *Client) MountBlobs(ctx context.Context, graph *Graph, locations map[digest.Digest]Reference, opts PushOptions) (Pushed, error) {
-	shared := &Graph{}
-	for _, blob := range graph.blobs {
+// WithLocations returns the graph for a [Client.Push] to a registry that has some of the
+// blobs. locations says where each of those is. Push mounts it from there, or copies it
+// if the registry refuses the mount, and never asks an item's store for it.
+func (g *Graph) WithLocations(c *Client, locations map[digest.Digest]Reference) *Graph {
+	located := &Graph{items: g.items, blobs: slices.Clone(g.blobs)}
+	for i, blob := range g.blobs {
 		location, ok := locations[blob.desc.Digest]
 		if !ok {
 			continue
@@ -74,8 +75,7 @@ func (c *Client) MountBlobs(ctx context.Context, graph *Graph, locations map[dig
 			Name:     blob.items[0].Name,
 			To:       location,
 		}}
-		items := append([]*graphItem{source}, blob.items...)
-		shared.blobs = append(shared.blobs, &graphBlob{desc: blob.desc, items: items})
+		located.blobs[i] = &graphBlob{desc: blob.desc, items: append([]*graphItem{source}, blob.items...), located: true}
 	}
-	return c.Push(ctx, shared, opts)
+	return located
 }

@@ -25,9 +25,36 @@ func referrersTag(subject digest.Digest) string {
 
 // Referrers lists the manifests whose subject is ref's digest. It uses the
 // referrers API or, where the registry has none, the fallback tag.
-func (c *Client) Referrers(ctx context.Context, ref Reference) ([]ocispec.Descriptor, error) {
+//
+// The API may answer from a cache, as Quay's does for a minute. So those of the
+// expected referrers that it leaves out are listed too, if the repository has them.
+func (c *Client) Referrers(ctx context.Context, ref Reference, expected ...Artifact) ([]ocispec.Descriptor, error) {
 	list, err := c.listReferrers(ctx, ref)
-	return list.referrers, err
+	if err != nil || list.apiErr != nil {
+		return list.referrers, err
+	}
+	for _, artifact := range expected {
+		if lists(list.referrers, artifact.Descriptor) {
+			continue
+		}
+		has, err := c.HasManifest(ctx, ref, artifact.Descriptor)
+		if err != nil {
+			return nil, err
+		}
+		if !has {
+			continue
+		}
+		entry, err := readReferrerEntry(ctx, artifact)
+		if err != nil {
+			return nil, err
+		}
+		list.referrers = append(list.referrers, entry)
+	}
+	return list.referrers, nil
+}
+
+func lists(referrers []ocispec.Descriptor, wanted ocispec.Descriptor) bool {
+	return slices.ContainsFunc(referrers, func(listed ocispec.Descriptor) bool { return listed.Digest == wanted.Digest })
 }
 
 type referrerList struct {
@@ -99,7 +126,7 @@ func lacksReferrersAPI(err error) bool {
 func (c *Client) Attach(ctx context.Context, ref Reference, items []Item) error {
 	var entries []ocispec.Descriptor
 	for _, item := range items {
-		entry, err := referrerEntry(ctx, item.Artifact)
+		entry, err := readReferrerEntry(ctx, item.Artifact)
 		if err != nil {
 			return err
 		}
@@ -132,17 +159,21 @@ func (c *Client) Attach(ctx context.Context, ref Reference, items []Item) error 
 	return c.extendReferrersTag(ctx, ref, existing.referrers, entries)
 }
 
-// referrerEntry describes an artifact as a list of referrers does.
-func referrerEntry(ctx context.Context, artifact Artifact) (ocispec.Descriptor, error) {
+func readReferrerEntry(ctx context.Context, artifact Artifact) (ocispec.Descriptor, error) {
 	data, err := ReadAll(ctx, artifact.Store, artifact.Descriptor)
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
+	return referrerEntry(Manifest{Descriptor: artifact.Descriptor, Data: data})
+}
+
+// referrerEntry describes a manifest as a list of referrers does.
+func referrerEntry(referrer Manifest) (ocispec.Descriptor, error) {
 	var manifest ocispec.Manifest
-	if err := json.Unmarshal(data, &manifest); err != nil {
-		return ocispec.Descriptor{}, fmt.Errorf("%s: %w", describe(artifact.Descriptor), err)
+	if err := json.Unmarshal(referrer.Data, &manifest); err != nil {
+		return ocispec.Descriptor{}, fmt.Errorf("%s: %w", describe(referrer.Descriptor), err)
 	}
-	entry := artifact.Descriptor
+	entry := referrer.Descriptor
 	entry.ArtifactType = cmp.Or(manifest.ArtifactType, manifest.Config.MediaType)
 	entry.Annotations = manifest.Annotations
 	return entry, nil
@@ -152,8 +183,7 @@ func referrerEntry(ctx context.Context, artifact Artifact) (ocispec.Descriptor, 
 func (c *Client) extendReferrersTag(ctx context.Context, subject Reference, listed, entries []ocispec.Descriptor) error {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: listed}
 	for _, entry := range entries {
-		isEntry := func(other ocispec.Descriptor) bool { return other.Digest == entry.Digest }
-		if !slices.ContainsFunc(index.Manifests, isEntry) {
+		if !lists(index.Manifests, entry) {
 			index.Manifests = append(index.Manifests, entry)
 		}
 	}

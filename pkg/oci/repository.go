@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -55,12 +56,21 @@ func (r repository) request(ctx context.Context, method string, address *url.URL
 	return req.WithContext(auth.WithScopesForHost(ctx, r.host, r.scopes...))
 }
 
+// requestWithBody makes a request that the transport can send again.
+func (r repository) requestWithBody(ctx context.Context, method string, address *url.URL, body Blob) *http.Request {
+	req := r.request(ctx, method, address)
+	req.Header.Set("Content-Type", body.MediaType)
+	req.ContentLength = int64(len(body.Data))
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body.Data)), nil }
+	return req
+}
+
 // open sends a request, and turns any status but the wanted ones into a
 // [statusError]. The caller closes the response's body.
 func (r repository) open(req *http.Request, wanted ...int) (*http.Response, error) {
 	resp, err := r.client.transport.Do(req)
 	if login, ok := errors.AsType[*transport.LoginError](err); ok {
-		return nil, &statusError{host: login.Host, status: login.Status, message: login.Reason}
+		return nil, &statusError{host: login.Host, status: login.Status, reason: printable(login.Reason)}
 	}
 	if err != nil {
 		return nil, err

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 )
 
 // Resolve fetches the manifest that ref names: by its digest if it has one, and
@@ -61,8 +63,10 @@ func (r repository) manifestRequest(ctx context.Context, tagOrDigest string) *ht
 // fetchManifest hashes the body itself, since a registry's Docker-Content-Digest
 // header may be absent or wrong.
 func (r repository) fetchManifest(ctx context.Context, ref Reference) (Artifact, error) {
-	tagOrDigest := cmp.Or(ref.Digest.String(), ref.Tag)
-	resp, err := r.getAll(r.manifestRequest(ctx, tagOrDigest), maxManifestSize+1)
+	resp, err := r.getManifest(ctx, cmp.Or(ref.Digest.String(), ref.Tag))
+	if statusOf(err) == http.StatusForbidden && ref.Digest == "" && r.lacksTag(ctx, ref.Tag) {
+		err = &statusError{host: r.host, status: http.StatusNotFound}
+	}
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -81,5 +85,16 @@ func (r repository) fetchManifest(ctx context.Context, ref Reference) (Artifact,
 	if err != nil {
 		return Artifact{}, err
 	}
+	r.cacheManifest(desc.Digest, manifest.Data)
 	return Artifact{Descriptor: desc, Store: overlayStore{top: memoryStore{desc.Digest: manifest.Data}, below: r}}, nil
+}
+
+// lacksTag reports whether the list of tags shows that a tag is not there. That
+// tells a refusal from the 403 that Artifactory may answer for a missing tag.
+func (r repository) lacksTag(ctx context.Context, tag string) bool {
+	listed := false
+	err := eachPage(ctx, r, r.url("tags/list"), func(page tagPage) {
+		listed = listed || slices.Contains(page.Tags, tag)
+	})
+	return !listed && (err == nil || hasCode(err, errcode.ErrorCodeNameUnknown))
 }

@@ -37,8 +37,10 @@ func (c *Client) Survey(ctx context.Context, ref Reference) Survey {
 	var requests sync.WaitGroup
 	requests.Go(func() {
 		_, err := repo.referrersFromAPI(ctx, digest.FromBytes(nil))
-		// MANIFEST_UNKNOWN may refuse the made-up digest, and not the route.
-		survey.noReferrersAPI = lacksReferrersAPI(err) && !hasCode(err, errcode.ErrorCodeManifestUnknown)
+		// An error code may be about the made-up digest, and not the route: Quay's is MANIFEST_INVALID.
+		refusal, _ := errors.AsType[*statusError](err)
+		aboutRoute := refusal == nil || refusal.code == "" || refusal.code == errcode.ErrorCodeUnsupported
+		survey.noReferrersAPI = lacksReferrersAPI(err) && aboutRoute
 	})
 	tags := repo.tagsIfOnePage(ctx)
 	requests.Wait()
@@ -58,6 +60,10 @@ func (r repository) tagsIfOnePage(ctx context.Context) map[string]bool {
 	address.RawQuery = "n=" + strconv.Itoa(surveyPageSize)
 	resp, err := r.getAll(r.request(ctx, http.MethodGet, address), maxPageSize)
 	if err != nil {
+		return nil
+	}
+	// A host that redirects may send a tag elsewhere than the list, as registry.k8s.io does with signatures.
+	if resp.url.Host != address.Host || resp.url.Path != address.Path {
 		return nil
 	}
 	var page tagPage

@@ -1,12 +1,14 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/errcode"
@@ -31,6 +33,8 @@ type upload struct {
 	// arrived reports whether the repository has the finished blob.
 	arrived func(context.Context) (bool, error)
 	journal *uploadJournal
+	// readOnce is [PushOptions.ReadOnce].
+	readOnce bool
 
 	// session is the address of the next request, or nil if no session is open.
 	session *url.URL
@@ -49,6 +53,8 @@ type upload struct {
 	rejectedChunks int
 	// rejectedDigests counts the closing requests that got DIGEST_INVALID.
 	rejectedDigests int
+	// throttledAt is when the upload got its first 429 at the furthest offset.
+	throttledAt time.Time
 }
 
 // retryableError marks a failure after which another attempt may do better.
@@ -63,6 +69,9 @@ func (e sourceError) Unwrap() error { return e.error }
 
 func (u *upload) run(ctx context.Context) error {
 	defer u.source.close()
+	if u.readOnce {
+		u.chunkPolicy().probe(ctx, u.repo, u.desc.Size)
+	}
 	u.journal = openUploadJournal(u.repo.client.sessionFolder, u.repo, u.desc)
 	if session, checkpoint := u.journal.read(); session != nil {
 		u.session = session
@@ -110,8 +119,13 @@ func (u *upload) attempt(ctx context.Context) error {
 			u.furthest = u.offset
 			u.failures = 0
 			u.rejectedChunks = 0
+			u.throttledAt = time.Time{}
 		}
 		method, length := u.chunkPolicy().nextRequest(u.offset, u.desc.Size)
+		if u.readOnce && u.offset > 0 && length > 0 {
+			// The token may have lapsed during the last chunk, and this one can't be sent twice.
+			_, _ = u.repo.stat(transport.WithNewToken(ctx), u.desc)
+		}
 		if err := u.send(ctx, method, length); err != nil {
 			if ctx.Err() == nil && u.prepareRetry(err, method, length) {
 				return retryableError{err}
@@ -126,16 +140,11 @@ func (u *upload) attempt(ctx context.Context) error {
 
 func (u *upload) chunkPolicy() *chunkPolicy { return u.repo.client.chunkPolicy(u.repo.host) }
 
-func (u *upload) openSession(ctx context.Context) error {
-	req := u.repo.request(ctx, http.MethodPost, u.repo.url("blobs/uploads/"))
-	resp, err := u.repo.do(req, http.StatusAccepted)
-	if err != nil {
-		return fmt.Errorf("start an upload to %s: %w", u.repo.name, err)
-	}
+func (u *upload) openSession(ctx context.Context) (err error) {
 	u.offset = 0
 	u.resumedAt = 0
 	u.resumed = false
-	u.session, err = resp.uploadLocation()
+	u.session, err = u.repo.startUpload(ctx)
 	return err
 }
 
@@ -230,7 +239,7 @@ func (u *upload) send(ctx context.Context, method string, length int64) error {
 // request. It adjusts the session and the chunk size for that attempt.
 func (u *upload) prepareRetry(err error, method string, length int64) bool {
 	refusal, answered := errors.AsType[*statusError](err)
-	if answered && (refusal.diskFull || refusal.retryAfter > transport.MaxRetryAfter) {
+	if errors.Is(err, ErrNoSpace) || answered && refusal.retryAfter > transport.MaxRetryAfter {
 		return false
 	}
 	status := statusOf(err)
@@ -258,6 +267,11 @@ func (u *upload) prepareRetry(err error, method string, length int64) bool {
 			return false
 		}
 		u.failures = 0
+	case status == http.StatusTooManyRequests:
+		// The transport holds the next request back for long enough.
+		u.failures = 0
+		u.throttledAt = cmp.Or(u.throttledAt, time.Now())
+		return time.Since(u.throttledAt) < transport.MaxThrottle
 	case timedOut, !answered && transport.Dropped(err):
 		u.chunkPolicy().shrinkAfterBreak(length)
 	case !answered, transport.Busy(status):

@@ -1,6 +1,8 @@
 package oci
 
 import (
+	"context"
+	"math"
 	"math/bits"
 	"net/http"
 	"sync"
@@ -23,6 +25,7 @@ type chunkPolicy struct {
 	size int64
 	// disabled says that the registry takes a blob only in one request.
 	disabled bool
+	probed   sync.Once
 }
 
 func (c *Client) chunkPolicy(host string) *chunkPolicy {
@@ -68,4 +71,41 @@ func (p *chunkPolicy) disable() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.disabled = true
+}
+
+// probe is for a blob that can be read only once, and so must not learn from a refused
+// chunk that the registry takes none. If the blob would go in chunks, probe tries two tiny
+// ones first. Should they be refused, blobs go in one request, until one is too large for that.
+func (p *chunkPolicy) probe(ctx context.Context, repo repository, blobSize int64) {
+	if method, _ := p.nextRequest(0, blobSize); method == http.MethodPut {
+		return
+	}
+	p.probed.Do(func() {
+		if repo.refusesChunks(ctx) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.size = math.MaxInt64
+		}
+	})
+}
+
+// refusesChunks sends a second chunk too, since Google Artifact Registry takes the first.
+func (r repository) refusesChunks(ctx context.Context) bool {
+	session, err := r.startUpload(ctx)
+	if err != nil {
+		return false // the upload itself will meet this error, and report it
+	}
+	defer func() { r.cancelUpload(ctx, session) }()
+	for _, span := range []string{"0-0", "1-1"} {
+		req := r.requestWithBody(ctx, http.MethodPatch, session, Blob{MediaType: octetStream, Data: []byte{0}})
+		req.Header.Set("Content-Range", span)
+		resp, err := r.do(req, http.StatusCreated, http.StatusAccepted, http.StatusNoContent)
+		if err != nil {
+			return true
+		}
+		if next, err := resp.uploadLocation(); err == nil {
+			session = next
+		}
+	}
+	return false
 }

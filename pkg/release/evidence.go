@@ -2,6 +2,8 @@ package release
 
 import (
 	"context"
+	"errors"
+	"io"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -69,6 +71,31 @@ func Members(ctx context.Context, set oci.Artifact) ([]oci.Artifact, error) {
 		members[i] = member.WithFallback(set.Store)
 	}
 	return members, nil
+}
+
+// memberStore reads an upstream's signature. A registry that serves only what is signed
+// withholds the signature's own manifest, so that is made again from the set under tag.
+type memberStore struct {
+	repository sigset.Repository
+	tag        string
+}
+
+func (s memberStore) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	content, err := s.repository.Store().Fetch(ctx, desc)
+	if !errors.Is(err, oci.ErrWithheld) {
+		return content, err
+	}
+	set, setErr := s.repository.Resolve(ctx, s.tag)
+	if setErr != nil {
+		return nil, err
+	}
+	members, _ := Members(ctx, set) // an unreadable set has no member to give
+	for _, member := range members {
+		if member.Descriptor.Digest == desc.Digest {
+			return member.Store.Fetch(ctx, desc)
+		}
+	}
+	return nil, err
 }
 
 func (a Attachment) isReferrer() bool { return a.Suffix == "" }

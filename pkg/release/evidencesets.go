@@ -31,6 +31,8 @@ type evidenceSet struct {
 
 	// existing is what the registry had in the set when it was last read.
 	existing []ocispec.Descriptor
+	// withheld says that the set's tag existed then, and that the registry's policy hid its content.
+	withheld bool
 	// immutable is set once the registry has refused to move the set's tag.
 	immutable bool
 }
@@ -107,10 +109,15 @@ func (s *evidenceSet) isReferrers() bool  { return s.referrers != nil }
 func (s *evidenceSet) read(ctx context.Context, client *oci.Client) (err error) {
 	s.existing = nil
 	if s.isReferrers() {
-		s.existing, err = client.Referrers(ctx, s.subject)
+		var expected []oci.Artifact
+		for _, item := range s.referrers {
+			expected = append(expected, item.Artifact)
+		}
+		s.existing, err = client.Referrers(ctx, s.subject, expected...)
 		return err
 	}
 	artifact, err := client.Resolve(ctx, s.tag())
+	s.withheld = errors.Is(err, oci.ErrWithheld)
 	if err == nil {
 		var manifest ocispec.Manifest
 		manifest, err = artifact.ReadManifest(ctx)
@@ -123,11 +130,12 @@ func (s *evidenceSet) read(ctx context.Context, client *oci.Client) (err error) 
 }
 
 // isComplete reports whether the registry listed all the attachments when the set was last read.
+// A set that it withheld counts as complete, since writing it anew would drop others' members.
 func (s *evidenceSet) isComplete() bool {
 	if s.isReferrers() {
 		return len(s.missingReferrers()) == 0
 	}
-	return len(sigset.Union(s.existing, s.layers)) == len(s.existing)
+	return s.withheld || len(sigset.Union(s.existing, s.layers)) == len(s.existing)
 }
 
 func (s *evidenceSet) missingReferrers() []oci.Item {

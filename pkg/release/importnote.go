@@ -118,12 +118,12 @@ func readUnfinishedImports(ctx context.Context, client *oci.Client, prefix oci.P
 }
 
 // readImportNote returns the release that a note describes. It returns nil for a note
-// that is gone or damaged, or is for another layout than the blueprint has. That is safe
+// that can't be read, or is for another layout than the blueprint has. That is safe
 // even if its import still runs, because an import checks its content again after a prune.
 func readImportNote(ctx context.Context, client *oci.Client, layout Layout, tag string, release digest.Digest) (*storedRelease, error) {
 	note := &importNote{ref: layout.marker().WithTag(tag)}
 	record, err := note.read(ctx, client)
-	unusable := errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrCorrupt) || errors.Is(err, ErrInvalid)
+	unusable := errors.Is(err, oci.ErrNotFound) || errors.Is(err, oci.ErrCorrupt) || errors.Is(err, oci.ErrWithheld) || errors.Is(err, ErrInvalid)
 	if unusable {
 		return nil, nil
 	}
@@ -132,11 +132,11 @@ func readImportNote(ctx context.Context, client *oci.Client, layout Layout, tag 
 	}
 	layout.Name = record.Name
 	// If a later import has chosen the other layout, the registry has most likely refused this one's repositories.
-	chosen, marked, err := findLayout(ctx, client, layout.Prefix, layout.Name)
+	chosen, marker, err := findLayout(ctx, client, layout.Prefix, layout.Name)
 	if err != nil {
 		return nil, err
 	}
-	if marked && chosen.Flat != layout.Flat {
+	if marker != "" && chosen.Flat != layout.Flat {
 		return nil, nil
 	}
 	root := oci.Artifact{Descriptor: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: release}}

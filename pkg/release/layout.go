@@ -122,10 +122,12 @@ func tagVersion(tag string) (*semver.Version, error) {
 // keepTag is the tag that every part gets. With it, the part stays tagged when its
 // other tags move, so that a registry's clean-up of untagged manifests does not take it.
 // It does not keep the part from prune.
-func keepTag(sum digest.Digest) string { return "bundle-" + sum.Encoded() }
+func keepTag(sum digest.Digest) string { return keepTagPrefix + sum.Encoded() }
+
+const keepTagPrefix = "bundle-"
 
 func isKeepTag(tag string) bool {
-	hex, ok := strings.CutPrefix(tag, "bundle-")
+	hex, ok := strings.CutPrefix(tag, keepTagPrefix)
 	return ok && digest.SHA256.Validate(hex) == nil
 }
 

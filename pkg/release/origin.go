@@ -85,7 +85,11 @@ func (o Origin) Inspect(ctx context.Context) (Unverified, error) {
 func (o Origin) connect(r *Release, layout Layout) {
 	r.flat = layout.Flat
 	for _, p := range r.parts[1:] {
-		p.Store = o.store.repository(p, layout).Store()
+		repository := o.store.repository(p, layout)
+		p.Store = repository.Store()
+		if p.attachment != nil && p.attachment.Suffix == SignatureSuffix {
+			p.Store = memberStore{repository: repository, tag: p.attachment.tag()}
+		}
 	}
 }
 

@@ -82,7 +82,8 @@ func (l Layout) Promote(ctx context.Context, client *oci.Client, channel, tag st
 			return p.replace(ctx, cmp.Or(replaces, current))
 		})
 	}
-	return Published{Ref: goal, Changed: p.changed}, err
+	repositories := []oci.Reference{l.marker().WithTag(""), l.channelMarker(""), l.Channel(channel)}
+	return Published{Ref: goal, Changed: p.changed}, l.explainRefusal(ctx, p.client, repositories, err)
 }
 
 // promoter is one run of [Layout.Promote].
@@ -198,7 +199,7 @@ func (p *promoter) upload(ctx context.Context) error {
 
 	listed, err := digestAt(ctx, p.client, markerTag)
 	if err != nil || listed != "" {
-		return err
+		return unlessWithheld(err)
 	}
 	p.changed = true
 	return p.client.Put(ctx, markerTag, marker)

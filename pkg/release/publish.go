@@ -76,7 +76,7 @@ func Publish(ctx context.Context, r *Release, client *oci.Client, prefix oci.Pre
 		p.client = client.ForRepair()
 	}
 	if err := p.publish(ctx); err != nil {
-		return Published{}, markUnverified(err)
+		return Published{}, markUnverified(p.layout.explainRefusal(ctx, p.client, p.repositories(), err))
 	}
 	return p.result(), nil
 }
@@ -88,11 +88,14 @@ type publisher struct {
 	client *oci.Client
 	locker *registrylock.Locker
 	layout Layout
+	// foundMarker is the digest of the blueprint's marker at the start, or "".
+	foundMarker digest.Digest
 
 	// graph is the content to upload. The next fields are what to write once it is there.
 	graph      *oci.Graph
 	tags       []*wantedTag
 	markerTag  *wantedTag
+	rootTag    *wantedTag
 	signatures []*signatureWrite
 	evidence   []*evidenceSet
 
@@ -160,14 +163,15 @@ func (p *publisher) readRegistry(ctx context.Context) error {
 		}
 		return err
 	})
-	found, marked, layoutErr := findLayout(ctx, p.client, p.layout.Prefix, p.layout.Name)
+	found, marker, layoutErr := findLayout(ctx, p.client, p.layout.Prefix, p.layout.Name)
 	if err := cmp.Or(version.Wait(), layoutErr, locks.Wait()); err != nil {
 		return err
 	}
-	if marked && p.opts.Flat && !found.Flat {
+	if marker != "" && p.opts.Flat && !found.Flat {
 		return fmt.Errorf("%w %q: it already has %s in the nested layout; leave out --flat, or choose another prefix", oci.ErrInvalidReference, found.Prefix, found.Name)
 	}
 	p.layout.Flat = p.opts.Flat || found.Flat
+	p.foundMarker = marker
 	return nil
 }
 
@@ -189,7 +193,7 @@ func (p *publisher) readVersion(ctx context.Context) error {
 
 // plan reads every manifest of the release, and lists what the registry must end up with.
 func (p *publisher) plan(ctx context.Context) error {
-	marker, err := p.layout.newMarker()
+	marker, err := p.layout.markerLike(p.foundMarker)
 	if err != nil {
 		return err
 	}
@@ -218,8 +222,8 @@ func (p *publisher) plan(ctx context.Context) error {
 	}
 	p.signatures = p.planSignatures()
 	p.markerTag = &wantedTag{ref: p.layout.marker(), part: &part{Artifact: marker, name: p.root().name}, kind: optionalTag}
-	rootTag := &wantedTag{ref: p.layout.Release("").WithTag(keepTag(p.Digest())), part: p.root(), kind: ownedTag}
-	p.tags = append(p.wantedTags(p.layout), rootTag, p.markerTag)
+	p.rootTag = &wantedTag{ref: p.layout.Release("").WithTag(keepTag(p.Digest())), part: p.root(), kind: ownedTag}
+	p.tags = append(p.wantedTags(p.layout), p.rootTag, p.markerTag)
 	return nil
 }
 
@@ -276,7 +280,7 @@ type uploadEvents struct {
 func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadEvents) error {
 	located, err := p.locateGaps(ctx)
 	if err != nil {
-		return p.suggestFlat(err)
+		return err
 	}
 	rebuilds, err := p.planRebuilds(ctx, located)
 	if err != nil {
@@ -292,7 +296,7 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadE
 	}
 	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: events.afterBlobs}
 	err = p.uploadContent(ctx, located, p.newRebuilder(rebuilds), opts)
-	return p.suggestFlat(cmp.Or(err, forPrune.Wait()))
+	return cmp.Or(err, forPrune.Wait())
 }
 
 func (p *publisher) uploadContent(ctx context.Context, located blobLocations, rebuilds *rebuilder, opts oci.PushOptions) error {
@@ -304,13 +308,7 @@ func (p *publisher) uploadContent(ctx context.Context, located blobLocations, re
 	if err := rebuilds.useAll(ctx, func(layer digest.Digest, repository oci.Reference) { located[layer] = repository }); err != nil {
 		return err
 	}
-	// A located blob is in one repository, and may be needed in others.
-	shared, err := p.client.MountBlobs(ctx, p.graph, located, oci.PushOptions{Repair: p.opts.Repair})
-	p.count(shared)
-	if err != nil {
-		return err
-	}
-	pushed, err := p.client.Push(ctx, p.graph.FilterBlobs(located.lacks), opts)
+	pushed, err := p.client.Push(ctx, p.graph.WithLocations(p.client, located), opts)
 	p.count(pushed)
 	return err
 }
@@ -322,13 +320,16 @@ func (p *publisher) count(pushed oci.Pushed) {
 	}
 }
 
-// suggestFlat explains a refusal by a registry that did answer for the release's own repository.
-func (p *publisher) suggestFlat(err error) error {
-	refused := errors.Is(err, oci.ErrDenied) || errors.Is(err, oci.ErrUnsupported)
-	if refused && !p.layout.Flat {
-		return fmt.Errorf("%w\nIf the registry limits the depth of a repository's path, add --flat", err)
+// repositories lists those that the release is written to. It is empty before the writes are planned.
+func (p *publisher) repositories() []oci.Reference {
+	if p.graph == nil {
+		return nil
 	}
-	return err
+	repositories := []oci.Reference{p.layout.marker().WithTag("")}
+	for _, part := range p.parts {
+		repositories = append(repositories, part.repository(p.layout))
+	}
+	return repositories
 }
 
 // prunedMeanwhile reports whether a prune may have deleted something since the content was last checked.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,7 +27,8 @@ type signatureWrite struct {
 // startSigningRelease writes a new release's own signatures in the background, which
 // takes three round trips. They need no lock: it does not keep out the others who
 // sign this release, and all signatures are read again after a prune. Nobody can
-// install the release meanwhile, since its manifest is written later.
+// install the release meanwhile, since its manifest is written later. A registry that
+// wants a referrer's subject first refuses this write, and writeTags then makes it in that order.
 func (p *publisher) startSigningRelease(ctx context.Context) {
 	for _, s := range p.signatures {
 		if s.part == p.root() && p.version == "" {
@@ -60,7 +62,7 @@ func (p *publisher) readTags(ctx context.Context) error {
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() error { return p.readVersion(ctx) })
 	for _, t := range p.tags {
-		reads.Go(func() error { return t.part.wrap(t.read(ctx, p.client)) })
+		reads.Go(func() error { return t.part.wrap(unlessWithheld(t.read(ctx, p.client))) })
 	}
 	for _, s := range p.signatures {
 		reads.Go(func() error {
@@ -69,7 +71,7 @@ func (p *publisher) readTags(ctx context.Context) error {
 		})
 	}
 	for _, s := range p.evidence {
-		reads.Go(func() error { return s.first.wrap(s.read(ctx, p.client)) })
+		reads.Go(func() error { return s.first.wrap(unlessWithheld(s.read(ctx, p.client))) })
 	}
 	if err := reads.Wait(); err != nil {
 		return err
@@ -90,7 +92,7 @@ func (p *publisher) hasTagsToWrite(ctx context.Context) bool {
 }
 
 func (p *publisher) needsWrite(t *wantedTag) bool {
-	return t.current == "" || !t.isInPlace() && p.mayMove(t)
+	return t.isFree() || !t.isInPlace() && p.mayMove(t)
 }
 
 func (p *publisher) mayMove(t *wantedTag) bool {
@@ -107,12 +109,21 @@ func (p *publisher) writeTags(ctx context.Context) error {
 		return err
 	}
 	writes, writeCtx := errgroup.WithContext(ctx)
+	writeRoot := sync.OnceValue(func() error { return p.root().wrap(p.writeTag(writeCtx, p.rootTag)) })
+	writes.Go(writeRoot)
 	sharedWithSignatures := map[*evidenceSet]bool{}
 	for _, s := range p.signatures {
 		for _, set := range s.shared {
 			sharedWithSignatures[set] = true
 		}
-		writes.Go(func() error { return s.part.wrap(p.writeSignatures(writeCtx, s)) })
+		writes.Go(func() error {
+			if s.part == p.root() { // a subject goes before its referrers, and the other parts are there already
+				if err := writeRoot(); err != nil {
+					return err
+				}
+			}
+			return s.part.wrap(p.writeSignatures(writeCtx, s))
+		})
 	}
 	for _, s := range p.evidence {
 		if !sharedWithSignatures[s] {
@@ -122,6 +133,9 @@ func (p *publisher) writeTags(ctx context.Context) error {
 	// Some registries fail when one manifest is written twice at once, so its tags go one after the other.
 	byManifest := map[oci.Reference][]*wantedTag{}
 	for _, t := range p.tags {
+		if t == p.rootTag {
+			continue
+		}
 		manifest := withDigest(t.ref, t.part.Descriptor.Digest)
 		byManifest[manifest] = append(byManifest[manifest], t)
 	}
@@ -149,7 +163,7 @@ func (p *publisher) writeTags(ctx context.Context) error {
 
 // checkLayout fails if the blueprint's first import, with the other layout, has overtaken this one.
 func (p *publisher) checkLayout(ctx context.Context) error {
-	if p.markerTag.current == "" || p.markerTag.isInPlace() {
+	if p.markerTag.isFree() || p.markerTag.isInPlace() {
 		return nil
 	}
 	found, err := FindLayout(ctx, p.client, p.layout.Prefix, p.layout.Name)
@@ -204,7 +218,7 @@ func (p *publisher) writeTag(ctx context.Context, t *wantedTag) error {
 	}
 	err := p.put(ctx, t.ref, t.part.Artifact)
 	if errors.Is(err, oci.ErrImmutable) && !p.mayMove(t) { // another writer came first
-		return t.read(ctx, p.client)
+		return unlessWithheld(t.read(ctx, p.client))
 	}
 	return err
 }

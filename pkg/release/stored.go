@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bundle/bundle/pkg/oci"
 )
@@ -146,6 +148,9 @@ func resolveTags(ctx context.Context, client *oci.Client, repository oci.Referen
 		if errors.Is(err, oci.ErrCorrupt) {
 			return damagedLeaf(ctx, client, repository.WithTag(tag), leaves, err)
 		}
+		if errors.Is(err, oci.ErrWithheld) {
+			return withheldLeaf(client, repository.WithTag(tag), leaves, err)
+		}
 		if errors.Is(err, oci.ErrNotFound) { // deleted since it was listed
 			return oci.Artifact{}, nil
 		}
@@ -158,4 +163,17 @@ func resolveTags(ctx context.Context, client *oci.Client, repository oci.Referen
 		}
 	}
 	return resolved, err
+}
+
+// withheldLeaf is [damagedLeaf] for a manifest that the registry's policy withholds. A [keepTag]
+// names its digest. One of cosign's tags is passed over, so that its manifest stays.
+func withheldLeaf(client *oci.Client, tag oci.Reference, leaves map[digest.Digest]bool, readErr error) (oci.Artifact, error) {
+	if isCosignTag(tag.Tag) {
+		return oci.Artifact{}, nil
+	}
+	sum := digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(tag.Tag, keepTagPrefix))
+	if !isKeepTag(tag.Tag) || !leaves[sum] {
+		return oci.Artifact{}, readErr
+	}
+	return oci.Artifact{Descriptor: ocispec.Descriptor{Digest: sum}, Store: client.Repository(tag)}, nil
 }

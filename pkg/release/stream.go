@@ -109,7 +109,8 @@ func (u *streamUpload) readBlob(ctx context.Context, sum digest.Digest, content 
 
 func (u *streamUpload) upload(ctx context.Context, sum digest.Digest, blob *streamedBlob) error {
 	p := u.publisher
-	repository, pushed, err := p.client.UploadBlob(ctx, u.wanted[sum], blob, oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair})
+	opts := oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair, ReadOnce: blob.rest != nil}
+	repository, pushed, err := p.client.UploadBlob(ctx, u.wanted[sum], blob, opts)
 	p.count(pushed)
 	u.locate(sum, repository)
 	return err

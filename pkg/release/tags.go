@@ -64,6 +64,8 @@ type wantedTag struct {
 	kind tagKind
 	// current is what the tag pointed at when it was last read, or "" if it did not exist.
 	current digest.Digest
+	// withheld says that the tag existed, and that the registry's policy hid what it pointed at.
+	withheld bool
 }
 
 // tagKind says how much a release needs a tag. A later kind outranks an earlier one.
@@ -83,9 +85,19 @@ const (
 
 func (t *wantedTag) read(ctx context.Context, client *oci.Client) (err error) {
 	t.current, err = digestHoldingTag(ctx, client, t.ref, t.part.Descriptor.Digest)
+	t.withheld = errors.Is(err, oci.ErrWithheld)
 	return err
 }
 
+// unlessWithheld drops the error of a read that the registry's policy has refused.
+func unlessWithheld(err error) error {
+	if errors.Is(err, oci.ErrWithheld) {
+		return nil
+	}
+	return err
+}
+
+func (t *wantedTag) isFree() bool    { return t.current == "" && !t.withheld }
 func (t *wantedTag) isInPlace() bool { return t.current == t.part.Descriptor.Digest }
 
 func (t *wantedTag) conflict() TagConflict {

@@ -41,6 +41,10 @@ func (r *Release) verifyTags(ctx context.Context, client *oci.Client, layout Lay
 		return nil
 	}
 	for i, t := range tags {
+		// This tag only keeps the evidence from a clean-up. Whether that can be read is checked with the content.
+		if t.withheld && t.part.attachment != nil {
+			continue
+		}
 		err := errs[i]
 		if err == nil {
 			err = check(t)
