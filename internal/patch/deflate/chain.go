@@ -86,22 +86,24 @@ func (c *chains) findLazily() {
 	}
 }
 
-// insert enters the positions up to pos, and returns the distance to the one before pos in its chain.
-func (c *chains) insert(pos int) (distance int) {
-	text, head, chain := c.text, &c.head, &c.chain
+// insertUpTo enters the positions up to pos into the chains. Where all positions enter them, it goes on for a while,
+// which is quicker and changes nothing.
+func (c *chains) insertUpTo(pos int) {
+	if !c.greedy {
+		pos = min(pos+windowSize/8, len(c.text)-c.shortest)
+	}
+	text, head, chain, isZlib := c.text, &c.head, &c.chain, c.zlib
 	for at := c.inserted; at <= pos; at++ {
 		var hash uint32
-		if c.zlib {
+		if isZlib {
 			hash = (uint32(text[at])<<10 ^ uint32(text[at+1])<<5 ^ uint32(text[at+2])) & (1<<15 - 1)
 		} else {
 			hash = binary.BigEndian.Uint32(text[at:at+4]) * 0x1e35a7bd >> 15
 		}
-		distance = min(at+tableBias-int(head[hash]), 0xffff)
+		chain[uint16(at)] = uint16(min(at+tableBias-int(head[hash]), 0xffff))
 		head[hash] = int32(at + tableBias)
-		chain[at&(windowSize-1)] = uint16(distance)
 	}
 	c.inserted = pos + 1
-	return distance
 }
 
 // reach is how far back a match at pos may begin.
@@ -123,7 +125,10 @@ func (c *chains) longest(pos, toBeat int) (length, distance int) {
 	if pos+best >= len(text) {
 		return 0, 0
 	}
-	earlier := pos - c.insert(pos)
+	if pos >= c.inserted {
+		c.insertUpTo(pos)
+	}
+	earlier := pos - int(chain[uint16(pos)])
 	oldest := pos - c.reach(pos)
 	if earlier < oldest {
 		return 0, 0
@@ -136,23 +141,44 @@ func (c *chains) longest(pos, toBeat int) (length, distance int) {
 		tries >>= 2
 	}
 	nice := min(c.nice, len(text)-pos)
-	// Only a position that agrees in the last bytes of a longer match is worth comparing.
-	tail := binary.LittleEndian.Uint16(text[pos+best-1:])
-	for ; tries > 0 && earlier >= oldest; tries-- {
-		if binary.LittleEndian.Uint16(text[earlier+best-1:earlier+best+1]) == tail {
-			if n := agree(text, pos, earlier, maxLength); n > best {
-				best, length, distance = n, n, pos-earlier
-				if n >= nice {
-					break
-				}
-				tail = binary.LittleEndian.Uint16(text[pos+best-1:])
+	for {
+		earlier, tries = nextCandidate(text[:pos+best+1], chain, pos, earlier, oldest, tries)
+		if tries == 0 {
+			break
+		}
+		if n := agree(text, pos, earlier, maxLength); n > best {
+			best, length, distance = n, n, pos-earlier
+			if n >= nice {
+				break
 			}
 		}
-		earlier -= int(chain[earlier&(windowSize-1)])
+		earlier, tries = earlier-int(chain[uint16(earlier)]), tries-1
 	}
 	takesFarMatches := c.zlib && c.greedy
 	if length == c.shortest && distance > farDistance && !takesFarMatches {
 		return 0, 0
 	}
 	return length, distance
+}
+
+// nextCandidate walks a chain to the first position that is worth comparing: were it to match the text from pos on,
+// the last bytes would agree. It returns no tries if there is none. Most of a patch's time is spent here.
+//
+//go:noinline
+func nextCandidate(text []byte, chain *[1 << 16]uint16, pos, earlier, oldest, tries int) (candidate, triesLeft int) {
+	if len(text)-pos < 4 {
+		if earlier < oldest {
+			tries = 0
+		}
+		return earlier, tries
+	}
+	tails := text[len(text)-pos-4:]
+	wanted := load32(tails, pos)
+	for ; tries > 0 && earlier >= oldest; tries-- {
+		if load32(tails, earlier) == wanted {
+			return earlier, tries
+		}
+		earlier -= int(chain[uint16(earlier)])
+	}
+	return 0, 0
 }

@@ -49,7 +49,7 @@ type parse struct {
 // tables is a matcher's memory. It holds positions in the text, plus tableBias so that zero is always too far back.
 type tables struct {
 	head  [1 << 17]int32
-	chain [windowSize]uint16
+	chain [1 << 16]uint16 // by the low bits of a position: the distance to the one before it
 }
 
 const tableBias = 2 * windowSize
