@@ -347,7 +347,7 @@ func TestDoctor(t *testing.T) {
 			return lab.Run(t, "tar", "-tf", archive)
 		}
 		layer := strings.TrimPrefix(c.image.Layers[0], "sha256:")
-		t.Log(c.run(t, "doctor", "shop", "-o", report))
+		mentions(t, c.run(t, "doctor", "shop", "-o", report), "Not checked:", "the release has no pause image")
 		omits(t, packed(), layer)
 
 		c.loseLayer(t)

@@ -43,7 +43,7 @@ func FormatReport(text string, site *release.RegistryContents) []byte {
 	for line := range strings.Lines(string(FormatReceipt(*site))) {
 		line = strings.TrimSpace(line)
 		if line != "" && !strings.HasPrefix(line, "#") {
-			report.WriteString(strings.ReplaceAll(ascii(withoutMarkers(line)), ";", "?") + ";\n")
+			report.WriteString(strings.ReplaceAll(ascii(withoutMarkers(line)), ";", "%3B") + ";\n")
 		}
 	}
 	report.WriteString(receiptEnd + "\n")
@@ -91,8 +91,8 @@ func isReport(text *bufio.Reader) bool {
 var (
 	// mailMarkup matches the marks with which a reply quotes a line, and quoted-printable's soft line break.
 	mailMarkup = regexp.MustCompile(`(?m)^[> \t]+|=\r?\n`)
-	// wrappedDigest matches a digest also if a line break has cut it.
-	wrappedDigest = regexp.MustCompile(`sha256:( ?[0-9a-f]){64}`)
+	// longWord matches a digest, or the rest of a URL's line, also if a line break has cut it.
+	longWord = regexp.MustCompile(`sha256:( ?[0-9a-f]){64}|://[^;]*`)
 )
 
 // wordsOfMail gives the words of text, with one space between them. An editor that
@@ -115,8 +115,8 @@ func readReport(from io.Reader) (release.RegistryContents, error) {
 	if !isWhole {
 		return release.RegistryContents{}, fmt.Errorf("%w: the report is cut short before %s, or is larger than %d MiB; have it sent again, as an attachment", ErrInvalidReceipt, receiptEnd, maxReceiptSize>>20)
 	}
-	words := wrappedDigest.ReplaceAllStringFunc(wordsOfMail(string(receipt)), func(digest string) string {
-		return strings.ReplaceAll(digest, " ", "")
+	words := longWord.ReplaceAllStringFunc(wordsOfMail(string(receipt)), func(word string) string {
+		return strings.ReplaceAll(word, " ", "")
 	})
 	if !strings.HasPrefix(words, receiptTitle) {
 		return release.RegistryContents{}, fmt.Errorf("%w: the line after %s in the report is gone; have it sent again, as an attachment", ErrInvalidReceipt, receiptBegin)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/bundle/bundle/internal/outfile"
+	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -23,7 +24,11 @@ var reportedSite = release.RegistryContents{
 	Releases: []release.ID{{Name: "shop", Version: "1.4.0", Digest: digest.FromString("release")}},
 	Parts: []release.PartBlobs{
 		{Name: "image docker.io/library/redis:8", Blobs: []ocispec.Descriptor{{Digest: digest.FromString("a"), Size: 123456789}, {Digest: digest.FromString("b"), Size: 1}}},
-		{Name: "chart web 1.0.0", Blobs: []ocispec.Descriptor{{Digest: digest.FromString("c"), Size: 4096}}},
+		{
+			Name: "file bin/k3s", URL: "https://downloads.example.test/k3s-io/k3s/releases/download/v1.34.1/k3s",
+			Blobs:  []ocispec.Descriptor{{Digest: digest.FromString("c"), Size: 4096}},
+			Places: map[digest.Digest]oci.Place{digest.FromString("c"): {Position: 1, Platform: "linux/amd64"}},
+		},
 	},
 }
 
@@ -50,7 +55,7 @@ func TestAReportStillHoldsItsReceiptAfterTheJourney(t *testing.T) {
 		"with no last line end":       strings.TrimSpace(report),
 		"in a mail":                   "From: Jo <jo@plant.example>\nSubject: help\n\nHello,\n\n" + report + "\n-- \nJo M\xfcller; plant 7\n",
 		"wrapped between words":       eachLine(`^(.{40,72}) `, "$1\n"),
-		"wrapped inside words":        eachLine(`^(sha256:.{53})`, "$1\n"),
+		"wrapped inside words":        eachLine(`^(sha256:.{53}|url .{56})`, "$1\n"),
 		"joined into one line":        eachLine("\n", " "),
 		"with its lines doubled":      eachLine("\n", " \r\n\r\n"),
 		"quoted twice":                eachLine("^", "> > "),
@@ -71,7 +76,7 @@ func TestAReportWithNoUsableReceiptSaysWhy(t *testing.T) {
 	for want, text := range map[string]string{
 		"leave out --since":   string(FormatReport("Found 1 problem.\n", nil)),
 		"cut short":           report[:len(report)-30],
-		"strike that line":    strings.Replace(report, " 4096;", " large;", 1),
+		"strike that line":    strings.Replace(report, " 1;\nfrom", " large;\nfrom", 1),
 		"line after BEGIN-RE": strings.Replace(report, "bundle receipt", "", 1),
 	} {
 		if _, err := ReadReceipt(strings.NewReader(text)); !errors.Is(err, ErrInvalidReceipt) || !strings.Contains(err.Error(), want) {

@@ -89,7 +89,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		if len(e.subjects) == 0 { // perhaps the user may not see them
 			e.checkRights(ctx, &subject{})
 		}
-		e.tryPulls(ctx)
+		e.checkPulls(ctx)
 	}
 	if opts.Receipt {
 		e.readReceipt(ctx)

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
@@ -79,15 +78,9 @@ func (e *examination) installedBlueprints(ctx context.Context) []string {
 	if e.cluster == nil {
 		return nil
 	}
-	sources, err := e.cluster.Kube.Find(ctx, object.NewID(object.OCIRepository, "", ""), client.HasLabels{emit.BlueprintLabel})
-	if e.failed("which blueprints are installed", err) {
-		return nil
-	}
-	names := map[string]bool{}
-	for _, source := range sources {
-		names[source.GetLabels()[emit.BlueprintLabel]] = true
-	}
-	return slices.Sorted(maps.Keys(names))
+	names, err := status.Blueprints(ctx, e.cluster, object.OCIRepository)
+	e.failed("which blueprints are installed", err)
+	return names
 }
 
 // readInstalled reads the site's stored settings. For what is installed, it also finds
@@ -134,8 +127,8 @@ func releaseSource(tree *kube.Tree) *kube.Node {
 	}
 	var newest *kube.Node
 	for _, source := range tree.Sources {
-		isRelease := strings.HasSuffix(source.Text("spec", "url"), "/"+tree.Blueprint) && source.Text("spec", "ref", "digest") != "" &&
-			!strings.HasSuffix(source.Text("spec", "url"), "/charts/"+tree.Blueprint)
+		url := source.Text("spec", "url")
+		isRelease := strings.HasSuffix(url, "/"+tree.Blueprint) && !strings.HasSuffix(url, "/charts/"+tree.Blueprint)
 		if isRelease && (newest == nil || source.GetCreationTimestamp().After(newest.GetCreationTimestamp().Time)) {
 			newest = source
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster/pods"
 	"github.com/bundle/bundle/internal/emit"
+	"github.com/bundle/bundle/internal/images"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -30,9 +31,25 @@ const (
 	noKubeletLimit = 3 * time.Second
 )
 
+// checkPulls goes by what the releases carry if no trial has told whether the nodes have the pause image.
+func (e *examination) checkPulls(ctx context.Context) {
+	if e.tryPulls(ctx) {
+		return
+	}
+	var carried []release.Image
+	for _, s := range e.subjects {
+		if s.release != nil {
+			carried = append(carried, s.release.Record().Images...)
+		}
+	}
+	if len(carried) > 0 && !slices.ContainsFunc(carried, func(image release.Image) bool { return images.IsPause(image.Ref.Repository) }) {
+		e.warnf("the release has no pause image, such as %s. No Pod starts on a node that lacks it", images.ExamplePause)
+	}
+}
+
 // tryPulls has each node pull one image from each registry that the releases name, since
 // mirror settings go by registry. To start the Pod at all, the node needs its pause image.
-func (e *examination) tryPulls(ctx context.Context) {
+func (e *examination) tryPulls(ctx context.Context) (hasTold bool) {
 	const what = "whether the nodes can get the pause image and the release's images"
 	nodes := slices.DeleteFunc(slices.Clone(e.nodes), func(node corev1.Node) bool {
 		return !isReady(node) || node.Spec.Unschedulable || node.Status.NodeInfo.OperatingSystem != "linux"
@@ -40,10 +57,10 @@ func (e *examination) tryPulls(ctx context.Context) {
 	switch {
 	case e.hasRegistryFinding():
 		e.skipf("%s, since the registry can't be read", what)
-		return
+		return false
 	case len(nodes) == 0:
 		e.skipf("%s, since no Linux node is known to be ready", what)
-		return
+		return false
 	case len(nodes) > maxTrialNodes:
 		e.skipf("%s, on all but the first %d nodes", what, maxTrialNodes)
 		nodes = nodes[:maxTrialNodes]
@@ -55,7 +72,7 @@ func (e *examination) tryPulls(ctx context.Context) {
 	defer t.cleanUp(ctx)
 	if err := t.start(ctx, e.trialNamespaces(), e.trialPods(ctx, nodes)); err != nil {
 		e.skipf("%s, since the trial Pod was refused: %s", what, firstLine(err))
-		return
+		return false
 	}
 	limit := trialLimit
 	if len(e.heartbeats(ctx)) == 0 {
@@ -63,12 +80,12 @@ func (e *examination) tryPulls(ctx context.Context) {
 	}
 	outcomes, err := t.await(ctx, limit)
 	if e.failed(what, err) {
-		return
+		return false
 	}
-	e.explainTrial(ctx, nodes, outcomes)
+	return e.explainTrial(ctx, nodes, outcomes)
 }
 
-func (e *examination) explainTrial(ctx context.Context, nodes []corev1.Node, outcomes map[string]outcome) {
+func (e *examination) explainTrial(ctx context.Context, nodes []corev1.Node, outcomes map[string]outcome) (hasTold bool) {
 	var passed, undecided, hosts []string
 	for _, node := range nodes {
 		o := outcomes[node.Name]
@@ -102,6 +119,7 @@ func (e *examination) explainTrial(ctx context.Context, nodes []corev1.Node, out
 	if len(undecided) > 0 {
 		e.skipf("whether these nodes can pull: %s", strings.Join(undecided, ", "))
 	}
+	return len(undecided) < len(nodes)
 }
 
 // namespace is a place for the trial, with the pull secrets that the release's Pods name there.
@@ -163,12 +181,12 @@ func (e *examination) trialImages(ctx context.Context) (all []trialImage) {
 
 // trialPods gives each node the smallest image that it can run of each registry.
 func (e *examination) trialPods(ctx context.Context, nodes []corev1.Node) (specs []corev1.PodSpec) {
-	images := e.trialImages(ctx)
+	candidates := e.trialImages(ctx)
 	for _, node := range nodes {
 		platform := ocispec.Platform{OS: node.Status.NodeInfo.OperatingSystem, Architecture: node.Status.NodeInfo.Architecture}
 		var names []string
 		hasImage := map[string]bool{}
-		for _, image := range images {
+		for _, image := range candidates {
 			if !hasImage[image.ref.Registry] && len(oci.PulledBy(platform, image.platforms)) > 0 {
 				hasImage[image.ref.Registry] = true
 				names = append(names, image.ref.String())

@@ -16,7 +16,7 @@ import (
 // their names. The timeout is for all of them together.
 func ReadAll(ctx context.Context, c *cluster.Cluster, opts Options) ([]*Status, error) {
 	deadline := time.Now().Add(opts.Timeout)
-	names, err := blueprintsIn(ctx, c)
+	names, err := Blueprints(ctx, c, object.Kustomization)
 	if err != nil {
 		return nil, err
 	}
@@ -37,12 +37,13 @@ func ReadAll(ctx context.Context, c *cluster.Cluster, opts Options) ([]*Status, 
 	return all, nil
 }
 
-func blueprintsIn(ctx context.Context, c *cluster.Cluster) ([]string, error) {
-	kustomizations, err := c.Kube.Find(ctx, object.NewID(object.Kustomization, "", ""))
+// Blueprints names, sorted, those that have an object of one of Flux's kinds in the cluster.
+func Blueprints(ctx context.Context, c *cluster.Cluster, kind string) ([]string, error) {
+	objects, err := c.Kube.Find(ctx, object.NewID(kind, "", ""))
 	names := map[string]bool{}
-	for _, k := range kustomizations {
+	for _, o := range objects {
 		for _, label := range []string{emit.BlueprintLabel, emit.FollowsLabel} {
-			if name := k.GetLabels()[label]; cluster.CheckName(name) == nil {
+			if name := o.GetLabels()[label]; cluster.CheckName(name) == nil {
 				names[name] = true
 			}
 		}
