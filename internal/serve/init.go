@@ -194,6 +194,9 @@ func (in *initializer) update(name string, data []byte, mode fs.FileMode) error 
 	if old, err := in.read(name); err != nil || slices.Equal(old, data) {
 		return err
 	}
+	if err := outfile.Replace(in.path(name), data, mode); err != nil {
+		return err
+	}
 	in.written = append(in.written, name)
-	return outfile.Replace(in.path(name), data, mode)
+	return nil
 }

@@ -49,7 +49,12 @@ func (in *initializer) ensureLogin(user string, registries []string, logger *log
 	if err != nil {
 		return err
 	}
-	if err := in.update(configFile, append(data, '\n'), privateMode); err != nil || hashes != nil {
+	err = in.update(configFile, append(data, '\n'), privateMode)
+	if err != nil && hashes != nil { // a disk that is full or read-only is still served
+		logger.Printf("%v; so it may have no entry for %s", err, registries[0])
+		return nil
+	}
+	if err != nil || hashes != nil {
 		return err
 	}
 	// The password is 128 random bits, so a slow hash would add nothing.
