@@ -21,25 +21,33 @@ type File struct {
 	// Artifact may hold many files. Name is then their folder.
 	Artifact   oci.Reference
 	Executable bool
-	Line       int
+	// Clusters, unless it is empty, are the only ones that [Blueprint.ForCluster] keeps it for.
+	Clusters []string
+	Line     int
 }
 
 type fileEntry struct {
-	Name       string `json:"name" jsonschema:"required" jsonschema_description:"Where extract writes it, as a path below its folder."`
-	URL        string `json:"url" jsonschema_description:"The https:// address of a download, or the oci:// address of an artifact."`
-	Path       string `json:"path" jsonschema_description:"A file in the blueprint's folder."`
-	Executable bool   `json:"executable" jsonschema_description:"extract makes it executable."`
+	Name       string   `json:"name" jsonschema:"required" jsonschema_description:"Where extract writes it, as a path below its folder."`
+	URL        string   `json:"url" jsonschema_description:"The https:// address of a download, or the oci:// address of an artifact."`
+	Path       string   `json:"path" jsonschema_description:"A file in the blueprint's folder."`
+	Executable bool     `json:"executable" jsonschema_description:"extract makes it executable."`
+	Clusters   []string `json:"clusters" jsonschema_description:"The clusters that need it. pack --cluster leaves it out for any other. Default: all."`
 }
 
-func (r *reader) files(root *yamlfile.Node, entries []fileEntry) []File {
+func (r *reader) files(root *yamlfile.Node, entries []fileEntry, clusters []clusterEntry) []File {
 	var files []File
 	var names release.FileNames
 	for i, entry := range entries {
 		n := root.Item("files", i)
-		file := File{Name: strings.TrimPrefix(entry.Name, "./"), Executable: entry.Executable, Line: n.Line}
+		file := File{Name: strings.TrimPrefix(entry.Name, "./"), Executable: entry.Executable, Clusters: entry.Clusters, Line: n.Line}
 		// The decoder has reported a name that is missing.
 		if err := names.Add(file.Name); err != nil && entry.Name != "" {
 			r.Faultf(n.At("name"), "%q can't name a file: %v. Give it a path of its own, such as bin/k3s.", entry.Name, err)
+		}
+		for j, name := range entry.Clusters {
+			if !slices.ContainsFunc(clusters, func(cluster clusterEntry) bool { return cluster.Name == name }) {
+				r.Faultf(n.Item("clusters", j), "the blueprint has no cluster %q. Name one of those under `clusters`.", name)
+			}
 		}
 		switch {
 		case countSet(entry.URL, entry.Path) != 1:

@@ -108,7 +108,7 @@ func (r *reader) readBlueprint(root *yamlfile.Node, b *Blueprint) {
 	for i, platform := range doc.Platforms {
 		b.Platforms = append(b.Platforms, r.platform(root.Item("platforms", i), platform))
 	}
-	b.Files = r.files(root, doc.Files)
+	b.Files = r.files(root, doc.Files, doc.Clusters)
 	b.Catalogs = r.catalogs(root, doc.Catalogs)
 	b.Verify = r.rules(root, doc.Verify)
 	r.readSources(root, doc, b)

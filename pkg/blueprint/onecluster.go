@@ -20,6 +20,9 @@ func (b *Blueprint) ForCluster(name string) (*Blueprint, error) {
 	narrowed.OnlyCluster = cluster.Name
 	narrowed.Clusters = []Cluster{cluster}
 	narrowed.OtherClusters = slices.DeleteFunc(slices.Clone(b.Clusters), func(other Cluster) bool { return other.Name == cluster.Name })
+	narrowed.Files = slices.DeleteFunc(slices.Clone(b.Files), func(file File) bool {
+		return len(file.Clusters) > 0 && !slices.Contains(file.Clusters, cluster.Name)
+	})
 	narrowed.Version = versionForCluster(b.Version, cluster.Name)
 	if len(narrowed.Version) > maxVersionLength {
 		return nil, invalidf("the version %s is longer than the %d characters of a tag. Shorten the version or the cluster's name.", narrowed.Version, maxVersionLength)

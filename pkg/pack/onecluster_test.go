@@ -2,12 +2,15 @@ package pack
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/bundle/bundle/internal/chart"
+	"github.com/bundle/bundle/internal/lab"
+	"github.com/bundle/bundle/pkg/blueprint"
 )
 
 // twoCustomers has the word "south" wherever something belongs to that cluster alone.
@@ -21,6 +24,10 @@ kustomize: [{name: common, path: ./common, substitute: {}}]
 external: [Bucket/flux-system/north-data, Bucket/flux-system/south-data]
 images: {ignore: ["registry.example.test/north/debug", "registry.example.test/south/*"]}
 verify: [{image: "registry.example.test/south-tools*", waive: "south has no key"}]
+files:
+  - {name: manual.txt, path: manual.txt}
+  - {name: north.licence, path: north.licence, clusters: [north]}
+  - {name: south.licence, path: south.licence, clusters: [south]}
 clusters:
   - name: north
     substitute: {customer: north}
@@ -32,6 +39,7 @@ clusters:
     images: {include: [registry.example.test/south-tools:1]}
     kustomize: [{name: own, path: ./south}]
 `,
+		"manual.txt": "for all", "north.licence": "1", "south.licence": "2",
 		"common/settings.yaml": configMap("settings", "{customer: '${customer}'}"),
 		"common/site.yaml":     configMap("site", "{of: south}"),
 		"north/all.yaml": local("chart/values-north.yaml") + pod("debug", "registry.example.test/north/debug:1") +
@@ -68,12 +76,12 @@ func TestAReleaseForOneClusterHasNothingOfAnother(t *testing.T) {
 
 	whole := o.packBlueprint(t, bp)
 	whole.carries(t, appImage, migrateImage, northTools, southTools)
-	mentions(t, whole.allText(t), "of south", "south-data", "south/*", "south has no key")
+	mentions(t, whole.allText(t), "of south", "south-data", "south/*", "south has no key", "south.licence")
 
 	north := o.packBlueprint(t, must(bp.ForCluster("north")))
 	north.carries(t, northTools)
 	omits(t, north.allText(t), "south")
-	mentions(t, north.allText(t), "north-data", "north/debug", "injected")
+	mentions(t, north.allText(t), "north-data", "north/debug", "injected", "manual.txt", "north.licence")
 	omits(t, north.said(), "name another cluster")
 	got, want := north.atSite(t, ""), whole.atSite(t, "north")
 	if !slices.Equal(slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want))) {
@@ -81,6 +89,10 @@ func TestAReleaseForOneClusterHasNothingOfAnother(t *testing.T) {
 	}
 	got.has(t, "ConfigMap/flux-system/licence", "data.text", "of north")
 	got.has(t, "ConfigMap/flux-system/licence", "data.motd", "hello")
+
+	mistyped := with(twoCustomers(), files{"blueprint.yaml": strings.Replace(twoCustomers()["blueprint.yaml"], "[south]", "[sooth]", 1)})
+	_, err := blueprint.Load(lab.WriteFiles(t, mistyped), blueprint.LoadOptions{})
+	mentions(t, fmt.Sprint(err), `no cluster "sooth"`)
 
 	if _, err := Lock(t.Context(), must(bp.ForCluster("north")), LockOptions{Options: o.options}); err == nil {
 		t.Error("the lock was rewritten for one cluster")
