@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/ui"
-	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -27,11 +26,7 @@ func listCommand() command {
 }
 
 func runList(ctx context.Context, c *call) error {
-	prefix, err := oci.ParsePrefix(c.arg(0))
-	if err != nil {
-		return err
-	}
-	client, err := c.client(ctx, prefix.Registry)
+	prefix, client, err := c.prefixAndClient(ctx)
 	if err != nil {
 		return err
 	}

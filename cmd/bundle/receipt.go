@@ -8,7 +8,6 @@ import (
 
 	"github.com/bundle/bundle/internal/ui"
 	"github.com/bundle/bundle/pkg/airgap"
-	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -36,11 +35,7 @@ type receiptResult struct {
 }
 
 func runReceipt(ctx context.Context, c *call) error {
-	prefix, err := oci.ParsePrefix(c.arg(0))
-	if err != nil {
-		return err
-	}
-	client, err := c.client(ctx, prefix.Registry)
+	prefix, client, err := c.prefixAndClient(ctx)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,16 @@ func (c *call) client(ctx context.Context, loginHost string) (*oci.Client, error
 	return c.clientWith(ctx, loginHost, oci.ClientOptions{CA: ca, PlainHTTP: c.Bool("plain-http")})
 }
 
+// prefixAndClient is [call.client] for a command whose first argument is a PREFIX.
+func (c *call) prefixAndClient(ctx context.Context) (oci.Prefix, *oci.Client, error) {
+	prefix, err := oci.ParsePrefix(c.arg(0))
+	if err != nil {
+		return oci.Prefix{}, nil, err
+	}
+	client, err := c.client(ctx, prefix.Registry)
+	return prefix, client, err
+}
+
 // clientWith is [call.client] for a caller that brings its own TLS settings.
 func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.ClientOptions) (*oci.Client, error) {
 	for _, text := range c.list("via") {

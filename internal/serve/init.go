@@ -30,13 +30,15 @@ import (
 // Each file is written whole or not at all, and only if it is missing or out of
 // date. So a second run keeps what the first has made, and finishes what it has not.
 
+// The files in the folder that clients need.
 const (
-	hostsFile = "hosts"
-	// CAFile, PushFile and PullFile are the files in the folder that clients need.
 	CAFile   = "ca.pem"
 	PushFile = "push.json"
 	PullFile = "pull.json"
+)
 
+const (
+	hostsFile   = "hosts"
 	publicMode  = 0o644
 	privateMode = 0o600
 	defaultPort = "5000"

@@ -61,7 +61,7 @@ func Measure(ctx context.Context, r *release.Release, opts WriteOptions) (Measur
 	}
 	measured := Measured{
 		AtMost: mayPatch,
-		Size: layout.size, Parts: len(fileSizes), Omitted: len(content.delta.Omitted), OmittedSize: content.omittedSize,
+		Size:   layout.size, Parts: len(fileSizes), Omitted: len(content.delta.Omitted), OmittedSize: content.omittedSize,
 		Largest: largestItems(content.graph), Savings: []Saving{},
 	}
 	if slices.ContainsFunc(r.Record().Images, func(image release.Image) bool { return image.NarrowedFrom != "" }) {
