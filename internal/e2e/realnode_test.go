@@ -27,6 +27,8 @@ kustomize:
   - {name: apps, path: ./apps, retryInterval: 5s, timeout: 2h}
 images:
   include: [` + node.PauseImage + `]
+files:
+  - {name: install.sh, path: install.sh}
 `
 
 const storyApp = `apiVersion: v1
@@ -52,6 +54,7 @@ const (
 	webImage      = "registry.example.test/shop/web:1.0"
 	crashingImage = "registry.example.test/shop/web:2.0"
 	storyRegistry = node.Address + ":5000"
+	tutorial      = "docs/bare-site.md"
 )
 
 // TestTheLifeOfASiteOnARealNode follows one blueprint from a bare cluster to its
@@ -59,12 +62,12 @@ const (
 // and Flux run in the node's network, from which the upstream can't be reached.
 func TestTheLifeOfASiteOnARealNode(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newBareStory(t)
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
-		{"bootstrap and install", s.install},
+		{"the tutorial", s.followTheTutorial},
 		{"upgrade to a rebuilt tag", s.upgradeToARebuiltTag},
 		{"status finds the old build", s.runTheOldBuild},
 		{"a release crashes", s.shipACrash},
@@ -78,16 +81,39 @@ func TestTheLifeOfASiteOnARealNode(t *testing.T) {
 	}
 }
 
-func (s *story) install(t *testing.T) {
+// followTheTutorial takes every command from the page.
+func (s *story) followTheTutorial(t *testing.T) {
 	s.buildWeb(t, webImage, "echo first build; exec /busybox httpd -f -p 8080")
-	ref := s.ship(t, "1.0.0", webImage)
-	s.atSite(t, 0, "nodes", ref, "--key", s.pub, "--ca", s.Certificate.CAFile, "--format", "containerd", "-o", s.Mirrors)
+	s.lastArchive = filepath.Join(s.Disk, "shop.tar")
+	repository := s.repository(t, webImage)
+	for _, command := range commandsUnder(t, tutorial, "Fill the stick", s.places) {
+		command[slices.Index(command, "shop")] = repository
+		s.run(t, append(command, "--via", s.upstream.Via())...)
+	}
 
-	refusal := s.atSite(t, 1, "apply", ref, "--key", s.pub, "--ca", s.Certificate.CAFile)
-	mentions(t, refusal.String(), "add --bootstrap")
-	s.atSite(t, 0, "apply", ref, "--key", s.pub, "--ca", s.Certificate.CAFile, "--bootstrap", patiently)
+	withoutKubernetes := commandsUnder(t, tutorial, "A site with no Kubernetes", s.places)
+	commands := slices.Concat(withoutKubernetes, commandsUnder(t, tutorial, "At the site", s.places))
+	if len(commands) > 6 {
+		t.Errorf("the site needs %d commands, and six at most are promised", len(commands))
+	}
+	for _, command := range commands {
+		if flag := slices.Index(command, "--bootstrap"); flag >= 0 {
+			refusal := s.atSite(t, 1, slices.Delete(slices.Clone(command), flag, flag+1)...)
+			mentions(t, refusal.String(), "add --bootstrap")
+		}
+		if command[0] == "import" {
+			s.importFlags = command[slices.Index(command, "--key"):]
+		}
+		if command[0] == "serve" {
+			s.serve = command
+			s.startRegistry(t)
+		} else {
+			s.atSite(t, 0, command...)
+		}
+	}
 	s.assertWeb(t, webImage, "first build")
 	s.assertHealthy(t, "1.0.0")
+	mentions(t, lab.ReadFiles(t, filepath.Join(s.Disk, "files"))["install.sh"], "install Kubernetes")
 }
 
 func (s *story) upgradeToARebuiltTag(t *testing.T) {
@@ -118,6 +144,11 @@ func (s *story) shipACrash(t *testing.T) {
 	mentions(t, said.String(), "failing  "+crashing+": crashes in its container web", "exit code 3")
 	// The previous Pod still serves, with an image that this release does not have.
 	s.awaitProblems(t, map[string]string{crashing: "crash", previous: "image"})
+
+	// The tutorial's doctor names the cause, and its report is the base of the next archive.
+	mentions(t, s.atSite(t, 1, commandsUnder(t, tutorial, "If it does not run", s.places)[0]...).String(), "Deployment/shop/web", "exit code 3")
+	next := s.run(t, "pack", s.repository(t, webImage), "--via", s.upstream.Via(), "--version", "2.0.1", "--since", filepath.Join(s.Disk, "site.report"), "--dry-run")
+	mentions(t, next, "It is a delta")
 }
 
 func (s *story) rollBack(t *testing.T) {
@@ -187,7 +218,11 @@ type story struct {
 	// owner is the test of which the steps are subtests.
 	owner    *testing.T
 	upstream *lab.Registry
-	registry *lab.Process
+	// serve is the command that starts the site's registry, and importFlags let import write to it.
+	serve, importFlags []string
+	registry           *lab.Process
+	// places turns the tutorial's addresses and paths into the node's.
+	places *strings.Replacer
 	// flux holds the files that install Flux.
 	flux map[string]string
 	// lastArchive is the base of the next one, which leaves out Flux's large images.
@@ -196,18 +231,32 @@ type story struct {
 	rebuilt string
 }
 
+// newStory has a registry already, with the node's certificate and no login.
 func newStory(t *testing.T) *story {
+	t.Helper()
+	s := newBareStory(t)
+	s.serve = []string{
+		"serve", filepath.Join(s.Disk, "registry"),
+		"--listen", storyRegistry, "--tls-cert", s.Certificate.CertFile, "--tls-key", s.Certificate.KeyFile, "--anonymous-push",
+	}
+	s.importFlags = []string{"--key", s.pub, "--ca", s.Certificate.CAFile}
+	s.startRegistry(t)
+	return s
+}
+
+func newBareStory(t *testing.T) *story {
 	t.Helper()
 	s := &story{Node: node.Start(t), user: newUser(t), owner: t, upstream: lab.NewRegistry(t, lab.RegistryOptions{})}
 	s.flux = node.PublishFlux(t, s.upstream)
-	s.startRegistry(t)
+	s.places = strings.NewReplacer(
+		"192.168.1.10", node.Address, "/srv/registry", filepath.Join(s.Disk, "registry"), "/etc/containerd/certs.d", s.Mirrors,
+		"shop.tar", filepath.Join(s.Disk, "shop.tar"), "vendor.key", s.key, "vendor.pub", s.pub)
 	return s
 }
 
 func (s *story) startRegistry(t *testing.T) {
 	t.Helper()
-	s.registry = lab.StartProcess(s.owner, s.Command(s.owner, lab.Binary(t), "serve", filepath.Join(s.Disk, "registry"),
-		"--listen", storyRegistry, "--tls-cert", s.Certificate.CertFile, "--tls-key", s.Certificate.KeyFile, "--anonymous-push"))
+	s.registry = lab.StartProcess(s.owner, s.Command(s.owner, lab.Binary(t), s.serve...))
 	s.registry.Await(t, func() error {
 		_, err := lab.Output(s.Command(t, "busybox", "nc", node.Address, "5000"))
 		return err
@@ -221,21 +270,27 @@ func (s *story) buildWeb(t *testing.T, image, script string) string {
 	return s.upstream.PushRunnable(t, image, files, "/busybox", "sh", "/start.sh").Digest
 }
 
-// ship packs a version whose Deployment runs image, imports it at the site, and gives its REF.
-func (s *story) ship(t *testing.T, version, image string) string {
+// repository writes the vendor's repository, with a Deployment that runs image.
+func (s *story) repository(t *testing.T, image string) string {
 	t.Helper()
-	files := map[string]string{"blueprint.yaml": storyBlueprint, "apps/web.yaml": fmt.Sprintf(storyApp, image)}
+	files := map[string]string{"blueprint.yaml": storyBlueprint, "install.sh": "echo install Kubernetes", "apps/web.yaml": fmt.Sprintf(storyApp, image)}
 	for name, content := range s.flux {
 		files["flux/"+name] = content
 	}
+	return lab.WriteFiles(t, files)
+}
+
+// ship packs a version, imports it at the site, and gives its REF.
+func (s *story) ship(t *testing.T, version, image string) string {
+	t.Helper()
 	archive := filepath.Join(s.Disk, version+".tar")
-	args := []string{"pack", lab.WriteFiles(t, files), "--version", version, "--key", s.key, "--via", s.upstream.Via(), "-o", archive}
+	args := []string{"pack", s.repository(t, image), "--version", version, "--key", s.key, "--via", s.upstream.Via(), "-o", archive}
 	if s.lastArchive != "" {
 		args = append(args, "--since", s.lastArchive)
 	}
 	s.run(t, args...)
 	s.lastArchive = archive
-	s.atSite(t, 0, "import", archive, "oci://"+storyRegistry+"/site", "--key", s.pub, "--ca", s.Certificate.CAFile)
+	s.atSite(t, 0, append([]string{"import", archive, "oci://" + storyRegistry + "/site"}, s.importFlags...)...)
 	return "oci://" + storyRegistry + "/site/shop:" + version
 }
 
@@ -257,7 +312,7 @@ func (s *story) atSite(t *testing.T, code int, args ...string) *transcript {
 	t.Helper()
 	said := &transcript{start: time.Now()}
 	cmd := s.Command(t, lab.Binary(t), args...)
-	cmd.Stdout, cmd.Stderr = said, said
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Disk, said, said
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
