@@ -11,7 +11,7 @@ PACKAGES := ./...
 TESTFLAGS :=
 BENCHFLAGS :=
 
-.PHONY: dist dist-host build tools judges test unit lint bench bench-plan bench-render demo
+.PHONY: dist dist-host build tools judges test test-iac unit lint bench bench-plan bench-render demo
 
 build:
 	go build -ldflags '-s -w -X main.commit=$(shell git rev-parse HEAD 2>/dev/null)' -o bin/bundle ./cmd/bundle
@@ -26,6 +26,11 @@ judges:
 # Go's test cache can't see the programs that tests run, hence -count=1.
 test: tools build
 	BUNDLE_BINARY="$(BINARY)" go test -json -count=1 -timeout=45m $(TESTFLAGS) $(PACKAGES) | go run ./tools/testsummary
+
+# The manual's Pulumi and Terraform programs. Pulumi's provider is too slow to build in CI.
+test-iac: tools build
+	tools/install.sh "$(BUNDLE_LAB)" iac
+	BUNDLE_BINARY="$(BINARY)" BUNDLE_TEST_IAC=1 go test -v -count=1 -timeout=20m -run 'TestPulumi|TestTerraform' ./internal/e2e
 
 # The packages whose tests need no server, no tool and no built program.
 UNIT := $(addprefix ./internal/,render/... redirect emit cluster/transition cluster/plan cluster/channel kube \

@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea] [iac]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -15,6 +15,7 @@ conda_programs=(cosign crane etcd flux golangci-lint goreleaser helm kube-apiser
 flux_programs=(source-controller kustomize-controller)
 operator_programs=(flux-operator)
 gzip_programs=(pigz libdeflate-gzip)
+iac_programs=(pulumi pulumi-resource-kubernetes tofu)
 debian_programs=(docker-registry containerd ctr)
 gitea_programs=(gitea)
 # The real node's programs. Those under conda/ and debian/ come with these groups.
@@ -112,6 +113,18 @@ pins_gzip() { echo "${gzip_programs[@]}"; }
 install_gzip() {
 	unpack_debian gzip pigz libdeflate-tools || return
 	for program in "${gzip_programs[@]}"; do ln -sf "../gzip/usr/bin/$program" bin/; done
+}
+
+# Only `make test-iac` asks for this group.
+pins_iac() { cat "$tools"/iac/{conda.txt,package.json,go.mod}; }
+install_iac() {
+	need npm "npm is not installed" || return
+	create_conda iac/conda "$tools/iac/conda.txt" || return
+	ln -sf ../iac/conda/bin/{pulumi,tofu} bin/
+	# The install scripts would download the provider that is built here.
+	cp "$tools/iac/package.json" iac/ && npm install --prefix iac --silent --ignore-scripts --no-audit || return
+	echo "tools: building Pulumi's Kubernetes provider, which takes many minutes the first time" >&2
+	CGO_ENABLED=0 go -C "$tools/iac" build -o "$lab/bin/" ./pulumi-resource-kubernetes
 }
 
 # Prints those of a group's programs that are not in bin/.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
 )
@@ -18,8 +19,10 @@ func emitCommand() command {
 		usage:   "REF --key PUB",
 		summary: "print the Flux objects that verify and run a release",
 		about: "They are a Secret with the public keys, an OCIRepository for each chart and source, pinned by digest, " +
-			"and the top-level Kustomizations. Flux is given the CA of --ca too. With --json they come as a Kubernetes List. " +
+			"and the top-level Kustomizations. Flux is given the CA of --ca too. " +
+			"With --json they come as a Kubernetes List for Pulumi or Terraform to own, in which deleting a Kustomization deletes nothing else. " +
 			"No cluster is asked, unless --kubeconfig or --context names one whose stored settings to use. " +
+			"With --json it then refuses an upgrade in which Flux would delete what must stay. " +
 			"With --follow, REF is PREFIX/NAME and PUB is the site's key, and the objects are those that make a cluster follow a channel of `bundle promote`. " +
 			"It then refuses if the channel would undo a setting or a site patch of the current cluster.",
 		example: "bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub | kubectl apply -f -\n" +
@@ -52,6 +55,9 @@ func runEmit(ctx context.Context, c *call) error {
 	objects, err := build(ctx, pullSecret)
 	if err != nil {
 		return err
+	}
+	if c.out.JSON {
+		objects = emit.ForIaC(objects)
 	}
 	document, err := ui.AppendYAML(nil, "", objects)
 	if err != nil {
@@ -90,6 +96,14 @@ func (c *call) releaseObjects(ctx context.Context, pullSecret []byte) (objects [
 	objects, err = want.Printed(ctx, target.SiteValues())
 	if err != nil {
 		return nil, err
+	}
+	if target != nil && c.out.JSON {
+		upgrade, err := plan.CheckIaC(ctx, target, s.release, s.site)
+		if err != nil {
+			return nil, err
+		}
+		c.out.WarnList("the release drops these with their top-level Kustomization, and they will go on running; delete them with kubectl afterwards", upgrade.LeftBehind)
+		c.out.WarnList("it can't be told whether Flux will delete these; `bundle apply` would keep them", upgrade.Unchecked)
 	}
 	conflicts, err := s.release.TagConflicts(ctx, s.client, s.prefix)
 	c.warnOfTagConflicts(conflicts)

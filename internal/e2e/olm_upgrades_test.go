@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -136,7 +137,9 @@ func TestOLMUpgrades(t *testing.T) {
 			w.Kubectl(t, "", "patch", "subscription", "till", "-n", "operators", "--type=merge", "-p", fmt.Sprintf(`{"status": {"installedCSV": "till.v1.%d.0"}}`, minor))
 			w.Kubectl(t, "", "patch", "clusterextension", "kiosk", "--type=merge", "-p", fmt.Sprintf(`{"status": {"install": {"bundle": {"name": "kiosk.v1.%[1]d.0", "version": "1.%[1]d.0"}}}}`, minor))
 			var planned struct{ MissingImages, Warnings []string }
-			w.decode(t, 0, &planned, "plan", second, "--key", w.pub)
+			if err := json.Unmarshal([]byte(w.run(t, "plan", second, "--key", w.pub, "--json")), &planned); err != nil {
+				t.Fatal(err)
+			}
 			assertEqual(t, "missing images", planned.MissingImages, missing)
 			if warnings := strings.Join(planned.Warnings, "\n"); missing == nil {
 				omits(t, warnings, "OLM")

@@ -35,6 +35,9 @@ const (
 	// DestroyOnlyAnnotation is on a source. It holds, as JSON, the Kustomizations
 	// that destroy runs from that source, so destroy needs neither release nor key.
 	DestroyOnlyAnnotation = "bundle/destroy-only"
+	// DeletionPolicyAnnotation holds the release's own deletionPolicy, on a top-level
+	// Kustomization whose spec says Orphan. apply and destroy go by it.
+	DeletionPolicyAnnotation = "bundle/deletion-policy"
 	// ChannelAnnotation holds the channel and its tag, on the Kustomization that
 	// follows the channel.
 	ChannelAnnotation = "bundle/channel"

@@ -83,6 +83,9 @@ func (b *builder) kustomization(k release.Kustomization, cluster release.Cluster
 	}
 
 	spec := &made.Spec
+	if spec.DeletionPolicy == kustomizev1.DeletionPolicyOrphan { // it replaces any policy that [ForIaC] has left there
+		made.Annotations[DeletionPolicyAnnotation] = spec.DeletionPolicy
+	}
 	if spec.SourceRef.Name == "" { // it has one only if the site serves the source itself
 		ref := b.Source(object.OCIRepository, k.Source, made.Namespace)
 		spec.SourceRef = kustomizev1.CrossNamespaceSourceReference{Kind: ref.Kind, Name: ref.Name}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
 )
 
@@ -102,10 +103,27 @@ func newToken() string { return time.Now().Format(time.RFC3339Nano) }
 // Remove deletes an object. It is no error if the object is gone. If another object
 // has taken its name since it was read, that one stays and Remove fails.
 func (c *Client) Remove(ctx context.Context, o *object.Object) error {
+	if err := c.restoreDeletionPolicy(ctx, o); err != nil {
+		return err
+	}
 	uid := o.GetUID()
 	err := c.Delete(ctx, o.DeepCopy(), client.Preconditions{UID: &uid}, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if err != nil && !absent(err) {
 		return fmt.Errorf("delete %s: %w", o.Address(), err)
+	}
+	return nil
+}
+
+// restoreDeletionPolicy undoes the Orphan that shields a Kustomization's objects from Pulumi and Terraform.
+func (c *Client) restoreDeletionPolicy(ctx context.Context, o *object.Object) error {
+	policy := emit.DeletionPolicyOf(o)
+	if policy == o.Text("spec", "deletionPolicy") {
+		return nil
+	}
+	patch := object.Key(map[string]any{"metadata": map[string]any{"uid": o.GetUID()}, "spec": map[string]any{"deletionPolicy": policy}})
+	err := c.Patch(ctx, o.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch)), Manager)
+	if err != nil && !absent(err) {
+		return fmt.Errorf("set the deletionPolicy of %s: %w", o.Address(), err)
 	}
 	return nil
 }

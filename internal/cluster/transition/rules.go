@@ -7,6 +7,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 )
@@ -26,7 +27,7 @@ func leftOnUpgrade(n *kube.Node, next *Owner, o *object.Object) string {
 // leftOnDeletion says why an object outlives the deletion of its node. It is empty
 // if the object goes with the node.
 func (s *Snapshot) leftOnDeletion(n *kube.Node, o *object.Object) string {
-	policy := n.Text("spec", "deletionPolicy")
+	policy := emit.DeletionPolicyOf(n.Object)
 	mirrorsPrune := policy == "" || policy == kustomizev1.DeletionPolicyMirrorPrune
 	switch {
 	case n.SuspendedByUser():
