@@ -17,7 +17,7 @@ func notifyCommand() command {
 		group:   onTheCluster,
 		usage:   "BLUEPRINT [NAME...]",
 		summary: "ask Flux to reconcile now",
-		about: "It asks for the channel, if the cluster follows one, then the sources, then all or the named Kustomizations, then their HelmReleases, within 10 seconds. " +
+		about: "It asks for the channel, if the cluster follows one, then the sources, then all or the named Kustomizations with their ResourceSets, then their HelmReleases, within 10 seconds. " +
 			"A request that fails is reported, and the rest are still made.",
 		example: "bundle notify shop\nbundle notify shop apps --force --wait",
 		flags: withKubeFlags(

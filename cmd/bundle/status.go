@@ -18,7 +18,7 @@ func statusCommand() command {
 		group:   onTheCluster,
 		usage:   "[BLUEPRINT] [NAME...]",
 		summary: "show how the installed blueprints stand",
-		about: "With no name it lists each blueprint that the cluster runs. For a BLUEPRINT it lists the sources, Kustomizations and HelmReleases, or those of the named Kustomizations, and the Pods that are down or don't run the signed images. " +
+		about: "With no name it lists each blueprint that the cluster runs. For a BLUEPRINT it lists the sources, Kustomizations, HelmReleases, ResourceSets and FluxInstance, or those of the named Kustomizations, and the Pods that are down or don't run the signed images. " +
 			"It exits 1 unless all is Ready and there is no such Pod.",
 		example: "bundle status\nbundle status shop\nbundle status shop apps --wait\nbundle status shop --history",
 		flags: withKubeFlags(

@@ -93,7 +93,7 @@ func (s *Session) protect(ctx context.Context, f *Forecast, include func(transit
 			return err
 		}
 	}
-	return kube.Each(deletions, func(_ int, d transition.Deletion) error {
+	err := kube.Each(deletions, func(_ int, d transition.Deletion) error {
 		switch {
 		case d.Protect && f.protectionOf(d) == byDisowning:
 			return s.Kube.Disown(ctx, d.ID, d.Owner)
@@ -104,6 +104,25 @@ func (s *Session) protect(ctx context.Context, f *Forecast, include func(transit
 		}
 		return nil
 	})
+	if err == nil {
+		s.unlistFromSets(ctx, f, deletions)
+	}
+	return err
+}
+
+// unlistFromSets takes the protected Kustomizations and HelmReleases out of their ResourceSets'
+// inventories. The Flux Operator would leave them, and then wait a minute for them to be gone.
+func (s *Session) unlistFromSets(ctx context.Context, f *Forecast, deletions []transition.Deletion) {
+	bySet := map[object.ID][]object.ID{}
+	for _, d := range deletions {
+		isAwaited := d.ID.Group == object.KustomizeGroup || d.ID.Group == object.HelmGroup
+		if d.Protect && !d.Precaution && isAwaited && d.Owner.Kind == object.ResourceSet {
+			bySet[d.Owner] = append(bySet[d.Owner], d.ID)
+		}
+	}
+	for set, ids := range bySet {
+		_ = s.Kube.Unlist(ctx, f.Snapshot.Tree.Find(set), ids) // if this fails, it costs only that minute
+	}
 }
 
 // unprotect takes this blueprint's mark off an object, which may be nil.

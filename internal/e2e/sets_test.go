@@ -9,8 +9,10 @@ import (
 
 	"github.com/bundle/bundle/internal/cluster/destroy"
 	"github.com/bundle/bundle/internal/cluster/plan"
+	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/lab/cluster"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // TestResourceSets runs the real Flux Operator beside a Flux that is locked down.
@@ -42,12 +44,24 @@ func aSetThatMakesNothing(t *testing.T, w *window) {
 	first := publish("1.0.0", "copier", "1")
 	mentions(t, w.says(t, 1, "plan", first, "--key", w.pub), set+" reads Secret/default/login, which neither the cluster nor the release has")
 	mentions(t, w.failsWith(t, "failed to copy data from Secret/default/login", "apply", first, "--key", w.pub), set)
-	mentions(t, w.says(t, 1, "status", "copies"), set)
+	var found status.Status
+	w.decode(t, 1, &found, "status", "copies")
+	if !slices.ContainsFunc(found.Objects, func(o status.ObjectStatus) bool { return o.Address == set && !o.Ready }) {
+		t.Errorf("status lists %+v", found.Objects)
+	}
 
 	w.Kubectl(t, "", "create", "secret", "generic", "login", "--from-literal=password=hunter2")
 	w.apply(t, 0, first)
 	same := w.pin(t, "Secret/default/copy", "ConfigMap/default/copy")
 	mentions(t, w.says(t, 0, "notify", "copies", "copies", "--wait"), set)
+
+	if said := w.says(t, 0, "plan", first, "--key", w.pub); !strings.Contains(said, "No changes") || strings.Contains(said, "not comparable") {
+		t.Errorf("the copies are up to date, and the plan says:\n%s", said)
+	}
+	w.Kubectl(t, "", "patch", "secret", "login", "-p", `{"stringData": {"password": "hunter3"}}`)
+	if said := w.says(t, 0, "plan", first, "--key", w.pub); !strings.Contains(said, "~ Secret/default/copy") || strings.Contains(said, "hunter") {
+		t.Errorf("a copy is out of date, and the plan says:\n%s", said)
+	}
 
 	// The set is the same, and the operator does not watch the original.
 	w.apply(t, 0, publish("1.1.0", "copier", "2"))
@@ -180,8 +194,12 @@ func (s *instanceSite) theLifeOfAFleet(t *testing.T) {
 	t.Log("An upgrade drops two tenants, of which one has left something behind.")
 	s.Kubectl(t, "", "create", "configmap", "by-hand", "-n", "green")
 	next := s.publish(t, "fleet", "1.1.0", fleetBlueprint, s.fleet("2.9.x", "v2", "red"))
+	s.Kubectl(t, "", "annotate", "kustomization", "apps", "-n", "red", "fluxcd.controlplane.io/reconcile=disabled")
+	mentions(t, s.apply(t, 1, next), "Kustomization/red/apps is marked `fluxcd.controlplane.io/reconcile: disabled` in the cluster")
+	s.Kubectl(t, "", "annotate", "kustomization", "apps", "-n", "red", "fluxcd.controlplane.io/reconcile-")
 	var planned plan.Plan
 	s.decode(t, 0, &planned, "plan", next, "--key", s.pub)
+	mentions(t, object.Key(planned), "(its templates change)")
 	s.deletesExactly(t, planned, func() {
 		mentions(t, s.apply(t, 0, next), "it holds ConfigMap/green/by-hand")
 		s.WaitGone(t, "Namespace/blue")

@@ -15,8 +15,8 @@ import (
 
 // This file has how ResourceSets and the FluxInstance differ from Flux's own nodes.
 
-// OperatorReconcileKey, set to "disabled", suspends a ResourceSet or a FluxInstance. On one
-// of a ResourceSet's objects, it keeps the set from updating that object.
+// OperatorReconcileKey suspends a ResourceSet or a FluxInstance if it is "disabled". On one
+// of a ResourceSet's objects, that keeps the set from updating that object.
 const OperatorReconcileKey = object.OperatorGroup + "/reconcile"
 
 // operatorReading is the objects of one of the Flux Operator's kinds, or why they could not be listed.

@@ -28,6 +28,8 @@ var (
 	createOnly = mark{object.SSAKey, "IfNotPresent"}
 	// neverApply counts on either.
 	neverApply = []mark{{object.SSAKey, "Ignore"}, {object.KustomizeGroup + "/reconcile", "disabled"}}
+	// skippedBySet counts on the object in the cluster. A set does not make an object that has it in its template.
+	skippedBySet = mark{object.OperatorGroup + "/reconcile", "disabled"}
 )
 
 // findMark returns the first of some marks that an object has, as Flux reads them.
@@ -89,6 +91,12 @@ func needsUpdates(n *render.Node) bool {
 	return true
 }
 
+// isConsumerInSet reports whether a node is a Kustomization or a HelmRelease whose redirect arrives through a ResourceSet.
+func isConsumerInSet(n *render.Node) bool {
+	isConsumer := n.ID.Kind == object.Kustomization || n.ID.Kind == object.HelmRelease
+	return isConsumer && n.Parent != nil && n.Parent.ID.Kind == object.ResourceSet && !n.External && !isRemoved(n)
+}
+
 // CheckUpdatable refuses a node of a repository's render that Flux would never
 // update. pack calls it.
 func CheckUpdatable(n *render.Node) error {
@@ -115,14 +123,19 @@ func CheckUpdatable(n *render.Node) error {
 func CheckUpgrade(next *render.Result, installed func(object.ID) *object.Object) error {
 	var lines []string
 	for n := range next.All() {
-		if !needsUpdates(n) {
+		isInSet := isConsumerInSet(n)
+		if !needsUpdates(n) && !isInSet {
 			continue
 		}
 		current := installed(n.ID)
 		if current == nil || redirectOf(current) == redirectOf(n.Object) {
 			continue
 		}
-		if m, isMarked := findMark(current, neverApply...); isMarked {
+		marks := neverApply
+		if isInSet {
+			marks = []mark{skippedBySet}
+		}
+		if m, isMarked := findMark(current, marks...); isMarked {
 			verb := "annotate"
 			if current.GetLabels()[m.key] != "" {
 				verb = "label"
@@ -130,7 +143,7 @@ func CheckUpgrade(next *render.Result, installed func(object.ID) *object.Object)
 			lines = append(lines, fmt.Sprintf("  %s is marked `%s` in the cluster. Run: kubectl %s %s -n %s %s %s-",
 				n.ID, m, verb, strings.ToLower(n.ID.Kind), n.ID.Namespace, n.ID.Name, m.key))
 		}
-		if m, isMarked := markInTree(n); isMarked {
+		if m, isMarked := markInTree(n); isMarked && !isInSet {
 			field := "annotations"
 			if n.Object.GetLabels()[m.key] != "" {
 				field = "labels"

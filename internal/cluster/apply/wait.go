@@ -162,7 +162,8 @@ func (w *readyWalk) visit(ctx context.Context, n *kube.Node, ancestorsHaveRun bo
 		return nil // its children may still be the previous version's
 	}
 	// A ResourceSet that is busy may have yet to apply some of its objects.
-	hasRun := !n.HasPendingRequest() && !(n.IsOperators() && n.IsBusy())
+	isBusySet := n.IsOperators() && n.IsBusy()
+	hasRun := !n.HasPendingRequest() && !isBusySet
 	for _, child := range n.Children {
 		if err := w.visit(ctx, child, ancestorsHaveRun && hasRun); err != nil {
 			return err

@@ -93,7 +93,11 @@ func (p *planner) compare(ctx context.Context, w write, out *row) (err error) {
 	if strings.HasSuffix(id.Name, unknownHash) {
 		create.note = "its name ends in a hash of the decrypted data"
 	}
-	switch opaque := isOpaque(o, w.wanted); {
+	opaque := isOpaque(o, w.wanted)
+	if filled := p.filledCopy(ctx, w); filled != nil {
+		w.wanted, opaque = filled, false
+	}
+	switch {
 	case opaque && w.live != nil:
 		out.opaque = append(out.opaque, id)
 		return nil

@@ -25,6 +25,27 @@ func diffText(pair diff.Pair, origins *redact.Origins) string {
 	return pair.Text(origins)
 }
 
+// setDiffText is [diffText] for a ResourceSet whose objects are in the plan. A change to its
+// templates gets one line, since its effect shows on those objects.
+func setDiffText(pair diff.Pair, origins *redact.Origins) string {
+	var oldTemplates, newTemplates string
+	pair.Old, oldTemplates = withoutTemplates(pair.Old)
+	pair.New, newTemplates = withoutTemplates(pair.New)
+	if oldTemplates != newTemplates {
+		return "  (its templates change)\n" + pair.Text(origins)
+	}
+	return pair.Text(origins)
+}
+
+func withoutTemplates(set *unstructured.Unstructured) (stripped *unstructured.Unstructured, templates string) {
+	stripped = set.DeepCopy()
+	for _, field := range []string{"resources", "resourcesTemplate", "steps"} {
+		templates += object.Key(object.New(set).Field("spec", field))
+		unstructured.RemoveNestedField(stripped.Object, "spec", field)
+	}
+	return stripped, templates
+}
+
 // withoutRedirects returns a copy of an object without the patches that bundle
 // added to it, and those patches as a text to compare.
 func withoutRedirects(o *unstructured.Unstructured) (stripped *unstructured.Unstructured, redirects string) {

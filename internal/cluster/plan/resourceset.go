@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/redact"
 )
 
 // checkSetNeeds looks for the objects without which a ResourceSet applies nothing at all.
@@ -49,6 +51,43 @@ func (p *planner) lacks(ctx context.Context, set *owner, id object.ID) (bool, er
 		return false, nil
 	}
 	return live == nil, err
+}
+
+// showsObjectsOfSet reports whether an object is a ResourceSet, and the plan compares what it makes.
+func (p *planner) showsObjectsOfSet(id object.ID) bool {
+	return id.Kind == object.ResourceSet && slices.ContainsFunc(p.owners, func(o *owner) bool { return o.ID == id && o.runs })
+}
+
+// filledCopy returns a set's copy of a ConfigMap or Secret with the data that the operator will
+// give it. It is nil for any other object, and where the release changes the original.
+func (p *planner) filledCopy(ctx context.Context, w write) *object.Object {
+	namespace, name, isCopy := strings.Cut(w.wanted.GetAnnotations()[object.CopyFromKey], "/")
+	if !isCopy || w.owner.ID.Kind != object.ResourceSet || w.live == nil || w.owner.Undecided("", w.wanted.JSON()) != nil {
+		return nil
+	}
+	id := object.NewID(w.id.Kind, namespace, name)
+	original, err := p.existing(ctx, id)
+	if err != nil || original == nil { // checkSetNeeds reports both
+		return nil
+	}
+	if next := p.provided[id]; next != nil && contentOf(next) != contentOf(original) {
+		return nil
+	}
+	filled := w.wanted.DeepCopy()
+	for _, field := range []string{"data", "binaryData", "type"} {
+		if value := original.Field(field); value != nil && (field != "type" || filled.Object[field] == nil) {
+			filled.Object[field] = runtime.DeepCopyJSONValue(value)
+		}
+	}
+	return w.wanted.With(filled)
+}
+
+// contentOf is a text that two ConfigMaps, or two Secrets, share if they hold the same.
+func contentOf(o *object.Object) string {
+	if o.GetKind() == object.Secret {
+		return object.Key(redact.PlainData(o.Unstructured))
+	}
+	return object.Key(o.Field("data"), o.Field("binaryData"))
 }
 
 // readBySet lists the ConfigMaps and Secrets that annotations on a set's objects make the operator read.

@@ -266,8 +266,10 @@ func (l *lister) predictMove(event pruning, d *Deletion) {
 func (l *lister) delayRights() {
 	dropsHeldNode := map[object.ID]bool{}
 	for _, d := range l.list {
-		if d.Owner.Kind == object.ResourceSet && !l.Removes(d.Owner) && l.Holds[d.ID] == kube.Drop {
-			dropsHeldNode[d.Owner] = true
+		// The node's labels name its set even once that lists it no more.
+		set := kube.OwnerOf(d.Object)
+		if set.Kind == object.ResourceSet && !l.Removes(set) && l.Holds[d.ID] == kube.Drop {
+			dropsHeldNode[set] = true
 		}
 	}
 	for i, d := range l.list {
