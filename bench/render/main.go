@@ -41,6 +41,7 @@ type suite struct {
 
 var suites = []suite{
 	{"repository", (*bench).prepareRepository},
+	{"diff", (*bench).prepareDiff},
 	{"overlays", (*bench).prepareOverlays},
 	{"crds", (*bench).prepareCRDs},
 	{"manifests", (*bench).prepareManifests},
@@ -135,19 +136,13 @@ func (b *bench) prepareRepository(ctx context.Context) ([]*timing, error) {
 		return nil, err
 	}
 
-	bundle := func(command string, r repository, blueprint string, flags ...string) []string {
-		return append([]string{
-			b.binary, command, r.path("tree", blueprint),
-			"--via", "registry.example.test=" + b.registry, "--via", chartsURL + "=" + r.path("charts"),
-		}, flags...)
-	}
 	key := filepath.Join(b.dir, "bench")
-	if _, err := b.measure(ctx, bundle("lock", small, "."), bundle("lock", large, ".")); err != nil {
+	if _, err := b.measure(ctx, b.command("lock", small, "."), b.command("lock", large, ".")); err != nil {
 		return nil, err
 	}
-	render := func(r repository) [][]string { return [][]string{bundle("render", r, ".", "--locked", "--helm")} }
+	render := func(r repository) [][]string { return [][]string{b.command("render", r, ".", "--locked", "--helm")} }
 	pack := func(r repository, blueprint string) [][]string {
-		return [][]string{bundle("pack", r, blueprint, "--locked", "--key", key+".key", "-o", r.path(blueprint+".tar"))}
+		return [][]string{b.command("pack", r, blueprint, "--locked", "--key", key+".key", "-o", r.path(blueprint+".tar"))}
 	}
 	rendered := &timing{name: "bundle render --helm", commands: render(small)}
 	packed := &timing{name: "bundle pack", commands: pack(small, "blueprint.yaml")}
@@ -159,6 +154,40 @@ func (b *bench) prepareRepository(ctx context.Context) ([]*timing, error) {
 		{name: fmt.Sprintf("bundle pack, %d times the size", b.scale), commands: pack(large, "blueprint.yaml"), against: packed},
 		{name: fmt.Sprintf("bundle pack, %d clusters", b.clusters), commands: pack(small, "fleet.yaml"), against: packed},
 	}, nil
+}
+
+// command runs bundle on a blueprint of a repository.
+func (b *bench) command(name string, r repository, blueprint string, more ...string) []string {
+	return append([]string{
+		b.binary, name, r.path("tree", blueprint),
+		"--via", "registry.example.test=" + b.registry, "--via", chartsURL + "=" + r.path("charts"),
+	}, more...)
+}
+
+// prepareDiff writes the small repository, and a copy in which one HelmRelease has one other value.
+func (b *bench) prepareDiff(ctx context.Context) ([]*timing, error) {
+	r := newRepository(filepath.Join(b.dir, "diff"), 1)
+	if _, err := r.write(1); err != nil {
+		return nil, err
+	}
+	if err := b.pushImages(ctx, r); err != nil {
+		return nil, err
+	}
+	if _, err := b.measure(ctx, b.command("lock", r, ".")); err != nil {
+		return nil, err
+	}
+	if err := os.CopyFS(r.path("changed"), os.DirFS(r.path("tree"))); err != nil {
+		return nil, err
+	}
+	release := fmt.Sprintf(helmRelease, "app1", chartName(0), "{host: 'app1.${domain}', part0: {replicas: 3}}")
+	if err := writeFiles(r.path("changed"), map[string]string{"apps/app1/release.yaml": release}); err != nil {
+		return nil, err
+	}
+	rendered := &timing{name: "bundle render --helm, of one tree", commands: [][]string{b.command("render", r, ".", "--locked", "--helm")}}
+	return []*timing{rendered, {
+		name: "bundle diff, of two trees that differ in a value", against: rendered, prints: "0 to create, 2 to update, 0 to delete.",
+		commands: [][]string{b.command("diff", r, ".", r.path("changed"), "--locked")},
+	}}, nil
 }
 
 // pushImages publishes the image of each of a repository's charts.

@@ -23,6 +23,8 @@ type timing struct {
 	against *timing
 	// sameObjects demands that the commands print as many objects as those of against.
 	sameObjects bool
+	// prints, if set, is text that the sample's last lines must hold.
+	prints string
 	// fails, if set, is text with which the commands must fail.
 	fails   string
 	samples []sample
@@ -34,6 +36,8 @@ type sample struct {
 	objects int
 	// peak is the most memory that any of them held, in bytes.
 	peak int64
+	// lastLines are the end of what the last command printed.
+	lastLines string
 }
 
 // sample runs a row once more.
@@ -44,6 +48,8 @@ func (b *bench) sample(ctx context.Context, t *timing) error {
 		return fmt.Errorf("%s did not fail", t.name)
 	case err != nil && (t.fails == "" || !strings.Contains(err.Error(), t.fails)):
 		return err
+	case !strings.Contains(s.lastLines, t.prints):
+		return fmt.Errorf("%s did not print %q, but:\n%s", t.name, t.prints, s.lastLines)
 	case t.sameObjects && (s.objects == 0 || s.objects != t.against.samples[0].objects):
 		return fmt.Errorf("%s printed %d objects, and %s %d", t.name, s.objects, t.against.name, t.against.samples[0].objects)
 	}
@@ -66,6 +72,7 @@ func (b *bench) measure(ctx context.Context, commands ...[]string) (s sample, er
 		s.took += time.Since(began)
 		s.cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		s.objects += bytes.Count(stdout.Bytes(), []byte("\nkind: "))
+		s.lastLines = string(stdout.Bytes()[max(0, stdout.Len()-1000):])
 		s.peak = max(s.peak, peakOf(cmd.ProcessState))
 		if err != nil {
 			return s, fmt.Errorf("%s: %w\n%s", strings.Join(command, " "), err, &stderr)
@@ -108,7 +115,7 @@ func (t *timing) median(c column) float64 {
 func (t *timing) cell(c column) string {
 	text := fmt.Sprintf(c.format, t.median(c))
 	if t.against != nil {
-		text += fmt.Sprintf(" (%.1fx)", t.median(c)/t.against.median(c))
+		text += fmt.Sprintf(" (%.2fx)", t.median(c)/t.against.median(c))
 	}
 	return text
 }

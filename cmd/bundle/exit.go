@@ -31,7 +31,7 @@ const (
 
 var errBadInput = errors.New("bad usage or input")
 
-// errChanges gives `plan --exit-code` its exit code. It is no failure, so nothing is printed for it.
+// errChanges gives `--exit-code` its exit code. It is no failure, so nothing is printed for it.
 var errChanges = errors.New("the plan has changes")
 
 // exitCodes is searched in order, so an error of several kinds gets the most serious code.

@@ -15,7 +15,7 @@ import (
 const (
 	purpose = "bundle packs a Flux repository, with its charts and images, into one signed release, " +
 		"carries it across an air gap, and has stock Flux run it from the site's registry."
-	exitCodesHelp = "0 done, 1 failed, 2 bad usage or input, 3 verification failed, 4 changes found by plan --exit-code."
+	exitCodesHelp = "0 done, 1 failed, 2 bad usage or input, 3 verification failed, 4 changes found by plan or diff with --exit-code."
 )
 
 func helpWidth() int { return min(cmp.Or(ui.Width(os.Stdout), 80), 100) }

@@ -252,6 +252,7 @@ func TestSecretsStaySecret(t *testing.T) {
 	s.printsSecrets(t, "committed", "render", archive, "--helm")
 	s.keeps(t, 0, "import", archive, prefix, "--key", s.pub)
 	s.keeps(t, 0, "diff", first, second, "--markdown")
+	s.keeps(t, 0, "diff", archive, s.repository, "--via", s.upstream.Via(), "--json")
 	s.keeps(t, 0, "export", second, "--key", s.pub, "-o", inDir("exported.tar"))
 	s.keeps(t, 0, "mirror", first, prefix+"-copy", "--key", s.pub)
 	s.keeps(t, 0, "list", prefix)

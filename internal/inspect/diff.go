@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/pkg/release"
@@ -33,13 +34,18 @@ type Change struct {
 	Name string `json:"name"`
 	// Action is create, update or delete.
 	Action string `json:"action"`
-	// From and To are VERSION@DIGEST, TAG@DIGEST, or a digest alone.
+	// From and To are VERSION@DIGEST, TAG@DIGEST, or a digest alone. An image that could not be looked up has only its tag.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 }
 
+// ChangesSite reports whether anything differs but files, which matter only through what is rendered from them.
+func (d *Difference) ChangesSite() bool {
+	return len(d.Kustomizations)+len(d.Charts)+len(d.Images)+len(d.CarriedFiles) > 0
+}
+
 // Diff compares two releases. It reads their files, and no image.
-func Diff(ctx context.Context, from, to release.Unverified) (*Difference, error) {
+func Diff(ctx context.Context, from, to emit.Release) (*Difference, error) {
 	before, err := contentsOf(ctx, from)
 	if err != nil {
 		return nil, err
@@ -65,10 +71,10 @@ type contents struct{ kustomizations, files, charts, images, carriedFiles versio
 type versionsByName map[string][]string
 
 func (v versionsByName) add(name, version string, content digest.Digest) {
-	v[name] = append(v[name], strings.TrimPrefix(version+"@"+content.String(), "@"))
+	v[name] = append(v[name], strings.Trim(version+"@"+content.String(), "@"))
 }
 
-func contentsOf(ctx context.Context, r release.Unverified) (contents, error) {
+func contentsOf(ctx context.Context, r emit.Release) (contents, error) {
 	found := contents{
 		kustomizations: versionsByName{}, files: versionsByName{}, charts: versionsByName{}, images: versionsByName{}, carriedFiles: versionsByName{},
 	}
@@ -102,7 +108,7 @@ func contentsOf(ctx context.Context, r release.Unverified) (contents, error) {
 	return found, nil
 }
 
-func addFiles(ctx context.Context, found versionsByName, r release.Unverified, tree release.Source) error {
+func addFiles(ctx context.Context, found versionsByName, r emit.Release, tree release.Source) error {
 	layer, err := r.Layer(ctx, tree.Digest)
 	if err != nil {
 		return err

@@ -166,7 +166,10 @@ func (p *pass) chartOutput(ctx context.Context, chart *source.Chart, req helm.Re
 	anyVersion.Version = chart.Version
 	randomKey := digest.FromString(object.Key(chart.Name, anyVersion))
 	return p.chartOutputs.Get(object.Key(chart.Artifact.Descriptor.Digest, req.Version, randomKey), func() ([]*object.Object, error) {
-		if p.in.Live == nil { // plan finds the random values by rendering twice
+		switch {
+		case p.comparison != nil:
+			req.Random = &p.comparison.random
+		case p.in.Live == nil: // plan finds the random values by rendering twice
 			req.Random, _ = p.randoms.Get(randomKey, func() (*helm.Random, error) { return &helm.Random{}, nil })
 		}
 		loaded, err := p.load(chart)

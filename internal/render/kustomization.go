@@ -43,11 +43,7 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 
 	key, _ := p.buildKeys.Get(n.Object, func() (digest.Digest, error) { return digest.FromString(object.Key(kustomize.SpecOf(n.Object))), nil })
 	n.Build, err = p.builds.Get(fmt.Sprintf("%p %s", n.Tree, key), func() (*kustomize.Output, error) {
-		built, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
-		if err == nil {
-			built.Share(p.pool)
-		}
-		return built, err
+		return p.build(ctx, n, key)
 	})
 	if err != nil && n.Folder != "." {
 		return fmt.Errorf("in %s: %w", cmp.Or(n.Folder, n.Source.String()), err)
@@ -70,6 +66,21 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 		n.warnf("it applies objects that SOPS encrypted, and has no `decryption`: Flux will fail on them unless the controller has a default key. Add spec.decryption")
 	}
 	return err
+}
+
+// build runs kustomize for a node. specKey stands for the fields of its spec that decide the build.
+func (p *pass) build(ctx context.Context, n *Node, specKey digest.Digest) (*kustomize.Output, error) {
+	build := func() (*kustomize.Output, error) {
+		built, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
+		if err == nil {
+			built.Share(p.pool)
+		}
+		return built, err
+	}
+	if p.comparison == nil {
+		return build()
+	}
+	return p.comparison.reuseOrBuild(specKey, n.Tree, build)
 }
 
 func (p *pass) withMetadata(objects []*object.Object, labels, annotations map[string]string) []*object.Object {

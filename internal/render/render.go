@@ -142,6 +142,8 @@ type cache struct {
 	derived memo.Map[string, []*object.Object]
 	// pool has the content of all those objects, and of the files that builds have read. It may be nil.
 	pool *object.Pool
+	// comparison is nil unless [NewComparing] made the renderer.
+	comparison *comparison
 }
 
 // New makes a renderer that takes its sources from a fetcher.

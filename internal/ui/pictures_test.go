@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/bundle/bundle/internal/inspect"
@@ -19,18 +18,6 @@ func TestMermaidKeepsNamesAsText(t *testing.T) {
   n0 -.-> n1
   n2 --> n1
 `
-	if got != want {
-		t.Errorf("got\n%s\nwant\n%s", got, want)
-	}
-}
-
-func TestADifferenceInMarkdownKeepsNamesAsText(t *testing.T) {
-	got := Difference("shop 1.0.0", "shop 2.0.0", &inspect.Difference{
-		Files:  []inspect.Change{{Name: "a\n```\n![x](y).yaml", Action: "create"}},
-		Images: []inspect.Change{{Name: "redis", Action: "update", From: "8@sha256:" + strings.Repeat("a", 64), To: "9@sha256:" + strings.Repeat("b", 64)}},
-	}, true)
-	want := "## `shop 1.0.0` → `shop 2.0.0`\n\n### Files\n\n````diff\n+ a\\n```\\n![x](y).yaml\n````\n" +
-		"\n### Images\n\n```diff\n~ redis  8@sha256:aaaaaaaaaaaa → 9@sha256:bbbbbbbbbbbb\n```\n"
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}

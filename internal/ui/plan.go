@@ -55,15 +55,22 @@ func (p *Printer) Plan(planned *plan.Plan, summary bool) error {
 		l.addf("", "")
 	} else {
 		for _, section := range planSections(planned, "    ") {
-			l.addf(bold, "%s", section.title)
-			l = append(append(l, section.body...), line{})
+			l.addSection(section)
 		}
 	}
 	if closing := planWarnings(planned, summary, p.shorten); len(closing) > 0 {
 		l = append(append(l, closing...), line{})
 	}
 	l.addf(bold, "%s", planCount(planned))
+	return p.printLines(l)
+}
 
+func (l *lines) addSection(one section) {
+	l.addf(bold, "%s", one.title)
+	*l = append(append(*l, one.body...), line{})
+}
+
+func (p *Printer) printLines(l lines) error {
 	coloured := Width(p.stdout) > 0 && os.Getenv("NO_COLOR") == "" && cmp.Or(os.Getenv("TERM"), "dumb") != "dumb"
 	var text strings.Builder
 	for _, one := range l {

@@ -37,9 +37,8 @@ type namedContent struct {
 // maxParallelFiles is how many files are downloaded or hashed at once. A few fill any link or disk.
 const maxParallelFiles = 8
 
-// pinFiles pins what the blueprint lists under `files`, and sorts it by name.
-func (p *packer) pinFiles(ctx context.Context) []pinnedFile {
-	entries := p.blueprint.Files
+// pinFiles pins entries of the blueprint's `files`, and sorts the result by name.
+func (p *packer) pinFiles(ctx context.Context, entries []blueprint.File) []pinnedFile {
 	results := make([][]pinnedFile, len(entries))
 	errs := make([]error, len(entries))
 	inParallelUpTo(maxParallelFiles, entries, func(i int) { results[i], errs[i] = p.pinFileEntry(ctx, entries[i]) })

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/inspect"
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/pkg/blueprint"
@@ -60,13 +61,13 @@ func TestALockHoldsUntilItIsUpdated(t *testing.T) {
 	second.atSite(t, "").has(t, "ConfigMap/flux-system/more", "data.edition", "second")
 
 	t.Run("diff shows what moved", func(t *testing.T) {
-		difference := must(inspect.Diff(t.Context(), first.release.Claims(), second.release.Claims()))
+		difference := must(inspect.Diff(t.Context(), emit.ReleaseOf(first.release.Claims()), emit.ReleaseOf(second.release.Claims())))
 		mentions(t, fmt.Sprint(difference.Charts), "{app update 1.0.0@sha256:", " 1.1.0@sha256:")
 		mentions(t, fmt.Sprint(difference.Images), "{docker.io/library/redis update 8@", "{registry.example.test/shop/guessed create  1@")
 		if len(difference.Kustomizations) != 0 || len(difference.Files) != 1 || difference.Files[0].Name != "more:a.yaml" {
 			t.Errorf("the other changes are %v and %v", difference.Kustomizations, difference.Files)
 		}
-		if same := fmt.Sprint(*must(inspect.Diff(t.Context(), second.release.Claims(), second.release.Claims()))); same != "{[] [] [] []}" {
+		if same := fmt.Sprint(*must(inspect.Diff(t.Context(), emit.ReleaseOf(second.release.Claims()), emit.ReleaseOf(second.release.Claims())))); same != "{[] [] [] [] []}" {
 			t.Errorf("a release differs from itself by %s", same)
 		}
 	})

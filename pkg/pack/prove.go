@@ -29,17 +29,7 @@ const tooLargeHeading = "these top-level Kustomizations are too large for `kubec
 // the objects that a site would apply, with nothing but the release to fetch from,
 // and compares the result with the render of the repository.
 func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.Record, content *contents) error {
-	// The release's own digest is known only once it is sealed. Any digest will do here.
-	anyDigest := digest.FromBytes(content.ownLayer)
-	draft := emit.Release{
-		Record: record, Digest: anyDigest, Tree: anyDigest,
-		Layer: func(_ context.Context, artifact digest.Digest) ([]byte, error) {
-			if artifact == "" {
-				return content.ownLayer, nil
-			}
-			return content.layers[artifact], nil
-		},
-	}
+	draft := content.unsealed(record)
 	// This renderer shares the first one's work, so a chart's random values are the same in both.
 	renderer := p.renderer.From(emit.NewFetcher(draft, placeholderRegistry))
 
@@ -69,6 +59,21 @@ func (p *packer) prove(ctx context.Context, clusters []*cluster, record release.
 		}
 	}
 	return nil
+}
+
+// unsealed describes the release for a render, before it is signed.
+func (c *contents) unsealed(record release.Record) emit.Release {
+	// The release's own digest is known only once it is sealed. Any digest will do here.
+	anyDigest := digest.FromBytes(c.ownLayer)
+	return emit.Release{
+		Record: record, Digest: anyDigest, Tree: anyDigest,
+		Layer: func(_ context.Context, artifact digest.Digest) ([]byte, error) {
+			if artifact == "" {
+				return c.ownLayer, nil
+			}
+			return c.layers[artifact], nil
+		},
+	}
 }
 
 func tooLargeRoots(roots []*render.Node) (names []string) {

@@ -55,7 +55,7 @@ func (p *packer) resolve(ctx context.Context) (resolved, error) {
 	p.askAboutOperators()
 	p.startEvidenceSearch(ctx, found, images)
 	found.images = p.pinImages(ctx, images)
-	found.files = p.pinFiles(ctx)
+	found.files = p.pinFiles(ctx, p.blueprint.Files)
 	found.isWhole = !p.faults.any()
 	return found, ctx.Err()
 }

@@ -49,12 +49,14 @@ func readStandIns(bp *blueprint.Blueprint) *standIns {
 	return all
 }
 
+var errNoStandIn = errors.New("does not exist")
+
 var lineInError = regexp.MustCompile(`line \d+`)
 
 func readStandInFile(dir, name string) ([]*object.Object, error) {
 	data, err := yamlfile.ReadFile(filepath.Join(dir, filepath.FromSlash(name)))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s does not exist: create it, or take it out of the blueprint", name)
+		return nil, fmt.Errorf("%s %w: create it, or take it out of the blueprint", name, errNoStandIn)
 	}
 	if err != nil {
 		return nil, err

@@ -58,6 +58,9 @@ func (u Unverified) Layer(ctx context.Context, artifact digest.Digest) ([]byte, 
 	return u.content.Layer(ctx, artifact)
 }
 
+// Items lists the release's own artifact, and all that its record pins.
+func (u Unverified) Items() []oci.Item { return u.content.items() }
+
 // Layout is [Release.Layout].
 func (u Unverified) Layout(prefix oci.Prefix) Layout { return u.content.Layout(prefix) }
 

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundle/bundle/internal/cluster"
 	"github.com/bundle/bundle/internal/cluster/transition"
@@ -45,7 +44,8 @@ func (p *promoter) hold(ctx context.Context) error {
 	}
 	redact := func(text string) string { return before.Redact(after.Redact(text)) }
 
-	place := placeWithoutCluster(before, after)
+	// An object of an unknown kind goes by its name alone. That can only make it seem to live on, which is the safe mistake.
+	place := transition.PlaceByCRDs(transition.AssumeClusterScoped, before, after)
 	running := transition.NewWanted(previous.objects, before, place)
 	wanted := transition.NewWanted(p.next.objects, after, place)
 	wanted.Command = transition.Promote
@@ -228,36 +228,6 @@ func (p *promoter) renderPrevious(ctx context.Context, renderer *render.Renderer
 		}
 	}
 	return renderer.From(emit.NewFetcher(carried, site.Registry)).Render(ctx, in)
-}
-
-// placeWithoutCluster identifies objects with no API discovery to ask. A custom kind whose
-// CRD is in neither render may be cluster-scoped, so its objects go by name alone. That
-// can only make an object seem to live on, which is the safe mistake.
-func placeWithoutCluster(results ...*render.Result) transition.PlaceFunc {
-	namespaced := map[schema.GroupKind]bool{}
-	for _, result := range results {
-		for n := range result.All() {
-			for _, o := range n.Objects {
-				if o.GetKind() == object.CRD {
-					kind := schema.GroupKind{Group: o.Text("spec", "group"), Kind: o.Text("spec", "names", "kind")}
-					namespaced[kind] = o.Text("spec", "scope") != "Cluster"
-				}
-			}
-		}
-	}
-	return func(o *unstructured.Unstructured, namespace string) object.ID {
-		id := object.IDOf(o)
-		isNamespaced, isKnown := namespaced[id.GroupKind()]
-		isCustom := strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") && !strings.Contains(id.Group, "fluxcd.")
-		if !isKnown && !isCustom {
-			isNamespaced = !object.ClusterScoped(id.Kind)
-		}
-		id.Namespace = cmp.Or(id.Namespace, namespace)
-		if !isNamespaced {
-			id.Namespace = ""
-		}
-		return id
-	}
 }
 
 // standIn takes the place of a held child, whose real spec may need values that only a cluster has.

@@ -8,12 +8,25 @@ import (
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // This file decides nothing. It puts the deletions of package transition on the plan's rows.
 
 // namedInWarning is how many objects a warning names. The plan's rows have them all.
 const namedInWarning = 3
+
+// loss is a kind whose deletion takes more along than the object.
+type loss struct {
+	kind       schema.GroupKind
+	takesAlong string
+}
+
+var losses = []loss{
+	{schema.GroupKind{Kind: "Namespace"}, "everything in it"},
+	{schema.GroupKind{Kind: "PersistentVolumeClaim"}, "perhaps its data"},
+	{object.NewID(object.CRD, "", "").GroupKind(), "every object of its kind"},
+}
 
 // addDeletions puts each deletion on the row of the nearest Kustomization above its object.
 func (p *planner) addDeletions(ctx context.Context) error {
@@ -82,14 +95,9 @@ func (r *row) warnOf(deletions []transition.Deletion) {
 			r.warnf("each of %s %s", strings.Join(addresses, ", "), consequence)
 		}
 	}
-	deletes := func(kind string) func(transition.Deletion) bool {
-		return func(d transition.Deletion) bool {
-			return d.IsDeleted() && d.ID == object.NewID(kind, d.ID.Namespace, d.ID.Name)
-		}
+	for _, loss := range losses {
+		warn("is deleted, and "+loss.takesAlong, func(d transition.Deletion) bool { return d.IsDeleted() && d.ID.GroupKind() == loss.kind })
 	}
-	warn("is deleted, and everything in it", deletes("Namespace"))
-	warn("is deleted, and every object of its kind", deletes(object.CRD))
-	warn("is deleted, and perhaps its data", deletes("PersistentVolumeClaim"))
 	warn("is deleted and then made anew", func(d transition.Deletion) bool { return d.IsDeleted() && d.Heir != nil })
 	warn("moves to another owner, and Flux may delete it on the way", func(d transition.Deletion) bool { return d.Risk != "" })
 	warn("can't be kept by a promotion, so promote needs --allow-delete", func(d transition.Deletion) bool { return d.Unsafe != "" })

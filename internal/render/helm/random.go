@@ -14,6 +14,10 @@ import (
 // returned. Renders that share one make the same passwords and certificates, so they
 // can be compared. Its zero value is ready to use.
 type Random struct {
+	// Constant makes every call of a function with the same arguments give one result, also
+	// within a render. A template that gains a call then shifts no other value.
+	Constant bool
+
 	results memo.Map[randomCall, []reflect.Value]
 }
 
@@ -52,8 +56,10 @@ func (r *Random) replay(funcs template.FuncMap) {
 					call.arguments += fmt.Sprintln(arg)
 				}
 			}
-			counts[call]++
-			call.nth = counts[call]
+			if !r.Constant {
+				counts[call]++
+				call.nth = counts[call]
+			}
 			results, _ := r.results.Get(call, func() ([]reflect.Value, error) { return original.Call(args), nil })
 			return results
 		}).Interface()

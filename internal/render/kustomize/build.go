@@ -50,6 +50,8 @@ type Output struct {
 	Read source.Selection
 	// readOrder lists the files as they were first read: resources before patches.
 	readOrder []string
+	// inputs serves [Output.HoldsFor].
+	inputs inputs
 	// writtenByKind serves [Output.Locate].
 	writtenByKind memo.Map[string, []writtenObject]
 }
@@ -88,11 +90,12 @@ func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*
 	if err != nil {
 		return nil, files.explainEncoding(err)
 	}
-	return &Output{Objects: objects, Read: files.read, readOrder: files.readOrder}, nil
+	return &Output{Objects: objects, Read: files.read, readOrder: files.readOrder, inputs: files.inputs}, nil
 }
 
 func (b *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
 	b.read.Folders = append(b.read.Folders, folder)
+	b.inputs.add(question{askType, folder}, isFolder)
 	check := &precheck{buildFS: b, remote: remote, seen: map[string]bool{}}
 	if err := check.folder(ctx, folder, 0); err != nil {
 		return nil, err
@@ -149,6 +152,7 @@ func (b *buildFS) stage(folder string) error {
 		return b.stageFile(file)
 	}
 	entries, err := fs.ReadDir(b.tree, folder)
+	b.inputs.add(question{askListing, folder}, listingOf(entries, err))
 	if err != nil {
 		return err
 	}

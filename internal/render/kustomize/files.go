@@ -30,6 +30,7 @@ type buildFS struct {
 
 	read      source.Selection
 	readOrder []string
+	inputs    inputs
 	limits    yamlfile.Group
 	// pastLimit is the error of a file that was refused. kustomize would bury it in
 	// its own words, or take the file for absent.
@@ -85,6 +86,7 @@ func (b *buildFS) stat(name string) (bool, error) {
 		return false, nil
 	}
 	info, err := fs.Stat(b.locate(name))
+	b.inputs.add(question{askType, name}, typeOf(info, err))
 	return err == nil && info.IsDir(), err
 }
 
@@ -103,6 +105,7 @@ func (b *buildFS) readFile(name string) ([]byte, error) {
 		return data, nil
 	}
 	data, err := yamlfile.ReadFileFS(b.locate(name))
+	b.inputs.add(question{askContent, name}, hashOf(data, err))
 	if err == nil {
 		err = b.add(name, data)
 	}

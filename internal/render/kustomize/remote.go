@@ -32,6 +32,7 @@ func isRemote(location string) bool { return remoteHost.MatchString(location) }
 
 // fetchRemote fetches a remote file or base, and returns its path from folder.
 func (c *precheck) fetchRemote(ctx context.Context, folder, location string, mayBeBase bool) (string, error) {
+	c.inputs.hasRemote = true
 	home := path.Join(remoteFolder, digest.FromString(location).Encoded()[:12])
 	base, inner, explicit := parseBase(location)
 
