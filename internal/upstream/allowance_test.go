@@ -2,12 +2,41 @@ package upstream_test
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/oci"
 )
+
+func TestAWrongDigestHeaderPicksNoOtherManifest(t *testing.T) {
+	t.Parallel()
+	registry, cache := lab.NewRegistry(t, lab.RegistryOptions{}), t.TempDir()
+	first := registry.PushImage(t, "app:1", lab.ImageOptions{})
+	second := registry.PushImage(t, "app:2", lab.ImageOptions{Platforms: []string{"linux/amd64", "linux/arm64"}})
+	want := func(name string, want lab.Artifact) {
+		t.Helper()
+		image, err := fetcher(t, upstream.Options{CacheDir: cache}).Image(t.Context(), must(oci.ParseImage(registry.Host+"/"+name)), false)
+		if err != nil || image.Descriptor.Digest.String() != want.Digest {
+			t.Errorf("%s is %s (%v), want %s", name, image.Descriptor.Digest, err, want.Digest)
+		}
+	}
+	want("app:1", first)
+	registry.Wrap(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodHead || !strings.Contains(r.URL.Path, "/manifests/") {
+				next.ServeHTTP(w, r)
+				return
+			}
+			w.Header().Set("Docker-Content-Digest", first.Digest)
+			w.Header().Set("Content-Length", "99")
+		})
+	})
+	want("app:2", second)
+	want("app@"+second.Digest, second)
+}
 
 func TestAKnownManifestCostsNoPull(t *testing.T) {
 	t.Parallel()

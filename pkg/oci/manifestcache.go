@@ -54,8 +54,14 @@ func (r repository) getManifest(ctx context.Context, tagOrDigest string) (respon
 	if unanswered || errors.Is(err, ErrNotFound) {
 		return response{}, err
 	}
-	if sum, err := digest.Parse(resp.header.Get("Docker-Content-Digest")); err == nil {
-		if data, ok := cache.Get(sum); ok {
+	// The header may be absent or wrong, so a digest that was asked for comes first, and the size must fit.
+	sum, notADigest := digest.Parse(tagOrDigest)
+	if notADigest != nil {
+		sum = digest.Digest(resp.header.Get("Docker-Content-Digest"))
+	}
+	if err == nil && sum.Validate() == nil {
+		data, ok := cache.Get(sum)
+		if ok && (resp.contentLength <= 0 || resp.contentLength == int64(len(data))) {
 			resp.body = data
 			return resp, nil
 		}
