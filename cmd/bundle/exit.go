@@ -78,9 +78,6 @@ func report(ctx context.Context, out *ui.Printer, err error) int {
 		return exitFailed
 	}
 	out.Errorf("%v", err)
-	if errors.Is(err, oci.ErrDenied) {
-		out.Notef("On a host without Docker, log in with --username and --password-stdin, or with --authfile.")
-	}
 	for _, exit := range exitCodes {
 		if errors.Is(err, exit.cause) {
 			return exit.code

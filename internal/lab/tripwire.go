@@ -24,7 +24,11 @@ func NewTripwire(t testing.TB) *Tripwire {
 		wire.mu.Lock()
 		wire.hosts = append(wire.hosts, r.Host)
 		wire.mu.Unlock()
-		http.Error(w, "tests reach loopback only", http.StatusForbidden)
+		status := http.StatusForbidden
+		if r.Method == http.MethodConnect {
+			status = http.StatusBadGateway // as for a host that does not exist
+		}
+		http.Error(w, "tests reach loopback only", status)
 	}))
 	t.Cleanup(server.Close)
 	wire.URL = server.URL

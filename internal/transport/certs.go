@@ -35,20 +35,26 @@ func (c Certificates) attachTo(req *http.Request) *http.Request {
 	return req.WithContext(context.WithValue(req.Context(), certificatesKey{}, c))
 }
 
-// Client copies a client from [Client.HTTP], and gives the copy the certificates.
-func (c Certificates) Client(client *http.Client) *http.Client {
+// Client copies a client from [Client.HTTP], and gives the copy the certificates. Only
+// host gets the client certificates: after a redirect, Git sends its next request elsewhere.
+func (c Certificates) Client(client *http.Client, host string) *http.Client {
 	copied := *client
-	copied.Transport = withCertificates{next: client.Transport, certificates: c}
+	copied.Transport = withCertificates{next: client.Transport, certificates: c, host: host}
 	return &copied
 }
 
 type withCertificates struct {
 	next         http.RoundTripper
 	certificates Certificates
+	host         string
 }
 
 func (w withCertificates) RoundTrip(req *http.Request) (*http.Response, error) {
-	return w.next.RoundTrip(w.certificates.attachTo(req))
+	certificates := w.certificates
+	if !strings.EqualFold(req.URL.Host, w.host) {
+		certificates.Clients = nil
+	}
+	return w.next.RoundTrip(certificates.attachTo(req))
 }
 
 // pools keeps a pool of connections for each set of certificates, so that a

@@ -101,6 +101,9 @@ func (c *Client) AllowPlainHTTP(host string) {
 	c.plainHTTPHosts.Store(DialHost(strings.ToLower(host)), true)
 }
 
+// HasGivenLogin reports whether a host gets [Options.Username], and so no stored login.
+func (c *Client) HasGivenLogin(host string) bool { return c.authenticated.isGiven(host) }
+
 const dockerHub = "registry-1.docker.io"
 
 // DialHost is the host that serves a registry. It differs from the registry's

@@ -14,6 +14,8 @@ import (
 var (
 	// ErrSignIn marks a request that was redirected to a page for people.
 	ErrSignIn = errors.New("redirects to a sign-in page")
+	// ErrBlocked marks a host that a proxy does not allow, which says nothing about what the host has.
+	ErrBlocked = errors.New("blocked by a proxy")
 	// ErrSetup marks a failure that lies in this machine's certificates or in its
 	// login for a proxy, and so says nothing about the server.
 	ErrSetup = errors.New("this machine is not set up for the server")
@@ -23,6 +25,11 @@ var (
 type setupError struct{ error }
 
 func (e setupError) Unwrap() []error { return []error{e.error, ErrSetup} }
+
+// blockedError is an [ErrBlocked] that prints as its cause.
+type blockedError struct{ error }
+
+func (e blockedError) Unwrap() []error { return []error{e.error, ErrBlocked} }
 
 // checkIntercepted fails if a proxy or a sign-in page has answered in the server's place.
 func checkIntercepted(req *http.Request, resp *http.Response) error {
@@ -82,7 +89,11 @@ func proxyRefusal(proxy *url.URL, host string, status int) error {
 	if status == http.StatusProxyAuthRequired {
 		return setupError{fmt.Errorf("%s; put a login that it takes in HTTPS_PROXY and HTTP_PROXY, as http://USER:PASSWORD@PROXY", refusal)}
 	}
-	return fmt.Errorf("%s; check the address, and have the proxy allow it, or list it in NO_PROXY", refusal)
+	err := fmt.Errorf("%s; check the address, and have the proxy allow it, or list it in NO_PROXY", refusal)
+	if status >= http.StatusInternalServerError { // the proxy has tried, and got no connection
+		return err
+	}
+	return blockedError{err}
 }
 
 // explainFailure adds what only the single request knows: that it followed a

@@ -44,6 +44,8 @@ type logins struct {
 	byKey memo.Map[place, *keychain]
 	// accepted holds, by repository, the index of the login to try first.
 	accepted sync.Map
+	// public holds the repositories that were read with no login, after their logins had been refused.
+	public sync.Map
 }
 
 // place is a registry's host, with a repository or with the key of a stored login.
@@ -59,12 +61,41 @@ func newLogins(opts Options, template auth.Client) *logins {
 	}
 }
 
-// Do tries a repository's other logins if the first is refused, so that one tool's stale
-// login does not hide another's. If all are refused, it returns the first refusal.
+// Do reads with no login if the token server refuses the stored ones. A login
+// that has lapsed in one tool's file must not stop the pull of a public image.
 func (l *logins) Do(req *http.Request) (*http.Response, error) {
 	name, _ := req.Context().Value(repositoryKey{}).(string)
 	repository := place{req.URL.Host, name}
 	keys := l.keychainFor(repository)
+	isRead := req.Method == http.MethodGet || req.Method == http.MethodHead
+	if _, isPublic := l.public.Load(repository); isPublic && isRead {
+		resp, err := keys.client(noLogin).Do(req)
+		if refusalStatus(resp, err) == 0 {
+			return resp, err
+		}
+		discardAny(resp)
+	}
+	resp, err := l.tryEach(req, repository, keys)
+	gotNoToken := err != nil && refusalStatus(nil, err) != 0
+	if !gotNoToken || !isRead || l.isGiven(repository.host) {
+		return resp, err
+	}
+	if credentials, _ := keys.read(req.Context()); len(credentials) == 0 {
+		return nil, err
+	}
+	// Only content shows that the repository is public. A 404 may hide a private one.
+	resp, anonymousErr := keys.client(noLogin).Do(req)
+	if anonymousErr != nil || resp.StatusCode >= http.StatusMultipleChoices {
+		discardAny(resp)
+		return nil, err
+	}
+	l.public.Store(repository, true)
+	return resp, nil
+}
+
+// tryEach tries a repository's other logins if the first is refused, so that one tool's stale
+// login does not hide another's. If all are refused, it returns the first refusal.
+func (l *logins) tryEach(req *http.Request, repository place, keys *keychain) (*http.Response, error) {
 	stored, _ := l.accepted.LoadOrStore(repository, int(keys.lastAccepted.Load()))
 	first, _ := stored.(int)
 
@@ -187,6 +218,9 @@ func (k *keychain) read(ctx context.Context) ([]auth.Credential, error) {
 	return k.credentials, k.fault
 }
 
+// noLogin is the index of a keychain's client that sends none.
+const noLogin = -1
+
 // client sends requests with the login at an index, or with none if the keychain is empty.
 func (k *keychain) client(index int) *auth.Client {
 	client, _ := k.clients.Get(index, func() (*auth.Client, error) {
@@ -194,7 +228,7 @@ func (k *keychain) client(index int) *auth.Client {
 		client.Cache = newTokenCache()
 		client.Credential = func(ctx context.Context, _ string) (auth.Credential, error) {
 			credentials, _ := k.read(ctx) // the fault matters only once the registry has refused
-			if len(credentials) == 0 {
+			if len(credentials) == 0 || index == noLogin {
 				return auth.EmptyCredential, nil
 			}
 			return credentials[index%len(credentials)], nil

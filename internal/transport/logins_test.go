@@ -141,6 +141,25 @@ func TestStoredLogins(t *testing.T) {
 	}
 }
 
+func TestAStaleLoginStopsOnlyAPrivatePull(t *testing.T) {
+	registry := lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer for-" && !strings.Contains(r.URL.Path, "/public/") {
+			http.NotFound(w, r)
+			return
+		}
+		echoUser(true)(w, r)
+	}), lab.ServerOptions{})
+	useHome(t, registry.Host, map[string]string{".docker/config.json": auths("HOST", "stale")})
+	client := newClient(t, Options{})
+	for range 2 {
+		for repository, want := range map[string]string{"public": "as .", "private": "401"} {
+			if got := pull(t, client, registry.Host, repository); !strings.Contains(got, want) {
+				t.Errorf("%s: got %q, want %q", repository, got, want)
+			}
+		}
+	}
+}
+
 func TestAGivenLoginIsTheOnlyOneTried(t *testing.T) {
 	registry := lab.NewServer(t, echoUser(false), lab.ServerOptions{})
 	useHome(t, registry.Host, map[string]string{".docker/config.json": auths("HOST/app", "docker")})

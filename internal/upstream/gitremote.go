@@ -103,7 +103,7 @@ func (f *Fetcher) overHTTP(ctx context.Context, address string, endpoint transpo
 	if err != nil {
 		return err
 	}
-	client := githttp.NewClient(certificates.Client(f.client.HTTP()))
+	client := githttp.NewClient(certificates.Client(f.client.HTTP(), target.Host))
 	endpoint.User, endpoint.Password = "", "" // or they would show in errors
 	attempt := func(login *url.Userinfo) error {
 		var auth transport.AuthMethod

@@ -69,6 +69,9 @@ func (f *Fetcher) get(ctx context.Context, address, repository string, limit int
 		return nil, err
 	}
 	data, err := withSlot(ctx, f, func() ([]byte, error) { return readResponse(client, req, limit) })
+	if repository != "" && errors.Is(err, oci.ErrDenied) {
+		err = fmt.Errorf("%w, or give the repository's to `helm repo add`, with --pass-credentials if its charts lie on another host", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("get %s: %w", withoutCredentials(mapped), err)
 	}
@@ -101,7 +104,7 @@ func (f *Fetcher) newRequest(ctx context.Context, address, repository string) (*
 	if passesLogin && !isRepository {
 		targetLogin = cmp.Or(targetLogin, helm.login())
 	}
-	client := helm.certificates(isRepository || passesLogin).Client(f.client.HTTP())
+	client := helm.certificates(isRepository || passesLogin).Client(f.client.HTTP(), target.Host)
 	// Left to itself, net/http would pass a login on to another port or a subdomain.
 	authorize := func(req *http.Request, earlier []*http.Request) error {
 		if len(earlier) >= maxRedirects {
@@ -143,9 +146,7 @@ func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	case http.StatusNotFound, http.StatusGone:
 		return nil, fmt.Errorf("%w: %s", source.ErrNoMatch, status)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, fmt.Errorf("%w (%s); put a login for %s in ~/.netrc, or give a Helm repository's to `helm repo add`, "+
-			"with --pass-credentials if its charts lie on another host",
-			oci.ErrDenied, status, resp.Request.URL.Hostname())
+		return nil, fmt.Errorf("%w (%s); put a login for %s in ~/.netrc", oci.ErrDenied, status, resp.Request.URL.Hostname())
 	default:
 		return nil, errors.New(status)
 	}

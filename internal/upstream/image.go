@@ -22,10 +22,13 @@ import (
 // guessConnectTimeout is how long a guessed host has to take a connection.
 const guessConnectTimeout = 10 * time.Second
 
+// ErrBlocked marks the [oci.ErrDenied] of an image whose host a proxy does not allow.
+var ErrBlocked = transport.ErrBlocked
+
 // Image pins an image. Its blobs stay in its registry, and only its manifests are cached.
 //
 // A guess fails with [ErrSkipped], and is pinned so, where the registry lacks it or its
-// host is no registry. One that the registry refuses fails with both [ErrSkipped] and
+// host is no registry. One that the registry or a proxy refuses fails with both [ErrSkipped] and
 // [oci.ErrDenied], and gets no pin, since a refusal does not show that it is absent. So
 // even a frozen run looks up a guess that has no pin. A busy or failing registry is an error.
 func (f *Fetcher) Image(ctx context.Context, ref oci.Reference, guess bool) (oci.Artifact, error) {
@@ -112,12 +115,17 @@ func (f *Fetcher) lookUpImage(ctx context.Context, ref oci.Reference, guess bool
 	switch {
 	case err == nil:
 		return lookup{artifact: artifact}, nil
+	case guess && errors.Is(err, oci.ErrUnlisted):
+		// A pull-through cache lists only what it has cached, and so never an image that it blocks.
+		return lookup{}, fmt.Errorf("%w, or %s", oci.ErrDenied, strings.TrimPrefix(err.Error(), ref.String()+": "))
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, oci.ErrInvalidReference):
 		return lookup{absent: true}, err
 	case guess && errors.Is(err, transport.ErrSignIn):
 		return lookup{}, fmt.Errorf("%w: %w", oci.ErrDenied, err)
 	case ctx.Err() != nil, errors.Is(err, transport.ErrSetup), mirrored.Load(), isLocalFailure(err):
 		return lookup{}, err
+	case errors.Is(err, ErrBlocked):
+		return lookup{}, fmt.Errorf("%w: %w", oci.ErrDenied, err)
 	}
 	return lookup{absent: errors.Is(err, oci.ErrUnsupported) || !connected.Load()}, err
 }

@@ -1,10 +1,12 @@
 package upstream_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -108,6 +110,25 @@ func TestASignInPageIsNamedForEachKindOfUpstream(t *testing.T) {
 	}
 }
 
+func TestAForbiddenGuessIsNotAbsentForBeingUnlisted(t *testing.T) {
+	t.Parallel()
+	cache := lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/tags/list") {
+			fmt.Fprint(w, `{"tags": ["cached"]}`)
+			return
+		}
+		http.Error(w, "blocked by a policy", http.StatusForbidden)
+	}), lab.ServerOptions{})
+	f, ref := fetcher(t, upstream.Options{}), must(oci.ParseReference(cache.Host+"/app:1"))
+	_, err := f.Image(t.Context(), ref, true)
+	fails(t, err, oci.ErrDenied, "blocked by a policy")
+	if pins := f.Lock().Pins; len(pins) > 0 {
+		t.Errorf("a refusal has decided these pins: %v", pins)
+	}
+	_, err = f.Image(t.Context(), ref, false)
+	fails(t, err, oci.ErrNotFound, "blocked by a policy")
+}
+
 func useGitConfig(t *testing.T, format string, args ...any) {
 	t.Helper()
 	setFile(t, "GIT_CONFIG_GLOBAL", fmt.Sprintf(format, args...))
@@ -166,6 +187,31 @@ func TestGitsSettingsOverHTTP(t *testing.T) {
 		commit := mutual.Commit(t, "app", "master", map[string]string{"a": "b"})
 		useGitConfig(t, "[http %q]\nsslCAInfo = %s\nsslCert = %s\nsslKey = %s\nsslVerify\n", mutual.URL, mutual.CAFile, mutual.CertFile, mutual.KeyFile)
 		readsApp(t, trustingNoCA(t), mutual.URL+"/app", commit)
+
+		// This host lists its references to anyone, and takes a certificate if it gets one.
+		var leaks atomic.Int32
+		other := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			leaks.Add(int32(len(r.TLS.PeerCertificates)))
+			if r.Method == http.MethodGet {
+				ref := commit + " HEAD\x00shallow\n"
+				branch := commit + " refs/heads/master\n"
+				fmt.Fprintf(w, "001e# service=git-upload-pack\n0000%04x%s%04x%s0000", len(ref)+4, ref, len(branch)+4, branch)
+				return
+			}
+			w.WriteHeader(http.StatusTeapot)
+		}))
+		pair := must(tls.LoadX509KeyPair(mutual.CertFile, mutual.KeyFile))
+		other.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
+		other.StartTLS()
+		defer other.Close()
+		mutual.Wrap(func(http.Handler) http.Handler {
+			return http.RedirectHandler(other.URL+"/app/info/refs?service=git-upload-pack", http.StatusFound)
+		})
+		_, err := trustingNoCA(t).Git(t.Context(), "app", gitSpec(mutual.URL+"/app", gitRef{}))
+		fails(t, err, nil, "418")
+		if leaks.Load() > 0 {
+			t.Error("the certificate followed a redirect")
+		}
 	})
 	t.Run("a server that insists on multi_ack, and no git", func(t *testing.T) {
 		t.Setenv("PATH", t.TempDir())

@@ -79,6 +79,18 @@ func (c *Client) HTTP() *http.Client { return c.transport.HTTP() }
 // AnsweredPlain reports whether a registry has answered this client without TLS.
 func (c *Client) AnsweredPlain(host string) bool { return c.transport.AnsweredPlain(host) }
 
+// LoginAdvice says how to give a registry another login than the one that it has refused.
+func (c *Client) LoginAdvice(registry string) string {
+	host := transport.DialHost(registry)
+	if c.transport.HasGivenLogin(host) {
+		return "give --username or --authfile a login that has this right, with its current password"
+	}
+	if host == transport.DialHost("docker.io") {
+		registry = "docker.io" // Docker takes its own host for another registry
+	}
+	return "log in with `docker login " + registry + "`, or with --username and --password-stdin, or with --authfile"
+}
+
 // AllowPlainHTTP does for one registry what [ClientOptions.PlainHTTP] does for all.
 func (c *Client) AllowPlainHTTP(host string) { c.transport.AllowPlainHTTP(host) }
 

@@ -111,6 +111,7 @@ func TestLogins(t *testing.T) {
 	wantError(t, err, ErrDenied, "docker login "+upstream.Host)
 	_, err = resolve(t, must(NewClient(ClientOptions{CA: site.CAPEM, LoginHost: site.Host, Username: "robot", Password: "wrong"})), atSite)
 	wantError(t, err, ErrDenied, "401")
+	wantError(t, err, ErrDenied, "give --username")
 
 	t.Setenv("DOCKER_CONFIG", lab.WriteFiles(t, map[string]string{"config.json": upstream.DockerConfig()}))
 	must(resolve(t, must(NewClient(ClientOptions{CA: site.CAPEM})), atUpstream))

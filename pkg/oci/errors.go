@@ -37,6 +37,9 @@ var (
 	// ErrWithheld marks a manifest that a registry has, and does not serve because of
 	// a policy. Harbor can withhold all that is unsigned, or vulnerable.
 	ErrWithheld = errors.New("withheld by the registry's policy")
+	// ErrUnlisted marks an [ErrNotFound] that is only inferred: the registry
+	// has answered 403 for a tag, and its list of tags lacks it.
+	ErrUnlisted = errors.New("its list of tags lacks it")
 	// ErrNoRepository marks a write to a repository that has to be created first.
 	ErrNoRepository = errors.New("the repository does not exist")
 )
@@ -59,6 +62,8 @@ type statusError struct {
 	diskFull bool
 	// damaged is the value of [transport.DamagedHeader].
 	damaged string
+	// loginAdvice is [Client.LoginAdvice]. It is empty where the host is not the registry, but its storage.
+	loginAdvice string
 }
 
 // readStatusError reads and closes a response that has an unwanted status.
@@ -131,8 +136,10 @@ func (e *statusError) Error() string {
 		return fmt.Sprintf("%v on %s", ErrNotFound, e.host)
 	case e.Is(ErrWithheld):
 		return fmt.Sprintf("%v (%s); meet that policy, or have the registry's administrator relax it", ErrWithheld, e.answer())
+	case e.Is(ErrDenied) && e.loginAdvice == "":
+		return fmt.Sprintf("%v (%s); the registry sends this request there, and no login goes along, so ask its administrator", ErrDenied, e.answer())
 	case e.Is(ErrDenied):
-		return fmt.Sprintf("%v (%s); check the name, and log in with `docker login %s`", ErrDenied, e.answer(), e.host)
+		return fmt.Sprintf("%v (%s); check the name, and %s", ErrDenied, e.answer(), e.loginAdvice)
 	}
 	return e.answer()
 }

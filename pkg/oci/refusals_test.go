@@ -50,6 +50,14 @@ func TestAForbiddenTagIsMissingOnlyIfTheListSaysSo(t *testing.T) {
 	}
 }
 
+func TestNoLoginIsAdvisedForARegistrysStorage(t *testing.T) {
+	t.Parallel()
+	storage := lab.NewServer(t, http.NotFoundHandler(), lab.ServerOptions{Username: "other", Password: "secret"})
+	registry := lab.NewServer(t, http.RedirectHandler(storage.URL+"/1", http.StatusFound), lab.ServerOptions{})
+	_, err := resolve(t, clientVia(), registry.Host+"/app:1")
+	wantError(t, err, ErrDenied, "no login goes along")
+}
+
 func TestAnUploadOutlastsMoreThrottlingThanFailures(t *testing.T) {
 	c := newCrossing(t, lab.NewRegistry)
 	var refusals atomic.Int32

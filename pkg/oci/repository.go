@@ -70,13 +70,17 @@ func (r repository) requestWithBody(ctx context.Context, method string, address 
 func (r repository) open(req *http.Request, wanted ...int) (*http.Response, error) {
 	resp, err := r.client.transport.Do(req)
 	if login, ok := errors.AsType[*transport.LoginError](err); ok {
-		return nil, &statusError{host: login.Host, status: login.Status, reason: printable(login.Reason)}
+		return nil, &statusError{host: login.Host, status: login.Status, reason: printable(login.Reason), loginAdvice: r.client.LoginAdvice(login.Host)}
 	}
 	if err != nil {
 		return nil, err
 	}
 	if !slices.Contains(wanted, resp.StatusCode) {
-		return nil, readStatusError(resp)
+		refusal := readStatusError(resp)
+		if refusal.host == req.URL.Host {
+			refusal.loginAdvice = r.client.LoginAdvice(refusal.host)
+		}
+		return nil, refusal
 	}
 	return resp, nil
 }

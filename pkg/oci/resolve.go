@@ -64,8 +64,10 @@ func (r repository) manifestRequest(ctx context.Context, tagOrDigest string) *ht
 // header may be absent or wrong.
 func (r repository) fetchManifest(ctx context.Context, ref Reference) (Artifact, error) {
 	resp, err := r.getManifest(ctx, cmp.Or(ref.Digest.String(), ref.Tag))
-	if statusOf(err) == http.StatusForbidden && ref.Digest == "" && r.lacksTag(ctx, ref.Tag) {
-		err = &statusError{host: r.host, status: http.StatusNotFound}
+	refusal, isRefused := errors.AsType[*statusError](err)
+	isForbiddenTag := isRefused && refusal.status == http.StatusForbidden && ref.Digest == ""
+	if isForbiddenTag && r.lacksTag(ctx, ref.Tag) {
+		err = fmt.Errorf("%w: %s, and %w", ErrNotFound, refusal.answer(), ErrUnlisted)
 	}
 	if err != nil {
 		return Artifact{}, err

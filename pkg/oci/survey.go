@@ -38,9 +38,10 @@ func (c *Client) Survey(ctx context.Context, ref Reference) Survey {
 	requests.Go(func() {
 		_, err := repo.referrersFromAPI(ctx, digest.FromBytes(nil))
 		// An error code may be about the made-up digest, and not the route: Quay's is MANIFEST_INVALID.
+		// A refused login is not about the route either.
 		refusal, _ := errors.AsType[*statusError](err)
 		aboutRoute := refusal == nil || refusal.code == "" || refusal.code == errcode.ErrorCodeUnsupported
-		survey.noReferrersAPI = lacksReferrersAPI(err) && aboutRoute
+		survey.noReferrersAPI = lacksReferrersAPI(err) && aboutRoute && !errors.Is(err, ErrDenied)
 	})
 	tags := repo.tagsIfOnePage(ctx)
 	requests.Wait()

@@ -164,7 +164,7 @@ func absentOrFailed(image oci.Reference, err error) error {
 		return nil
 	case errors.Is(err, oci.ErrNotFound), errors.Is(err, source.ErrNoMatch), errors.Is(err, oci.ErrNotImage):
 		return operators.ErrAbsent
-	case errors.Is(err, upstream.ErrSkipped) && errors.Is(err, oci.ErrDenied):
+	case errors.Is(err, upstream.ErrSkipped) && errors.Is(err, oci.ErrDenied) && !errors.Is(err, upstream.ErrBlocked):
 		return fmt.Errorf("%w, or needs a login (%w)", operators.ErrAbsent, err)
 	case errors.Is(err, upstream.ErrSkipped):
 		return fmt.Errorf("%w (%w)", operators.ErrOutOfReach, err)

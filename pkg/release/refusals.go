@@ -45,7 +45,7 @@ func (l Layout) explainRefusal(ctx context.Context, client *oci.Client, reposito
 		errs = append(errs, fmt.Errorf("%w\nThe registry takes a push only to a repository that exists. Create these, and run this again:%s", missing.answer, missing))
 	}
 	if refused.answer != nil {
-		errs = append(errs, fmt.Errorf("%w\nThe registry refuses a push to these repositories:%s\n%s", refused.answer, refused, l.adviseOnRefused(refused, writable)))
+		errs = append(errs, fmt.Errorf("%w\nThe registry refuses a push to these repositories:%s\n%s", refused.answer, refused, l.adviseOnRefused(client, refused, writable)))
 	}
 	return cmp.Or(errors.Join(errs...), err)
 }
@@ -55,7 +55,7 @@ func isRefusedRepository(err error) bool {
 }
 
 // adviseOnRefused names --flat only if the registry takes every path up to some depth, and none that is deeper.
-func (l Layout) adviseOnRefused(refused repositoryList, writable []oci.Reference) string {
+func (l Layout) adviseOnRefused(client *oci.Client, refused repositoryList, writable []oci.Reference) string {
 	depth := func(ref oci.Reference) int { return strings.Count(ref.Repository, "/") }
 	byDepth := func(a, b oci.Reference) int { return cmp.Compare(depth(a), depth(b)) }
 	switch {
@@ -66,7 +66,7 @@ func (l Layout) adviseOnRefused(refused repositoryList, writable []oci.Reference
 	case len(writable) > 0:
 		return "Let this login push to them, and run this again"
 	}
-	return fmt.Sprintf("Check that %s exists, and log in with `docker login %s` as someone who may push there", l.Prefix, l.Prefix.Registry)
+	return fmt.Sprintf("Check that %s exists. To push there, %s", l.Prefix, client.LoginAdvice(l.Prefix.Registry))
 }
 
 // repositoryList is repositories that took no upload, with the registry's answer for the first.
