@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea] [iac]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea] [iac] [actionlint]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -26,6 +26,7 @@ node_paths=(
 )
 node_programs=("${node_paths[@]##*/}")
 vault_programs=(vault)
+actionlint_programs=(actionlint)
 
 need() {
 	command -v "$1" >/dev/null || { echo "tools: $2" >&2; return 1; }
@@ -109,6 +110,11 @@ install_vault() {
 	create_conda vault "$tools/vault-conda.txt" && ln -sf ../vault/bin/vault bin/
 }
 
+pins_actionlint() { cat "$tools/actionlint-conda.txt"; }
+install_actionlint() {
+	create_conda actionlint "$tools/actionlint-conda.txt" && ln -sf ../actionlint/bin/actionlint bin/
+}
+
 pins_gzip() { echo "${gzip_programs[@]}"; }
 install_gzip() {
 	unpack_debian gzip pigz libdeflate-tools || return
@@ -133,7 +139,7 @@ absent() {
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault gitea
+[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault gitea actionlint
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2
