@@ -26,11 +26,13 @@ func pruneCommand() command {
 		about: "It keeps the N highest versions. It also keeps a release that a channel points at, that --protect names, or that has a tag which bundle did not write. " +
 			"It asks the current cluster, and keeps what Flux or any Pod there uses; if that cluster does not answer, nothing is deleted. It is safe to run beside an import.",
 		example: "bundle prune oci://registry.internal/site/shop --keep 3 --dry-run\n" +
-			"bundle prune oci://registry.internal/site/shop --keep 3 --protect 1.2.0 --yes",
+			"bundle prune oci://registry.internal/site/shop --keep 3 --protect 1.2.0 --yes\n" +
+			"bundle prune oci://registry.internal/previews/shop-pr-12 --keep 0 --yes",
 		flags: withRegistryFlags(withKubeFlags(
 			&cli.StringFlag{Name: "keep", Usage: "keep the `N` highest versions"},
 			&cli.StringSliceFlag{Name: "protect", Usage: "also keep `RELEASE`, a version, a digest or a REF"},
 			&cli.BoolFlag{Name: "drop-unfinished", Usage: "also delete what an unfinished import of a high version has uploaded"},
+			&cli.BoolFlag{Name: "drop-channels", Usage: "with --keep 0, also delete the blueprint's channels, and the releases that they point at"},
 			&cli.BoolFlag{Name: "ignore-cluster-errors", Usage: "go on if the cluster does not answer, or does not let you list what it runs"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be deleted, and delete nothing"},
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "delete without asking; needed where there is no terminal"},
@@ -111,6 +113,10 @@ func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err 
 		opts.Protect = append(opts.Protect, name)
 	}
 	opts.DropUnfinished = c.Bool("drop-unfinished")
+	opts.DropChannels = c.Bool("drop-channels")
+	if opts.DropChannels && opts.Keep > 0 {
+		return blueprint, opts, badInputf("--drop-channels removes a whole blueprint, so it needs --keep 0")
+	}
 	opts.IgnoreClusterErrors = c.Bool("ignore-cluster-errors")
 
 	opts.Cluster, err = c.connect()
@@ -123,6 +129,9 @@ func (c *call) pruneOptions() (blueprint oci.Reference, opts prune.Options, err 
 
 // pruneTable has a row for each release, and then a line for each part that stays for another reason.
 func pruneTable(plan *prune.Plan) string {
+	if len(plan.Releases) == 0 {
+		return ""
+	}
 	rows := [][]string{{"VERSION", "DIGEST", "ACTION"}}
 	for _, r := range plan.Releases {
 		action := "keep: " + r.Reason

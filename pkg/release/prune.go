@@ -18,7 +18,7 @@ import (
 //
 //  1. reads every release under the prefix, since blueprints share images (this file);
 //  2. decides which of the blueprint's releases stay (prune_keep.go);
-//  3. lists the manifests that only the others need (prune_deletions.go).
+//  3. lists the manifests that only the others need (prune_deletions.go), and what goes with the last release (prune_whole.go).
 //
 // [PrunePlan.Run] takes the prefix's lock and deletes those manifests (prune_run.go).
 
@@ -37,6 +37,8 @@ type PruneOptions struct {
 	AskCluster func(context.Context) ([]digest.Digest, []RunningImage, error)
 	// DropUnfinished deletes unfinished imports even if their versions are among the highest.
 	DropUnfinished bool
+	// DropChannels deletes the blueprint's channels with its releases. It is an error if any release stays.
+	DropChannels bool
 }
 
 // RunningImage is an image that something in a cluster uses.
@@ -91,11 +93,13 @@ func PlanPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference,
 	if err != nil {
 		return nil, err
 	}
-	found, err := readForPrune(ctx, plan.client, blueprint)
+	found, err := readForPrune(ctx, plan.client, blueprint, opts)
 	if err != nil {
 		return nil, err
 	}
-	if len(found.own) == 0 {
+	// Removing a whole blueprint is safe to repeat, and then finds at most its marker.
+	removesAll := opts.Keep == 0 && len(opts.Protect) == 0
+	if len(found.own) == 0 && !removesAll {
 		return nil, fmt.Errorf("%w at %s; name a blueprint as PREFIX/NAME", ErrNoSuchRelease, blueprint)
 	}
 	if err := checkProtected(found.own, opts.Protect); err != nil {
@@ -122,6 +126,9 @@ func (plan *PrunePlan) decide(ctx context.Context, found prefixState, kept *keep
 	}
 	plan.deletions, plan.Left = listDeletions(kept.without(found.own), kept, manifests)
 	plan.Left = append(plan.Left, describeUnfinished(found, kept)...)
+	if err := plan.addWholeBlueprint(ctx, found); err != nil {
+		return err
+	}
 	plan.Manifests = plan.deletions.manifests()
 	plan.obsoleteNotes = found.obsoleteNotes
 	return nil
@@ -142,7 +149,7 @@ func (s prefixState) all() []*storedRelease {
 	return append(append([]*storedRelease{}, s.own...), s.others...)
 }
 
-func readForPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference) (prefixState, error) {
+func readForPrune(ctx context.Context, client *oci.Client, blueprint oci.Reference, opts PruneOptions) (prefixState, error) {
 	named := LayoutOf(blueprint)
 	found, err := readPrefix(ctx, client, named.Prefix, named.Name)
 	if err != nil {
@@ -166,7 +173,7 @@ func readForPrune(ctx context.Context, client *oci.Client, blueprint oci.Referen
 			state.others = append(state.others, r)
 		}
 	}
-	if len(state.own) > 0 {
+	if len(state.own) > 0 && !opts.DropChannels {
 		state.channels, err = readChannels(ctx, client, state.own[0].layout)
 	}
 	return state, err

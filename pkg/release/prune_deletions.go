@@ -18,13 +18,17 @@ import (
 
 // deletions is what [PrunePlan.Run] deletes, in the order of these fields.
 type deletions struct {
-	// releaseSignatures go first, so that nobody can install a release that is half gone.
+	// promotions and channelMarkers are a blueprint's channels. They go before the releases that they point at.
+	promotions, channelMarkers []deletion
+	// releaseSignatures go next, so that nobody can install a release that is half gone.
 	releaseSignatures []deletion
 	// content is the images, charts and sources, with their signatures and evidence.
 	content []deletion
 	// records are the releases' own manifests, and the notes of unfinished imports.
-	// They go last, so that the next run can tell what an interrupted one has left.
+	// They go after the content, so that the next run can tell what an interrupted one has left.
 	records []deletion
+	// marker lists the blueprint under its prefix, and goes once no release is left.
+	marker []deletion
 }
 
 // deletion is one manifest to delete, or one tag alone if ref has no digest.
@@ -37,7 +41,7 @@ type deletion struct {
 }
 
 func (d deletions) stages() [][]deletion {
-	return [][]deletion{d.releaseSignatures, d.content, d.records}
+	return [][]deletion{d.promotions, d.channelMarkers, d.releaseSignatures, d.content, d.records, d.marker}
 }
 
 // manifests lists each manifest that is deleted once.

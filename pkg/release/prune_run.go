@@ -80,7 +80,7 @@ func (plan *PrunePlan) update(ctx context.Context) error {
 	for _, decision := range plan.Releases {
 		decided[decision.Digest] = decision
 	}
-	found, err := readForPrune(ctx, plan.client, plan.blueprint)
+	found, err := readForPrune(ctx, plan.client, plan.blueprint, plan.opts)
 	if err != nil {
 		return err
 	}

@@ -18,10 +18,11 @@ import (
 
 // Options adjust [MakePlan].
 type Options struct {
-	// Keep, Protect and DropUnfinished are as in [release.PruneOptions].
+	// Keep, Protect, DropUnfinished and DropChannels are as in [release.PruneOptions].
 	Keep           int
 	Protect        []string
 	DropUnfinished bool
+	DropChannels   bool
 	// Cluster is asked what it uses. It is nil where no cluster is configured.
 	Cluster *cluster.Cluster
 	// IgnoreClusterErrors goes on with what could be read, if the cluster does not answer or refuses.
@@ -46,7 +47,7 @@ func MakePlan(ctx context.Context, client *oci.Client, blueprint oci.Reference, 
 		return nil, err
 	}
 	registryPlan, err := release.PlanPrune(ctx, client, blueprint, release.PruneOptions{
-		Keep: opts.Keep, Protect: opts.Protect, DropUnfinished: opts.DropUnfinished,
+		Keep: opts.Keep, Protect: opts.Protect, DropUnfinished: opts.DropUnfinished, DropChannels: opts.DropChannels,
 		Running: used.artifacts, RunningImages: used.images,
 		AskCluster: func(ctx context.Context) ([]digest.Digest, []release.RunningImage, error) {
 			now, _, err := askCluster(ctx, name, opts)
@@ -59,6 +60,9 @@ func MakePlan(ctx context.Context, client *oci.Client, blueprint oci.Reference, 
 	plan := &Plan{
 		PrunePlan: registryPlan,
 		remake:    func(ctx context.Context) (*Plan, error) { return MakePlan(ctx, client, blueprint, opts) },
+	}
+	if len(plan.Releases) == 0 {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("there is no release at %s; `bundle list PREFIX` names the blueprints", blueprint))
 	}
 	if warning != "" && len(plan.Manifests) > 0 {
 		plan.Warnings = append(plan.Warnings, warning)
