@@ -60,6 +60,10 @@ func (c *call) build(ctx context.Context, bp *blueprint.Blueprint, opts pack.Opt
 			return nil, nil, err
 		}
 	}
+	bp, err = c.copyOf(bp)
+	if err != nil {
+		return nil, nil, err
+	}
 	waitForSigner := sign.NewThrowawaySigner
 	if !c.Bool("dry-run") {
 		waitForSigner, err = c.loadSigner(ctx, "key")

@@ -44,6 +44,13 @@ func TestFlagsGoAnywhere(t *testing.T) {
 	}
 }
 
+func TestALineBreakInOneValueSetsNoOtherVariable(t *testing.T) {
+	_, _, err := splitFlags([]cli.Flag{setFlag()}, []string{"--set", "title=a\nnamespace=shop"})
+	if err == nil || !strings.Contains(err.Error(), "one line") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEveryExampleFitsItsCommand(t *testing.T) {
 	for _, cmd := range commands() {
 		tried := false

@@ -14,7 +14,7 @@ func packCommand() command {
 			"bundle pack . --key cosign.key --since site.receipt --split fat32 -o shop.tar\n" +
 			"bundle pack . --cluster plant-7 --dry-run\n" +
 			"bundle pack . --key env://SIGNING_KEY --version 1.4.1 --locked -o shop.tar",
-		flags:        withArchiveFlags(privateKeyFlag(), versionFlag(), onlyClusterFlag(), lockedFlag(), trustedRootFlag(), dryRunFlag()),
+		flags:        withArchiveFlags(privateKeyFlag(), versionFlag(), onlyClusterFlag(), nameFlag(), setFlag(), lockedFlag(), trustedRootFlag(), dryRunFlag()),
 		notForDryRun: []string{"--key", "-o"},
 		run:          runPack,
 	}

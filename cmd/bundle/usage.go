@@ -61,6 +61,10 @@ func splitFlags(known []cli.Flag, words []string) (flags, args []string, err err
 		if value == "" && !clears {
 			return nil, nil, fmt.Errorf("%s needs a value", typed)
 		}
+		// A line break parts a list's values, so what follows one would set another variable.
+		if name == "--set" && strings.ContainsAny(value, "\r\n") {
+			return nil, nil, fmt.Errorf("%s takes one line, since Flux drops a variable's line breaks", typed)
+		}
 		if seen[name] && !repeats(flag) {
 			return nil, nil, fmt.Errorf("%s is given twice, and takes one value", typed)
 		}

@@ -29,6 +29,8 @@ const (
 	VersionAnnotation = "bundle/version"
 	// DigestAnnotation holds the release's digest, beside VersionAnnotation.
 	DigestAnnotation = "bundle/digest"
+	// CopyOfAnnotation holds [release.Record.CopyOf], beside VersionAnnotation.
+	CopyOfAnnotation = "bundle/copy-of-blueprint"
 	// DestroyAnnotation is "false" on a Kustomization that destroy skips, and
 	// "only" on one that only destroy runs.
 	DestroyAnnotation = "bundle/destroy"

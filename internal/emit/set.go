@@ -75,6 +75,9 @@ func (b *builder) kustomization(k release.Kustomization, cluster release.Cluster
 		Spec:       PlacedSpec(k, cluster.Kustomizations, b.site.Namespace),
 	}
 	made.Annotations = map[string]string{VersionAnnotation: record.Version, DigestAnnotation: b.release.Digest.String()}
+	if record.CopyOf != "" {
+		made.Annotations[CopyOfAnnotation] = record.CopyOf
+	}
 	switch {
 	case k.Keep:
 		made.Annotations[DestroyAnnotation] = "false"

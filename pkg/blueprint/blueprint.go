@@ -53,6 +53,10 @@ type Blueprint struct {
 	// OnlyCluster is set by [Blueprint.ForCluster], which moves all others to OtherClusters.
 	OnlyCluster   string
 	OtherClusters []Cluster
+	// CopyOf is the name in the file, if [Blueprint.Copy] has given the blueprint another.
+	CopyOf string
+	// Overrides are the variables that [Blueprint.Copy] has set.
+	Overrides []Override
 	// Notes tell the user what was passed over or assumed.
 	Notes []string
 }
@@ -111,6 +115,8 @@ type Kustomization struct {
 
 	// written has the fields that the blueprint sets, without the defaults.
 	written specFields
+	// inCopy is what [Blueprint.Copy] lays over those.
+	inCopy copyChanges
 }
 
 // Cluster returns the named cluster. The name may be empty where there is only one.

@@ -32,7 +32,7 @@ func (k Kustomization) Over(base kustomizev1.KustomizationSpec) (kustomizev1.Kus
 	if err != nil {
 		return spec, fmt.Errorf("merging the spec of Kustomization %s: %w", k.Name, err)
 	}
-	return spec, nil
+	return k.inCopy.spec(spec, k.Namespace), nil
 }
 
 func defaultSpec() kustomizev1.KustomizationSpec {

@@ -37,8 +37,8 @@ type LockResult struct {
 // the pins that are there, and drops those that nothing uses any more. After an
 // error the file is as it was.
 func Lock(ctx context.Context, bp *blueprint.Blueprint, opts LockOptions) (*LockResult, error) {
-	if bp.OnlyCluster != "" {
-		return nil, inputError{errors.New("a lock pins what all clusters need: lock the whole blueprint")}
+	if bp.OnlyCluster != "" || len(bp.Overrides) > 0 {
+		return nil, inputError{errors.New("a lock pins what all clusters need: lock the whole blueprint, with its own variables")}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -92,7 +92,7 @@ func readLock(bp *blueprint.Blueprint, required bool) (*lock.Lock, error) {
 
 // checkNoPinIsUnused adds a fault if the lock pins something that this run did not ask for.
 func (p *packer) checkNoPinIsUnused(found resolved) {
-	if p.lock == nil || !found.isWhole || !p.hasAllClusters() {
+	if p.lock == nil || !found.isWhole || !p.hasAllClusters() || len(p.blueprint.Overrides) > 0 {
 		return
 	}
 	// A lock of an earlier version has a pin for a second source of this repository.

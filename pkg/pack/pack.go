@@ -63,7 +63,8 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// If there is a lock, it must pin everything. Without one, Frozen has no effect.
-	p, err := newPacker(bp, opts, upstream.Options{Frozen: true})
+	// An overridden variable may name an image or a chart that the lock can't know.
+	p, err := newPacker(bp, opts, upstream.Options{Frozen: opts.Locked || len(bp.Overrides) == 0})
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +80,7 @@ func Build(ctx context.Context, bp *blueprint.Blueprint, opts Options) (*Result,
 	if err != nil {
 		return nil, err
 	}
+	p.checkOverrides(found)
 	p.checkNoPinIsUnused(found)
 	p.offerPauseImage(found)
 

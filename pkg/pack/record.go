@@ -27,7 +27,7 @@ import (
 func (p *packer) newRecord(ctx context.Context, found resolved, content *contents) (record release.Record, planned []*cluster) {
 	record = release.Record{
 		Name: p.blueprint.Name, Version: p.blueprint.Version, OnlyCluster: p.blueprint.OnlyCluster, MultiTenant: p.blueprint.MultiTenant,
-		IgnoredImages: p.ignoredImages(found),
+		CopyOf: p.blueprint.CopyOf, IgnoredImages: p.ignoredImages(found),
 		// These are [] or {} in JSON when empty, and not null.
 		Images: []release.Image{}, Charts: []release.Chart{}, Sources: []release.Source{},
 		Redirects: map[string][]release.Redirect{},

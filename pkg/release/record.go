@@ -25,6 +25,8 @@ type Record struct {
 	Tenants     []Tenant `json:"tenants,omitempty"`
 	// OnlyCluster names the cluster of a release that leaves out the blueprint's others.
 	OnlyCluster string `json:"onlyCluster,omitempty"`
+	// CopyOf is the blueprint's own name, if it was packed under another.
+	CopyOf string `json:"copyOf,omitempty"`
 	// External lists the Flux sources that the site provides itself, and that the release does not carry.
 	External []ObjectRef `json:"external,omitempty"`
 	// Clusters has one nameless entry when the blueprint lists none.

@@ -32,6 +32,9 @@ func (c Claim) String() string {
 // Refusal is an [ErrOwned] if the release has objects that it may not take over, and otherwise nil.
 func (d *Decisions) Refusal(adopt bool) error {
 	switch {
+	case len(d.Claims) > 0 && d.Wanted.isCopy:
+		return ownedError(d.Claims, "This release is a copy, which takes nothing over, even with --adopt. "+
+			"Put a variable in the names or the namespace of these objects, and pack it with --set VAR=VALUE")
 	case d.syncRefusal != nil:
 		return d.syncRefusal
 	case len(d.operatorClaims) > 0:

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
@@ -40,6 +41,8 @@ type Wanted struct {
 	// referenced has the objects that the release needs and does not bring, such as its pull secrets.
 	referenced map[object.ID]bool
 	isExternal func(object.ID) bool
+	// isCopy says that the release was packed under another name than its blueprint's.
+	isCopy bool
 
 	// destroyed are the Kustomizations that destroy is to delete. With whole, the
 	// blueprint's sources and settings go too.
@@ -87,6 +90,7 @@ func NewWanted(emitted []*unstructured.Unstructured, result *render.Result, plac
 	for _, content := range emitted {
 		o := object.New(content)
 		w.add(object.IDOf(content), o, topLevel)
+		w.isCopy = w.isCopy || o.GetAnnotations()[emit.CopyOfAnnotation] != ""
 		w.addPullSecret(o.GetNamespace(), o.Text("spec", "secretRef", "name"))
 	}
 	for _, root := range result.Roots {
