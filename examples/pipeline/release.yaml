@@ -18,8 +18,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with: {go-version: "1.26"}
-      - id: install
-        run: go install github.com/bundle/bundle/cmd/bundle@latest
+      - run: go install github.com/bundle/bundle/cmd/bundle@latest
       - name: Push, and fail if the lock is stale
         env:
           SIGNING_KEY: ${{ secrets.SIGNING_KEY }}

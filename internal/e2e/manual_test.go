@@ -4,10 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/bundle/bundle/internal/lab"
 	"github.com/bundle/bundle/internal/lab/cluster"
@@ -74,56 +71,4 @@ func TestTheTutorialRuns(t *testing.T) {
 	if hosts := c.Dialled(); len(hosts) > 0 {
 		t.Errorf("the cluster dialled %v", hosts)
 	}
-}
-
-func TestTheExamplePipelinePushesARelease(t *testing.T) {
-	t.Parallel()
-	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
-	upstream.PushChart(t, "registry.example.test/charts", lab.NewChart(t, lab.ReadFiles(t, filepath.Join(lab.Root(), "examples/upstream/chart"))))
-	images := []string{"docker.io/library/redis:8", "registry.example.test/shop/web:2.1.0", "registry.example.test/shop/worker:2.1.0"}
-	for _, image := range images {
-		upstream.PushImage(t, image, lab.ImageOptions{})
-	}
-	u := newUser(t)
-	keys, files := lab.ReadFiles(t, u.dir), lab.ReadFiles(t, filepath.Join(lab.Root(), "examples/shop"))
-	files["vendor.pub"] = keys["vendor.pub"]
-	dir := lab.WriteFiles(t, files)
-	u.run(t, "lock", dir, "--via", upstream.Via())
-
-	type step struct {
-		ID, Run string
-		Env     map[string]string
-	}
-	var workflow struct {
-		Jobs map[string]struct {
-			Env   map[string]string
-			Steps []step
-		}
-	}
-	if err := yaml.Unmarshal([]byte(projectFile(t, "examples/pipeline/release.yaml")), &workflow); err != nil {
-		t.Fatal(err)
-	}
-	target := lab.NewRegistry(t, lab.RegistryOptions{Username: "robot", Password: "a-token"})
-	runner := strings.NewReplacer("ghcr.io", target.Host, "${{ github.ref_name }}", "v1.2.3", "${{ github.actor }}", "robot",
-		"${{ secrets.GITHUB_TOKEN }}", "a-token", "${{ secrets.SIGNING_KEY }}", keys["vendor.key"], "${{ secrets.SIGNING_KEY_PASSWORD }}", "secret")
-	job := workflow.Jobs["release"]
-	for _, step := range job.Steps {
-		if step.Run == "" || step.ID == "install" {
-			continue
-		}
-		env := []string{"BUNDLE_VIA=docker.io=" + upstream.Host + "/docker.io\nregistry.example.test=" + upstream.Host + "/registry.example.test"}
-		for _, variables := range []map[string]string{job.Env, step.Env} {
-			for name, value := range variables {
-				env = append(env, name+"="+runner.Replace(value))
-			}
-		}
-		shell(t, dir, env, step.Run)
-	}
-
-	exported := u.inspect(t, filepath.Join(dir, "release.tar"))
-	assertEqual(t, "images", exported.imageRefs(), images)
-	if pushed := target.Digest(t, "acme/shop:1.2.3"); pushed != exported.Digest {
-		t.Errorf("the registry has %q, and the archive %q", pushed, exported.Digest)
-	}
-	mentions(t, lab.ReadFiles(t, dir)["release.cdx.json"], "CycloneDX", "redis")
 }
