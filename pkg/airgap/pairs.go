@@ -35,32 +35,36 @@ type pair struct {
 	distance   float64
 }
 
-// siteLayer is a layer that the site has.
+// siteLayer is a layer that the site has, in one of its images or files.
 type siteLayer struct {
 	ocispec.Descriptor
 	place oci.Place
 	part  *release.PartBlobs
-	// age counts the newer versions of its part that the site has.
-	age int
+}
+
+// siteVersion is one version of an image or a file that the site has.
+type siteVersion struct {
+	// words are those of its name, and unversioned is its name without tag and digest.
+	words       []string
+	unversioned string
+	layers      []siteLayer
 }
 
 // pairLayers finds a base for each layer of parts that isChanged accepts. It returns the largest first.
 func pairLayers(parts []release.PartBlobs, since []release.RegistryContents, isChanged func(ocispec.Descriptor) bool) []pair {
-	candidates, stores := indexSiteLayers(since)
+	bySeries, stores := indexSiteVersions(since), indexStores(since)
 	best := map[digest.Digest]pair{}
 	for _, part := range parts {
+		versions := closestFirst(bySeries[seriesOf(part.Name)], part.Name)
 		for _, target := range part.Blobs {
 			if target.Size < minPatchedSize || !isChanged(target) {
 				continue
 			}
-			if _, isListed := best[target.Digest]; !isListed {
-				best[target.Digest] = pair{target: target, part: part, distance: math.Inf(1)}
-			}
-			for _, layer := range candidates[seriesOf(part.Name)] {
-				if d := distance(part, target, layer); d < best[target.Digest].distance {
-					baseStores := append(slices.Clone(stores[layer.Digest]), part.Store)
-					best[target.Digest] = pair{target, part, layer.asBaseFor(part), baseStores, d}
-				}
+			found := pairLayer(part, target, versions)
+			found.baseStores = append(slices.Clone(stores[found.base.Digest]), part.Store)
+			// Of the images that share a layer, the one with the likeliest base decides.
+			if other, isShared := best[target.Digest]; !isShared || found.distance < other.distance {
+				best[target.Digest] = found
 			}
 		}
 	}
@@ -69,25 +73,79 @@ func pairLayers(parts []release.PartBlobs, since []release.RegistryContents, isC
 	})
 }
 
-// indexSiteLayers lists the site's layers by series, and the earlier releases at hand that have each.
-func indexSiteLayers(since []release.RegistryContents) (bySeries map[string][]siteLayer, stores map[digest.Digest][]oci.Store) {
-	bySeries, stores = map[string][]siteLayer{}, map[digest.Digest][]oci.Store{}
+// pairLayer takes the layer with the least [distance]. Each version that lies closer than the layer's own adds a little to that.
+func pairLayer(part release.PartBlobs, target ocispec.Descriptor, versions []siteVersion) pair {
+	best := pair{target: target, part: part, distance: math.Inf(1)}
+	unversioned := withoutVersion(part.Name)
+	for rank, version := range versions {
+		penalty := min(0.1*float64(rank), 0.4)
+		if version.unversioned != unversioned {
+			penalty += 0.5
+		}
+		for _, layer := range version.layers {
+			if d := penalty + distance(part, target, layer); d < best.distance {
+				best.base, best.distance = layer.asBaseFor(part), d
+			}
+		}
+	}
+	return best
+}
+
+// indexSiteVersions lists the site's images and files by series. A receipt has the newest release first.
+func indexSiteVersions(since []release.RegistryContents) map[string][]siteVersion {
+	blobs := map[digest.Digest]ocispec.Descriptor{}
+	var parts []release.PartBlobs
 	for _, site := range since {
-		versions := map[string]int{}
-		for i, part := range site.Parts {
-			series, repository := seriesOf(part.Name), withoutVersion(part.Name)
+		parts = append(parts, site.Parts...)
+	}
+	for _, part := range parts {
+		for _, blob := range part.Blobs {
+			blobs[blob.Digest] = blob
+		}
+	}
+	bySeries := map[string][]siteVersion{}
+	for _, part := range parts {
+		version := siteVersion{words: wordsOf(part.Name), unversioned: withoutVersion(part.Name)}
+		for _, sum := range slices.Sorted(maps.Keys(part.Places)) {
+			if blob, isAtSite := blobs[sum]; isAtSite {
+				version.layers = append(version.layers, siteLayer{blob, part.Places[sum], &part})
+			}
+		}
+		series := seriesOf(part.Name)
+		bySeries[series] = append(bySeries[series], version)
+	}
+	return bySeries
+}
+
+// indexStores lists, for each blob, the earlier releases at hand that have it.
+func indexStores(since []release.RegistryContents) map[digest.Digest][]oci.Store {
+	stores := map[digest.Digest][]oci.Store{}
+	for _, site := range since {
+		for _, part := range site.Parts {
 			for _, blob := range part.Blobs {
-				if place, isLayer := part.Places[blob.Digest]; isLayer {
-					bySeries[series] = append(bySeries[series], siteLayer{blob, place, &site.Parts[i], versions[repository]})
-				}
 				if part.Store != nil {
 					stores[blob.Digest] = append(stores[blob.Digest], part.Store)
 				}
 			}
-			versions[repository]++
 		}
 	}
-	return bySeries, stores
+	return stores
+}
+
+// closestFirst sorts by how many words each name begins with as name does. So for postgres:16.2, 16.1 comes before 17.0.
+func closestFirst(versions []siteVersion, name string) []siteVersion {
+	words := wordsOf(name)
+	inCommon := func(v siteVersion) (n int) {
+		for n < min(len(words), len(v.words)) && words[n] == v.words[n] {
+			n++
+		}
+		return n
+	}
+	return slices.SortedStableFunc(slices.Values(versions), func(a, b siteVersion) int { return inCommon(b) - inCommon(a) })
+}
+
+func wordsOf(name string) []string {
+	return strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
 // withoutVersion drops the tag and the digest from the name of an image.
@@ -116,10 +174,7 @@ func distance(part release.PartBlobs, target ocispec.Descriptor, layer siteLayer
 	if place.Position != layer.place.Position {
 		d += 0.5
 	}
-	if layer.part.Name != part.Name && withoutVersion(layer.part.Name) != withoutVersion(part.Name) {
-		d += 0.5
-	}
-	return d + min(0.1*float64(layer.age), 0.4)
+	return d
 }
 
 // asBaseFor gives a downloaded file its earlier URL. A receipt is not signed, so that must be on the same server.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -55,15 +57,24 @@ func FormatReceipt(site release.RegistryContents) []byte {
 		if part.URL != "" {
 			fmt.Fprintf(text, "  url %s\n", strings.Join(strings.Fields(part.URL), "%20"))
 		}
+		shared := maps.Clone(part.Places)
 		for _, desc := range part.Blobs {
 			fmt.Fprintf(text, "  %s %d", desc.Digest, desc.Size)
 			if place, isLayer := part.Places[desc.Digest]; isLayer {
-				text.WriteString(strings.TrimRight(fmt.Sprintf(" layer %d %s", place.Position, place.Platform), " "))
+				text.WriteString(" " + formatPlace(place))
 			}
 			text.WriteString("\n")
+			delete(shared, desc.Digest)
+		}
+		for _, sum := range slices.Sorted(maps.Keys(shared)) {
+			fmt.Fprintf(text, "  shares %s %s\n", sum, formatPlace(shared[sum]))
 		}
 	}
 	return text.Bytes()
+}
+
+func formatPlace(place oci.Place) string {
+	return strings.TrimSpace(fmt.Sprintf("layer %d %s", place.Position, place.Platform))
 }
 
 // WriteReceipt writes a receipt to a file, whole or not at all. It replaces an
@@ -157,16 +168,23 @@ func readReceiptLine(site *release.RegistryContents, words []string) (valid bool
 		return true
 	case len(words) == 2:
 		return readBlobLine(site, digest.Digest(words[0]), words[1])
+	case len(words) >= 4 && words[2] == "layer" && words[0] == "shares":
+		return readPlace(site, digest.Digest(words[1]), words[3:])
 	case len(words) >= 4 && words[2] == "layer":
-		position, err := strconv.Atoi(words[3])
-		part := lastPart(site)
-		if part.Places == nil {
-			part.Places = map[digest.Digest]oci.Place{}
-		}
-		part.Places[digest.Digest(words[0])] = oci.Place{Position: position, Platform: strings.Join(words[4:], " ")}
-		return err == nil && readBlobLine(site, digest.Digest(words[0]), words[1])
+		return readPlace(site, digest.Digest(words[0]), words[3:]) && readBlobLine(site, digest.Digest(words[0]), words[1])
 	}
 	return false
+}
+
+// readPlace takes the words after "layer".
+func readPlace(site *release.RegistryContents, layer digest.Digest, words []string) (valid bool) {
+	position, err := strconv.Atoi(words[0])
+	part := lastPart(site)
+	if part.Places == nil {
+		part.Places = map[digest.Digest]oci.Place{}
+	}
+	part.Places[layer] = oci.Place{Position: position, Platform: strings.Join(words[1:], " ")}
+	return err == nil && layer.Validate() == nil
 }
 
 func readBlobLine(site *release.RegistryContents, blob digest.Digest, sizeText string) (valid bool) {

@@ -30,6 +30,7 @@ type PartBlobs struct {
 	Blobs []ocispec.Descriptor
 
 	// Places has the layers of an image or a file, which may be the bases of patches.
+	// One that is shared may be among the Blobs of another part.
 	Places map[digest.Digest]oci.Place
 	// URL is where a file was downloaded from.
 	URL string
@@ -66,21 +67,43 @@ func ReadRegistryContents(ctx context.Context, client *oci.Client, prefix oci.Pr
 	for _, err := range found.damaged {
 		contents.Gaps = append(contents.Gaps, err.Error())
 	}
-	listed := map[digest.Digest]bool{}
 	for _, p := range parts {
-		var unlisted []ocispec.Descriptor
-		for _, blob := range p.present {
-			if !listed[blob.Digest] {
-				listed[blob.Digest] = true
-				unlisted = append(unlisted, blob)
-			}
-		}
-		if len(unlisted) > 0 {
-			contents.Parts = append(contents.Parts, p.blobs(unlisted, p.places))
-		}
 		contents.Gaps = append(contents.Gaps, p.problems...)
 	}
+	contents.Parts = listOnce(parts)
 	return contents, nil
+}
+
+// listOnce lists each blob under the first part that has it. A layer gets a place in the first version
+// of each image that has it, so that it can be the base of a patch for any of those images.
+func listOnce(parts []probedPart) (listed []PartBlobs) {
+	type layerOf struct {
+		image string
+		layer digest.Digest
+	}
+	isListed, isPlaced := map[digest.Digest]bool{}, map[layerOf]bool{}
+	for _, p := range parts {
+		image := p.name
+		if p.image != nil {
+			image = p.image.Ref.Name()
+		}
+		var blobs []ocispec.Descriptor
+		places := map[digest.Digest]oci.Place{}
+		for _, blob := range p.present {
+			if !isListed[blob.Digest] {
+				isListed[blob.Digest] = true
+				blobs = append(blobs, blob)
+			}
+			if place, isLayer := p.places[blob.Digest]; isLayer && !isPlaced[layerOf{image, blob.Digest}] {
+				isPlaced[layerOf{image, blob.Digest}] = true
+				places[blob.Digest] = place
+			}
+		}
+		if part := p.blobs(blobs, places); len(part.Blobs)+len(part.Places) > 0 {
+			listed = append(listed, part)
+		}
+	}
+	return listed
 }
 
 // probedPart is a part with those of its blobs that the registry serves.
