@@ -64,6 +64,9 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 			return err
 		}
 	}
+	if patching, _ := r.Patching(); len(patching.Patches) > 0 {
+		paceCollector(ctx, heapBudget)
+	}
 	progress := c.out.Progress("Publishing")
 	published, err := release.Publish(ctx, r, client, prefix, release.PublishOptions{
 		Overwrite: c.Bool("overwrite"), MoveTags: c.Bool("move-tags"), Flat: c.Bool("flat"), Repair: c.Bool("repair"), Progress: progress,

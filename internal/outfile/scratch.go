@@ -10,10 +10,20 @@ import (
 // one may be in memory.
 func ScratchFolder(cacheDir string) string {
 	folder := filepath.Join(cacheDir, "scratch")
-	if cacheDir == "" || os.MkdirAll(folder, 0o700) != nil {
+	if cacheDir == "" || !MakeWritable(folder) {
 		return os.TempDir()
 	}
 	return folder
+}
+
+// MakeWritable makes a folder if need be, and reports whether it takes a new file. One that is there
+// already may be another user's, or on a read-only disk.
+func MakeWritable(folder string) bool {
+	if os.MkdirAll(folder, 0o700) != nil {
+		return false
+	}
+	file, err := Nameless(folder)
+	return err == nil && file.Close() == nil
 }
 
 // Nameless makes a temporary file with no name, so its space is freed however the program ends.

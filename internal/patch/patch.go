@@ -106,8 +106,19 @@ func ScratchSize(patch *io.SectionReader) (int64, error) {
 	return h.baseText, nil
 }
 
-// Memory estimates what [Make] takes for blobs of about this size. [Apply] takes at most the smallest figure.
-func Memory(size int64) int64 { return 32<<20 + min(16*size, 64<<20) }
+// Memory estimates what [Make] takes for these blobs. [Apply] takes no more.
+func Memory(base, target *io.SectionReader) int64 {
+	return 32<<20 + min(5*max(likelyTextSize(base), likelyTextSize(target)), 64<<20)
+}
+
+// likelyTextSize goes by the usual ratio, or by the size at the end of a gzip blob if that is more.
+func likelyTextSize(blob *io.SectionReader) int64 {
+	var stated uint32
+	if _, isGzip := afterGzipHeader(blob, 0); isGzip {
+		_ = binary.Read(tail(blob, blob.Size()-4), binary.LittleEndian, &stated) // Make reports a blob that can't be read
+	}
+	return max(3*blob.Size(), int64(stated))
+}
 
 // isAboutContent reports whether err comes from what a blob or a patch holds, and not from the disk or the caller.
 func isAboutContent(ctx context.Context, err error) bool {

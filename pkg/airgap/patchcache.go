@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/internal/patch"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
@@ -31,7 +32,7 @@ type patchCache struct {
 func newPatchCache(dir string) *patchCache {
 	c := &patchCache{}
 	c.folder = sync.OnceValues(func() (folder string, err error) {
-		if folder = filepath.Join(dir, "patches"); dir != "" && os.MkdirAll(folder, 0o700) == nil {
+		if folder = filepath.Join(dir, "patches"); dir != "" && outfile.MakeWritable(folder) {
 			return folder, nil
 		}
 		c.temporary, err = os.MkdirTemp("", "bundle-patches-")

@@ -116,7 +116,7 @@ func (p *patcher) patch(ctx context.Context, pair pair) (cachedPatch, error) {
 	switch {
 	case ctx.Err() != nil:
 		return made, context.Cause(ctx)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case isDiskFull(err):
 		return cachedPatch{Reason: release.NoScratch}, nil
 	case isAboutLayer:
 		return made, err
@@ -124,6 +124,10 @@ func (p *patcher) patch(ctx context.Context, pair pair) (cachedPatch, error) {
 		return cachedPatch{Reason: release.PatchFailed}, nil
 	}
 	return made, nil
+}
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // layerError is a failure to read the new layer.
@@ -144,7 +148,7 @@ func (p *patcher) makePatch(ctx context.Context, pair pair, scratch *patch.Scrat
 		return cachedPatch{}, layerError{err}
 	}
 
-	memory := patch.Memory(max(pair.base.Size, pair.target.Size))
+	memory := patch.Memory(base, target)
 	if err := p.memory.Acquire(ctx, memory); err != nil {
 		return cachedPatch{}, err
 	}
@@ -170,7 +174,7 @@ func (p *patcher) makePatch(ctx context.Context, pair pair, scratch *patch.Scrat
 func fetchBase(ctx context.Context, scratch *patch.Scratch, pair pair) (*io.SectionReader, error) {
 	for _, store := range pair.baseStores {
 		base, err := scratch.Fetch(ctx, store, pair.base)
-		if err == nil || errors.Is(err, syscall.ENOSPC) {
+		if err == nil || isDiskFull(err) {
 			return base, err
 		}
 	}
