@@ -61,7 +61,7 @@ func runVerify(ctx context.Context, c *call) error {
 	text := fmt.Sprintf("Verified %s %s (%s; %s).\nDigest: %s", report.Name, report.Version,
 		describeContents(report.Images, report.Charts, report.Sources, report.Files), ui.Size(report.Bytes), report.Digest)
 	if report.Omitted > 0 {
-		text += fmt.Sprintf("\nIt is a delta, and leaves out %s, which import looks for at the site.", ui.Count(report.Omitted, "blob"))
+		text += fmt.Sprintf("\nIt is a delta, and leaves out %s, which import looks for at the site or rebuilds from patches.", ui.Count(report.Omitted, "blob"))
 	}
 	if c.Bool("quick") {
 		text = fmt.Sprintf("Verified the signatures, manifests and tags of %s %s; no layer was read.\nDigest: %s", report.Name, report.Version, report.Digest)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -297,6 +298,11 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 		})
 		_, said = s.exits(t, 3, importing(madeUp)...)
 		mentions(t, said, "web:1.1", "the patch is damaged")
+		modest := rewriteArchive(t, s.delta, func(name string, content []byte) (string, []byte) {
+			return name, regexp.MustCompile(`"scratch":\d+`).ReplaceAll(content, []byte(`"scratch":1`))
+		})
+		_, said = s.exits(t, 3, importing(modest)...)
+		mentions(t, said, "more disk than the archive says")
 		if code := s.pipes(t, readFile(t, madeUp), importing("-")...); code != 3 || site.Digest(t, "site/shop:1.0.1") != "" {
 			t.Errorf("through a pipe, the exit code is %d", code)
 		}
@@ -308,6 +314,10 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 			return name, bytes.Replace(content, []byte(`"scratch":`), []byte(`"scratch":99999999`), 1)
 		})
 		s.exits(t, 3, importing(hungry)...)
+		huge := rewriteArchive(t, s.delta, func(name string, content []byte) (string, []byte) {
+			return name, bytes.Replace(content, []byte(patch+`","size":`), []byte(patch+`","size":9999999999`), 1)
+		})
+		s.exits(t, 3, importing(huge)...)
 
 		content := readFile(t, site.BlobFile(base))
 		content[100] ^= 1
@@ -343,4 +353,24 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 func haveSamePatches(t *testing.T, content, archive string) bool {
 	other := filepath.Join(lab.WriteFiles(t, map[string]string{"a.tar": content}), "a.tar")
 	return fmt.Sprint(patchesIn(t, other)) == fmt.Sprint(patchesIn(t, archive))
+}
+
+// A receipt lists the layer under api alone, which stays as it is.
+func TestASharedLayerIsABaseForEachOfItsImages(t *testing.T) {
+	t.Parallel()
+	u, upstream, site := newUser(t), lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
+	before, after := gzipOf(program(1, 0)), gzipOf(program(1, 1))
+	for image, layer := range map[string][]byte{"api:1.0": before, "web:1.0": before, "web:1.1": after} {
+		upstream.PushLayers(t, "registry.example.test/"+image, map[string][][]byte{"linux/amd64": {layer}})
+	}
+	tree := func(web string) string {
+		return treeWith(t, "images: {include: [registry.example.test/api:1.0, registry.example.test/"+web+"]}\n", nil)
+	}
+	first, _ := u.pack(t, tree("web:1.0"), "--via", upstream.Via())
+	u.deliver(t, first, site)
+	prefix, receipt, delta := "oci://"+site.Host+"/site", filepath.Join(u.dir, "site.receipt"), filepath.Join(u.dir, "delta.tar")
+	u.run(t, "receipt", prefix, "-o", receipt)
+	packed := u.changedLayers(t, "pack", tree("web:1.1"), "--version", "1.0.1", "--key", u.key, "--via", upstream.Via(), "--since", receipt, "-o", delta)
+	assertReasons(t, packed, map[string]string{digest.FromBytes(after).String(): "patch"})
+	u.run(t, "import", delta, prefix, "--key", u.pub)
 }

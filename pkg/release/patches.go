@@ -168,12 +168,19 @@ func (p *part) blobs(blobs []ocispec.Descriptor, places map[digest.Digest]oci.Pl
 // Patching is that of the archive from which the release was opened, and the store has its patches.
 func (r *Release) Patching() (Patching, oci.Store) { return r.gaps.Patching, r.root().Store }
 
-// checkPatches reads each patch of the release's archive.
+// checkPatches reads each patch of the release's archive, once however many layers name it.
 func (r *Release) checkPatches(ctx context.Context) (faults []oci.Fault) {
+	checkedSize := map[digest.Digest]int64{}
 	for _, target := range slices.Sorted(maps.Keys(r.gaps.Patches)) {
-		if err := checkBlob(ctx, r.root().Store, r.gaps.Patches[target].Blob); err != nil {
-			faults = append(faults, oci.Fault{Item: fmt.Sprint("the patch for layer ", target), Err: err})
+		blob := r.gaps.Patches[target].Blob
+		if size, isChecked := checkedSize[blob.Digest]; isChecked && size == blob.Size {
+			continue
 		}
+		if err := checkBlob(ctx, r.root().Store, blob); err != nil {
+			faults = append(faults, oci.Fault{Item: fmt.Sprint("the patch for layer ", target), Err: err})
+			continue
+		}
+		checkedSize[blob.Digest] = blob.Size
 	}
 	return faults
 }

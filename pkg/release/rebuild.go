@@ -71,7 +71,11 @@ func (p *publisher) planRebuilds(ctx context.Context, located blobLocations) ([]
 	singles := patched.SplitByBlob()
 	for _, blob := range patched.Blobs() {
 		entry := p.gaps.Patches[blob.Digest]
-		rebuilds = append(rebuilds, rebuild{entry, blob, singles[blob.Digest], located[entry.Base.Digest]})
+		b := rebuild{entry, blob, singles[blob.Digest], located[entry.Base.Digest]}
+		if entry.Blob.Size > blob.Size {
+			return nil, b.fault(fmt.Errorf("%w: its patch is said to be larger than itself; make the archive again", oci.ErrCorrupt))
+		}
+		rebuilds = append(rebuilds, b)
 	}
 	if len(rebuilds) == 0 {
 		return nil, nil
@@ -170,6 +174,9 @@ func (r *rebuilder) use(ctx context.Context, sum digest.Digest, store oci.Store,
 
 // run returns the repository to which it has uploaded the layer.
 func (r *rebuilder) run(ctx context.Context, b rebuild, content *io.SectionReader, folder string) (oci.Reference, error) {
+	if size, err := patch.ScratchSize(content); err == nil && size > b.patch.Scratch { // Apply reports the error
+		return oci.Reference{}, b.fault(fmt.Errorf("%w: its patch takes more disk than the archive says; make the archive again", oci.ErrCorrupt))
+	}
 	scratch := patch.Scratch{Dir: folder}
 	defer scratch.Remove()
 	base, err := scratch.Fetch(ctx, r.client.Repository(b.baseAt), b.patch.Base)
