@@ -24,9 +24,9 @@ type PathOptions struct {
 	// ValuesFiles are relative to the tree's root, not to the chart.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
-	// DropValuesFiles leaves a folder's further values files, such as values-prod.yaml, out of
-	// the package. Those that ValuesFiles names are merged into its values.yaml all the same.
-	DropValuesFiles bool
+	// IsForeign, if set, picks files of a folder to leave out of the package. Its further values files, such
+	// as values-prod.yaml, then stay out too. Those that ValuesFiles names are merged in all the same.
+	IsForeign func(name string) bool
 	// VersionMetadata replaces what follows the "+" in the chart's version.
 	VersionMetadata string
 	// Dependency gets a subchart from an HTTP or OCI repository. Calls run side by side.
@@ -54,8 +54,8 @@ func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*sou
 		return FromArchive(tgz)
 	}
 	faults := []error{setVersionMetadata(chart, opts.VersionMetadata), setValuesFromTree(chart, fsys, opts)}
-	if tgz == nil && opts.DropValuesFiles {
-		dropValuesFiles(chart)
+	if tgz == nil && opts.IsForeign != nil {
+		dropUnread(chart, opts.IsForeign)
 	}
 	if tgz == nil {
 		faults = append(faults, addDependencies(ctx, chart, fsys, name, opts))

@@ -6,9 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"reflect"
-	"regexp"
-	"slices"
-	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
@@ -107,21 +104,4 @@ func fileNamed(files []*common.File, name string) *common.File {
 		}
 	}
 	return nil
-}
-
-var (
-	furtherValuesFile = regexp.MustCompile(`(^|[-_./])values([-_./].*)?\.ya?ml$`)
-	// readsValuesFile matches a template such as {{ .Files.Get (printf "values-%s.yaml" .Values.env) }}.
-	readsValuesFile = regexp.MustCompile(`(?s)\.Files\b.*"[^"\s]*values[^"\s]*"|"[^"\s]*values[^"\s]*".*\.Files\b`)
-)
-
-// dropValuesFiles removes the values files beside values.yaml, which Helm itself never reads.
-// It leaves them if a template may read one.
-func dropValuesFiles(chart *helm.Chart) {
-	if slices.ContainsFunc(chart.Templates, func(file *common.File) bool { return readsValuesFile.Match(file.Data) }) {
-		return
-	}
-	chart.Files = slices.DeleteFunc(chart.Files, func(file *common.File) bool {
-		return furtherValuesFile.MatchString(file.Name) && !strings.HasPrefix(file.Name, "crds/")
-	})
 }

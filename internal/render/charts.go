@@ -129,12 +129,12 @@ func (p *pass) chartFromSpec(ctx context.Context, by, from object.ID, fields any
 // chart's own digest there.
 func (p *pass) chartFromTree(ctx context.Context, from object.ID, tree *source.Tree, spec sourcev1.HelmChartSpec) (*source.Chart, error) {
 	folder := source.Clean(spec.Chart)
-	key := fmt.Sprintf("%p %s", tree, object.Key(folder, spec.ValuesFiles, spec.IgnoreMissingValuesFiles, p.in.DropValuesFiles))
+	key := fmt.Sprintf("%p %s", tree, object.Key(folder, spec.ValuesFiles, spec.IgnoreMissingValuesFiles, p.in.IsForeign != nil))
 	packaged, err := p.charts.Get(key, func() (*source.Chart, error) {
 		return chart.FromPath(ctx, tree, folder, chart.PathOptions{
 			ValuesFiles:              spec.ValuesFiles,
 			IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,
-			DropValuesFiles:          p.in.DropValuesFiles,
+			IsForeign:                p.in.IsForeign,
 			Dependency: func(ctx context.Context, url, name, versions string) (*source.Chart, error) {
 				return p.fetcher.Chart(ctx, name, RepositoryAt(url), name, versions)
 			},

@@ -68,8 +68,8 @@ type Input struct {
 	// Upgrades also renders what charts make when they are upgraded. See
 	// [Node.OnUpgrade] and [Result.Upgraded].
 	Upgrades bool
-	// DropValuesFiles is [chart.PathOptions.DropValuesFiles], for every chart that lies in a tree.
-	DropValuesFiles bool
+	// IsForeign is [chart.PathOptions.IsForeign], for every chart that lies in a tree.
+	IsForeign func(name string) bool
 	// Live is set for a plan. Site, if set too, then answers from a real
 	// cluster, so that what it lacks does not exist.
 	Live Live

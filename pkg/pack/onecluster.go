@@ -70,8 +70,11 @@ func (p *packer) externalSources(found resolved) []object.ID {
 const otherClustersHeading = "these files name another cluster, and travel because this cluster uses them too; " +
 	"if that is private, move it into a file that only the other cluster uses"
 
+const otherClustersEntriesHeading = "these are named like another cluster, and travel; " +
+	"if only that one needs them, give a file its `clusters`, and list an image under that cluster's own `images.include`"
+
 // warnOfOtherClusters looks for the other clusters' names in what is shipped of the
-// blueprint's folder, and in the charts that were packaged from a tree.
+// blueprint's folder, in the charts that were packaged from a tree, and in the names of files and images.
 func (p *packer) warnOfOtherClusters(record release.Record, content *contents) error {
 	if p.hasAllClusters() {
 		return nil
@@ -89,20 +92,38 @@ func (p *packer) warnOfOtherClusters(record release.Record, content *contents) e
 			files["chart "+entry.Name+": "+file.Name] = file.Data
 		}
 	}
-	isOther := map[string]bool{}
-	for _, other := range p.blueprint.OtherClusters {
-		isOther[other.Name] = true
-	}
-	// The cluster's own name is matched too, or prod-eu would count as a mention of prod.
-	names := wholeNames(slices.AppendSeq([]string{p.blueprint.OnlyCluster}, maps.Keys(isOther)))
+	othersIn := p.otherClusterFinder()
 	for file, data := range files {
-		for _, name := range names.FindAllString(file+"\n"+string(data), -1) {
-			if isOther[name] {
-				p.report.warnInList(otherClustersHeading, file+" ("+name+")")
-			}
+		for _, name := range othersIn(file + "\n" + string(data)) {
+			p.report.warnInList(otherClustersHeading, file+" ("+name+")")
+		}
+	}
+	var entries []string
+	for _, file := range p.blueprint.Files {
+		entries = append(entries, "file "+file.Name)
+	}
+	for _, image := range record.Images {
+		entries = append(entries, "image "+image.Ref.Name())
+	}
+	for _, entry := range entries {
+		if len(othersIn(entry)) > 0 {
+			p.report.warnInList(otherClustersEntriesHeading, entry)
 		}
 	}
 	return nil
+}
+
+// otherClusterFinder gives a function that lists the other clusters' names in a text.
+func (p *packer) otherClusterFinder() func(text string) []string {
+	// The cluster's own name is matched too, or prod-eu would count as a mention of prod.
+	all := []string{p.blueprint.OnlyCluster}
+	for _, other := range p.blueprint.OtherClusters {
+		all = append(all, other.Name)
+	}
+	names := wholeNames(all)
+	return func(text string) []string {
+		return slices.DeleteFunc(names.FindAllString(text, -1), func(name string) bool { return name == p.blueprint.OnlyCluster })
+	}
 }
 
 // wholeNames matches the longest of the names, unless that is part of a longer word.

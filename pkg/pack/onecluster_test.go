@@ -46,12 +46,15 @@ clusters:
 			child("data", "./", "sourceRef: {kind: Bucket, name: north-data}"),
 		"south/all.yaml": local("chart/values/south.yaml") + pod("debug", "registry.example.test/south/debug:1") +
 			child("data", "./", "sourceRef: {kind: Bucket, name: south-data}") + charts + helmRelease("south-app", "app"),
-		"chart/Chart.yaml":        chartYAML("local"),
-		"chart/values.yaml":       "licence: none",
-		"chart/values-north.yaml": "licence: of north",
-		"chart/values/south.yaml": "licence: of south",
-		"chart/motd.txt":          "hello",
-		"chart/templates/a.yaml":  configMap("licence", `{text: '{{ .Values.licence }}', motd: '{{ .Files.Get "motd.txt" }}'}`),
+		"chart/Chart.yaml":               chartYAML("local"),
+		"chart/values.yaml":              "licence: none",
+		"chart/values-north.yaml":        "licence: of north",
+		"chart/values/south.yaml":        "licence: of south",
+		"chart/envs/south.yaml":          "licence: of south",
+		"chart/charts/sub/Chart.yaml":    chartYAML("sub"),
+		"chart/charts/sub/values-b.yaml": "licence: of south",
+		"chart/motd.txt":                 "hello",
+		"chart/templates/a.yaml":         configMap("licence", `{text: '{{ .Values.licence }}', motd: '{{ .Files.Get "motd.txt" }}'}`),
 	}
 }
 
@@ -111,4 +114,19 @@ func TestFilesThatClustersShareAreNamed(t *testing.T) {
 	warned := strings.Join(north.Warnings, "\n")
 	mentions(t, warned, "name another cluster", "common/peers.yaml (south)", "chart local: values/south.yaml (south)")
 	omits(t, warned, "cities")
+}
+
+func TestAFileThatAChartReadsStaysInAReleaseForOneCluster(t *testing.T) {
+	t.Parallel()
+	o := newOutside(t, "registry.example.test/north-tools:1")
+	for _, read := range []string{`range .Files.Glob "config/*" }}{{ toString . }}{{ end`, `.Files.Get .Values.file`} {
+		north := o.packBlueprint(t, must(load(t, with(twoCustomers(), files{
+			"blueprint.yaml":                   strings.Replace(twoCustomers()["blueprint.yaml"], ", clusters: [south]", "", 1),
+			"chart/values.yaml":                "file: config/default-values.yaml",
+			"chart/config/default-values.yaml": "needed",
+			"chart/templates/b.yaml":           configMap("read", "{text: '{{ "+read+" }}'}"),
+		})).ForCluster("north")))
+		north.atSite(t, "").has(t, "ConfigMap/flux-system/read", "data.text", "needed")
+		mentions(t, strings.Join(north.Warnings, "\n"), "named like another cluster", "file south.licence")
+	}
 }

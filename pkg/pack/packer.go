@@ -194,7 +194,11 @@ func (p *packer) renderInput(c blueprint.Cluster, charts render.ChartMode) (rend
 	input := render.Input{
 		Tree: p.tree, Upstream: p.folder.Upstream(), Self: p.blueprint.Self, SelfFolders: p.blueprint.SelfFolders, External: p.blueprint.External,
 		KubeVersion: c.KubeVersion, FluxVersion: c.FluxVersion, APIVersions: c.APIVersions, Charts: charts,
-		Site: site, StandIns: standIns, Upgrades: !p.installOnly, DropValuesFiles: !p.hasAllClusters(),
+		Site: site, StandIns: standIns, Upgrades: !p.installOnly,
+	}
+	if !p.hasAllClusters() {
+		othersIn := p.otherClusterFinder()
+		input.IsForeign = func(name string) bool { return len(othersIn(name)) > 0 }
 	}
 	// The site chooses the namespace of the top-level Kustomizations. They are
 	// rendered as they would stand in the default one.
