@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -331,4 +332,27 @@ images:
 	out = t.TempDir()
 	assertEqual(t, "the exit code", []int{u.pipes(t, data, "extract", "-", "--key", u.pub, "--images", "-o", out)}, []int{3})
 	assertFolderHolds(t, out, nil)
+}
+
+func TestExtractMindsTheFolderAsItIs(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" {
+		t.Skip("it needs links and modes")
+	}
+	u := newUser(t)
+	archive, _ := u.pack(t, treeWith(t, "files: [{name: bin/tool, path: a}, {name: sbin/tool, path: b, executable: true}]\n", map[string]string{"a": "first", "b": "second"}))
+	out := lab.WriteFiles(t, map[string]string{"sbin/tool": "older"})
+	tool := filepath.Join(out, "sbin", "tool")
+	if err := errors.Join(os.Symlink("sbin", filepath.Join(out, "bin")), os.Chmod(tool, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	_, said := u.exits(t, 2, "extract", archive, "--key", u.pub, "-o", out)
+	mentions(t, said, "through a link it is the same file")
+	mentions(t, string(sure(os.ReadFile(tool))), "older")
+
+	u.run(t, "extract", archive, "sbin", "--key", u.pub, "-o", out)
+	mentions(t, string(sure(os.ReadFile(tool))), "second")
+	if mode := sure(os.Stat(tool)).Mode(); mode != 0o700 {
+		t.Errorf("the private file now has the mode %s", mode)
+	}
 }

@@ -64,7 +64,7 @@ func ExtractFiles(ctx context.Context, r *release.Release, dir string, opts Extr
 	}
 	defer out.close()
 
-	e := &extraction{out: out, inputs: opts.Inputs, writers: map[digest.Digest][]io.Writer{}}
+	e := &extraction{out: out, inputs: opts.Inputs, places: map[string]string{}, writers: map[digest.Digest][]io.Writer{}}
 	var extracted []ExtractedFile
 	var items []oci.Item
 	for _, i := range chosen {
@@ -112,6 +112,8 @@ func chooseFiles(record release.Record, names []string) ([]int, error) {
 type extraction struct {
 	out    *folder
 	inputs []string
+	// places has the name of each file, by its path with no link in it.
+	places map[string]string
 	// writers has the files to write, by their content. Equal files are read once.
 	writers map[digest.Digest][]io.Writer
 	// chmods are for the files that are in place, and only have to be made executable.
@@ -130,6 +132,10 @@ func (e *extraction) plan(ctx context.Context, file release.File) (ExtractedFile
 		return ExtractedFile{}, fmt.Errorf("%w: this system allows no file named %q", release.ErrInvalid, file.Name)
 	}
 	result := ExtractedFile{Name: file.Name, Path: e.out.path(name), Digest: file.Content.Digest, Size: file.Content.Size, Action: Created}
+	if err := e.claim(name); err != nil {
+		return result, err
+	}
+	perm := fs.FileMode(0o666)
 	if existing, err := e.out.root.Lstat(name); err == nil {
 		if !existing.Mode().IsRegular() {
 			return result, fmt.Errorf("%w %s: it is not a regular file; move it away, or give -o another folder", outfile.ErrRefused, result.Path)
@@ -143,21 +149,36 @@ func (e *extraction) plan(ctx context.Context, file release.File) (ExtractedFile
 			return result, err
 		}
 		result.Action = Replaced
+		perm &= existing.Mode().Perm() | 0o600 // a file that the site keeps private stays so
 	}
-	perm := fs.FileMode(0o666)
 	if file.Executable {
-		perm = 0o777
+		perm = executable(perm)
 	}
-	writer, err := e.out.add(name, file.Content.Size, perm)
-	if err != nil {
-		return result, err
-	}
+	writer := e.out.add(name, file.Content.Size, perm)
 	if file.Content.Size == 0 { // it has no blob
 		_, err = writer.Write(nil)
 		return result, err
 	}
 	e.writers[file.Content.Digest] = append(e.writers[file.Content.Digest], writer)
 	return result, nil
+}
+
+// claim makes the folders above a file, and fails if a link among them leads it to the place of another file.
+func (e *extraction) claim(name string) error {
+	if err := e.out.makeFolders(filepath.Dir(name)); err != nil {
+		return err
+	}
+	parent, err := filepath.EvalSymlinks(e.out.path(filepath.Dir(name)))
+	if err != nil {
+		return err
+	}
+	place := filepath.Join(parent, filepath.Base(name))
+	if other, isTaken := e.places[place]; isTaken {
+		return fmt.Errorf("%w %s: through a link it is the same file as %s; pick one of them by its NAME, or give -o another folder",
+			outfile.ErrRefused, e.out.path(name), e.out.path(other))
+	}
+	e.places[place] = name
+	return nil
 }
 
 // holds reports whether a file of the folder has the content. One that can't be read does not.
@@ -172,13 +193,15 @@ func (e *extraction) holds(ctx context.Context, name string, content release.Fil
 	return err == nil && found == content.Digest
 }
 
-// planMode makes a file executable for whoever may read it. It takes no right away,
-// since on FAT every file is executable.
-func (e *extraction) planMode(name string, mode fs.FileMode, executable bool) {
-	if executable && mode&0o111 == 0 {
-		e.chmods = append(e.chmods, chmod{name: name, mode: mode | (mode&0o444)>>2})
+// planMode takes no right away, since on FAT every file is executable.
+func (e *extraction) planMode(name string, mode fs.FileMode, isExecutable bool) {
+	if isExecutable && mode&0o111 == 0 {
+		e.chmods = append(e.chmods, chmod{name: name, mode: executable(mode)})
 	}
 }
+
+// executable lets whoever may read a file run it.
+func executable(mode fs.FileMode) fs.FileMode { return mode | (mode&0o444)>>2 }
 
 func (e *extraction) write(ctx context.Context, r *release.Release, items []oci.Item, progress oci.Progress) error {
 	graph, err := oci.Walk(ctx, items)

@@ -55,10 +55,8 @@ func ExtractImages(ctx context.Context, r *release.Release, path string, progres
 		return ExtractedImages{}, err
 	}
 	defer out.close()
-	file, err := out.add(filepath.Base(target), layout.size, 0o666)
-	if err == nil {
-		err = out.checkRoom()
-	}
+	file := out.add(filepath.Base(target), layout.size, 0o666)
+	err = out.checkRoom()
 	if err == nil {
 		err = writeImages(ctx, r, graph, layout, file, progress)
 	}

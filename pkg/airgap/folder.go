@@ -64,17 +64,14 @@ func openFolder(dir string) (*folder, error) {
 // path is a name within the folder, as the user would type it.
 func (f *folder) path(name string) string { return filepath.Join(f.root.Name(), name) }
 
-// add plans a file, and makes the folders above it.
-func (f *folder) add(name string, size int64, perm fs.FileMode) (*newFile, error) {
-	if err := f.makeFolders(filepath.Dir(name)); err != nil {
-		return nil, err
-	}
+// add plans a file. The folders above it must exist.
+func (f *folder) add(name string, size int64, perm fs.FileMode) *newFile {
 	// The partial name is the same in every run, so what a killed run has left is found and removed.
 	partial := filepath.Join(filepath.Dir(name), ".bundle-"+digest.FromString(name).Encoded()[:16]+partialSuffix)
 	_ = f.root.Remove(partial)
 	file := &newFile{part: part{name: f.path(name), size: size}, root: f.root, final: name, partial: partial, perm: perm}
 	f.files = append(f.files, file)
-	return file, nil
+	return file
 }
 
 func (f *folder) makeFolders(name string) error {
