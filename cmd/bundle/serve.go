@@ -111,11 +111,12 @@ func serveFolder(ctx context.Context, c *call, opts serve.Options) error {
 	if err != nil {
 		return err
 	}
-	announce := c.announceFolder
 	if opts.Init {
-		announce = c.announceInit
+		err = c.announceInit(ctx, server, opts)
+	} else {
+		err = c.announceFolder(server, opts)
 	}
-	if err := announce(server, opts); err != nil {
+	if err != nil {
 		return err
 	}
 	return server.Serve(ctx)

@@ -58,7 +58,7 @@ func (in *initializer) ensureCertificate(logger *log.Logger) error {
 	if works && time.Until(current.NotAfter) > renewalTime {
 		return nil
 	}
-	err = in.issue(ca)
+	err = in.issue(ca, current)
 	if err != nil && works {
 		logger.Printf("can't renew %s: %v", in.path(certFile), err)
 		return nil
@@ -127,7 +127,8 @@ func (in *initializer) ensureCA(current *x509.Certificate) (*x509.Certificate, e
 }
 
 // issue keeps the server's key, so that only one file changes and the pair always matches.
-func (in *initializer) issue(ca *x509.Certificate) error {
+// It also keeps the names of the current certificate, which may be nil.
+func (in *initializer) issue(ca, current *x509.Certificate) error {
 	caKey, err := in.readKey(caKeyFile)
 	if err != nil {
 		return err
@@ -144,7 +145,13 @@ func (in *initializer) issue(ca *x509.Certificate) error {
 		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(certificateLifetime),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
+	if current != nil {
+		template.DNSNames, template.IPAddresses = current.DNSNames, current.IPAddresses
+	}
 	for _, h := range in.hosts {
+		if template.VerifyHostname(h.name) == nil {
+			continue
+		}
 		if ip := net.ParseIP(h.name); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {

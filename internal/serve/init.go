@@ -45,9 +45,16 @@ const (
 )
 
 // IsInitialized reports whether a folder has been served with [Options.Init].
+// It stays so while a login is deleted, to have it made anew.
 func IsInitialized(folder string) bool {
-	_, err := os.Stat(filepath.Join(folder, pushUser+hashSuffix))
-	return err == nil
+	return hasAny(folder, pushUser+hashSuffix, pullUser+hashSuffix) || hasAny(folder, hostsFile) && hasAny(folder, keyFile)
+}
+
+func hasAny(folder string, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := os.Stat(filepath.Join(folder, name))
+		return err == nil
+	})
 }
 
 // host is a name or an IP address by which clients reach the server.
@@ -95,6 +102,9 @@ func readHosts(folder string, given []string) ([]host, error) {
 	stored, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
+	}
+	if err == nil && !IsInitialized(folder) {
+		return nil, fmt.Errorf("%s was not made by --init, and is left as it is: move it away, or choose another folder", file)
 	}
 	var hosts []host
 	for i, text := range slices.Concat(given, strings.Fields(strings.TrimPrefix(string(stored), "\ufeff"))) {
@@ -153,10 +163,6 @@ func defaultAddressFor(hosts []host) string {
 
 // run makes what is missing, and has the server renew the certificate from then on.
 func (in *initializer) run(s *Server) error {
-	// A copy or a restored backup may have opened these to others.
-	for _, name := range []string{caKeyFile, keyFile, PushFile, PullFile, pushUser + hashSuffix, pullUser + hashSuffix} {
-		_ = os.Chmod(in.path(name), privateMode) // it may be missing yet, or on a disk that is read-only
-	}
 	var names, registries []string
 	for _, h := range in.hosts {
 		names = append(names, h.String())
@@ -168,11 +174,14 @@ func (in *initializer) run(s *Server) error {
 	if err := in.update(hostsFile, []byte(strings.Join(names, "\n")+"\n"), publicMode); err != nil {
 		return err
 	}
-	// The hash of the push login comes last, since it marks the folder as initialized.
 	for _, user := range []string{pullUser, pushUser} {
 		if err := in.ensureLogin(user, registries, s.log); err != nil {
 			return err
 		}
+	}
+	// A copy or a restored backup may have opened these to others.
+	for _, name := range []string{caKeyFile, keyFile, PushFile, PullFile, pushUser + hashSuffix, pullUser + hashSuffix} {
+		_ = os.Chmod(in.path(name), privateMode) // it may be missing, or on a disk that is read-only
 	}
 	s.Registry = registries[0]
 	s.Written = in.written

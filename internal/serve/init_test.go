@@ -176,11 +176,42 @@ func TestInitAddsAHostAndRotatesALogin(t *testing.T) {
 func TestInitReplacesNoFileOfTheUsers(t *testing.T) {
 	own, err := os.ReadFile(lab.NewCertificate(t).CertFile)
 	check(t, err)
-	for name, content := range map[string]string{certFile: string(own), CAFile: "notes", caKeyFile: "notes", PushFile: `{"auths": {}}`, hostsFile: "127.0.0.1 localhost # mine"} {
+	for name, content := range map[string]string{certFile: string(own), CAFile: "notes", caKeyFile: "notes", PushFile: `{"auths": {}}`, hostsFile: "10.0.0.5 db.internal\n"} {
 		folder := lab.WriteFiles(t, map[string]string{name: content})
 		_, err := Listen(t.Context(), folder, Options{Address: "127.0.0.1:0", Init: true, Hosts: []string{testHost}})
 		if !errors.Is(err, ErrInvalidOptions) || !strings.Contains(err.Error(), name) || lab.ReadFiles(t, folder)[name] != content {
 			t.Errorf("over %s: %v", name, err)
+		}
+	}
+}
+
+func TestInitLeavesTheModeOfTheUsersKey(t *testing.T) {
+	own, err := os.ReadFile(lab.NewCertificate(t).CertFile)
+	check(t, err)
+	folder := lab.WriteFiles(t, map[string]string{certFile: string(own), keyFile: "shared with a group"})
+	check(t, os.Chmod(filepath.Join(folder, keyFile), 0o640))
+	_, refusal := Listen(t.Context(), folder, Options{Address: "127.0.0.1:0", Init: true, Hosts: []string{testHost}})
+	info, err := os.Stat(filepath.Join(folder, keyFile))
+	check(t, err)
+	if refusal == nil || info.Mode().Perm()&0o040 == 0 {
+		t.Errorf("got %v, and the mode %v", refusal, info.Mode())
+	}
+}
+
+func TestANewCertificateKeepsTheOldNames(t *testing.T) {
+	folder, client := initialized(t)
+	check(t, os.Remove(filepath.Join(folder, hostsFile)))
+	address, _ := start(t, folder, Options{Init: true, Hosts: []string{"127.0.0.1"}})
+	client.gets(t, testHost, address, client.pull, 200, 403)
+	client.gets(t, "127.0.0.1", address, client.pull, 200, 403)
+}
+
+func TestAFolderStaysClosedWhileItsLoginsAreDeleted(t *testing.T) {
+	folder, _ := initialized(t)
+	for _, name := range []string{PushFile, "push.htpasswd", PullFile, "pull.htpasswd"} {
+		check(t, os.Remove(filepath.Join(folder, name)))
+		if !IsInitialized(folder) {
+			t.Errorf("without %s it would be served with no login", name)
 		}
 	}
 }
