@@ -12,7 +12,6 @@ import (
 	"github.com/bundle/bundle/internal/cluster/status"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/redact"
 )
 
 // checkRunning explains what status has against a blueprint. What runs does not
@@ -169,30 +168,12 @@ func (e *examination) explainPods(ctx context.Context, failures []pods.Finding) 
 		if failure.Problem == pods.CannotPull && e.hasRegistryFinding() {
 			continue
 		}
-		if failure.Problem == pods.Crashing {
+		finding := e.podFinding(ctx, failure)
+		if mayQuoteSecrets(failure) {
 			failure.Message = e.withoutSecrets(ctx, failure)
 		}
-		e.add(e.podFinding(ctx, failure), failure.String())
+		e.add(finding, failure.String())
 	}
-}
-
-// withoutSecrets hides the values of every Secret that a Pod reads. A container's last words may be
-// the end of its log, and status knows only the Secrets that Flux applies or takes values from.
-func (e *examination) withoutSecrets(ctx context.Context, failure pods.Finding) string {
-	var values redact.Set
-	for _, ref := range referencesOf(failure.Pod.Namespace, &failure.Pod.Spec) {
-		if ref.id.Kind != object.Secret {
-			continue
-		}
-		secret, err := e.cluster.Kube.Read(ctx, ref.id)
-		if err != nil {
-			return "(not shown: it may quote Secrets that could not be read here)"
-		}
-		if secret != nil {
-			values.AddSecret(secret.Unstructured, false)
-		}
-	}
-	return values.HideInMessage(failure.Message)
 }
 
 // These match the kubelet's words for what a container or a volume lacks.
@@ -204,11 +185,11 @@ var (
 func (e *examination) podFinding(ctx context.Context, failure pods.Finding) Finding {
 	namespace, workload := failure.Pod.Namespace, failure.Owner.Workload
 	asItIs := func(text string) string { return text } // status has hidden what is secret
-	if match := absentObject.FindStringSubmatch(failure.Message); match != nil && failure.Problem != pods.Crashing {
+	if match := absentObject.FindStringSubmatch(failure.Message); match != nil && !mayQuoteSecrets(failure) {
 		kind := map[string]string{"secret": object.Secret, "configmap": object.ConfigMap}[match[1]]
 		return missing(object.NewID(kind, namespace, match[2]), "", asItIs)
 	}
-	if match := absentKey.FindStringSubmatch(failure.Message); match != nil {
+	if match := absentKey.FindStringSubmatch(failure.Message); match != nil && !mayQuoteSecrets(failure) {
 		return missing(object.NewID(match[2], namespace, match[3]), match[1], asItIs)
 	}
 	logs := fmt.Sprintf("kubectl logs %s -n %s", failure.Pod.Name, namespace)
