@@ -3,7 +3,7 @@
 # bin/. It does what it can and says what it can't, which is an error only when
 # CI is set. A group is fetched again only when its pins change.
 #
-# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea] [iac] [actionlint]
+# Usage: tools/install.sh DIR [conda] [flux] [operator] [debian] [gzip] [node] [vault] [gitea] [zot] [iac] [actionlint]
 set -uo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -18,6 +18,7 @@ gzip_programs=(pigz libdeflate-gzip)
 iac_programs=(pulumi pulumi-resource-kubernetes tofu)
 debian_programs=(docker-registry containerd ctr)
 gitea_programs=(gitea)
+zot_programs=(zot)
 # The real node's programs. Those under conda/ and debian/ come with these groups.
 node_paths=(
 	conda/bin/{kubelet,kube-controller-manager,kube-proxy,kube-scheduler} debian/usr/bin/containerd-shim-runc-v2
@@ -66,15 +67,17 @@ install_flux() {
 	done
 }
 
+# The Flux Operator and zot ask for a newer Go than the project does.
+newer_go=go1.27.3
+
 operator_module=github.com/controlplaneio-fluxcd/flux-operator@v0.59.0
-operator_go=go1.27.3
 # Not every module proxy serves the commit of this library that the operator
 # names, so it takes the one that source-controller is built with.
 operator_keychain=github.com/google/go-containerregistry/pkg/authn/kubernetes@v0.0.0-20250225234217-098045d5e61f
-pins_operator() { echo "$operator_module $operator_go $operator_keychain"; }
+pins_operator() { echo "$operator_module $newer_go $operator_keychain"; }
 install_operator() (
 	echo "tools: building the Flux Operator, which takes minutes the first time" >&2
-	export GOTOOLCHAIN=$operator_go GOWORK=off CGO_ENABLED=0
+	export GOTOOLCHAIN=$newer_go GOWORK=off CGO_ENABLED=0
 	rm -rf operator && mkdir -p operator/crds && cd operator || return
 	go mod init operator 2>/dev/null && go mod download "$operator_module" || return
 	# It is built in a copy, since it embeds its web pages, which the module lacks.
@@ -83,6 +86,16 @@ install_operator() (
 	go -C source mod edit -replace "${operator_keychain%@*}=$operator_keychain" || return
 	go -C source build -mod=mod -ldflags '-s -w' -o "$lab/bin/flux-operator" ./cmd/operator || return
 	cp source/config/crd/bases/*.yaml crds/ && mv source/config/data data && rm -rf source go.mod go.sum
+)
+
+zot_module=zotregistry.dev/zot/v2@v2.1.23
+pins_zot() { echo "$zot_module $newer_go"; }
+install_zot() (
+	echo "tools: building zot, which takes minutes the first time" >&2
+	export GOTOOLCHAIN=$newer_go GOWORK=off CGO_ENABLED=0
+	# Outside of any module, so that the project's go.sum stays as it is.
+	go -C / mod download "$zot_module" || return
+	go -C "$(go env GOMODCACHE)/$zot_module" build -tags containers_image_openpgp -ldflags '-s -w' -o "$lab/bin/zot" ./cmd/zot
 )
 
 pins_gitea() { cat "$tools/gitea.txt"; }
@@ -139,7 +152,7 @@ absent() {
 	for program in "${!programs}"; do [ -x "bin/$program" ] || printf ' %s' "$program"; done
 }
 
-[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault gitea actionlint
+[ $# -gt 0 ] || set -- conda debian gzip flux operator node vault gitea zot actionlint
 status=0
 for group in "$@"; do
 	pins=$("pins_$group") || exit 2

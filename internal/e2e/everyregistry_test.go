@@ -38,16 +38,12 @@ func products() []product {
 	open := func(start func(testing.TB, lab.RegistryOptions) *lab.Registry) func(testing.TB) *lab.Registry {
 		return func(t testing.TB) *lab.Registry { return start(t, lab.RegistryOptions{}) }
 	}
-	zot := product{name: "zot"}
-	if lab.HasZot() {
-		zot = product{name: "real zot", real: lab.NewZot}
-	}
 	return []product{
 		{name: "Gitea", real: lab.NewGitea},
 		{name: "distribution 2", real: open(lab.NewDebianRegistry)},
 		{name: "distribution 3", real: open(lab.NewRegistry)},
 		{name: "bundle serve", real: lab.NewServedRegistry},
-		zot,
+		{name: "zot", real: lab.NewZot},
 		{name: "Harbor", optional: []string{"signed only"}, signedImages: true},
 		{name: "Quay"},
 		{name: "GitLab", needsFlat: true},

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 )
@@ -68,12 +67,6 @@ const zotConfig = `{
 	"http": {"address": "127.0.0.1", "port": %q, "compat": ["docker2s2"]},
 	"log": {"level": "error"}
 }`
-
-// HasZot reports whether a real zot is on the PATH. `make tools` fetches none.
-func HasZot() bool {
-	_, err := exec.LookPath("zot")
-	return err == nil
-}
 
 // NewZot starts a real zot that takes Docker's manifests too.
 func NewZot(t testing.TB) *Registry {
