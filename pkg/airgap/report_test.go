@@ -62,7 +62,7 @@ func TestAReportStillHoldsItsReceiptAfterTheJourney(t *testing.T) {
 		"with no-break spaces":        eachLine(" ", "\u00a0"),
 		"with those in Windows-1252":  eachLine(" ", "\xa0"),
 		"as quoted-printable":         encoded.String(),
-		"with the findings taken out": report[strings.Index(report, "BEGIN-RECEIPT"):],
+		"with the findings taken out": eachLine(`(?s)\A.*^BEGIN-RECEIPT`, "BEGIN-RECEIPT"),
 	} {
 		got, err := ReadReceipt(strings.NewReader(text))
 		if err != nil || !reflect.DeepEqual(got, reportedSite) {

@@ -34,11 +34,11 @@ func (e *examination) reachCluster(ctx context.Context) {
 			e.skipf("Flux, the nodes, your rights and the workloads, since the cluster can't be asked")
 		}
 	}()
-	if e.Options.Cluster == nil {
+	if e.Cluster == nil {
 		e.add(Finding{Problem: Cluster, Cause: "This machine has no kubeconfig that it can use, the file that says how to reach the cluster.", Cure: freshKubeconfig}, e.NoCluster.Error())
 		return
 	}
-	connection := e.Options.Cluster.Kube
+	connection := e.Cluster.Kube
 	server, _, err := rest.DefaultServerUrlFor(connection.Config)
 	if err != nil {
 		server = &url.URL{} // the connection was made from the same address
@@ -53,7 +53,7 @@ func (e *examination) reachCluster(ctx context.Context) {
 		e.add(clusterFinding(whose, err))
 		return
 	}
-	e.cluster = e.Options.Cluster
+	e.cluster = e.Cluster
 	version, err := connection.Discovery.ServerVersion()
 	if !e.failed("the version of Kubernetes", err) {
 		e.passf("%s answers, and runs Kubernetes %s", whose, version.GitVersion)

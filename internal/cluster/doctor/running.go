@@ -80,7 +80,7 @@ func (e *examination) explainObjects(s *subject, objects []status.ObjectStatus, 
 			}, o.Message)
 		case n != nil && n.ID.IsSource() && n.Health().Reason != "":
 			e.explainSource(o.Address, o.Message)
-		case n != nil && n.Health().IsOwnFailure() && !(podsAreAtFault && n.Applied()):
+		case n != nil && n.Health().IsOwnFailure() && (!podsAreAtFault || !n.Applied()):
 			e.add(Finding{
 				Problem: NotReady,
 				Cause:   fmt.Sprintf("Flux has failed on %s.", o.Address),
