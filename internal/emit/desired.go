@@ -89,7 +89,7 @@ func (d *Desired) Printed(ctx context.Context, existing ObjectReader) ([]*unstru
 	if err := d.PinImages(ctx, existing); err != nil {
 		return nil, err
 	}
-	return d.withSyncs(ctx, d.Objects())
+	return d.objectsWithSyncs(ctx)
 }
 
 // Render builds everything that the site would run, and what only destroy runs.

@@ -95,6 +95,9 @@ func readBy(o *object.Object) (ids []object.ID) {
 	for _, item := range append([]any{o.Field("spec", "sourceRef")}, dependencies...) {
 		fields, _ := item.(map[string]any)
 		text := func(key string) string { value, _ := fields[key].(string); return value }
+		if text("readyExpr") == syncIsSafe { // that Kustomization need not be Ready, and may itself depend on this one
+			continue
+		}
 		ids = append(ids, object.NewID(cmp.Or(text("kind"), object.Kustomization), cmp.Or(text("namespace"), o.GetNamespace()), text("name")))
 	}
 	return ids

@@ -13,7 +13,8 @@ func TestForIaC(t *testing.T) {
 		"---\n{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: a}, spec: {type: oci}}\n" +
 			kustomization + "metadata: {name: sync, namespace: a}, spec: {suspend: true, deletionPolicy: Orphan}}\n" +
 			kustomization + "metadata: {name: apps, namespace: b}, spec: {timeout: 20m, deletionPolicy: WaitForTermination, " +
-			"sourceRef: {kind: Bucket, name: site}, dependsOn: [{name: child}, {name: sync, namespace: a}]}}\n"))
+			"sourceRef: {kind: Bucket, name: site}, dependsOn: [{name: child}, {name: sync, namespace: a}, {name: root, readyExpr: \"" + syncIsSafe + "\"}]}}\n" +
+			kustomization + "metadata: {name: root, namespace: b}, spec: {dependsOn: [{name: apps}]}}\n"))
 	if err != nil {
 		t.Fatal(err)
 	}

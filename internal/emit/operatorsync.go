@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/Masterminds/semver/v3"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -53,6 +54,14 @@ type droppedSync struct {
 	droppedBy object.ID
 	// isInRelease says that the release has a Kustomization of the same name.
 	isInRelease bool
+	// fluxVersion is what the FluxInstance installs, if that is known.
+	fluxVersion string
+}
+
+// hasReadyExpr reports whether the instance's Flux knows dependsOn.readyExpr, which came with 2.7.
+func (s droppedSync) hasReadyExpr() bool {
+	version, err := semver.NewVersion(s.fluxVersion)
+	return err != nil || version.GreaterThanEqual(semver.New(2, 7, 0, "0", ""))
 }
 
 // suspended is the sync's Kustomization in a form with which Flux deletes nothing.
@@ -65,13 +74,20 @@ func (s droppedSync) suspended() *unstructured.Unstructured {
 	suspended := s.DeepCopy()
 	suspended.SetNamespace(s.id.Namespace)
 	suspended.Object["spec"] = spec
-	return suspended
+	return Annotated(suspended, operatorPruneAnnotation, "disabled")
 }
 
-// withSyncs adapts what emit prints for a cluster that a FluxInstance may sync. apply has
+// objectsWithSyncs adapts what emit prints for a cluster that a FluxInstance may sync. apply has
 // no need of this, since it sees the cluster and takes the sync's Kustomization over itself.
-func (d *Desired) withSyncs(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+func (d *Desired) objectsWithSyncs(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	syncs, err := d.droppedSyncs(ctx)
+	for _, sync := range syncs {
+		// Each run of the operator undoes what kubectl has set, and the release may start long after that.
+		if sync.hasReadyExpr() {
+			d.waitFor(sync)
+		}
+	}
+	objects := d.Objects()
 	for _, sync := range syncs {
 		same := slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool { return object.IDOf(o) == sync.id })
 		switch {
@@ -94,25 +110,32 @@ const syncIsSafe = "has(dep.spec.suspend) && dep.spec.suspend || has(dep.metadat
 // It returns, suspended, the Kustomizations that are waited for and that the release lacks.
 // Applied with kubectl, they make it safe. A cluster that has no sync gets them from the channel.
 func (d *Desired) WaitForSyncs(ctx context.Context) (suspended []*unstructured.Unstructured, err error) {
+	syncs, err := d.droppedSyncs(ctx)
+	for _, sync := range syncs {
+		waits := d.waitFor(sync)
+		if waits && !sync.isInRelease {
+			suspended = append(suspended, sync.suspended())
+		}
+	}
+	return suspended, err
+}
+
+// waitFor makes the top-level Kustomization that removes a sync wait until that is safe. It
+// can't where the sync's Kustomization is that very one, or is a child in the release.
+func (d *Desired) waitFor(sync droppedSync) (waits bool) {
 	find := func(id object.ID) int {
 		return slices.IndexFunc(d.Kustomizations, func(k Kustomization) bool {
 			return !k.DestroyOnly && k.Name == id.Name && k.Namespace == id.Namespace
 		})
 	}
-	syncs, err := d.droppedSyncs(ctx)
-	for _, sync := range syncs {
-		dropper := find(sync.droppedBy)
-		isChild := sync.isInRelease && find(sync.id) < 0
-		if dropper < 0 || sync.id == sync.droppedBy || isChild {
-			continue
-		}
-		spec := &d.Kustomizations[dropper].Spec
-		spec.DependsOn = append(spec.DependsOn, kustomizev1.DependencyReference{Namespace: sync.id.Namespace, Name: sync.id.Name, ReadyExpr: syncIsSafe})
-		if !sync.isInRelease {
-			suspended = append(suspended, Annotated(sync.suspended(), operatorPruneAnnotation, "disabled"))
-		}
+	dropper := find(sync.droppedBy)
+	isChild := sync.isInRelease && find(sync.id) < 0
+	if dropper < 0 || sync.id == sync.droppedBy || isChild {
+		return false
 	}
-	return suspended, err
+	spec := &d.Kustomizations[dropper].Spec
+	spec.DependsOn = append(spec.DependsOn, kustomizev1.DependencyReference{Namespace: sync.id.Namespace, Name: sync.id.Name, ReadyExpr: syncIsSafe})
+	return true
 }
 
 func (d *Desired) droppedSyncs(ctx context.Context) ([]droppedSync, error) {
@@ -144,7 +167,10 @@ func (d *Desired) droppedSyncs(ctx context.Context) ([]droppedSync, error) {
 				continue
 			}
 			id, _ := n.Distribution.Sync.ID(n.ID.Namespace)
-			syncs = append(syncs, droppedSync{Object: n.Distribution.Sync, id: id, droppedBy: root.ID, isInRelease: result.Find(id) != nil})
+			syncs = append(syncs, droppedSync{
+				Object: n.Distribution.Sync, id: id, droppedBy: root.ID,
+				isInRelease: result.Find(id) != nil, fluxVersion: n.Distribution.Version,
+			})
 		}
 	}
 	return syncs, nil

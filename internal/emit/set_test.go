@@ -137,15 +137,16 @@ func TestBadSettingsAreRefused(t *testing.T) {
 func TestASyncUnderAnotherNameIsSuspendedFirst(t *testing.T) {
 	t.Parallel()
 	for _, tt := range []struct {
-		name, syncName, root string
-		want                 []string
+		name, flux, syncName, root string
+		want                       []string
 	}{
-		{"the root takes the default name", "", "flux-system", []string{"flux-system"}},
-		{"the root takes a chosen name", "name: fleet,", "fleet", []string{"fleet"}},
-		{"the root has another name", "name: fleet,", "apps", []string{"fleet, suspended", "apps"}},
+		{"the root takes the default name", "2.9.5", "", "flux-system", []string{"flux-system"}},
+		{"the root takes a chosen name", "2.9.5", "name: fleet,", "fleet", []string{"fleet"}},
+		{"the root has another name", "2.x", "name: fleet,", "apps", []string{"fleet, suspended", "apps, once fleet is safe"}},
+		{"Flux has no readyExpr", "2.6.x", "name: fleet,", "apps", []string{"fleet, suspended", "apps"}},
 	} {
 		instance := "apiVersion: fluxcd.controlplane.io/v1\nkind: FluxInstance\nmetadata: {name: flux, namespace: flux-system}\nspec:\n" +
-			"  distribution: {version: 2.9.5, registry: ghcr.io/fluxcd}\n" +
+			"  distribution: {version: " + tt.flux + ", registry: ghcr.io/fluxcd}\n" +
 			"  sync: {" + tt.syncName + " kind: GitRepository, url: 'https://example.com/fleet', ref: refs/heads/main, path: cluster}"
 		tree, err := source.Selection{Files: map[string][]byte{"cluster/flux.yaml": []byte(instance)}}.Layer()
 		must(t, err)
@@ -159,8 +160,13 @@ func TestASyncUnderAnotherNameIsSuspendedFirst(t *testing.T) {
 		must(t, err)
 		var got []string
 		for _, o := range objects {
+			dependencies, _ := object.New(o).Field("spec", "dependsOn").([]any)
 			switch {
 			case o.GetKind() != object.Kustomization:
+			case o.GetAnnotations()["fluxcd.controlplane.io/prune"] != "disabled":
+				t.Errorf("%s: the operator may delete %s", tt.name, o.GetName())
+			case len(dependencies) == 1 && dependencies[0].(map[string]any)["readyExpr"] != nil:
+				got = append(got, o.GetName()+", once "+dependencies[0].(map[string]any)["name"].(string)+" is safe")
 			case object.New(o).Field("spec", "suspend") == true:
 				got = append(got, o.GetName()+", suspended")
 			default:

@@ -78,6 +78,17 @@ func TestReadUsage(t *testing.T) {
 		t.Errorf("Flux uses %v, want %s", used.artifacts, running)
 	}
 
+	// A FluxInstance outlives the blueprint's Kustomizations and sources.
+	manifests := "sha256:" + strings.Repeat("b", 64)
+	c.Kubectl(t, "", "apply", "--server-side", "-f", cluster.OperatorCRDs(t))
+	c.Kubectl(t, "", "wait", "--for=condition=Established", "--timeout=2m", "crd/fluxinstances.fluxcd.controlplane.io")
+	c.Kubectl(t, "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: default}, spec: {distribution: "+
+		"{version: 2.x, registry: ghcr.io/fluxcd, artifact: 'oci://registry.internal/site/shop/sources/flux@"+manifests+"'}}}", "create", "-f", "-")
+	used, err = read(c.Config)
+	if err != nil || len(used.artifacts) != 2 || used.artifacts[1].String() != manifests {
+		t.Errorf("Flux uses %v (%v), want %s too", used.artifacts, err, manifests)
+	}
+
 	withoutRights := rest.CopyConfig(c.Config)
 	withoutRights.Impersonate.UserName = "nobody"
 	if _, err := read(withoutRights); !apierrors.IsForbidden(err) {

@@ -13,18 +13,35 @@ import (
 // A render does not build all that a FluxInstance installs. So what an instance prunes is
 // worked out from its inventory, and from what its new spec leaves out.
 
-// componentOf names the component that brings a CRD or a Service, by the end of that object's name.
-// A component's other objects are named after it.
-var componentOf = map[string]string{
-	"." + object.SourceGroup:                         "source-controller",
-	"." + object.KustomizeGroup:                      "kustomize-controller",
-	"." + object.HelmGroup:                           "helm-controller",
-	"." + object.GeneratorGroup:                      "source-watcher",
-	".notification.toolkit.fluxcd.io":                "notification-controller",
-	"webhook-receiver":                               "notification-controller",
-	"imagepolicies.image.toolkit.fluxcd.io":          "image-reflector-controller",
-	"imagerepositories.image.toolkit.fluxcd.io":      "image-reflector-controller",
-	"imageupdateautomations.image.toolkit.fluxcd.io": "image-automation-controller",
+// broughtBy lists each component's CRDs, and its other objects that are not named after it.
+var broughtBy = map[string]struct{ crds, others []string }{
+	"source-controller":           {crds: crdNames(object.SourceGroup, "buckets", "externalartifacts", "gitrepositories", "helmcharts", "helmrepositories", "ocirepositories")},
+	"source-watcher":              {crds: crdNames(object.GeneratorGroup, "artifactgenerators")},
+	"kustomize-controller":        {crds: crdNames(object.KustomizeGroup, "kustomizations")},
+	"helm-controller":             {crds: crdNames(object.HelmGroup, "helmreleases")},
+	"notification-controller":     {crds: crdNames("notification.toolkit.fluxcd.io", "alerts", "providers", "receivers"), others: []string{"webhook-receiver"}},
+	"image-reflector-controller":  {crds: crdNames("image.toolkit.fluxcd.io", "imagepolicies", "imagerepositories")},
+	"image-automation-controller": {crds: crdNames("image.toolkit.fluxcd.io", "imageupdateautomations")},
+}
+
+func crdNames(group string, plurals ...string) (names []string) {
+	for _, plural := range plurals {
+		names = append(names, plural+"."+group)
+	}
+	return names
+}
+
+// crdsOf stands in, by name alone, for the CRDs that a FluxInstance installs.
+func crdsOf(instance *object.Object) (crds []*object.Object) {
+	for _, component := range componentsOf(instance) {
+		for _, name := range broughtBy[component].crds {
+			crd := &unstructured.Unstructured{}
+			crd.SetGroupVersionKind(object.NewID(object.CRD, "", name).GroupKind().WithVersion("v1"))
+			crd.SetName(name)
+			crds = append(crds, object.New(crd))
+		}
+	}
+	return crds
 }
 
 // instanceDrops reports whether a FluxInstance prunes an object of its inventory when it gets its next spec.
@@ -33,7 +50,8 @@ func instanceDrops(live, next *object.Object, id object.ID) bool {
 	case "NetworkPolicy":
 		return next.Field("spec", "cluster", "networkPolicy") == false
 	case "PersistentVolumeClaim":
-		if next.Field("spec", "storage") == nil {
+		isShards := id.Name != "source-controller"
+		if next.Field("spec", "storage") == nil || isShards && next.Text("spec", "sharding", "storage") != "persistent" {
 			return true
 		}
 	case "Deployment", "Service", "ServiceAccount", object.CRD:
@@ -45,8 +63,8 @@ func instanceDrops(live, next *object.Object, id object.ID) bool {
 			return true
 		}
 	}
-	for ending, component := range componentOf {
-		isComponents := strings.HasPrefix(id.Name, component) || strings.HasSuffix(id.Name, ending)
+	for component, brought := range broughtBy {
+		isComponents := strings.HasPrefix(id.Name, component) || slices.Contains(brought.crds, id.Name) || slices.Contains(brought.others, id.Name)
 		if isComponents && !slices.Contains(componentsOf(next), component) {
 			return true
 		}

@@ -74,6 +74,11 @@ func TestWhatAnInstanceDrops(t *testing.T) {
 			want: "delete Deployment/helm-controller\nprotect CustomResourceDefinition/helmreleases.helm.toolkit.fluxcd.io: it holds HelmRelease/x/theirs",
 		},
 		{
+			name:   "the storage of a shard",
+			before: next("storage: {size: 1Gi}, sharding: {shards: [one], storage: persistent}") + "\n  PersistentVolumeClaim/flux/source-controller\n  PersistentVolumeClaim/flux/source-controller-one",
+			after:  next(same), want: "delete PersistentVolumeClaim/source-controller-one",
+		},
+		{
 			name: "storage, a shard and policies", before: installed, after: next("cluster: {networkPolicy: false}"),
 			want: "delete PersistentVolumeClaim/source-controller\ndelete Deployment/source-controller-one\ndelete NetworkPolicy/allow-egress",
 		},

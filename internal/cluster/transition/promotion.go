@@ -105,11 +105,8 @@ func Rendered(blueprint string, release *Wanted, inChannel []object.ID, place Pl
 	for _, owner := range release.Owners {
 		s.unrendered[owner.ID] = owner.Unknown
 		var inventory []any
-		for _, o := range owner.Objects {
+		for _, o := range owner.inventoried(place) {
 			id := place(o.Unstructured, owner.DefaultNamespace())
-			if !owner.objects[id] {
-				continue
-			}
 			s.Objects[id] = asApplied(o, id, owner.ID)
 			if owner.ID.Kind == object.HelmRelease {
 				s.Manifests[owner.ID] = append(s.Manifests[owner.ID], s.Objects[id])
@@ -127,6 +124,16 @@ func Rendered(blueprint string, release *Wanted, inChannel []object.ID, place Pl
 	}
 	s.Tree = kube.NewTree(blueprint, nodes)
 	return s
+}
+
+// inventoried lists the objects that an owner would have in its inventory, or in Helm's record.
+func (o *Owner) inventoried(place PlaceFunc) []*object.Object {
+	if o.Distribution != nil { // a render has none of a FluxInstance's objects, and only its CRDs hold anything
+		return crdsOf(o.Object)
+	}
+	return slices.DeleteFunc(slices.Clone(o.Objects), func(made *object.Object) bool {
+		return !o.objects[place(made.Unstructured, o.DefaultNamespace())]
+	})
 }
 
 // asApplied gives a rendered object the namespace and the owner's labels that it has in a cluster.
