@@ -104,7 +104,10 @@ func (s *previewSite) tags(t *testing.T) (all []string) {
 	get := func(path string) (list struct{ Repositories, Tags []string }) {
 		request := sure(http.NewRequestWithContext(t.Context(), http.MethodGet, s.registry.URL+"/v2/"+path, nil))
 		request.SetBasicAuth("robot", "a-token")
-		response := sure(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		if err := json.NewDecoder(response.Body).Decode(&list); err != nil {
 			t.Fatal(err)
