@@ -86,13 +86,13 @@ func (s *story) followTheTutorial(t *testing.T) {
 	s.buildWeb(t, webImage, "echo first build; exec /busybox httpd -f -p 8080")
 	s.lastArchive = filepath.Join(s.Disk, "shop.tar")
 	repository := s.repository(t, webImage)
-	for _, command := range commandsUnder(t, tutorial, "Fill the stick", s.places) {
+	for _, command := range commandsUnder(t, "Fill the stick", s.places) {
 		command[slices.Index(command, "shop")] = repository
 		s.run(t, append(command, "--via", s.upstream.Via())...)
 	}
 
-	withoutKubernetes := commandsUnder(t, tutorial, "A site with no Kubernetes", s.places)
-	commands := slices.Concat(withoutKubernetes, commandsUnder(t, tutorial, "At the site", s.places))
+	withoutKubernetes := commandsUnder(t, "A site with no Kubernetes", s.places)
+	commands := slices.Concat(withoutKubernetes, commandsUnder(t, "At the site", s.places))
 	if len(commands) > 6 {
 		t.Errorf("the site needs %d commands, and six at most are promised", len(commands))
 	}
@@ -146,7 +146,7 @@ func (s *story) shipACrash(t *testing.T) {
 	s.awaitProblems(t, map[string]string{crashing: "crash", previous: "image"})
 
 	// The tutorial's doctor names the cause, and its report is the base of the next archive.
-	mentions(t, s.atSite(t, 1, commandsUnder(t, tutorial, "If it does not run", s.places)[0]...).String(), "Deployment/shop/web", "exit code 3")
+	mentions(t, s.atSite(t, 1, commandsUnder(t, "If it does not run", s.places)[0]...).String(), "Deployment/shop/web", "exit code 3")
 	next := s.run(t, "pack", s.repository(t, webImage), "--via", s.upstream.Via(), "--version", "2.0.1", "--since", filepath.Join(s.Disk, "site.report"), "--dry-run")
 	mentions(t, next, "It is a delta")
 }

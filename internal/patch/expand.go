@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/flate"
@@ -70,7 +71,7 @@ func gunzip(ctx context.Context, text io.Writer, blob io.Reader) error {
 		_, err = io.CopyN(text, plain, 1<<20)
 		err = cmp.Or(err, ctx.Err())
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

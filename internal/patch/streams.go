@@ -3,6 +3,7 @@ package patch
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"io"
 
@@ -115,7 +116,7 @@ func (f *finder) add(offset int64) {
 	expanded, err := io.CopyN(io.Discard, f.inflater, f.allowance)
 	size := in.offset()
 	f.allowance -= max(expanded, size)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return
 	}
 	f.end = offset + size

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"errors"
 	"io"
 	"slices"
 
@@ -136,7 +137,7 @@ func (w *window) read(offset int64, n int) ([]byte, error) {
 		before := min(max(0, -offset), int64(len(w.buf)))
 		clear(w.buf[:before])
 		read, err := w.ReadAt(w.buf[before:], max(0, offset))
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 		clear(w.buf[int(before)+read:])
