@@ -25,7 +25,7 @@ func commandsUnder(t *testing.T, heading string, places *strings.Replacer) (comm
 		}
 	}
 	if len(commands) == 0 {
-		t.Fatalf("%s has no command under %q", page, heading)
+		t.Fatalf("%s has no command under %q", tutorial, heading)
 	}
 	return commands
 }
