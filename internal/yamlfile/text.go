@@ -41,25 +41,6 @@ func (r *Reader) Parse(data []byte) *Node {
 	return nil
 }
 
-// ParseAll returns every document in data, for a caller that only looks around
-// in a file. It passes over mistakes such as a duplicate key.
-func ParseAll(data []byte) ([]*Node, error) {
-	var r Reader
-	text, ok := r.normalize(data)
-	if !ok {
-		return nil, ErrEncoding
-	}
-	documents, err := Documents([]byte(text))
-	if err != nil {
-		return nil, err
-	}
-	nodes := make([]*Node, len(documents))
-	for i, document := range documents {
-		nodes[i] = r.expand(document)
-	}
-	return nodes, nil
-}
-
 // normalize turns a file, however an editor saved it, into text that the YAML
 // parser takes. Every line keeps its number.
 func (r *Reader) normalize(data []byte) (string, bool) {

@@ -2,7 +2,8 @@ package deflate
 
 import (
 	"encoding/binary"
-	"math/bits"
+
+	"github.com/bundle/bundle/internal/patch/bytematch"
 )
 
 // matchers finds the matches that an encoder would. A recipe names one by its index, so entries are only ever added.
@@ -74,15 +75,5 @@ func load64(text []byte, at int) uint64 { return binary.LittleEndian.Uint64(text
 
 // agree counts the bytes from pos on, up to limit and the end of the text, that repeat those from earlier on.
 func agree(text []byte, pos, earlier, limit int) int {
-	limit = min(limit, len(text)-pos)
-	n := 0
-	for ; n+8 <= limit; n += 8 {
-		if differing := load64(text, pos+n) ^ load64(text, earlier+n); differing != 0 {
-			return n + bits.TrailingZeros64(differing)>>3
-		}
-	}
-	for n < limit && text[pos+n] == text[earlier+n] {
-		n++
-	}
-	return n
+	return bytematch.CommonPrefix(text[pos:pos+min(limit, len(text)-pos)], text[earlier:])
 }

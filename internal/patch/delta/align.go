@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/bundle/bundle/internal/patch/bytematch"
 )
 
 // What the parts of a delta cost, roughly, in eighths of a bit.
@@ -99,7 +101,7 @@ func (a *aligner) skip(at int, best path) int {
 	if !last.isCopy {
 		return 0
 	}
-	n := commonPrefix(a.target[at:], a.base[at+int(last.shift):])
+	n := bytematch.CommonPrefix(a.target[at:], a.base[at+int(last.shift):])
 	if n < minSkip {
 		return 0
 	}
@@ -184,16 +186,3 @@ func (a *aligner) costOfChange(l *lane, at, from int) int32 {
 }
 
 func word(text []byte, at int) uint32 { return binary.LittleEndian.Uint32(text[at : at+4]) }
-
-func commonPrefix(a, b []byte) int {
-	limit, n := min(len(a), len(b)), 0
-	for ; n+8 <= limit; n += 8 {
-		if differing := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differing != 0 {
-			return n + bits.TrailingZeros64(differing)>>3
-		}
-	}
-	for n < limit && a[n] == b[n] {
-		n++
-	}
-	return n
-}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/bundle/bundle/internal/patch/bytematch"
 	"github.com/bundle/bundle/internal/patch/entropy"
 )
 
@@ -71,7 +72,7 @@ func (s *searcher) addCopy(at, end, shift int) {
 func (s *searcher) addSteps(target, base []byte, from int64) {
 	done := 0
 	for at := 0; at < len(target); at++ {
-		n := commonPrefix(target[at:], base[at:])
+		n := bytematch.CommonPrefix(target[at:], base[at:])
 		if n >= minExact || n == len(target) {
 			// The last change is a word, which must lie within its step.
 			start := min(at+3*entropy.Int(at > 0), at+n)
