@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -72,9 +71,7 @@ func (c *call) clientWith(ctx context.Context, loginHost string, opts oci.Client
 		}
 		opts.Via = append(opts.Via, via)
 	}
-	if cache := upstream.DefaultCacheDir(); cache != "" {
-		opts.Sessions = filepath.Join(cache, "uploads")
-	}
+	opts.CacheDir = upstream.DefaultCacheDir()
 	var err error
 	opts.RateLimit, err = c.rateLimit()
 	if err != nil {

@@ -6,12 +6,13 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
+	"math"
 	"os"
-	"path/filepath"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -57,51 +58,37 @@ func (s *Scanner) eachRecord(ctx context.Context, store oci.Store, layer ocispec
 	if err := layer.Digest.Validate(); err != nil { // it becomes a file's name
 		return err
 	}
-	cached := filepath.Join(s.cacheDir, cacheFolder, layer.Digest.Encoded())
-	// The first pass checks gzip's checksum, so that no record of a damaged file is used.
-	if s.cacheDir != "" && readRecords(cached, func(record) {}) == nil {
-		return readRecords(cached, use)
+	if cached, err := s.cache.Open(cacheFolder, layer.Digest.Encoded()); err == nil {
+		defer cached.Close()
+		// The first pass checks gzip's checksum, so that no record of a damaged file is used.
+		if readRecords(cached, func(record) {}) == nil {
+			return readRecords(cached, use)
+		}
 	}
-	file, inCache, err := s.createTemp()
+	scratch := outfile.ScratchFolder(s.cache.Dir)
+	records, err := outfile.Nameless(scratch)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	err = writeRecords(ctx, file, store, layer)
-	if err := errors.Join(err, file.Close()); err != nil {
+	defer records.Close()
+	if err := writeRecords(ctx, records, store, layer, scratch); err != nil {
 		return err
 	}
-	if err := readRecords(file.Name(), use); err != nil {
-		return err
-	}
-	if inCache {
-		_ = os.Rename(file.Name(), cached) // the cache only saves work
-	}
-	return nil
+	s.cache.Write(cacheFolder, layer.Digest.Encoded(), fromStart(records))
+	return readRecords(records, use)
 }
 
-// createTemp makes a file in the cache, or among the temporary files if the cache can't be written.
-func (s *Scanner) createTemp() (file *os.File, inCache bool, err error) {
-	folder := filepath.Join(s.cacheDir, cacheFolder)
-	if s.cacheDir != "" && os.MkdirAll(folder, 0o700) == nil {
-		file, err = os.CreateTemp(folder, ".partial-*")
-		if err == nil {
-			return file, true, nil
-		}
-	}
-	file, err = os.CreateTemp("", "bundle-layer-*")
-	return file, false, err
-}
+func fromStart(file *os.File) io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
 
 // writeRecords fetches and scans a layer. It fails unless the layer matches its digest.
-func writeRecords(ctx context.Context, to io.Writer, store oci.Store, layer ocispec.Descriptor) error {
+func writeRecords(ctx context.Context, to io.Writer, store oci.Store, layer ocispec.Descriptor, scratch string) error {
 	compressed, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
 	encoder := gob.NewEncoder(compressed)
 	err = oci.Stream(ctx, store, layer, func(content io.Reader) error {
-		return scanLayer(ctx, "layer "+layer.Digest.String(), content, func(r record) error { return encoder.Encode(r) })
+		return scanLayer(ctx, "layer "+layer.Digest.String(), content, scratch, func(r record) error { return encoder.Encode(r) })
 	})
 	if err != nil {
 		return err
@@ -109,13 +96,8 @@ func writeRecords(ctx context.Context, to io.Writer, store oci.Store, layer ocis
 	return compressed.Close()
 }
 
-func readRecords(name string, use func(record)) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	plain, err := gzip.NewReader(file)
+func readRecords(file *os.File, use func(record)) error {
+	plain, err := gzip.NewReader(fromStart(file))
 	if err != nil {
 		return err
 	}

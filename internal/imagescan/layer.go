@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -39,12 +40,11 @@ type layerScanner struct {
 
 // scanLayer passes a record for each entry to emit. A layer that is malformed or past a
 // limit ends in an unread record under name. Only a failure of this machine is an error.
-func scanLayer(ctx context.Context, name string, layer io.Reader, emit func(record) error) error {
-	spool, err := os.CreateTemp("", "bundle-program-*")
+func scanLayer(ctx context.Context, name string, layer io.Reader, scratch string, emit func(record) error) error {
+	spool, err := outfile.Nameless(scratch)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(spool.Name())
 	defer spool.Close()
 	s := layerScanner{content: bufio.NewReader(nil), search: newTextSearch(), spool: spool}
 	err = s.scan(ctx, layer, emit)

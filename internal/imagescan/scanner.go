@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -78,14 +79,14 @@ type File struct {
 
 // Scanner reads images. It is safe for concurrent use.
 type Scanner struct {
-	cacheDir string
+	cache outfile.Cache
 	// reading makes reads take turns. So their memory does not add up, and a layer
 	// that two images share is fetched once.
 	reading sync.Mutex
 }
 
 // New makes a scanner that caches below cacheDir, or nowhere if that is empty.
-func New(cacheDir string) *Scanner { return &Scanner{cacheDir: cacheDir} }
+func New(cacheDir string) *Scanner { return &Scanner{cache: outfile.Cache{Dir: cacheDir}} }
 
 // Read reads an image, or one Linux platform of an index. It fails only if the image
 // can't be fetched, does not match its digest, or is [oci.ErrNotImage].

@@ -1,6 +1,7 @@
 // Package outfile keeps a command's output from destroying a file. An output
 // may replace only an empty file or an older output of its own kind, and never
 // one of the command's inputs. A small output is replaced whole or not at all.
+// The package also has the files that a command keeps for itself: its cache and its scratch files.
 package outfile
 
 import (
@@ -93,21 +94,31 @@ func FollowLink(path string) string {
 // on the disk. After any failure, path is as it was. The new file has the
 // permissions perm, less the umask.
 func Replace(path string, data []byte, perm fs.FileMode) error {
-	temporary := filepath.Join(filepath.Dir(path), ".bundle-"+rand.Text())
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	err := writeByRename(path, perm, func(file *os.File) error {
+		_, err := file.Write(data)
+		return cmp.Or(err, file.Sync())
+	})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, Cause(err))
 	}
-	_, err = file.Write(data)
-	err = cmp.Or(err, file.Sync(), file.Close())
+	return nil
+}
+
+// writeByRename has write fill a temporary file, and renames that to path unless anything fails.
+func writeByRename(path string, perm fs.FileMode, write func(*os.File) error) error {
+	temporary := filepath.Join(filepath.Dir(path), ".bundle-"+rand.Text())
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	err = cmp.Or(write(file), file.Close())
 	if err == nil {
 		err = os.Rename(temporary, path)
 	}
 	if err != nil {
 		_ = os.Remove(temporary)
-		return fmt.Errorf("write %s: %w", path, Cause(err))
 	}
-	return nil
+	return err
 }
 
 // Cause strips the file names from an error of package os, so that a message

@@ -1,21 +1,22 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/bundle/bundle/internal/outfile"
 )
 
-// cache is a folder of files that are named after their content. It only saves
-// work, so its errors are ignored: a file that can't be read counts as absent,
-// and one that can't be written is fetched again next time.
-type cache struct{ dir string }
+// cache has what was fetched, under the digest of its content.
+type cache struct{ outfile.Cache }
 
 func newCache(dir string) cache {
-	return cache{cmp.Or(dir, DefaultCacheDir())}
+	return cache{outfile.Cache{Dir: cmp.Or(dir, DefaultCacheDir())}}
 }
 
 // DefaultCacheDir is $BUNDLE_CACHE, or else in the user's cache folder. It is empty if there is neither.
@@ -31,41 +32,12 @@ func DefaultCacheDir() string {
 }
 
 func (c cache) blob(want digest.Digest) ([]byte, bool) {
-	data, ok := c.read(want.Algorithm().String(), want.Encoded())
+	data, ok := c.Read(want.Algorithm().String(), want.Encoded())
 	return data, ok && want.Algorithm().FromBytes(data) == want
 }
 
 func (c cache) putBlob(name digest.Digest, data []byte) {
-	c.write(name.Algorithm().String(), name.Encoded(), data)
-}
-
-// read leaves verifying to its caller.
-func (c cache) read(kind, name string) ([]byte, bool) {
-	if c.dir == "" {
-		return nil, false
-	}
-	data, err := os.ReadFile(filepath.Join(c.dir, kind, name))
-	return data, err == nil
-}
-
-// write does not sync: a file that a crash cuts short fails its check, and is fetched again.
-func (c cache) write(kind, name string, data []byte) {
-	folder := filepath.Join(c.dir, kind)
-	if c.dir == "" || os.MkdirAll(folder, 0o700) != nil {
-		return
-	}
-	file, err := os.CreateTemp(folder, ".partial-*")
-	if err != nil {
-		return
-	}
-	_, err = file.Write(data)
-	err = cmp.Or(err, file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), filepath.Join(folder, name))
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
+	c.Write(name.Algorithm().String(), name.Encoded(), bytes.NewReader(data))
 }
 
 // manifestCache is the cache as an [oci.ManifestCache].
@@ -82,7 +54,7 @@ func (c *manifestCache) Get(sum digest.Digest) ([]byte, bool) { return c.blob(su
 
 func (c *manifestCache) Add(repository string, sum digest.Digest, data []byte) {
 	if !c.Knows(repository) {
-		c.write(repositoriesFolder, digest.FromString(repository).Encoded(), nil)
+		c.Write(repositoriesFolder, digest.FromString(repository).Encoded(), bytes.NewReader(nil))
 	}
 	if _, ok := c.blob(sum); !ok {
 		c.putBlob(sum, data)
@@ -90,7 +62,7 @@ func (c *manifestCache) Add(repository string, sum digest.Digest, data []byte) {
 }
 
 func (c *manifestCache) Knows(repository string) bool {
-	_, exists := c.read(repositoriesFolder, digest.FromString(repository).Encoded())
+	_, exists := c.Read(repositoriesFolder, digest.FromString(repository).Encoded())
 	known, _ := c.known.LoadOrStore(repository, exists)
 	return known == true
 }

@@ -46,7 +46,7 @@ func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (o
 		return nil, err
 	}
 	if data, err := json.Marshal(catalog); err == nil {
-		f.cache.write(catalogs, key(image.Descriptor.Digest), append([]byte(digest.FromBytes(data)+"\n"), data...))
+		f.cache.Write(catalogs, key(image.Descriptor.Digest), bytes.NewReader(append([]byte(digest.FromBytes(data)+"\n"), data...)))
 	}
 	return catalog, nil
 }
@@ -54,7 +54,7 @@ func (f *Fetcher) Catalog(ctx context.Context, ref oci.Reference, dir string) (o
 // catalog reads a cached catalog. The file is named after the image and not after
 // its own content, so its first line holds the digest of the rest.
 func (c cache) catalog(key string) (catalog olm.Catalog, ok bool) {
-	file, _ := c.read(catalogs, key)
+	file, _ := c.Read(catalogs, key)
 	sum, data, _ := bytes.Cut(file, []byte("\n"))
 	ok = string(sum) == digest.FromBytes(data).String() && json.Unmarshal(data, &catalog) == nil
 	return catalog, ok

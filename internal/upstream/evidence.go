@@ -217,6 +217,6 @@ func (f *Fetcher) tagObjects(ctx context.Context, address string, tag plumbing.H
 	}
 	objects := memory.NewStorage()
 	return objects, f.withSession(ctx, mapped, func(session gitSession, advertised *packp.AdvRefs) error {
-		return fetchPack(ctx, session, advertised, objects, true, tag)
+		return f.fetchPack(ctx, session, advertised, objects, true, tag)
 	})
 }

@@ -251,7 +251,7 @@ type spool struct {
 }
 
 func (c cache) newSpool() (s spool, err error) {
-	s.folder = outfile.ScratchFolder(c.dir)
+	s.folder = outfile.ScratchFolder(c.Dir)
 	s.file, err = outfile.Nameless(s.folder)
 	return s, s.failed(err)
 }

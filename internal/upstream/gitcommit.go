@@ -70,7 +70,7 @@ func (f *Fetcher) commit(ctx context.Context, key commitKey) (*gitCommit, error)
 			}
 			var encoded bytes.Buffer
 			if gob.NewEncoder(&encoded).Encode(read) == nil {
-				f.cache.write(gitCache, key.hash.String(), encoded.Bytes())
+				f.cache.Write(gitCache, key.hash.String(), &encoded)
 			}
 			return commit, nil
 		})
@@ -93,7 +93,7 @@ func (f *Fetcher) gitObjects(ctx context.Context, key commitKey) (storer.Encoded
 }
 
 func (f *Fetcher) cachedCommit(hash plumbing.Hash) (*gitCommit, bool) {
-	data, ok := f.cache.read(gitCache, hash.String())
+	data, ok := f.cache.Read(gitCache, hash.String())
 	var cached []gitObject
 	if !ok || gob.NewDecoder(bytes.NewReader(data)).Decode(&cached) != nil {
 		return nil, false

@@ -3,11 +3,11 @@ package upstream
 import (
 	"bufio"
 	"io"
-	"os"
 
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/storer"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/yamlfile"
 )
@@ -17,12 +17,11 @@ const maxGitObject = 128 << 20
 
 // storePack unpacks what a Git server sends. go-git holds all of it in memory, so the pack
 // first goes to a temporary file, and its sizes are checked on the way.
-func storePack(pack io.Reader, into storer.Storer) error {
-	spool, err := os.CreateTemp("", "bundle-pack-")
+func (c cache) storePack(pack io.Reader, into storer.Storer) error {
+	spool, err := outfile.Nameless(outfile.ScratchFolder(c.Dir))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(spool.Name())
 	defer spool.Close()
 	if err := checkPack(io.TeeReader(io.LimitReader(pack, source.MaxBytes), spool)); err != nil {
 		return err

@@ -160,7 +160,7 @@ func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.Encode
 	err := f.withSession(ctx, key.address, func(session gitSession, advertised *packp.AdvRefs) error {
 		for _, ref := range advertisedRefs(advertised) {
 			if ref.commit == key.hash {
-				return fetchPack(ctx, session, advertised, objects, true, ref.object)
+				return f.fetchPack(ctx, session, advertised, objects, true, ref.object)
 			}
 		}
 		if !advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
@@ -168,7 +168,7 @@ func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.Encode
 			return nil
 		}
 		// A server may offer to send any commit, and still refuse this one.
-		needsHistory = fetchPack(ctx, session, advertised, objects, true, key.hash) != nil
+		needsHistory = f.fetchPack(ctx, session, advertised, objects, true, key.hash) != nil
 		return nil
 	})
 	if err != nil || !needsHistory {
@@ -184,11 +184,11 @@ func (f *Fetcher) fetchCommit(ctx context.Context, key commitKey) (storer.Encode
 		if len(tips) == 0 {
 			return nil
 		}
-		return fetchPack(ctx, session, advertised, objects, false, tips...)
+		return f.fetchPack(ctx, session, advertised, objects, false, tips...)
 	})
 }
 
-func fetchPack(ctx context.Context, session gitSession, advertised *packp.AdvRefs, into storer.Storer, shallow bool, wants ...plumbing.Hash) error {
+func (f *Fetcher) fetchPack(ctx context.Context, session gitSession, advertised *packp.AdvRefs, into storer.Storer, shallow bool, wants ...plumbing.Hash) error {
 	request := packp.NewUploadPackRequestFromCapabilities(advertised.Capabilities)
 	request.Wants = wants
 	if shallow && advertised.Capabilities.Supports(capability.Shallow) {
@@ -208,5 +208,5 @@ func fetchPack(ctx context.Context, session gitSession, advertised *packp.AdvRef
 	} else if request.Capabilities.Supports(capability.Sideband) {
 		pack = sideband.NewDemuxer(sideband.Sideband, response)
 	}
-	return storePack(pack, into)
+	return f.cache.storePack(pack, into)
 }

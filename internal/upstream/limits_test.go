@@ -14,7 +14,7 @@ import (
 func TestAPackIsRefusedByTheSizeThatItDeclares(t *testing.T) {
 	// One blob of 2 GiB, whose content never comes.
 	pack := []byte("PACK\x00\x00\x00\x02\x00\x00\x00\x01\xb0\x80\x80\x80\x40")
-	if err := storePack(bytes.NewReader(pack), memory.NewStorage()); !errors.Is(err, yamlfile.ErrLimit) {
+	if err := newCache(t.TempDir()).storePack(bytes.NewReader(pack), memory.NewStorage()); !errors.Is(err, yamlfile.ErrLimit) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/bundle/bundle/internal/outfile"
 	"github.com/bundle/bundle/internal/transport"
 )
 
@@ -25,9 +26,9 @@ type ClientOptions struct {
 	OtherLogin LoginFunc
 	// RateLimit caps the bytes a second in each direction, over all connections.
 	RateLimit int64
-	// Sessions is a folder in which large uploads record how far they got, so
+	// CacheDir is a folder below which large uploads record how far they got, so
 	// that a later process can finish them.
-	Sessions string
+	CacheDir string
 }
 
 // LoginFunc finds the login for a registry's host. It returns empty strings if it has none.
@@ -42,7 +43,7 @@ type Client struct {
 	// manifests is set by WithManifestCache.
 	manifests ManifestCache
 
-	sessionFolder string
+	cache outfile.Cache
 	// chunkPolicies maps each host to its *chunkPolicy.
 	chunkPolicies *sync.Map
 	// firstChunkSize is defaultChunkSize, except in tests.
@@ -66,7 +67,7 @@ func NewClient(opts ClientOptions) (*Client, error) {
 	return &Client{
 		transport:      connections,
 		via:            opts.Via,
-		sessionFolder:  opts.Sessions,
+		cache:          outfile.Cache{Dir: opts.CacheDir},
 		chunkPolicies:  &sync.Map{},
 		firstChunkSize: defaultChunkSize,
 	}, nil

@@ -72,7 +72,7 @@ func (u *upload) run(ctx context.Context) error {
 	if u.readOnce {
 		u.chunkPolicy().probe(ctx, u.repo, u.desc.Size)
 	}
-	u.journal = openUploadJournal(u.repo.client.sessionFolder, u.repo, u.desc)
+	u.journal = openUploadJournal(u.repo.client.cache, u.repo, u.desc)
 	if session, checkpoint := u.journal.read(); session != nil {
 		u.session = session
 		u.source.checkpoint = checkpoint

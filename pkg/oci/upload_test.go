@@ -127,7 +127,7 @@ func TestAnUploadGoesOnFromWhereTheLinkDropped(t *testing.T) {
 
 func TestAnotherProcessFinishesAnUpload(t *testing.T) {
 	interrupted := func(t *testing.T) (*crossing, ClientOptions) {
-		c, opts := newCrossing(t, lab.NewRegistry), ClientOptions{Sessions: t.TempDir()}
+		c, opts := newCrossing(t, lab.NewRegistry), ClientOptions{CacheDir: t.TempDir()}
 		ctx, cancel := context.WithCancel(t.Context())
 		c.cutAt(92, true, cancel)
 		wantError(t, c.push(ctx, chunking(opts)), context.Canceled, "")
@@ -139,12 +139,12 @@ func TestAnotherProcessFinishesAnUpload(t *testing.T) {
 			t.Errorf("it claims to have uploaded %d bytes", pushed.Bytes)
 		}
 		c.wantReceived(t, layerSize+smallChunk)
-		if left := must(os.ReadDir(opts.Sessions)); len(left) > 0 {
+		if left := must(os.ReadDir(filepath.Join(opts.CacheDir, uploadsFolder))); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}
 	})
 	t.Run("although the first had a damaged copy", func(t *testing.T) {
-		c, opts := newCrossing(t, lab.NewRegistry), ClientOptions{Sessions: t.TempDir()}
+		c, opts := newCrossing(t, lab.NewRegistry), ClientOptions{CacheDir: t.TempDir()}
 		good := must(os.ReadFile(c.upstream.BlobFile(c.layer)))
 		must(0, os.WriteFile(c.upstream.BlobFile(c.layer), append([]byte("flip"), good[4:]...), 0o600))
 		ctx, cancel := context.WithCancel(t.Context())
@@ -156,7 +156,7 @@ func TestAnotherProcessFinishesAnUpload(t *testing.T) {
 	for name, entry := range map[string]string{"is garbled": `{"session":"://`, "names a dead server": `{"session":"http://` + lab.FreeAddress(t) + `/upload"}`} {
 		t.Run("although the journal "+name, func(t *testing.T) {
 			c, opts := interrupted(t)
-			must(0, os.WriteFile(must(filepath.Glob(filepath.Join(opts.Sessions, "*")))[0], []byte(entry), 0o600))
+			must(0, os.WriteFile(must(filepath.Glob(filepath.Join(opts.CacheDir, uploadsFolder, "*")))[0], []byte(entry), 0o600))
 			mirrorWith(t.Context(), t, chunking(opts), c.site, c.artifact)
 		})
 	}
