@@ -41,7 +41,7 @@ type repository struct {
 
 	// mu guards the reading of objects from storage while builds run.
 	mu      sync.Mutex
-	storage func() *filesystem.Storage
+	storage func() *objectStore
 }
 
 // repositoryAt gives nil unless dir is the top of a work tree.
@@ -139,10 +139,13 @@ func (r *repository) readIndex() ([]*index.Entry, error) {
 
 // openStorage does without go-git's PlainOpen. That refuses any repository which uses an
 // extension, and a sparse checkout is enough for that.
-func (r *repository) openStorage() *filesystem.Storage {
+func (r *repository) openStorage() *objectStore {
 	files := dotgit.NewRepositoryFilesystem(osfs.New(r.gitDir), osfs.New(r.commonDir))
+	store := &objectStore{cache: cache.NewObjectLRU(8 * cache.MiByte)}
 	// AlternatesFS lets a clone from `git clone --reference` find its objects.
-	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{AlternatesFS: osfs.New("/")})
+	store.Storage = filesystem.NewStorageWithOptions(files, store.cache, filesystem.Options{AlternatesFS: osfs.New("/")})
+	store.packs, _ = store.ObjectPacks() // go-git reports the same error when it is asked for an object
+	return store
 }
 
 func (r *repository) readHead() (*object.Commit, error) {
