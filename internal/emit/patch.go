@@ -174,7 +174,7 @@ func patchTargets(ctx context.Context, n *render.Node, kinds string) ([]*unstruc
 	isBuilt := n.Build != nil && n.Err == nil
 	objects := n.Objects
 	if isBuilt && hasKind {
-		probed, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object).Probing(kinds), &Fetcher{})
+		probed, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object).Probing(kinds), &Fetcher{}, nil)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", n.Where(), err)
 		}

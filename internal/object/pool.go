@@ -1,14 +1,13 @@
 package object
 
 import (
-	"crypto/sha256"
-	"strings"
-
 	"bytes"
+	"crypto/sha256"
 	"hash/maphash"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,6 +27,7 @@ type Pool struct {
 	byHash map[uint64]any
 	// parsed has the objects of each YAML text, by its digest.
 	parsed memo.Map[[sha256.Size]byte, []*unstructured.Unstructured]
+	built  memo.Map[[sha256.Size]byte, *Object]
 }
 
 var poolSeed = maphash.MakeSeed()
@@ -46,30 +46,39 @@ func (p *Pool) Share(objects ...*Object) {
 	}
 }
 
-// ShareBuilt is [Pool.Share] for what kustomize has built. Where an earlier build made the
-// same object, that takes its place in the list, so that the work done on it is reused too.
-func (p *Pool) ShareBuilt(objects []*Object) {
+// Built gives the object that kustomize has built, which digest stands for. Only the first
+// call for a digest converts it. Where an earlier build made an equal object, Built
+// gives that one, so that the work done on it is reused too.
+func (p *Pool) Built(digest [sha256.Size]byte, convert func() (*Object, error)) (*Object, error) {
 	if p == nil {
-		return
+		return convert()
 	}
+	return p.built.Get(digest, func() (*Object, error) {
+		o, err := convert()
+		if err != nil {
+			return nil, err
+		}
+		return p.shareBuilt(o), nil
+	})
+}
+
+func (p *Pool) shareBuilt(o *Object) *Object {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i, o := range objects {
-		content, hash := p.share(o.Object)
-		o.Object = content.(map[string]any)
-		patchable, patchableHash := content, hash
-		if o.AsPatched != nil {
-			patchable, patchableHash = p.share(o.AsPatched.Object)
-			o.AsPatched.Object = patchable.(map[string]any)
-		}
-		key := maphash.Comparable(poolSeed, [3]uint64{'o', hash, patchableHash})
-		known, isKnown := p.byHash[key].(*Object)
-		if isKnown && known.Equal(o) && equal(known.Patchable().Object, patchable) {
-			objects[i] = known
-		} else {
-			p.byHash[key] = o
-		}
+	content, hash := p.share(o.Object)
+	o.Object = content.(map[string]any)
+	patchable, patchableHash := content, hash
+	if o.AsPatched != nil {
+		patchable, patchableHash = p.share(o.AsPatched.Object)
+		o.AsPatched.Object = patchable.(map[string]any)
 	}
+	key := maphash.Comparable(poolSeed, [3]uint64{'o', hash, patchableHash})
+	known, isKnown := p.byHash[key].(*Object)
+	if isKnown && known.Equal(o) && equal(known.Patchable().Object, patchable) {
+		return known
+	}
+	p.byHash[key] = o
+	return o
 }
 
 // Parse is [Parse] for text that recurs, as most of what a chart prints does from one

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"crypto/sha256"
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -64,7 +66,14 @@ func TestPoolSharesBuiltObjects(t *testing.T) {
 	const text = "kind: Kustomization\nmetadata: {name: prod-apps}\n"
 	built := []*Object{parseOne(t, text), parseOne(t, text), parseOne(t, text)}
 	built[2].AsPatched = parseOne(t, "kind: Kustomization\nmetadata: {name: apps}\n").Unstructured
-	new(Pool).ShareBuilt(built)
+	var pool Pool
+	for i, o := range built {
+		built[i], _ = pool.Built([sha256.Size]byte{byte(i)}, func() (*Object, error) { return o, nil })
+	}
+	again, err := pool.Built([sha256.Size]byte{2}, func() (*Object, error) { return nil, errors.New("converted twice") })
+	if again != built[2] {
+		t.Errorf("the same digest gave another object, and the error %v", err)
+	}
 	if built[0] != built[1] || built[2].Patchable().GetName() != "apps" {
 		t.Errorf("got %p, %p, and %s to patch", built[0], built[1], built[2].Patchable().GetName())
 	}

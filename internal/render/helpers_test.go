@@ -107,7 +107,7 @@ func (e example) render(t *testing.T) *Result {
 	if e.adjust != nil {
 		e.adjust(&in)
 	}
-	result, err := New(e).Render(t.Context(), in)
+	result, err := NewSharing(e).Render(t.Context(), in)
 	if err != nil {
 		t.Fatal(err)
 	}

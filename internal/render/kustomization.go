@@ -71,11 +71,7 @@ func (p *pass) kustomization(ctx context.Context, n *Node) error {
 // build runs kustomize for a node. specKey stands for the fields of its spec that decide the build.
 func (p *pass) build(ctx context.Context, n *Node, specKey digest.Digest) (*kustomize.Output, error) {
 	build := func() (*kustomize.Output, error) {
-		built, err := kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher)
-		if err == nil {
-			built.Share(p.pool)
-		}
-		return built, err
+		return kustomize.Build(ctx, n.Tree, kustomize.SpecOf(n.Object), p.fetcher, p.pool)
 	}
 	if p.comparison == nil {
 		return build()

@@ -26,6 +26,9 @@ func TestRender(t *testing.T) {
 		"a patch in the spec": {example{tree: files{
 			"root/a.yaml": kustomization("a", `patches: [{target: {kind: Output}, patch: "- {op: replace, path: /value, value: new}"}]`), "a/out.yaml": output("old"),
 		}}, "a: new"},
+		"objects that differ only in their quotes": {example{tree: files{
+			"root/a.yaml": kustomization("a", "") + kustomization("b", ""), "a/out.yaml": "{apiVersion: v1, kind: Output, metadata: {name: out}, value: 0x10}", "b/out.yaml": "{apiVersion: v1, kind: Output, metadata: {name: out}, value: '0x10'}",
+		}}, "a: 16, b: 0x10"},
 		"a source that a later Kustomization defines": {example{
 			tree: files{
 				"root/a.yaml": kustomization("a", "sourceRef: {kind: GitRepository, name: other}") + kustomization("b", ""),
@@ -99,7 +102,11 @@ func TestFaults(t *testing.T) {
 		"root → a (root/a.yaml:2): nothing in the tree defines GitRepository/ns/other": {tree: files{"root/a.yaml": kustomization("a", "sourceRef: {kind: GitRepository, name: other}")}},
 		"root/kustomization.yaml:2: root/gone.yaml does not exist":                     {tree: files{"root/kustomization.yaml": "resources:\n- gone.yaml"}},
 		"../../x.yaml leaves the tree":                                                 {tree: files{"root/kustomization.yaml": "resources: [../../x.yaml]"}},
-		"Kustomization/ns/a makes itself":                                              {tree: files{"root/a.yaml": kustomization("a", ""), "a/a.yaml": kustomization("a", "")}},
+		`root: in base/part: no resource matches strategic merge patch "ConfigMap`: {tree: files{
+			"root/kustomization.yaml": "resources: [../base]", "base/kustomization.yaml": "components: [part]",
+			"base/part/kustomization.yaml": "kind: Component\npatches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: gone}}'}]",
+		}},
+		"Kustomization/ns/a makes itself": {tree: files{"root/a.yaml": kustomization("a", ""), "a/a.yaml": kustomization("a", "")}},
 		"dependsOn forms a cycle, a → b → a": {tree: files{
 			"root/a.yaml": kustomization("a", "dependsOn: [{name: b}]") + kustomization("b", "dependsOn: [{name: a}]"), "a/x.yaml": output("a"), "b/x.yaml": output("b"),
 		}},

@@ -121,7 +121,7 @@ func (t *tree) build(ctx context.Context, folder string, by *object.Object) buil
 	key := object.Key(spec)
 	if _, done := t.builds[key]; !done {
 		t.builds[key] = build{objects: written, failed: true}
-		output, err := kustomize.Build(ctx, t.localPartOf(folder), spec, offline{})
+		output, err := kustomize.Build(ctx, t.localPartOf(folder), spec, offline{}, nil)
 		if err == nil {
 			t.builds[key] = build{objects: slices.DeleteFunc(output.Objects, func(o *object.Object) bool { return !isRead(o) })}
 		}

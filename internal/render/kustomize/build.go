@@ -6,7 +6,6 @@ package kustomize
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	fluxkustomize "github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,7 +20,6 @@ import (
 	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/source"
-	"github.com/bundle/bundle/internal/yamlfile"
 )
 
 // Spec is the part of a Kustomization's spec that decides its build. It is a plain
@@ -56,16 +53,9 @@ type Output struct {
 	writtenByKind memo.Map[string, []writtenObject]
 }
 
-// Share puts a new build's objects and files into a pool.
-func (out *Output) Share(pool *object.Pool) {
-	pool.ShareBuilt(out.Objects)
-	for name, data := range out.Read.Files {
-		out.Read.Files[name] = pool.ShareFile(data)
-	}
-}
-
-// Build builds spec on a tree. Remote bases come from the fetcher.
-func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*Output, error) {
+// Build builds spec on a tree. Remote bases come from the fetcher. The objects and
+// files are shared with those of other builds in the pool, which may be nil.
+func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher, pool *object.Pool) (*Output, error) {
 	specPath, _ := spec["path"].(string)
 	folder := source.Clean(specPath)
 	info, err := fs.Stat(tree, folder)
@@ -83,17 +73,20 @@ func Build(ctx context.Context, tree fs.FS, spec Spec, remote source.Fetcher) (*
 	defer func() { _ = os.RemoveAll(scratch) }()
 	files := newBuildFS(tree, scratch)
 
-	objects, err := files.build(ctx, folder, spec, remote)
+	objects, err := files.build(ctx, folder, spec, remote, pool)
 	if files.pastLimit != nil {
 		return nil, files.pastLimit
 	}
 	if err != nil {
 		return nil, files.explainEncoding(err)
 	}
+	for name, data := range files.read.Files {
+		files.read.Files[name] = pool.ShareFile(data)
+	}
 	return &Output{Objects: objects, Read: files.read, readOrder: files.readOrder, inputs: files.inputs}, nil
 }
 
-func (b *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher) ([]*object.Object, error) {
+func (b *buildFS) build(ctx context.Context, folder string, spec Spec, remote source.Fetcher, pool *object.Pool) ([]*object.Object, error) {
 	b.read.Folders = append(b.read.Folders, folder)
 	b.inputs.add(question{askType, folder}, isFolder)
 	check := &precheck{buildFS: b, remote: remote, seen: map[string]bool{}}
@@ -110,8 +103,8 @@ func (b *buildFS) build(ctx context.Context, folder string, spec Spec, remote so
 	if _, err := check.file(ctx, file, generated, 0); err != nil {
 		return nil, err
 	}
-	objects, err := run(b, b.absolute(folder), check.customSchema)
-	return objects, b.withoutScratchPath(err)
+	objects, err := run(b, b.absolute(folder), check.customSchema, pool)
+	return objects, b.withoutScratchPath(innermost(err))
 }
 
 // generate has Flux's generator write the top kustomization file, and returns its
@@ -176,28 +169,4 @@ func (b *buildFS) stageFile(name string) error {
 		return err
 	}
 	return os.WriteFile(b.absolute(name), data, 0o600)
-}
-
-// explainEncoding names the cause where the YAML parser met zero bytes, as it does
-// in UTF-16 that has no byte order mark.
-func (b *buildFS) explainEncoding(err error) error {
-	if !strings.Contains(err.Error(), "control characters are not allowed") {
-		return err
-	}
-	for _, name := range b.readOrder {
-		cause := yamlfile.CheckEncoding(b.read.Files[name])
-		if cause != nil && dataFile.MatchString(name) {
-			return fmt.Errorf("%s: %w", name, cause)
-		}
-	}
-	return err
-}
-
-// withoutScratchPath takes the scratch folder out of a message.
-func (b *buildFS) withoutScratchPath(err error) error {
-	if err == nil {
-		return nil
-	}
-	text := strings.NewReplacer(b.root+string(filepath.Separator), "", b.root, ".").Replace(err.Error())
-	return errors.New(text)
 }

@@ -42,7 +42,7 @@ func PostRender(objects []*object.Object, renderer helmv2.Kustomize) ([]*object.
 	); err != nil {
 		return nil, err
 	}
-	patched, err := run(files, ".", false)
+	patched, err := run(files, ".", false, nil)
 	if err != nil {
 		return nil, fmt.Errorf("postRenderers: %w", err)
 	}

@@ -1,6 +1,8 @@
 package kustomize
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +10,7 @@ import (
 	"sync/atomic"
 
 	fluxkustomize "github.com/fluxcd/pkg/kustomize"
+	"go.yaml.in/yaml/v3"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -32,9 +35,16 @@ const (
 	probedSpec     = "bundleProbedSpec"
 )
 
+const (
+	copyMetadata = `{"op":"copy","from":"/metadata","path":"/` + probedMetadata + `"}`
+	copySpec     = `{"op":"copy","from":"/spec","path":"/` + probedSpec + `"}`
+)
+
+// For each patch that selects an object, kustomize prints it and parses it again. So a
+// Kustomization, whose patches make it large, gets both copies from one probe.
 var probes = []any{
-	probe(`.+\.toolkit\.fluxcd\.io|source\.extensions\.fluxcd\.io|fluxcd\.controlplane\.io`, "", "/metadata", probedMetadata),
-	probe(`kustomize\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io`, "Kustomization|ResourceSet", "/spec", probedSpec),
+	probe(`(source|helm|image|notification)\.toolkit\.fluxcd\.io|source\.extensions\.fluxcd\.io|fluxcd\.controlplane\.io`, "", copyMetadata),
+	probe(`kustomize\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io`, "Kustomization|ResourceSet", copyMetadata+","+copySpec),
 }
 
 // Probing is a spec whose build gives AsPatched to every object of the kinds
@@ -42,14 +52,14 @@ var probes = []any{
 func (s Spec) Probing(kinds string) Spec {
 	probing := maps.Clone(s)
 	patches, _ := s["patches"].([]any)
-	probing["patches"] = append(slices.Clone(patches), probe("", kinds, "/metadata", probedMetadata))
+	probing["patches"] = append(slices.Clone(patches), probe("", kinds, copyMetadata))
 	return probing
 }
 
-func probe(group, kind, from, to string) map[string]any {
+func probe(group, kind, operations string) map[string]any {
 	return map[string]any{
 		"target": map[string]any{"group": group, "kind": kind},
-		"patch":  fmt.Sprintf(`[{"op":"copy","from":%q,"path":"/%s"}]`, from, to),
+		"patch":  "[" + operations + "]",
 	}
 }
 
@@ -66,7 +76,7 @@ var (
 	schemaLoaded atomic.Bool
 )
 
-func run(files filesys.FileSystem, folder string, customSchema bool) ([]*object.Object, error) {
+func run(files filesys.FileSystem, folder string, customSchema bool, pool *object.Pool) ([]*object.Object, error) {
 	defer budget.TakeTurn()()
 	build := Run
 	if customSchema {
@@ -77,14 +87,38 @@ func run(files filesys.FileSystem, folder string, customSchema bool) ([]*object.
 		return nil, err
 	}
 	objects := make([]*object.Object, 0, built.Size())
+	var spelled []byte
 	for _, res := range built.Resources() {
-		content, err := contentOf(res)
+		// contentOf prints and parses YAML, and most objects recur from one build to the next.
+		spelled = appendNode(spelled[:0], res.YNode())
+		o, err := pool.Built(sha256.Sum256(spelled), func() (*object.Object, error) {
+			content, err := contentOf(res)
+			if err != nil {
+				return nil, err
+			}
+			return takeProbes(content), nil
+		})
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, takeProbes(content))
+		objects = append(objects, o)
 	}
 	return objects, nil
+}
+
+// appendNode spells out all that decides how a node is printed.
+func appendNode(spelled []byte, node *yaml.Node) []byte {
+	for _, number := range []int{int(node.Kind), int(node.Style), len(node.Content)} {
+		spelled = binary.AppendVarint(spelled, int64(number))
+	}
+	for _, text := range []string{node.Tag, node.Value, node.Anchor, node.HeadComment, node.LineComment, node.FootComment} {
+		spelled = binary.AppendVarint(spelled, int64(len(text)))
+		spelled = append(spelled, text...)
+	}
+	for _, child := range node.Content {
+		spelled = appendNode(spelled, child)
+	}
+	return spelled
 }
 
 func runWithOwnSchema(files filesys.FileSystem, folder string) (resmap.ResMap, error) {
