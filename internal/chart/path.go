@@ -54,14 +54,14 @@ func build(ctx context.Context, fsys fs.FS, name string, opts PathOptions) (*sou
 		return FromArchive(tgz)
 	}
 	faults := []error{setVersionMetadata(chart, opts.VersionMetadata), setValuesFromTree(chart, fsys, opts)}
-	if tgz == nil && opts.IsForeign != nil {
-		dropUnread(chart, opts.IsForeign)
-	}
 	if tgz == nil {
 		faults = append(faults, addDependencies(ctx, chart, fsys, name, opts))
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
+	}
+	if tgz == nil && opts.IsForeign != nil {
+		dropUnread(chart, opts.IsForeign)
 	}
 	return save(chart)
 }

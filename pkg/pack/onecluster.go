@@ -1,7 +1,10 @@
 package pack
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -71,10 +74,11 @@ const otherClustersHeading = "these files name another cluster, and travel becau
 	"if that is private, move it into a file that only the other cluster uses"
 
 const otherClustersEntriesHeading = "these are named like another cluster, and travel; " +
-	"if only that one needs them, give a file its `clusters`, and list an image under that cluster's own `images.include`"
+	"if only that one needs them, give a file its `clusters`, list an image under that cluster's own `images.include`, " +
+	"and move a tenant or a chart into that cluster's manifests"
 
 // warnOfOtherClusters looks for the other clusters' names in what is shipped of the
-// blueprint's folder, in the charts that were packaged from a tree, and in the names of files and images.
+// blueprint's folder, in the charts that were packaged from a tree, and in the names of files, images, tenants and charts.
 func (p *packer) warnOfOtherClusters(record release.Record, content *contents) error {
 	if p.hasAllClusters() {
 		return nil
@@ -104,6 +108,12 @@ func (p *packer) warnOfOtherClusters(record release.Record, content *contents) e
 	}
 	for _, image := range record.Images {
 		entries = append(entries, "image "+image.Ref.Name())
+	}
+	for _, tenant := range record.Tenants {
+		entries = append(entries, fmt.Sprintf("tenant %s %v", tenant.Name, tenant.Namespaces))
+	}
+	for _, extra := range p.blueprint.Charts {
+		entries = append(entries, "chart "+cmp.Or(extra.Name, path.Base(extra.URL)))
 	}
 	for _, entry := range entries {
 		if len(othersIn(entry)) > 0 {

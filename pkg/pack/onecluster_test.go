@@ -46,7 +46,10 @@ clusters:
 			child("data", "./", "sourceRef: {kind: Bucket, name: north-data}"),
 		"south/all.yaml": local("chart/values/south.yaml") + pod("debug", "registry.example.test/south/debug:1") +
 			child("data", "./", "sourceRef: {kind: Bucket, name: south-data}") + charts + helmRelease("south-app", "app"),
-		"chart/Chart.yaml":               chartYAML("local"),
+		"chart/Chart.yaml":               chartYAML("local") + "\ndependencies: [{name: beside, version: '*', repository: 'file://../beside'}]",
+		"beside/Chart.yaml":              chartYAML("beside"),
+		"beside/values-b.yaml":           "licence: of south",
+		"chart/customers/acme.yaml":      "licence: of south",
 		"chart/values.yaml":              "licence: none",
 		"chart/values-north.yaml":        "licence: of north",
 		"chart/values/south.yaml":        "licence: of south",
@@ -106,27 +109,39 @@ func TestFilesThatClustersShareAreNamed(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t, "registry.example.test/north-tools:1")
 	north := o.packBlueprint(t, must(load(t, with(twoCustomers(), files{
+		"blueprint.yaml":         twoCustomers()["blueprint.yaml"] + "tenants: [{name: team, namespaces: [team-south]}]",
 		"common/peers.yaml":      configMap("peers", "{all: 'north, south'}"),
 		"common/cities.yaml":     configMap("cities", "{all: southampton}"),
-		"chart/templates/b.yaml": configMap("read", `{text: '{{ .Files.Get "values-north.yaml" }}'}`),
+		"chart/templates/b.yaml": configMap("read", `{text: '{{ .Files.Get (printf "values%s.yaml" "-north") }}'}`),
 	})).ForCluster("north")))
 	north.atSite(t, "").has(t, "ConfigMap/flux-system/read", "data.text", "licence: of north")
 	warned := strings.Join(north.Warnings, "\n")
-	mentions(t, warned, "name another cluster", "common/peers.yaml (south)", "chart local: values/south.yaml (south)")
+	mentions(t, warned, "name another cluster", "common/peers.yaml (south)", "chart local: values/south.yaml (south)", "tenant team [team-south]")
 	omits(t, warned, "cities")
 }
 
 func TestAFileThatAChartReadsStaysInAReleaseForOneCluster(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t, "registry.example.test/north-tools:1")
-	for _, read := range []string{`range .Files.Glob "config/*" }}{{ toString . }}{{ end`, `.Files.Get .Values.file`} {
+	for _, read := range []string{
+		`range .Files.Glob "config/*" }}{{ toString . }}{{ end`, `.Files.Get .Values.file`,
+		`$name := .Values.file }}{{ .Files.Get $name`, `.Values.file | .Files.Get`, `.Files.Get (printf "%s" .Values.file)`, `tpl .Values.reader .`,
+		`range $name, $_ := .Files.Glob "config/*" }}{{ $.Files.Get $name }}{{ end`,
+	} {
+		values := "file: config/default-values.yaml"
+		if strings.HasPrefix(read, "tpl") {
+			values = `reader: '{{ .Files.Get "config/default-values.yaml" }}'`
+		}
 		north := o.packBlueprint(t, must(load(t, with(twoCustomers(), files{
 			"blueprint.yaml":                   strings.Replace(twoCustomers()["blueprint.yaml"], ", clusters: [south]", "", 1),
-			"chart/values.yaml":                "file: config/default-values.yaml",
+			"chart/values.yaml":                values,
 			"chart/config/default-values.yaml": "needed",
 			"chart/templates/b.yaml":           configMap("read", "{text: '{{ "+read+" }}'}"),
 		})).ForCluster("north")))
 		north.atSite(t, "").has(t, "ConfigMap/flux-system/read", "data.text", "needed")
 		mentions(t, strings.Join(north.Warnings, "\n"), "named like another cluster", "file south.licence")
+		if strings.Contains(read, `"config/`) {
+			omits(t, north.allText(t), "of south")
+		}
 	}
 }
