@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,6 +70,7 @@ func (f *Fetcher) Expect(ctx context.Context, request lock.Request) {
 // Attachments finds and pins the signatures, attestations and SBOMs of what an
 // earlier request fetched. For an index it covers each platform's image too.
 // Where the lock pins the request, the lock's list is taken and nothing is added.
+// With [oci.ErrReferrersDenied] it still pins and returns those that it found.
 func (f *Fetcher) Attachments(ctx context.Context, request lock.Request) ([]lock.Attachment, error) {
 	if !InRegistry(request) {
 		return nil, nil
@@ -102,12 +104,15 @@ func (f *Fetcher) Attachments(ctx context.Context, request lock.Request) ([]lock
 		slices.SortFunc(s.all, func(a, b lock.Attachment) int {
 			return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(a.Digest, b.Digest))
 		})
-		return slices.Compact(s.all), err
+		return slices.Compact(s.all), cmp.Or(err, s.denial)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s: look for its signatures: %w", request, err)
+		err = fmt.Errorf("%s: look for its signatures: %w", request, err)
+		if !errors.Is(err, oci.ErrReferrersDenied) {
+			return nil, err
+		}
 	}
-	return f.recordAttachments(pin, attachments), nil
+	return f.recordAttachments(pin, attachments), err
 }
 
 func (f *Fetcher) recordAttachments(pin lock.Pin, attachments []lock.Attachment) []lock.Attachment {

@@ -36,6 +36,8 @@ type attachmentSearch struct {
 	mu      sync.Mutex
 	visited map[digest.Digest]bool
 	all     []lock.Attachment
+	// denial is an [oci.ErrReferrersDenied], past which the search has gone on.
+	denial error
 }
 
 func (s *attachmentSearch) add(subject digest.Digest, suffix string, found digest.Digest) error {
@@ -79,7 +81,13 @@ func (s *attachmentSearch) visit(artifact oci.Artifact, depth int) error {
 		for _, referrer := range referrers {
 			s.group.Go(func() error { return s.referrer(subject, referrer.Digest, depth) })
 		}
-		return err
+		if !errors.Is(err, oci.ErrReferrersDenied) {
+			return err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.denial = err
+		return nil
 	})
 	children, err := artifact.Children(s.ctx)
 	for _, child := range children {

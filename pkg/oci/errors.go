@@ -40,6 +40,8 @@ var (
 	// ErrUnlisted marks an [ErrNotFound] that is only inferred: the registry
 	// has answered 403 for a tag, and its list of tags lacks it.
 	ErrUnlisted = errors.New("its list of tags lacks it")
+	// ErrReferrersDenied marks a refusal of the referrers API that does not come from the lack of it.
+	ErrReferrersDenied = errors.New("the registry denies the list of referrers")
 	// ErrNoRepository marks a write to a repository that has to be created first.
 	ErrNoRepository = errors.New("the repository does not exist")
 )

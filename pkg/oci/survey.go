@@ -27,6 +27,8 @@ type Survey struct {
 	// tags is nil unless it is known to be the whole list.
 	tags           map[string]bool
 	noReferrersAPI bool
+	// deniesUnknownRoutes says that a 401 or 403 is how this registry answers for an API that it lacks.
+	deniesUnknownRoutes bool
 }
 
 // Survey asks about ref's repository, in one round trip. It can't fail: what
@@ -41,7 +43,9 @@ func (c *Client) Survey(ctx context.Context, ref Reference) Survey {
 		// A refused login is not about the route either.
 		refusal, _ := errors.AsType[*statusError](err)
 		aboutRoute := refusal == nil || refusal.code == "" || refusal.code == errcode.ErrorCodeUnsupported
-		survey.noReferrersAPI = lacksReferrersAPI(err) && aboutRoute && !errors.Is(err, ErrDenied)
+		isDenied := errors.Is(err, ErrDenied)
+		survey.noReferrersAPI = lacksReferrersAPI(err) && aboutRoute && !isDenied
+		survey.deniesUnknownRoutes = isDenied && (hasCode(err, errcode.ErrorCodeUnsupported) || repo.deniesUnknownRoute(ctx))
 	})
 	tags := repo.tagsIfOnePage(ctx)
 	requests.Wait()
@@ -51,6 +55,12 @@ func (c *Client) Survey(ctx context.Context, ref Reference) Survey {
 		survey.tags = tags
 	}
 	return survey
+}
+
+// deniesUnknownRoute asks for a route that no registry has.
+func (r repository) deniesUnknownRoute(ctx context.Context) bool {
+	_, err := r.do(r.request(ctx, http.MethodGet, r.url("unknown/"+digest.FromBytes(nil).String())), http.StatusOK)
+	return errors.Is(err, ErrDenied)
 }
 
 // tagsIfOnePage returns nil unless one page holds all of the repository's tags.
@@ -92,8 +102,10 @@ func (s Survey) Resolve(ctx context.Context, tag string) (Artifact, error) {
 
 // Referrers lists the referrers of subject from both the referrers API and the
 // fallback tag. A registry that has gained the API may have some in each.
+// With [ErrReferrersDenied] it still returns those that it found.
 func (s Survey) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
 	var fromAPI, fromTag []ocispec.Descriptor
+	var denial error
 	var requests errgroup.Group
 	requests.Go(func() error {
 		index, err := s.Resolve(ctx, referrersTag(subject))
@@ -112,6 +124,10 @@ func (s Survey) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec
 			return nil
 		}
 		fromAPI, err = s.client.repository(s.repo).referrersFromAPI(ctx, subject)
+		if errors.Is(err, ErrDenied) && !s.deniesUnknownRoutes {
+			denial = fmt.Errorf("%w: %w", ErrReferrersDenied, err)
+			return nil
+		}
 		if lacksReferrersAPI(err) && fromAPI == nil {
 			return nil
 		}
@@ -120,5 +136,5 @@ func (s Survey) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec
 	if err := requests.Wait(); err != nil {
 		return nil, fmt.Errorf("list the referrers of %s: %w", subject, err)
 	}
-	return append(fromAPI, fromTag...), nil
+	return append(fromAPI, fromTag...), denial
 }

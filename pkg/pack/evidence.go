@@ -3,6 +3,7 @@ package pack
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,8 +13,10 @@ import (
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/source"
 	"github.com/bundle/bundle/internal/upstream"
+	"github.com/bundle/bundle/pkg/blueprint"
 	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
+	"github.com/bundle/bundle/pkg/sign"
 )
 
 // This file carries upstream evidence: the signatures, attestations and SBOMs that
@@ -25,6 +28,8 @@ import (
 type subject struct {
 	upstream *upstream.Fetcher
 	request  lock.Request
+	// rules are the blueprint's `verify`.
+	rules []blueprint.Rule
 	// carried is the artifact that the release holds for it. A source has none,
 	// since its files are packed anew.
 	carried oci.Artifact
@@ -38,6 +43,40 @@ type subject struct {
 	// attachments and err are the outcome of the search for evidence.
 	attachments []attachment
 	err         error
+	// denial says that the search could not see all, where it may go on without.
+	denial error
+}
+
+// isMatchedBy reports whether a rule is about the subject as an image or as a chart.
+func (s *subject) isMatchedBy(rule blueprint.Rule) bool {
+	url := upstream.URL(s.request)
+	if s.request.Kind == lock.Image {
+		return rule.MatchesImage(url)
+	}
+	return s.chart != nil && rule.MatchesChart(url)
+}
+
+// waiver is the start of the blueprint's rule that would be about the image or the chart.
+func (s *subject) waiver() string {
+	if s.request.Kind == lock.Image {
+		return fmt.Sprintf("image: %q", upstream.URL(s.request))
+	}
+	return fmt.Sprintf("chart: %q", upstream.URL(s.request))
+}
+
+// findAttachments fails where evidence that would travel can't be listed, unless the blueprint waives it.
+func (s *subject) findAttachments(ctx context.Context) ([]lock.Attachment, error) {
+	pins, err := s.upstream.Attachments(ctx, s.request)
+	if !errors.Is(err, oci.ErrReferrersDenied) {
+		return pins, err
+	}
+	first := slices.IndexFunc(s.rules, s.isMatchedBy)
+	isWaived := first >= 0 && s.rules[first].Waive != ""
+	if s.carried.Store != nil && !isWaived {
+		return nil, fmt.Errorf("%w\nSignatures and attestations may be listed there. To go on without them, add to the blueprint's `verify`: {%s, waive: REASON}", err, s.waiver())
+	}
+	s.denial = err
+	return pins, nil
 }
 
 // fluxVerify is a Flux object's `verify`, with the node that fetched under it.
@@ -75,7 +114,7 @@ func (p *packer) subjectsOf(found resolved) []*subject {
 	byRequest := map[lock.Request]*subject{}
 	subjectFor := func(request lock.Request, reportFault faultReporter) *subject {
 		if byRequest[request] == nil {
-			byRequest[request] = &subject{upstream: p.upstream, request: request, reportFault: reportFault}
+			byRequest[request] = &subject{upstream: p.upstream, request: request, rules: p.blueprint.Verify, reportFault: reportFault}
 			all = append(all, byRequest[request])
 		}
 		return byRequest[request]
@@ -128,7 +167,7 @@ func fetchedBy(c *cluster, n *render.Node) []render.Fetched {
 func (p *packer) pinEvidence(ctx context.Context, found resolved) error {
 	subjects := p.subjectsOf(found)
 	errs := make([]error, len(subjects))
-	inParallel(subjects, func(i int) { _, errs[i] = p.upstream.Attachments(ctx, subjects[i].request) })
+	inParallel(subjects, func(i int) { _, errs[i] = subjects[i].findAttachments(ctx) })
 	for i, s := range subjects {
 		if errs[i] != nil {
 			s.reportFault(classify(errs[i]))
@@ -151,13 +190,16 @@ func checkSubjects(ctx context.Context, subjects []*subject) {
 		s.attachments = attachments
 		for _, required := range s.requirements {
 			required.check(ctx, s)
+			if s.denial != nil && errors.Is(required.err, sign.ErrUnverified) { // the signature may be among those not seen
+				required.err = classify(s.denial)
+			}
 		}
 	})
 }
 
 // loadAttachments reads the attachments that travel, and those that a check needs.
 func (s *subject) loadAttachments(ctx context.Context) ([]attachment, error) {
-	pins, err := s.upstream.Attachments(ctx, s.request)
+	pins, err := s.findAttachments(ctx)
 	if err != nil || len(pins) == 0 {
 		return nil, err
 	}

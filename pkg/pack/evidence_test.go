@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -216,6 +217,36 @@ func TestABusyRegistryIsNotUnsigned(t *testing.T) {
 			t.Fatalf("a 429 for %s gave %v", route, err)
 		}
 		mentions(t, err.Error(), "429", signedImage)
+	}
+}
+
+func TestADeniedListOfReferrersIsNotUnsigned(t *testing.T) {
+	t.Parallel()
+	deny := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
+	signed := func(kind registryKind) *outside {
+		o := newVendor(t, kind)
+		at(t, o.registry, signedImage).signTag(vendorSigner())
+		at(t, o.registry, signedImage).signBundle(vendorSigner())
+		return o
+	}
+
+	o := signed(lab.NewReferrersRegistry)
+	answer(o.registry, func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/web/referrers/") }, deny)
+	_, buildErr := Build(t.Context(), load(t, vendorTree("")), o.options)
+	_, lockErr := Lock(t.Context(), load(t, vendorTree("")), LockOptions{Options: o.options})
+	for _, err := range []error{buildErr, lockErr} {
+		mentions(t, fmt.Sprint(err), "denies the list of referrers", "403", `{image: "`+signedImage+`", waive: REASON}`)
+	}
+	if got := attachmentsOf(o.pack(t, vendorTree("verify: [{image: '"+signedImage+"', waive: a proxy blocks it}]"))); len(got) != 1 {
+		t.Errorf("with a waiver, the attachments are %v", got)
+	}
+
+	// This one lacks the API, and denies every route that it does not know.
+	o = signed(lab.NewRegistry)
+	knownRoute := regexp.MustCompile(`^/v2/$|/(manifests|blobs|tags)/`)
+	answer(o.registry, func(r *http.Request) bool { return !knownRoute.MatchString(r.URL.Path) }, deny)
+	if got := attachmentsOf(o.pack(t, vendorTree(""))); len(got) != 2 {
+		t.Errorf("with no such API, the attachments are %v", got)
 	}
 }
 

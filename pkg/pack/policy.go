@@ -153,21 +153,17 @@ func (p *signaturePolicy) subjectsWithRequirements(ctx context.Context, found re
 
 // blueprintRequirement has no checks if no rule matches the subject.
 func (p *signaturePolicy) blueprintRequirement(s *subject, found resolved) *requirement {
-	required := &requirement{}
+	required := &requirement{waiver: s.waiver(), anyOf: p.checksOfFirstRule(s.isMatchedBy)}
 	required.reportFault = func(err error) { s.reportFault(fmt.Errorf("%s: %w", required.name, err)) }
 	url := upstream.URL(s.request)
 	switch {
 	case s.request.Kind == lock.Image:
 		required.name = "image " + url
-		required.waiver = fmt.Sprintf("image: %q", url)
-		required.anyOf = p.checksOfFirstRule(func(rule blueprint.Rule) bool { return rule.MatchesImage(url) })
 	case s.chart != nil:
 		required.name = "chart " + url
 		if found.holdsPrivate(url) { // the name goes into the record
 			required.name = "chart " + s.request.Chart
 		}
-		required.waiver = fmt.Sprintf("chart: %q", url)
-		required.anyOf = p.checksOfFirstRule(func(rule blueprint.Rule) bool { return rule.MatchesChart(url) })
 	}
 	return required
 }
