@@ -79,7 +79,7 @@ func (c *call) connectToSite(ctx context.Context, target *cluster.Cluster, ref o
 func (c *call) openWithClient(ctx context.Context, ref oci.Reference, site emit.Site, client *oci.Client) (siteRelease, error) {
 	r, err := c.openVerified(ctx, release.InRegistry(client, ref))
 	if errors.Is(err, oci.ErrDenied) && c.has("pull-secret") {
-		err = fmt.Errorf("%w\nThe login in --pull-secret is used if you have none of your own. Check that it is for %s, and may pull from there", err, ref.Name())
+		err = fmt.Errorf("%w\nThe login in --pull-secret is used if you have none that works. Check that it is for %s, and may pull from there", err, ref.Name())
 	}
 	if err != nil {
 		return siteRelease{}, err

@@ -25,7 +25,7 @@ func (c *call) dockerConfig(flag string) ([]byte, error) {
 	})
 }
 
-// siteLogin serves a user who has no login of their own for ref's registry. It takes the
+// siteLogin serves a user who has no working login for ref's registry. It takes the
 // one that the command is to give Flux or the nodes, or else the one that Flux has in
 // target, which may be nil.
 func (c *call) siteLogin(target *cluster.Cluster, site emit.Site, ref oci.Reference) oci.LoginFunc {

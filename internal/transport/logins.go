@@ -30,7 +30,7 @@ func WithRepository(ctx context.Context, name string) context.Context {
 }
 
 // logins sends each request with the login for its repository: the one that the user gave for that
-// host, or else those that Docker, Podman and Helm have stored, or else [Options.OtherLogin].
+// host, or else those that Docker, Podman and Helm have stored, and after those [Options.OtherLogin].
 type logins struct {
 	// template is copied for each login, so that each has its own tokens.
 	template  auth.Client
@@ -104,6 +104,7 @@ func (l *logins) tryEach(req *http.Request, repository place, keys *keychain) (*
 	if status == 0 {
 		return resp, err
 	}
+	keys.noteRefusal()
 	credentials, fault := keys.read(req.Context())
 	hasOwnReason := err == nil && status == http.StatusForbidden
 	if len(credentials) == 0 && fault != nil && !hasOwnReason {
@@ -164,7 +165,8 @@ func (l *logins) isGiven(host string) bool {
 
 // lookUp finds the distinct credentials for a repository. A file or a helper that fails is
 // passed over, since the repository may be public. fault is the first such failure.
-func (l *logins) lookUp(ctx context.Context, repository place) (found []auth.Credential, fault error) {
+// [Options.OtherLogin] may have to ask a cluster, so it waits until the stored logins are lacking or wasRefused.
+func (l *logins) lookUp(ctx context.Context, repository place, wasRefused bool) (found []auth.Credential, fault error) {
 	if l.isGiven(repository.host) {
 		return []auth.Credential{l.given}, nil
 	}
@@ -183,7 +185,7 @@ func (l *logins) lookUp(ctx context.Context, repository place) (found []auth.Cre
 	for _, file := range files {
 		note(auth.EmptyCredential, file.fault)
 	}
-	if len(found) == 0 && l.other != nil {
+	if l.other != nil && (len(found) == 0 || wasRefused) {
 		username, password := l.other(ctx, repository.host)
 		note(auth.Credential{Username: username, Password: password}, nil)
 	}
@@ -203,6 +205,16 @@ type keychain struct {
 	credentials []auth.Credential
 	fault       error
 	readAt      time.Time
+	wasRefused  bool
+}
+
+// noteRefusal has the next read add [Options.OtherLogin].
+func (k *keychain) noteRefusal() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.wasRefused && k.logins.other != nil {
+		k.wasRefused, k.readAt = true, time.Time{}
+	}
 }
 
 func (k *keychain) read(ctx context.Context) ([]auth.Credential, error) {
@@ -211,7 +223,7 @@ func (k *keychain) read(ctx context.Context) ([]auth.Credential, error) {
 	if time.Since(k.readAt) < loginCacheTime {
 		return k.credentials, k.fault
 	}
-	k.credentials, k.fault = k.logins.lookUp(ctx, k.repository)
+	k.credentials, k.fault = k.logins.lookUp(ctx, k.repository, k.wasRefused)
 	if ctx.Err() == nil { // or a helper may have been cut short
 		k.readAt = time.Now()
 	}

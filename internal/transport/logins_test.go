@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -155,6 +156,25 @@ func TestAStaleLoginStopsOnlyAPrivatePull(t *testing.T) {
 		for repository, want := range map[string]string{"public": "as .", "private": "401"} {
 			if got := pull(t, client, registry.Host, repository); !strings.Contains(got, want) {
 				t.Errorf("%s: got %q, want %q", repository, got, want)
+			}
+		}
+	}
+}
+
+func TestTheOtherLoginComesAfterTheStoredOnes(t *testing.T) {
+	for _, withTokens := range []bool{false, true} {
+		for stored, want := range map[string]string{"stale": "as other.", "docker": "as docker."} {
+			registry := lab.NewServer(t, echoUser(withTokens), lab.ServerOptions{})
+			useHome(t, registry.Host, map[string]string{".docker/config.json": auths("HOST", stored)})
+			asked := false
+			client := newClient(t, Options{OtherLogin: func(context.Context, string) (string, string) {
+				asked = true
+				return "other", "hunter2"
+			}})
+			for _, repository := range []string{"app", "web"} {
+				if got := pull(t, client, registry.Host, repository); got != want || asked != (stored == "stale") {
+					t.Errorf("with %s stored: got %q, want %q; asked for the other: %v", stored, got, want, asked)
+				}
 			}
 		}
 	}

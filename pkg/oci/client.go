@@ -22,7 +22,7 @@ type ClientOptions struct {
 	Username, Password string
 	// LoginHost is a registry's host, with its port if it has one.
 	LoginHost string
-	// OtherLogin, if set, is asked about a registry for which there is no other login.
+	// OtherLogin, if set, is asked about a registry for which no login is stored, or that refuses those.
 	OtherLogin LoginFunc
 	// RateLimit caps the bytes a second in each direction, over all connections.
 	RateLimit int64
