@@ -11,7 +11,7 @@ import (
 )
 
 // A render does not build all that a FluxInstance installs. So what an instance prunes is
-// worked out from its inventory, and from what its new spec leaves out.
+// worked out from its inventory, and from what its new spec leaves out or deletes with a patch.
 
 // broughtBy lists each component's CRDs, and its other objects that are not named after it.
 var broughtBy = map[string]struct{ crds, others []string }{
@@ -32,11 +32,16 @@ func crdNames(group string, plurals ...string) (names []string) {
 }
 
 // crdsOf stands in, by name alone, for the CRDs that a FluxInstance installs.
-func crdsOf(instance *object.Object) (crds []*object.Object) {
-	for _, component := range componentsOf(instance) {
+func crdsOf(instance *Owner) (crds []*object.Object) {
+	isDeleted := deletedByPatches(instance)
+	for _, component := range componentsOf(instance.Object) {
 		for _, name := range broughtBy[component].crds {
+			id := object.NewID(object.CRD, "", name)
+			if isDeleted(id) {
+				continue
+			}
 			crd := &unstructured.Unstructured{}
-			crd.SetGroupVersionKind(object.NewID(object.CRD, "", name).GroupKind().WithVersion("v1"))
+			crd.SetGroupVersionKind(id.GroupKind().WithVersion("v1"))
 			crd.SetName(name)
 			crds = append(crds, object.New(crd))
 		}
@@ -44,8 +49,22 @@ func crdsOf(instance *object.Object) (crds []*object.Object) {
 	return crds
 }
 
-// instanceDrops reports whether a FluxInstance prunes an object of its inventory when it gets its next spec.
-func instanceDrops(live, next *object.Object, id object.ID) bool {
+// droppedByInstance keeps those objects of a FluxInstance's inventory that it prunes when it gets its next spec.
+func droppedByInstance(live *object.Object, next *Owner, inventory []object.ID) []object.ID {
+	isDeleted := deletedByPatches(next)
+	return slices.DeleteFunc(inventory, func(id object.ID) bool { return !specLeavesOut(live, next.Object, id) && !isDeleted(id) })
+}
+
+// deletedByPatches gives a function that tells whether a FluxInstance's patches remove one of its objects.
+func deletedByPatches(instance *Owner) func(object.ID) bool {
+	parsed, err := operator.ParseInstance(instance.InNamespace(instance.Object))
+	return func(id object.ID) bool {
+		return err == nil && parsed.Deletes(id, componentOf(id)) // the render reports an instance that can't be read
+	}
+}
+
+// specLeavesOut reports whether the next spec turns off the component, shard or setting that an object belongs to.
+func specLeavesOut(live, next *object.Object, id object.ID) bool {
 	switch id.Kind {
 	case "NetworkPolicy":
 		return next.Field("spec", "cluster", "networkPolicy") == false
@@ -63,13 +82,18 @@ func instanceDrops(live, next *object.Object, id object.ID) bool {
 			return true
 		}
 	}
+	component := componentOf(id)
+	return component != "" && !slices.Contains(componentsOf(next), component)
+}
+
+// componentOf is empty for an object that belongs to Flux as a whole.
+func componentOf(id object.ID) string {
 	for component, brought := range broughtBy {
-		isComponents := strings.HasPrefix(id.Name, component) || slices.Contains(brought.crds, id.Name) || slices.Contains(brought.others, id.Name)
-		if isComponents && !slices.Contains(componentsOf(next), component) {
-			return true
+		if strings.HasPrefix(id.Name, component) || slices.Contains(brought.crds, id.Name) || slices.Contains(brought.others, id.Name) {
+			return component
 		}
 	}
-	return false
+	return ""
 }
 
 func componentsOf(instance *object.Object) []string {

@@ -62,7 +62,29 @@ func TestWhatAnInstanceDrops(t *testing.T) {
 		  CustomResourceDefinition/helmreleases.helm.toolkit.fluxcd.io {spec: {group: helm.toolkit.fluxcd.io, names: {kind: HelmRelease}}}`
 	next := func(spec string) string { return "Kustomization/a\n FluxInstance/flux {spec: {" + spec + "}}" }
 	const same, withoutHelm = "storage: {size: 1Gi}, sharding: {shards: [one]}", ", components: [source-controller]"
+	patched := func(patch string) string {
+		return next(same + ", distribution: {version: 2.x, registry: ghcr.io/fluxcd}, kustomize: {patches: [" + patch + "]}")
+	}
+	deleting := func(target string) string {
+		return patched("{target: " + target + ", patch: '{apiVersion: v1, kind: any, metadata: {name: any}, $patch: delete}'}")
+	}
 	run(t, Apply, []scenario{
+		{
+			name: "a patch deletes by name, also in a shard", before: installed, after: deleting("{kind: Deployment, name: source-.*r}"),
+			want: "delete Deployment/source-controller\ndelete Deployment/source-controller-one",
+		},
+		{
+			name: "a patch deletes by label", before: installed, others: "HelmRelease/x/theirs", after: deleting("{labelSelector: app.kubernetes.io/component=helm-controller}"),
+			want: "delete Deployment/helm-controller\nprotect CustomResourceDefinition/helmreleases.helm.toolkit.fluxcd.io: it holds HelmRelease/x/theirs",
+		},
+		{
+			name: "a patch with no target deletes", before: installed, want: "delete NetworkPolicy/allow-egress",
+			after: patched("{patch: '{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: allow-egress}, $patch: delete}'}"),
+		},
+		{
+			name: "a patch deletes only a field", before: installed,
+			after: patched("{patch: '{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: allow-egress}, spec: {podSelector: {$patch: delete}}}'}"),
+		},
 		{name: "nothing", before: installed, after: next(same)},
 		{name: "the instance itself stays", before: installed, after: "Kustomization/a", want: "protect FluxInstance/flux: " + partOfFlux},
 		{

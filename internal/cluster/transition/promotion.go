@@ -129,7 +129,7 @@ func Rendered(blueprint string, release *Wanted, inChannel []object.ID, place Pl
 // inventoried lists the objects that an owner would have in its inventory, or in Helm's record.
 func (o *Owner) inventoried(place PlaceFunc) []*object.Object {
 	if o.Distribution != nil { // a render has none of a FluxInstance's objects, and only its CRDs hold anything
-		return crdsOf(o.Object)
+		return crdsOf(o)
 	}
 	return slices.DeleteFunc(slices.Clone(o.Objects), func(made *object.Object) bool {
 		return !o.objects[place(made.Unstructured, o.DefaultNamespace())]

@@ -191,7 +191,7 @@ func (s *Snapshot) applied(n *kube.Node) []object.ID {
 // stale lists what a node applied last, and will apply no more.
 func (s *Snapshot) stale(n *kube.Node, next *Owner) []object.ID {
 	if n.ID.Kind == object.FluxInstance {
-		return slices.DeleteFunc(s.applied(n), func(id object.ID) bool { return !instanceDrops(n.Object, next.Object, id) })
+		return droppedByInstance(n.Object, next, s.applied(n))
 	}
 	return slices.DeleteFunc(s.applied(n), func(id object.ID) bool { return next.objects[id] })
 }

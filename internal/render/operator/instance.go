@@ -25,7 +25,10 @@ type Instance struct {
 	// Sync is nil if the instance syncs nothing.
 	Sync *Sync
 
-	spec instanceSpec
+	namespace string
+	spec      instanceSpec
+	// deleted has the targets of the patches that delete whole objects.
+	deleted []types.Selector
 }
 
 // Sync is what an instance makes in order to sync the cluster: a source and a
@@ -70,7 +73,7 @@ type syncSpec struct {
 
 // ParseInstance reads a FluxInstance.
 func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
-	instance := &Instance{}
+	instance := &Instance{namespace: obj.GetNamespace()}
 	spec := &instance.spec
 	if err := readSpec(obj, spec); err != nil {
 		return nil, err
@@ -87,6 +90,7 @@ func ParseInstance(obj *unstructured.Unstructured) (*Instance, error) {
 			return nil, fmt.Errorf("spec.kustomize.patches[%d]: %w", i, err)
 		}
 	}
+	instance.deleted = deletedBy(targeted(spec.Kustomize.Patches))
 	if len(spec.Components) == 0 {
 		spec.Components = DefaultComponents
 	}

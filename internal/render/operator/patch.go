@@ -21,6 +21,9 @@ import (
 	"github.com/bundle/bundle/internal/yamlfile"
 )
 
+// shardAnnotation marks the objects of a shard.
+const shardAnnotation = "sharding.fluxcd.io/role"
+
 // build runs kustomize on some of an instance's objects, and on a copy of them for each shard.
 func build(objects []*unstructured.Unstructured, shards []string, root types.Kustomization) ([]*unstructured.Unstructured, error) {
 	files := filesys.MakeFsInMemory()
@@ -35,7 +38,7 @@ func build(objects []*unstructured.Unstructured, shards []string, root types.Kus
 	for n, shard := range shards {
 		folder := fmt.Sprintf("shard%d", n)
 		root.Resources = append(root.Resources, folder)
-		k := types.Kustomization{NameSuffix: "-" + shard, CommonAnnotations: map[string]string{"sharding.fluxcd.io/role": "shard"}}
+		k := types.Kustomization{NameSuffix: "-" + shard, CommonAnnotations: map[string]string{shardAnnotation: "shard"}}
 		if err := write("/flux/"+folder, k, sharded); err != nil {
 			return nil, err
 		}
