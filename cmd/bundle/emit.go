@@ -21,8 +21,9 @@ func emitCommand() command {
 		about: "They are a Secret with the public keys, an OCIRepository for each chart and source, pinned by digest, " +
 			"and the top-level Kustomizations. Flux is given the CA of --ca too. " +
 			"With --json they come as a Kubernetes List for Pulumi or Terraform to own, in which deleting a Kustomization deletes nothing else. " +
-			"No cluster is asked, unless --kubeconfig or --context names one whose stored settings to use. " +
-			"With --json it then refuses an upgrade in which Flux would delete what must stay. " +
+			"A cluster's stored settings are used only if --kubeconfig or --context names it. " +
+			"With --json it then refuses an upgrade in which Flux would delete what must stay, and lists what would go on running. " +
+			"A release with a FluxInstance is refused while the named or current cluster has a sync that is not safe to end. " +
 			"With --follow, REF is PREFIX/NAME and PUB is the site's key, and the objects are those that make a cluster follow a channel of `bundle promote`. " +
 			"It then refuses if the channel would undo a setting or a site patch of the current cluster.",
 		example: "bundle emit oci://registry.internal/site/shop:1.4.0 --key cosign.pub | kubectl apply -f -\n" +
@@ -97,12 +98,18 @@ func (c *call) releaseObjects(ctx context.Context, pullSecret []byte) (objects [
 	if err != nil {
 		return nil, err
 	}
+	if want.MayHaveInstance() {
+		if err := c.checkSyncs(ctx, want.DropsSync()); err != nil {
+			return nil, err
+		}
+	}
 	if target != nil && c.out.JSON {
 		upgrade, err := plan.CheckIaC(ctx, target, s.release, s.site)
 		if err != nil {
 			return nil, err
 		}
-		c.out.WarnList("the release drops these with their top-level Kustomization, and they will go on running; delete them with kubectl afterwards", upgrade.LeftBehind)
+		c.out.WarnList("the release drops these with their top-level Kustomization, and they will go on running; "+
+			"to delete them, run `bundle destroy "+s.release.Record().Name+" KUSTOMIZATION` before the upgrade", upgrade.LeftBehind)
 		c.out.WarnList("it can't be told whether Flux will delete these; `bundle apply` would keep them", upgrade.Unchecked)
 	}
 	conflicts, err := s.release.TagConflicts(ctx, s.client, s.prefix)

@@ -54,6 +54,7 @@ var exitCodes = []struct {
 	{apply.ErrFollowing, exitBadInput},
 	{apply.ErrNoRollback, exitBadInput},
 	{transition.ErrOwned, exitBadInput},
+	{cluster.ErrUnprotectedSync, exitBadInput},
 	{cluster.ErrImages, exitBadInput},
 	{release.ErrNoBase, exitBadInput},
 	{release.ErrOmitted, exitBadInput},

@@ -56,5 +56,9 @@ func (c *call) followerObjects(ctx context.Context, pullSecret []byte) ([]*unstr
 		}
 	}
 	site.LearnScheme(client, ref.Registry)
-	return ch.Follow(site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
+	objects, err := ch.Follow(site, keys, channel.FollowOptions{Promotion: promotion, PullSecret: pullSecret})
+	if err != nil || !promotion.EndsSync() {
+		return objects, err
+	}
+	return objects, c.checkSyncs(ctx, true)
 }

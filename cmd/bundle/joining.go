@@ -17,15 +17,20 @@ import (
 // currentClusterTimeout limits the look at a cluster that the user has not named, and that may be out of reach.
 const currentClusterTimeout = 5 * time.Second
 
+// limitForCurrentCluster applies [currentClusterTimeout], unless the flags name a cluster.
+func (c *call) limitForCurrentCluster(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.namesCluster() {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, currentClusterTimeout)
+}
+
 // joiningCluster finds a cluster that may be about to follow a channel, and the settings
 // that apply has stored in it. It is the one that the flags name, or else the current
 // one. It is nil if there is none, or if the current one is not the channel's.
 func (c *call) joiningCluster(ctx context.Context, ch channel.Channel, opts channel.JoiningOptions) (*cluster.Cluster, emit.Site, error) {
-	if !c.namesCluster() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, currentClusterTimeout)
-		defer cancel()
-	}
+	ctx, cancel := c.limitForCurrentCluster(ctx)
+	defer cancel()
 	opts.EvenFromElsewhere = c.namesCluster()
 	var site emit.Site
 	target, err := c.connect()

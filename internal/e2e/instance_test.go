@@ -212,7 +212,8 @@ func (s *instanceSite) joinsAChannel(t *testing.T) {
 	ref := s.publish(t, "joining", "1.0.0", "self: [OCIRepository/flux-system/joining]\nkustomize: [{name: joined, path: ./cluster, wait: false}]", files)
 	early := s.run(t, "emit", "oci://"+s.registry.Host+"/site/joining", "--follow", "stable", "--key", s.pub)
 	s.run(t, "promote", ref, "--channel", "stable", "--key", s.pub, "--sign-key", s.key)
-	follower := s.run(t, "emit", "oci://"+s.registry.Host+"/site/joining", "--follow", "stable", "--key", s.pub)
+	follow := []string{"emit", "oci://" + s.registry.Host + "/site/joining", "--follow", "stable", "--key", s.pub}
+	mentions(t, s.says(t, 2, follow...), theInstance+" syncs the cluster through Kustomization/flux-system/joining", "--field-manager=bundle")
 
 	// A follower that was printed before the first promotion says nothing of the sync, and the release then waits.
 	s.Kubectl(t, early, "apply", "-f", "-")
@@ -224,7 +225,14 @@ func (s *instanceSite) joinsAChannel(t *testing.T) {
 		return nil
 	})
 
-	s.Kubectl(t, follower, "apply", "-f", "-")
+	// The operator would take off a mark that kubectl owns. The refusal has the commands that set one which lasts.
+	s.Kubectl(t, "", "annotate", "-n", "flux-system", "kustomization/joining", "fluxcd.controlplane.io/prune=disabled")
+	for line := range strings.Lines(s.says(t, 2, "emit", ref, "--key", s.pub)) {
+		if command, isCommand := strings.CutPrefix(strings.TrimSpace(line), "kubectl "); isCommand {
+			s.Kubectl(t, "", strings.Fields(command)...)
+		}
+	}
+	s.Kubectl(t, s.run(t, follow...), "apply", "-f", "-")
 	s.WaitReady(t, "Kustomization/flux-system/joined")
 	s.endsSync(t)
 	s.WaitGone(t, "OCIRepository/flux-system/joining")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/render/operator"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -25,13 +26,23 @@ const operatorPruneAnnotation = object.OperatorGroup + "/prune"
 // protectFromOperator marks each top-level Kustomization that may have taken the
 // place of a sync's. If the release has no FluxInstance, the cluster may have one.
 func (s *Set) protectFromOperator() {
-	hasInstance := s.hasRedirect(func(r release.Redirect) bool { return r.Action == release.UseDistribution })
+	hasInstance := s.hasRedirect(changesInstance)
 	for _, k := range s.Kustomizations {
 		if hasInstance || k.Name == k.Namespace {
 			k.Annotations[operatorPruneAnnotation] = "disabled"
 		}
 	}
 }
+
+// MayHaveInstance reports whether the release may apply a FluxInstance. One that names
+// no artifact and no sync has no redirect, but is packed only with the operator's image.
+func (s *Set) MayHaveInstance() bool {
+	isOperator := func(image release.Image) bool { return operator.IsImage(image.Ref.Repository) }
+	return s.hasRedirect(changesInstance) || slices.ContainsFunc(s.release.Record.Images, isOperator)
+}
+
+// DropsSync reports whether the repository's FluxInstance has a sync, which the release removes.
+func (s *Set) DropsSync() bool { return s.hasRedirect(dropsSync) }
 
 func (s *Set) hasRedirect(matches func(release.Redirect) bool) bool {
 	return slices.ContainsFunc(s.cluster.Kustomizations, func(k release.Kustomization) bool {
@@ -43,6 +54,8 @@ func (s *Set) hasRedirect(matches func(release.Redirect) bool) bool {
 func anyRedirect(redirects []release.Redirect, matches func(release.Redirect) bool) bool {
 	return slices.ContainsFunc(redirects, func(r release.Redirect) bool { return matches(r) || anyRedirect(r.Children, matches) })
 }
+
+func changesInstance(r release.Redirect) bool { return r.Action == release.UseDistribution }
 
 func dropsSync(r release.Redirect) bool { return r.DropSync }
 
@@ -139,7 +152,7 @@ func (d *Desired) waitFor(sync droppedSync) (waits bool) {
 }
 
 func (d *Desired) droppedSyncs(ctx context.Context) ([]droppedSync, error) {
-	if !d.hasRedirect(dropsSync) {
+	if !d.DropsSync() {
 		return nil, nil
 	}
 	// The record does not have the sync's name, so the release is rendered with the sync left in.

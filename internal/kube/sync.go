@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,6 +43,20 @@ func SyncManagers(instance *object.Object) (managers []string) {
 func (c *Client) KeepFromOperator(ctx context.Context, id object.ID) error {
 	key, value := KeepMark(object.FluxInstance)
 	return c.Annotate(ctx, id, map[string]any{key: value})
+}
+
+// KeptFromOperator reports whether an object has the mark of [Client.KeepFromOperator], and
+// whether that lasts. The operator's next apply removes what Flux, Helm and kubectl have set.
+func KeptFromOperator(o *object.Object) (isMarked, lasts bool) {
+	key, value := KeepMark(object.FluxInstance)
+	isMarked = Marked(o, key, value)
+	for _, entry := range o.GetManagedFields() {
+		isTakenOver := strings.HasPrefix(entry.Manager, "kubectl") || slices.Contains([]string{Owner.Field, "flux", "helm", "before-first-apply"}, entry.Manager)
+		if !isTakenOver && setsField(entry, "metadata", "annotations", key) {
+			return isMarked, isMarked
+		}
+	}
+	return isMarked, false
 }
 
 // RemoveSync takes spec.sync off a FluxInstance, whoever has set it, and returns the instance's new generation.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -78,7 +77,7 @@ func (p *packer) operatorImage(c *cluster) (image oci.Reference, isInRelease boo
 		}
 	}
 	for _, ref := range p.blueprint.AllImages().Include {
-		if path.Base(ref.Repository) == "flux-operator" {
+		if operator.IsImage(ref.Repository) {
 			return ref, false
 		}
 	}

@@ -213,3 +213,6 @@ func appendMissing(objects, more []*unstructured.Unstructured) []*unstructured.U
 	}
 	return objects
 }
+
+// EndsSync reports whether a follower of the promotion, which may be nil, suspends the Kustomization of a FluxInstance's sync.
+func (p *Promotion) EndsSync() bool { return p != nil && len(p.syncs) > 0 }

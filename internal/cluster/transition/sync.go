@@ -35,7 +35,13 @@ func (s Sync) Exists() bool {
 	if s.Instance == nil || s.Instance.Field("spec", "sync") == nil {
 		return false
 	}
-	return s.Root.ID.Name == cmp.Or(s.Instance.Text("spec", "sync", "name"), s.Instance.GetNamespace())
+	return s.Root.ID.Name == SyncRootOf(s.Instance).Name
+}
+
+// SyncRootOf identifies the Kustomization that a FluxInstance makes if it has a sync.
+func SyncRootOf(instance *object.Object) object.ID {
+	namespace := instance.GetNamespace()
+	return object.NewID(object.Kustomization, namespace, cmp.Or(instance.Text("spec", "sync", "name"), namespace))
 }
 
 // SyncRootsAtStake lists the Kustomizations that a FluxInstance has made, and that an apply takes

@@ -29,6 +29,9 @@ type Image interface {
 	FileImages(pattern string) (map[string][]string, error)
 }
 
+// IsImage reports whether a repository is named as the operator's is.
+func IsImage(repository string) bool { return path.Base(repository) == "flux-operator" }
+
 // EmbeddedImages is [Instance.Images] for the manifests in the operator's own image,
 // which the operator uses for an instance that names no artifact.
 func (i *Instance) EmbeddedImages(image Image) ([]string, error) {
