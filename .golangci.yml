@@ -28,7 +28,7 @@ linters:
     depguard:
       rules:
         words:
-          files: ["**/internal/object/**", "**/internal/redact/**", "**/internal/yamlfile/**", "**/internal/diff/**", "**/internal/memo/**", "**/internal/jsonlimit/**", "**/internal/outfile/**", "!$test"]
+          files: ["**/internal/object/**", "**/internal/redact/**", "**/internal/yamlfile/**", "**/internal/diff/**", "**/internal/memo/**", "**/internal/jsonlimit/**", "**/internal/outfile/**", "**/internal/shortlist/**", "!$test"]
           list-mode: lax
           deny: &later [{pkg: github.com/bundle/bundle, desc: it is in a later layer}]
           allow: [
@@ -39,13 +39,14 @@ linters:
             &memo github.com/bundle/bundle/internal/memo,
             &jsonlimit github.com/bundle/bundle/internal/jsonlimit,
             &outfile github.com/bundle/bundle/internal/outfile,
+            &shortlist github.com/bundle/bundle/internal/shortlist,
           ]
         registries:
           files: ["**/internal/transport/**", "**/pkg/oci/**", "**/internal/registrylock/**", "!$test"]
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist,
             &transport github.com/bundle/bundle/internal/transport,
             &oci github.com/bundle/bundle/pkg/oci,
             &registrylock github.com/bundle/bundle/internal/registrylock,
@@ -55,7 +56,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist, *transport, *oci, *registrylock,
             &sign github.com/bundle/bundle/pkg/sign,
             &sigset github.com/bundle/bundle/internal/sigset,
             &release github.com/bundle/bundle/pkg/release,
@@ -67,7 +68,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap,
             &blueprint github.com/bundle/bundle/pkg/blueprint,
             &lock github.com/bundle/bundle/internal/lock,
             &source github.com/bundle/bundle/internal/source,
@@ -81,7 +82,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *source, *chart, *olm, *evidence, *upstream,
             &images github.com/bundle/bundle/internal/images,
             &imagescan github.com/bundle/bundle/internal/imagescan,
@@ -95,7 +96,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit,
             &pack github.com/bundle/bundle/pkg/pack,
             &inspect github.com/bundle/bundle/internal/inspect,
@@ -106,7 +107,7 @@ linters:
           list-mode: lax
           deny: *later
           allow: [
-            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
+            *object, *redact, *yamlfile, *diff, *memo, *jsonlimit, *outfile, *shortlist, *transport, *oci, *registrylock, *sign, *sigset, *release, *patch, *airgap, *blueprint, *lock,
             *scaffold, *source, *chart, *olm, *evidence, *upstream, *images, *imagescan, *operators, *render, *redirect, *emit, *pack, *inspect,
             &serve github.com/bundle/bundle/internal/serve,
             &nodes github.com/bundle/bundle/internal/nodes,

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Downloads lists what the containers in obj fetch from outside the cluster as they start,
@@ -104,7 +106,7 @@ func joinWords(lists ...any) string {
 	for _, list := range lists {
 		items, _ := list.([]any)
 		for _, item := range items {
-			word, _ := scalar(item)
+			word, _ := object.Scalar(item)
 			words = append(words, word)
 		}
 	}

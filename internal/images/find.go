@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Mention is one place where an object names an image.
@@ -127,7 +129,7 @@ func (f finder) reportPodImage(at *fieldPath, fields map[string]any) bool {
 	var text string
 	switch at.listKey() {
 	case "containers", "initContainers", "ephemeralContainers":
-		text, _ = scalar(fields["image"])
+		text, _ = object.Scalar(fields["image"])
 		at = at.child("image")
 	case "volumes":
 		volume, _ := fields["image"].(map[string]any)

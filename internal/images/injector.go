@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // Istio's injector is a webhook that adds a proxy to pods, or fills in the image of a
@@ -88,6 +90,6 @@ func textAt(value any, keys ...string) string {
 		fields, _ := value.(map[string]any)
 		value = fields[key]
 	}
-	text, _ := scalar(value)
+	text, _ := object.Scalar(value)
 	return text
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"path"
 	"strings"
+
+	"github.com/bundle/bundle/internal/object"
 )
 
 // This file puts together an image name that is split over several fields, as in
@@ -44,7 +46,7 @@ type parts [noPart]part
 func groupParts(entries []entry) map[string]*parts {
 	var groups map[string]*parts
 	for _, e := range entries {
-		text, ok := scalar(e.value)
+		text, ok := object.Scalar(e.value)
 		if !ok || text == "" || strings.ContainsAny(text, " \n") {
 			continue
 		}

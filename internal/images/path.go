@@ -81,16 +81,3 @@ type entry struct {
 	value any
 	at    *fieldPath
 }
-
-// scalar gives a string or a number as text. An unquoted tag is a number.
-func scalar(value any) (string, bool) {
-	switch value := value.(type) {
-	case string:
-		return value, true
-	case int64:
-		return strconv.FormatInt(value, 10), true
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64), true
-	}
-	return "", false
-}

@@ -8,6 +8,7 @@ package object
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -107,4 +108,17 @@ func WithMetadata(objects []*Object, labels, annotations map[string]string) []*O
 		marked[i] = o.With(content)
 	}
 	return marked
+}
+
+// Scalar gives a string or a number as text. An unquoted tag or version is a number.
+func Scalar(value any) (string, bool) {
+	switch value := value.(type) {
+	case string:
+		return value, true
+	case int64:
+		return strconv.FormatInt(value, 10), true
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64), true
+	}
+	return "", false
 }

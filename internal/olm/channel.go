@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/operator-framework/operator-registry/alpha/declcfg"
+
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // channelEntry is a bundle as a channel lists it.
@@ -92,5 +94,5 @@ func listNear(names []string, wanted string) string {
 	slices.Sort(names)
 	at, _ := slices.BinarySearch(names, wanted)
 	start := min(max(at-shown/2, 0), len(names)-shown)
-	return fmt.Sprintf("%s and %d more", strings.Join(names[start:start+shown], ", "), len(names)-shown)
+	return shortlist.Join(slices.Concat(names[start:], names[:start]), shown)
 }

@@ -4,10 +4,10 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -58,7 +58,7 @@ func openParts(value any, schema *field, path []string) (open []part) {
 	}
 	here := part{path: path}
 	// Far from the top, a version is more often that of a protocol or a plugin.
-	if version := scalar(fields["version"]); versionLike.MatchString(version) && (len(path) <= 2 || schema.takesImage()) {
+	if version, _ := object.Scalar(fields["version"]); versionLike.MatchString(version) && (len(path) <= 2 || schema.takesImage()) {
 		here.version = version
 	}
 	needsImage := here.version != "" || len(path) > 1 && schema.takesImage()
@@ -97,17 +97,6 @@ func isMain(mention images.Mention) bool {
 
 var besideMain = regexp.MustCompile(`sidecar|init_?containers|(extra|additional)_?containers`)
 
-// scalar gives a string or a number as text. An unquoted version is a number.
-func scalar(value any) string {
-	switch value := value.(type) {
-	case int64:
-		return strconv.FormatInt(value, 10)
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64)
-	}
-	return text(value)
-}
-
 // versionField is a field of a resource that may become an image's tag.
 type versionField struct {
 	path    []string
@@ -122,7 +111,8 @@ func versionsIn(value any, path []string) (found []versionField) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		here := append(slices.Clip(path), key)
-		name, version := squash(key), scalar(fields[key])
+		name := squash(key)
+		version, _ := object.Scalar(fields[key])
 		isVersion := strings.HasSuffix(name, "version") && name != "apiversion" && versionLike.MatchString(version)
 		if isVersion || strings.HasSuffix(name, "imagetag") && version != "" || name == "tag" && versionLike.MatchString(version) {
 			found = append(found, versionField{here, version})

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/images"
+	"github.com/bundle/bundle/internal/shortlist"
 	"github.com/bundle/bundle/pkg/oci"
 )
 
@@ -81,14 +82,7 @@ func (s *search) found(from Evidence) (names []string) {
 }
 
 func describe(names []string, none string) string {
-	const shown = 3
-	switch {
-	case len(names) == 0:
-		return none
-	case len(names) > shown:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return cmp.Or(shortlist.Join(names, 3), none)
 }
 
 func (s *search) gapf(format string, args ...any) {

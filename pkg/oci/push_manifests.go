@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // manifestPush is the work of getting one manifest into one repository.
@@ -202,11 +203,7 @@ func joinRefusals(manifests []*manifestPush) error {
 	}
 	var errs []error
 	for _, kind := range kinds {
-		items := strings.Join(names[kind][:min(len(names[kind]), shown)], ", ")
-		if more := len(names[kind]) - shown; more > 0 {
-			items += fmt.Sprintf(" and %d more", more)
-		}
-		errs = append(errs, Fault{Item: items, Err: first[kind]})
+		errs = append(errs, Fault{Item: shortlist.Join(names[kind], shown), Err: first[kind]})
 	}
 	return errors.Join(errs...)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // faultList collects what is wrong with a repository, and makes one error of it.
@@ -161,7 +162,7 @@ func (l *faultList) place(fault render.Fault) string {
 	if len(names) == 0 || len(names) >= l.clusterCount {
 		return fault.Where
 	}
-	return "cluster " + abbreviate(names) + ": " + fault.Where
+	return "cluster " + shortlist.Join(names, 3) + ": " + fault.Where
 }
 
 // faultsError has a text of its own, because the text of its causes may hold secret values.

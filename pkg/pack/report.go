@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bundle/bundle/internal/render"
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // Report is what a user should know about a run that succeeded.
@@ -98,7 +99,7 @@ func (r *reporter) noteList(heading string, items []string) {
 
 // warnWithDetails adds an object to a warning's list, with the start of its details. The rest go in a [List].
 func (r *reporter) warnWithDetails(heading, item string, details []string) {
-	short := abbreviate(details)
+	short := shortlist.Join(details, 3)
 	r.warnInList(heading, item+" ("+short+")")
 	if short != strings.Join(details, ", ") {
 		r.Lists = append(r.Lists, List{Heading: item, Items: details, Detail: true})
@@ -140,13 +141,4 @@ func (r *reporter) finish() Report {
 		Lists:    r.Lists,
 		Skipped:  r.Skipped,
 	}
-}
-
-// abbreviate spells the start of a list, as in "a, b, c and 5 more".
-func abbreviate(items []string) string {
-	const shown = 3
-	if len(items) <= shown+1 {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

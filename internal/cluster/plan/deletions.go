@@ -3,12 +3,13 @@ package plan
 import (
 	"context"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // This file decides nothing. It puts the deletions of package transition on the plan's rows.
@@ -89,10 +90,8 @@ func (r *row) warnOf(deletions []transition.Deletion) {
 		switch count := len(addresses); {
 		case count == 1:
 			r.warnf("%s %s", addresses[0], consequence)
-		case count > namedInWarning:
-			r.warnf("each of %s and %d more %s", strings.Join(addresses[:namedInWarning], ", "), count-namedInWarning, consequence)
 		case count > 1:
-			r.warnf("each of %s %s", strings.Join(addresses, ", "), consequence)
+			r.warnf("each of %s %s", shortlist.Join(addresses, namedInWarning), consequence)
 		}
 	}
 	for _, loss := range losses {

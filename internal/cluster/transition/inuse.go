@@ -1,15 +1,14 @@
 package transition
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bundle/bundle/internal/kube"
 	"github.com/bundle/bundle/internal/object"
+	"github.com/bundle/bundle/internal/shortlist"
 )
 
 // namedOccupants is how many objects the reason for keeping a Namespace or CRD names.
@@ -104,10 +103,7 @@ func (l *lister) whyOccupied(d *Deletion) string {
 		return ""
 	}
 	slices.Sort(lost)
-	if more := len(lost) - namedOccupants; more > 0 {
-		lost = append(lost[:namedOccupants], fmt.Sprintf("and %d more", more))
-	}
-	return "it holds " + strings.Join(lost, ", ")
+	return "it holds " + shortlist.Join(lost, namedOccupants)
 }
 
 // goesAnyway reports whether nobody would miss an occupant: it is deleted in any case,

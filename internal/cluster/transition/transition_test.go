@@ -170,7 +170,7 @@ func TestNamespacesAndCRDsInUse(t *testing.T) {
 		name: "owners in a circle", before: before, after: after, want: stays + "it holds Pod/x/one, Pod/x/two",
 		others: "Pod/x/one" + ownedBy("two") + "\nPod/x/two" + ownedBy("one"),
 	}, {
-		name: "many objects", before: before, after: after, want: stays + "it holds Pod/x/a, Pod/x/b, Pod/x/c, and 2 more",
+		name: "many objects", before: before, after: after, want: stays + "it holds Pod/x/a, Pod/x/b, Pod/x/c and 2 more",
 		others: "Pod/x/a\nPod/x/b\nPod/x/c\nPod/x/d\nPod/x/e",
 	}, {
 		name: "the record of another Helm release", before: before, after: after, want: stays + "it holds Secret/x/record",
