@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -41,7 +42,9 @@ func onlyClusterFlag() cli.Flag {
 // client for its upstreams. loginHost is the registry that --username and its
 // password are for, or "" if the command's arguments name none.
 func (c *call) loadBlueprint(ctx context.Context, loginHost string) (*blueprint.Blueprint, pack.Options, error) {
-	bp, err := blueprint.Load(c.arg(0), blueprint.LoadOptions{Version: c.String("version")})
+	// Only the commands that make a release have --version, and only they need one.
+	makesRelease := slices.ContainsFunc(c.App.Flags, func(flag cli.Flag) bool { return flag.Names()[0] == "version" })
+	bp, err := blueprint.Load(c.arg(0), blueprint.LoadOptions{Version: c.String("version"), VersionOptional: !makesRelease})
 	if err != nil {
 		return nil, pack.Options{}, err
 	}

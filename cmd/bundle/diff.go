@@ -60,7 +60,7 @@ type diffSide struct {
 
 func (c *call) openDiffSide(ctx context.Context, text string) (diffSide, error) {
 	if isBlueprint(text) {
-		bp, err := blueprint.Load(text, blueprint.LoadOptions{})
+		bp, err := blueprint.Load(text, blueprint.LoadOptions{VersionOptional: true})
 		if err != nil {
 			return diffSide{}, err
 		}

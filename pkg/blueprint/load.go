@@ -17,12 +17,17 @@ import (
 // maxVersionLength is the longest that a tag may be.
 const maxVersionLength = 128
 
+// noVersion is the version of a blueprint that has none, and need not.
+const noVersion = "0.0.0"
+
 var laterAPIVersion = regexp.MustCompile(`^bundle/v([2-9]|[1-9]\d+)((alpha|beta)\d+)?$`)
 
 // LoadOptions change how [Load] reads a blueprint.
 type LoadOptions struct {
 	// Version replaces metadata.version.
 	Version string
+	// VersionOptional is for a caller that makes no release. A blueprint with no version then reads as 0.0.0.
+	VersionOptional bool
 }
 
 // Load reads a blueprint from its file, or from the folder that holds
@@ -40,13 +45,30 @@ func Load(dirOrFile string, opts LoadOptions) (*Blueprint, error) {
 	data, err := yamlfile.ReadFile(file)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, invalidf("%s does not exist. Write one with `bundle init`, or give the path of a blueprint with another name.", file)
+		return nil, missing(file)
 	case errors.Is(err, yamlfile.ErrLimit):
 		return nil, invalidf("%v", err)
 	case err != nil:
 		return nil, fmt.Errorf("reading the blueprint: %w", err)
 	}
 	return read(file, data, opts)
+}
+
+// missing is the error for a folder with no blueprint. Often the user is one
+// step away from the right folder, where `bundle init` would be bad advice.
+func missing(file string) error {
+	dir := filepath.Dir(file)
+	nearby := []string{filepath.Join(dir, ".."), filepath.Join(dir, "..", "..")}
+	entries, _ := os.ReadDir(dir) // without them, the advice is only less exact
+	for _, entry := range entries {
+		nearby = append(nearby, filepath.Join(dir, entry.Name()))
+	}
+	for _, other := range nearby {
+		if _, err := os.Stat(filepath.Join(other, FileName)); err == nil {
+			return invalidf("%s does not exist, but the folder %q has one. Name that folder, or write a new blueprint with `bundle init`.", file, other)
+		}
+	}
+	return invalidf("%s does not exist. Write one with `bundle init`, or give the path of a blueprint with another name.", file)
 }
 
 func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
@@ -63,6 +85,7 @@ func read(file string, data []byte, opts LoadOptions) (*Blueprint, error) {
 		}
 	}
 	r := newReader(file)
+	r.versionOptional = opts.VersionOptional
 	if root := r.Parse(data); root != nil {
 		r.readDocument(root, b)
 	}
@@ -117,6 +140,9 @@ func (r *reader) readBlueprint(root *yamlfile.Node, b *Blueprint) {
 }
 
 func (r *reader) version(meta *yamlfile.Node, written string) string {
+	if !meta.Has("version") && r.versionOptional {
+		return noVersion
+	}
 	if !meta.Has("version") {
 		r.Faultf(meta, `"version" is missing. Add one, such as 1.0.0, or pass --version.`)
 		return ""

@@ -21,10 +21,13 @@ func invalidf(format string, args ...any) error { return invalidError(fmt.Sprint
 
 // reader reads and checks one blueprint. Its methods report a fault and carry
 // on, so that one run finds them all.
-type reader struct{ yamlfile.Reader }
+type reader struct {
+	yamlfile.Reader
+	versionOptional bool
+}
 
 func newReader(file string) *reader {
-	r := &reader{yamlfile.Reader{File: file, Rules: fluxFieldRules}}
+	r := &reader{Reader: yamlfile.Reader{File: file, Rules: fluxFieldRules}}
 	r.Custom = r.decodeShorthand
 	return r
 }

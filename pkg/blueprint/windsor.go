@@ -22,7 +22,6 @@ import (
 const (
 	windsorNamespace = "system-gitops"
 	windsorFolder    = "kustomize"
-	windsorVersion   = "0.0.0"
 	// windsorDeferred stands for a value that Terraform has yet to give.
 	windsorDeferred = "<deferred>"
 	composeAdvice   = "Compose the blueprint first: give bundle what `windsor show blueprint` prints."
@@ -62,8 +61,8 @@ func (r *reader) readWindsor(root *yamlfile.Node, b *Blueprint) {
 	b.Self = []object.ID{object.NewID(w.doc.Repository.kind(), windsorNamespace, b.Name)}
 	b.Clusters = []Cluster{{Kustomizations: r.resolveDependencies(drafts), Objects: w.objects}}
 	if b.Version == "" {
-		b.Version = windsorVersion
-		w.notef(root, "a Windsor blueprint has no version, so this one is %s. Set one with --version.", windsorVersion)
+		b.Version = noVersion
+		w.notef(root, "a Windsor blueprint has no version, so this one is %s. Set one with --version.", noVersion)
 	}
 	b.Notes = w.notes
 }
