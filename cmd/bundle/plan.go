@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/cluster"
+	"github.com/bundle/bundle/internal/cluster/apply"
 	"github.com/bundle/bundle/internal/cluster/plan"
 	"github.com/bundle/bundle/internal/emit"
 	"github.com/bundle/bundle/internal/ui"
@@ -29,6 +30,7 @@ func planCommand() command {
 			&cli.BoolFlag{Name: "summary", Usage: "print a line for each Kustomization, and no diff"},
 			&cli.BoolFlag{Name: "markdown", Usage: "print Markdown, for a change ticket"},
 			&cli.BoolFlag{Name: "exit-code", Usage: "exit with 4 if anything would change"},
+			&cli.StringFlag{Name: "pull-secret", TakesFile: true, Usage: "test the login in the Docker config `FILE`, which apply will give to Flux, and use it if you have none"},
 			&cli.BoolFlag{Name: "adopt", Usage: "preview the taking over of objects that something else owns"},
 		),
 		run: runPlan,
@@ -38,6 +40,10 @@ func planCommand() command {
 func runPlan(ctx context.Context, c *call) error {
 	if c.out.JSON && c.Bool("markdown") {
 		return badInputf("--json and --markdown are two forms of the plan: pick one")
+	}
+	pullSecret, err := c.dockerConfig("pull-secret")
+	if err != nil {
+		return err
 	}
 	target, err := c.connect()
 	if err != nil && !errors.Is(err, cluster.ErrNoKubeconfig) {
@@ -59,6 +65,12 @@ func runPlan(ctx context.Context, c *call) error {
 	s, err := c.openWithSettings(ctx, ref, stored, target)
 	if err != nil {
 		return err
+	}
+	if pullSecret != nil {
+		s.site.SecretRef, err = apply.CheckPullSecret(ctx, s.target(), pullSecret)
+		if err != nil {
+			return err
+		}
 	}
 	planned, err := plan.Make(ctx, target, s.release, s.site, plan.Options{Names: c.Args().Tail(), Adopt: c.Bool("adopt"), Client: s.client, Prefix: s.prefix})
 	if err != nil {

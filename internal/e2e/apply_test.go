@@ -36,6 +36,10 @@ func settingsAreKept(t *testing.T, shared *window) {
 	mentions(t, w.failsWith(t, "check --pull-secret", append([]string{"apply", first, "--key", w.pub}, settings...)...), "OCIRepository/kept/kept-", "No Kustomization was changed")
 	w.lacks(t, "Kustomization/kept/kept", "Secret/kept/kept-pull")
 
+	// The sources that this apply has left name no pull secret yet.
+	planned, _ := w.exits(t, 0, append([]string{"plan", first, "--key", w.pub, "--pull-secret", login("first-password")}, settings...)...)
+	mentions(t, planned, "spec.secretRef", "kept-pull")
+
 	w.Kubectl(t, "", "label", "namespace", "kept", "team=ours")
 	omits(t, w.apply(t, 0, first, append(settings, "--pull-secret", login("first-password"))...), "first-password")
 	written, _ := base64.StdEncoding.DecodeString(cluster.Field(w.Get(t, "Secret/kept/kept-pull"), "data", ".dockerconfigjson"))

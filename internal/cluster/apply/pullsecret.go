@@ -43,6 +43,12 @@ func findPullSecret(ctx context.Context, s *cluster.Session, target Target, give
 	return pull, err
 }
 
+// CheckPullSecret tests the content of --pull-secret as an apply would, and names the Secret that it would write.
+func CheckPullSecret(ctx context.Context, target Target, config []byte) (name string, err error) {
+	_, err = testLogin(ctx, target, config)
+	return cmp.Or(target.Site.SecretRef, defaultPullSecretName(target.Release.Record().Name)), err
+}
+
 // readEarlierLogin returns nil if no apply has written the site's pull secret.
 func readEarlierLogin(ctx context.Context, s *cluster.Session, site emit.Site) ([]byte, error) {
 	// The site's own namespace comes first, because a tenant can change its copy.
