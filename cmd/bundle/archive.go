@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -87,11 +90,20 @@ func (c *call) checkArchiveOutput(opts airgap.WriteOptions) error {
 	case c.Bool("dry-run"):
 		return nil
 	case c.String("output") != standardStream:
-		return airgap.CheckOutput(c.String("output"), opts)
+		return cmp.Or(checkOutputFolder(c.String("output")), airgap.CheckOutput(c.String("output"), opts))
 	case c.has("split") || c.Bool("json"):
 		return badInputf("-o - puts one archive on stdout and nothing else, so it goes with neither --split nor --json")
 	case ui.Width(os.Stdout) > 0:
 		return badInputf("stdout is a terminal; pipe the archive somewhere, or give -o a file's name")
+	}
+	return nil
+}
+
+// checkOutputFolder refuses an output in a folder that does not exist, such as a stick that is not mounted.
+func checkOutputFolder(file string) error {
+	folder, _ := filepath.Split(file)
+	if _, err := os.Stat(cmp.Or(folder, ".")); errors.Is(err, fs.ErrNotExist) {
+		return badInputf("%s can't be written, since the folder %s does not exist; create it, or give -o another name", file, folder)
 	}
 	return nil
 }

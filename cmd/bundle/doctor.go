@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -43,7 +44,7 @@ func runDoctor(ctx context.Context, c *call) error {
 	}
 	output := c.String("output")
 	if output != "" && output != standardStream {
-		if err := airgap.CheckReportOutput(output); err != nil {
+		if err := cmp.Or(checkOutputFolder(output), airgap.CheckReportOutput(output)); err != nil {
 			return err
 		}
 	}

@@ -9,12 +9,11 @@ import (
 
 func exportCommand() command {
 	return command{
-		name:    "export",
-		group:   connectedSide,
-		usage:   "REF --key PUB -o FILE",
-		summary: "write a release in a registry to an archive",
-		about: "REF is oci://HOST/PATH/NAME:VERSION or oci://HOST/PATH/NAME@DIGEST. " +
-			"The signatures are checked first, and each byte as it is copied. " + archiveAbout,
+		name:         "export",
+		group:        connectedSide,
+		usage:        "REF --key PUB -o FILE",
+		summary:      "write a release in a registry to an archive",
+		about:        "The signatures are checked first, and each byte as it is copied. " + archiveAbout,
 		example:      "bundle export oci://ghcr.io/acme/shop:1.4.0 --key cosign.pub -o shop.tar",
 		flags:        withArchiveFlags(publicKeyFlag(), dryRunFlag()),
 		notForDryRun: []string{"-o"},

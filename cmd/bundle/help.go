@@ -15,8 +15,16 @@ import (
 const (
 	purpose = "bundle packs a Flux repository, with its charts and images, into one signed release, " +
 		"carries it across an air gap, and has stock Flux run it from the site's registry."
+	firstSteps    = "A first release takes keygen, init and pack, and then import, nodes and apply."
 	exitCodesHelp = "0 done, 1 failed, 2 bad usage or input, 3 verification failed, 4 changes found by plan or diff with --exit-code."
 )
+
+// terms explain the words of a usage line that no single command defines.
+var terms = []struct{ word, meaning string }{
+	{"PREFIX", "PREFIX is a place in a registry: oci://HOST/PATH."},
+	{"REF", "REF is a release in a registry: oci://HOST/PATH/NAME:VERSION, or oci://HOST/PATH/NAME@DIGEST as `bundle import` prints it."},
+	{"BLUEPRINT", "BLUEPRINT is a name that `bundle status` lists."},
+}
 
 func helpWidth() int { return min(cmp.Or(ui.Width(os.Stdout), 80), 100) }
 
@@ -32,7 +40,8 @@ func overview(all []command, width int) string {
 			}
 		}
 	}
-	text.WriteString("\n" + ui.Wrap("Exit codes: ", exitCodesHelp, width))
+	text.WriteString("\n" + ui.Wrap("", firstSteps, width))
+	text.WriteString(ui.Wrap("Exit codes: ", exitCodesHelp, width))
 	text.WriteString(ui.Wrap("", "Run `bundle COMMAND --help` for a command's flags and an example.", width))
 	return text.String()
 }
@@ -45,6 +54,11 @@ func (cmd command) help(width int) string {
 	var text strings.Builder
 	text.WriteString("Usage: " + cmd.synopsis() + " [FLAGS]\n\n")
 	text.WriteString(ui.Wrap("", cmd.description(), width))
+	for _, term := range terms {
+		if strings.Contains(cmd.usage, term.word) {
+			text.WriteString("\n" + ui.Wrap("", term.meaning, width))
+		}
+	}
 	text.WriteString("\nExample:\n  " + strings.ReplaceAll(cmd.example, "\n", "\n  ") + "\n\nFlags:\n")
 
 	var names, meanings []string

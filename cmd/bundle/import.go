@@ -13,7 +13,7 @@ func importCommand() command {
 		group:   atTheSite,
 		usage:   "FILE PREFIX --key PUB",
 		summary: "verify an archive and put its release in a registry",
-		about: "FILE is an archive, the first of its parts, or - for stdin. PREFIX is oci://HOST/PATH. Only what the signed record names and the registry lacks is written, " +
+		about: "FILE is an archive, the first of its parts, or - for stdin. Only what the signed record names and the registry lacks is written, " +
 			"and the version's tag comes last, so running it again finishes an interrupted import. It prints the release's REF.",
 		example: "bundle import shop.tar oci://registry.internal/site --key cosign.pub\n" +
 			"ssh gateway cat shop.tar | bundle import - oci://registry.internal/site \\\n  --key cosign.pub",

@@ -41,7 +41,7 @@ func runKeygen(ctx context.Context, c *call) error {
 	if c.IsSet("from") {
 		return c.writePublicKey(ctx, result.PublicKey)
 	}
-	if err := checkNoKeyAt(result.PrivateKey, result.PublicKey); err != nil {
+	if err := checkKeyOutputs(result.PrivateKey, result.PublicKey); err != nil {
 		return err
 	}
 	password, err := c.newPassword(ctx)
@@ -71,7 +71,7 @@ func runKeygen(ctx context.Context, c *call) error {
 
 // writePublicKey writes the public half of the key that --from names.
 func (c *call) writePublicKey(ctx context.Context, file string) error {
-	if err := checkNoKeyAt(file); err != nil {
+	if err := checkKeyOutputs(file); err != nil {
 		return err
 	}
 	wait, err := c.loadSigner(ctx, "from")
@@ -88,13 +88,13 @@ func (c *call) writePublicKey(ctx context.Context, file string) error {
 	return c.reportKeys(keygenResult{PrivateKey: c.String("from"), PublicKey: file, Fingerprint: signer.Public().Fingerprint()}, "")
 }
 
-func checkNoKeyAt(files ...string) error {
+func checkKeyOutputs(files ...string) error {
 	for _, file := range files {
 		if _, err := os.Lstat(file); err == nil {
 			return badInputf("%s exists, and keys are never overwritten; choose another name with -o", file)
 		}
 	}
-	return nil
+	return checkOutputFolder(files[0])
 }
 
 func (c *call) reportKeys(result keygenResult, privateKeyNote string) error {

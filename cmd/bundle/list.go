@@ -17,7 +17,7 @@ func listCommand() command {
 		group:   atTheSite,
 		usage:   "PREFIX",
 		summary: "show the releases that a registry holds",
-		about: "PREFIX is oci://HOST/PATH, and may end in one blueprint's name. Each release is listed with the channels that point at it. " +
+		about: "PREFIX may end in one blueprint's name. Each release is listed with the channels that point at it. " +
 			"No signature is checked: `bundle verify` does that.",
 		example: "bundle list oci://registry.internal/site\nbundle list oci://registry.internal/site/shop --json",
 		flags:   withRegistryFlags(),

@@ -13,8 +13,7 @@ func mirrorCommand() command {
 		group:   atTheSite,
 		usage:   "REF PREFIX --key PUB",
 		summary: "verify a release in one registry and copy it to another",
-		about: "REF is oci://HOST/PATH/NAME:VERSION or oci://HOST/PATH/NAME@DIGEST, and PREFIX is oci://HOST/PATH. " +
-			"It does what export and import do, with no file in between, and prints the copy's REF.",
+		about:   "It does what export and import do, with no file in between, and prints the copy's REF.",
 		example: "bundle mirror oci://ghcr.io/acme/shop:1.4.0 oci://registry.internal/site \\\n  --key cosign.pub",
 		flags:   withPublishFlags(publicKeyFlag()),
 		run:     runMirror,

@@ -33,7 +33,7 @@ func promoteCommand() command {
 			&cli.StringFlag{Name: "channel", Usage: "move the channel named `CHANNEL`"},
 			&cli.StringFlag{
 				Name: "sign-key", EnvVars: []string{"BUNDLE_SIGN_KEY"}, TakesFile: true,
-				Usage: "sign with the site's private `KEY`, a file or env://VARIABLE; its password comes from $" + passwordVariable + " or a prompt",
+				Usage: "sign with the site's private `KEY`: a file, env://VARIABLE or a KMS's SCHEME://ID; any password comes from $" + passwordVariable + " or a prompt",
 			},
 			&cli.BoolFlag{Name: "allow-downgrade", Usage: "allow a lower version than the channel's, as in a rollback"},
 			&cli.BoolFlag{Name: "move-tags", Usage: "point image tags that lead to other content at this release's images, as is needed where no digest can be added"},

@@ -98,7 +98,7 @@ func (c *call) publish(ctx context.Context, r *release.Release, client *oci.Clie
 		return err
 	}
 	byVersion := published.Ref.WithTag(published.Ref.Tag)
-	c.out.Next(slices.Concat([]string{"emit", "oci://" + byVersion.String()}, c.publicKeyArgs(), c.registryArgs())...)
+	c.out.Next(slices.Concat([]string{"plan", "oci://" + byVersion.String()}, c.publicKeyArgs(), c.registryArgs())...)
 	return nil
 }
 

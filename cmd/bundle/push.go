@@ -12,7 +12,7 @@ func pushCommand() command {
 		group:   connectedSide,
 		usage:   "DIR PREFIX --key KEY",
 		summary: "pack a Flux repository straight into a registry",
-		about:   "It is `bundle pack` and `bundle import` with no archive between. PREFIX is oci://HOST/PATH. It prints the release's REF.",
+		about:   "It is `bundle pack` and `bundle import` with no archive between. It prints the release's REF.",
 		example: "bundle push . oci://ghcr.io/acme --key cosign.key\n" +
 			"bundle push . oci://registry.internal/previews --key preview.key --name shop-pr-12 --set namespace=shop-pr-12",
 		flags: withPublishFlags(privateKeyFlag(), versionFlag(), onlyClusterFlag(), nameFlag(), setFlag(), lockedFlag(), trustedRootFlag()),

@@ -17,7 +17,7 @@ func receiptCommand() command {
 		group:   atTheSite,
 		usage:   "PREFIX -o FILE",
 		summary: "list what a site holds, so that the next archive can leave it out",
-		about: "PREFIX is oci://HOST/PATH. The registry is asked for each blob of each release there. " +
+		about: "The registry is asked for each blob of each release there. " +
 			"FILE is plain text with names, digests and sizes, and does not name the site. Carry it back, and give it to --since.",
 		example: "bundle receipt oci://registry.internal/site -o site.receipt",
 		flags:   withRegistryFlags(&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "write the receipt to `FILE`, or to stdout for -"}),

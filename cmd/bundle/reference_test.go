@@ -21,7 +21,9 @@ func reference() string {
 	shared := withRegistryFlags()
 	text := "# Commands\n\n<!-- Generated: go test ./cmd/bundle -run Reference -update -->\n\n" +
 		"`DIR` holds `blueprint.yaml`. `PREFIX` is `oci://host/path`. `REF` is `PREFIX/name:version` or `PREFIX/name@digest`.\n" +
-		"`FILE` is an archive, or the first of its parts.\n\n" +
+		"`FILE` is an archive, or the first of its parts. `BLUEPRINT` is a blueprint's name.\n\n" +
+		"A variable that is named beside a flag counts where the flag is not given. For a flag that repeats, it holds one value a line.\n" +
+		"`$BUNDLE_CACHE` names [the cache's folder](rendering.md#fetching).\n\n" +
 		"Flags go before or after arguments. Results go to stdout, and `--json` makes them JSON; all else goes to stderr.\n" +
 		"A warning takes ten lines at most, and `--verbose` prints it whole.\n" +
 		"Exit codes: " + exitCodesHelp + "\n\n## Registry flags\n\n" + flagTable(shared)

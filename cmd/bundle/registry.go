@@ -23,7 +23,7 @@ func withRegistryFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		&cli.StringSliceFlag{
 			Name: "via", EnvVars: []string{"BUNDLE_VIA"},
-			Usage: "fetch through a proxy or cache: `UPSTREAM=MIRROR`, where UPSTREAM is a registry, a URL prefix, or * for every registry",
+			Usage: "fetch through a proxy or cache, given as `UPSTREAM=MIRROR`; UPSTREAM is a registry, a URL prefix, or * for every registry",
 		},
 		&cli.StringSliceFlag{
 			Name: "ca", EnvVars: []string{"BUNDLE_CA"}, KeepSpace: true, TakesFile: true,
@@ -33,7 +33,7 @@ func withRegistryFlags(own ...cli.Flag) []cli.Flag {
 		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Usage: "move `N` blobs at a time, in place of 8 large and 128 small ones"},
 		&cli.StringFlag{Name: "limit-rate", EnvVars: []string{"BUNDLE_LIMIT_RATE"}, Usage: "move at most `SIZE` a second in each direction, such as 500KB or 2MiB"},
 		&cli.StringFlag{Name: "username", EnvVars: []string{"BUNDLE_USERNAME"}, Usage: "log in as `USER`, in place of the logins that Docker, Podman and Helm have stored"},
-		&cli.StringFlag{Name: "authfile", TakesFile: true, Usage: "take USER and the password from the Docker config `FILE`, such as the push.json of serve --init"},
+		&cli.StringFlag{Name: "authfile", TakesFile: true, Usage: "log in with the Docker config `FILE`, such as the push.json of serve --init"},
 		&cli.BoolFlag{Name: "password-stdin", Usage: "read USER's password from stdin, not from $" + registryPasswordVariable + " or a prompt"},
 		&cli.StringFlag{
 			Name: "login-host", EnvVars: []string{"BUNDLE_LOGIN_HOST"},

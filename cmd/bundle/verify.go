@@ -70,7 +70,7 @@ func runVerify(ctx context.Context, c *call) error {
 		return err
 	}
 	if isReference(c.arg(0)) {
-		c.out.Next(slices.Concat([]string{"emit", c.arg(0)}, c.publicKeyArgs(), c.registryArgs())...)
+		c.out.Next(slices.Concat([]string{"plan", c.arg(0)}, c.publicKeyArgs(), c.registryArgs())...)
 	} else {
 		c.out.Next(append([]string{"import", c.arg(0), "oci://HOST/PATH"}, c.publicKeyArgs()...)...)
 	}

@@ -41,7 +41,7 @@ func (t *tree) starter(dir string, leftOut map[string]string, result *Result) (s
 	loose = slices.DeleteFunc(loose, func(name string) bool { return isFixture(name, nil) || isHidden(name) })
 	result.LeftOut = findings(leftOut)
 	if len(t.files) > 0 {
-		result.Notes = []string{"no Kustomization or FluxInstance here syncs a cluster from this folder"}
+		result.Notes = []string{"The blueprint lists no clusters, since no Kustomization or FluxInstance here syncs one from this folder."}
 	}
 	if len(offered) == 0 {
 		offered = result.LeftOut

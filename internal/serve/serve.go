@@ -20,6 +20,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -178,11 +179,18 @@ func (s *Server) prepareAndBind(ctx context.Context, prepare func(*Server) error
 func (s *Server) bind(ctx context.Context) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address.String())
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return listenError(s.address, err)
 	}
 	s.listener = listener
 	s.address, _ = listener.Addr().(*net.TCPAddr)
 	return nil
+}
+
+func listenError(address *net.TCPAddr, err error) error {
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return fmt.Errorf("this machine does not have the address %s; give --listen one of its own, or :%d for all of them", address.IP, address.Port)
+	}
+	return fmt.Errorf("%w; choose another address with --listen", err)
 }
 
 // setUp puts the certificate and the logins before a registry. It calls openRegistry

@@ -66,6 +66,9 @@ func openFirstPart(path string) (*part, error) {
 func openPart(path string) (*part, error) {
 	// Look before opening, since opening a pipe would wait for its writer.
 	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s: %w: it is a folder; name the archive that `bundle pack` wrote", path, release.ErrInvalid)
+	}
 	if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: %w: an archive is a regular file; only `bundle import -` and `bundle extract -` read a pipe", path, release.ErrInvalid)
 	}

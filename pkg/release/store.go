@@ -49,7 +49,8 @@ func (s registryStore) find(ctx context.Context) (oci.Artifact, Layout, error) {
 
 func (s registryStore) resolve(ctx context.Context) (oci.Artifact, error) {
 	root, err := s.client.Resolve(ctx, s.ref)
-	if errors.Is(err, oci.ErrNotFound) {
+	namesNoVersion := s.ref.Tag == "" && s.ref.Digest == ""
+	if errors.Is(err, oci.ErrNotFound) || namesNoVersion {
 		err = fmt.Errorf("%w; %s", err, s.suggestVersions(ctx))
 	}
 	root.Store = oci.Required(root.Store)
