@@ -32,8 +32,8 @@ type Sides struct {
 
 // Side is one of [Sides].
 type Side struct {
-	// Contents lists what is carried. Between two blueprints, it leaves out the images and
-	// downloads that are known to be the same in both.
+	// Contents lists what is carried. Between two blueprints, it leaves out the downloads that
+	// are the same in both, and such images if they could not be looked up.
 	Contents emit.Release
 	Clusters []SideCluster
 	// IsRedirected says that the renders' Flux objects read from the release.
@@ -43,8 +43,8 @@ type Side struct {
 
 	// artifacts has the manifest of each thing in Contents, by its digest.
 	artifacts map[digest.Digest]oci.Artifact
-	// imagesLeftOut counts the images that Contents leaves out.
-	imagesLeftOut int
+	// unlisted is the most that an archive needs for what artifacts lacks, such as a blueprint's record.
+	unlisted int64
 }
 
 // SideCluster is one cluster of a [Side].
@@ -155,7 +155,10 @@ func openMixed(ctx context.Context, renderer *render.Renderer, bp *blueprint.Blu
 	if err := f.finish(ctx); err != nil {
 		return nil, nil, Report{}, inFolder(bp, err)
 	}
-	f.addEvidenceBeyond(ctx, released)
+	if err := f.takeFaults(ctx); err != nil {
+		return nil, nil, Report{}, inFolder(bp, err)
+	}
+	f.loadEvidence(ctx)
 	fillGaps(f.side, released)
 	f.side.addClustersAtSite(renderer, f.found.clusters)
 	released.addClustersAtSite(renderer, f.found.clusters)
@@ -164,51 +167,3 @@ func openMixed(ctx context.Context, renderer *render.Renderer, bp *blueprint.Blu
 
 // inFolder says which of two folders an error is about.
 func inFolder(bp *blueprint.Blueprint, err error) error { return fmt.Errorf("in %s: %w", bp.Dir, err) }
-
-// A delta leaves out only blobs. So it holds the record, and the manifests and signatures of
-// what has not changed, which are not read here. These allow for them, with their tar headers.
-const (
-	releaseAllowance  = 64 << 10
-	clusterAllowance  = 4 << 10
-	artifactAllowance = 32 << 10
-	tarEntryAllowance = 1 << 10
-)
-
-// DeltaSize is the most that an archive of To would weigh for a site that has From. It reads only
-// the manifests of what differs. Patches, and layers that an unchanged image has too, make it less.
-func (s *Sides) DeltaSize(ctx context.Context) (int64, error) {
-	gained, err := oci.Walk(ctx, s.To.itemsBeyond(s.From))
-	if err != nil {
-		return 0, err
-	}
-	atSite := map[digest.Digest]bool{}
-	// An old image may be gone from its registry. None of its layers is then known to be at the site.
-	for _, item := range s.From.itemsBeyond(s.To) {
-		if lost, err := oci.Walk(ctx, []oci.Item{item}); err == nil {
-			for _, blob := range lost.Blobs() {
-				atSite[blob.Digest] = true
-			}
-		}
-	}
-	artifacts := len(s.To.artifacts) + s.To.imagesLeftOut
-	size := int64(releaseAllowance + len(s.To.Clusters)*clusterAllowance + artifacts*artifactAllowance)
-	for _, manifest := range gained.Manifests() {
-		size += manifest.Descriptor.Size + tarEntryAllowance
-	}
-	for _, blob := range gained.Blobs() {
-		if !atSite[blob.Digest] {
-			size += blob.Size + tarEntryAllowance
-		}
-	}
-	return size, ctx.Err()
-}
-
-// itemsBeyond lists the artifacts that another side lacks.
-func (s *Side) itemsBeyond(other *Side) (items []oci.Item) {
-	for sum, artifact := range s.artifacts {
-		if _, isShared := other.artifacts[sum]; !isShared {
-			items = append(items, oci.Item{Artifact: artifact, Name: "manifest " + sum.String()})
-		}
-	}
-	return items
-}

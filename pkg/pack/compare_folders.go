@@ -1,13 +1,13 @@
 package pack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundle/bundle/internal/object"
@@ -15,7 +15,6 @@ import (
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/blueprint"
-	"github.com/bundle/bundle/pkg/oci"
 	"github.com/bundle/bundle/pkg/release"
 )
 
@@ -25,12 +24,13 @@ type folderSide struct {
 	found resolved
 	// images has all that the clusters name, of which found has those that were looked up.
 	images []*foundImage
-	// unpinned are those whose registry did not give them.
+	// unpinned are those that differ from the other side's, and whose registry did not give them.
 	unpinned []*foundImage
 	side     *Side
 }
 
 func newFolderSide(bp *blueprint.Blueprint, renderer *render.Renderer, opts Options) (*folderSide, error) {
+	opts.Locked = opts.Locked && len(bp.Clusters) > 0 // an empty blueprint has nothing to pin
 	p, err := newPacker(bp, opts, upstream.Options{Frozen: opts.Locked, PinsOnly: true})
 	if err != nil {
 		return nil, inFolder(bp, err)
@@ -39,7 +39,7 @@ func newFolderSide(bp *blueprint.Blueprint, renderer *render.Renderer, opts Opti
 	return &folderSide{packer: p, side: &Side{}}, nil
 }
 
-// openFolders renders two blueprints, and asks the registries only about what differs. A
+// openFolders renders two blueprints, and looks up what both have only once. A
 // fault in a Flux object is no error here: it stays on that object's node.
 func openFolders(ctx context.Context, renderer *render.Renderer, fromBlueprint, toBlueprint *blueprint.Blueprint, opts Options) (*Sides, error) {
 	from, err := newFolderSide(fromBlueprint, renderer, opts)
@@ -56,18 +56,37 @@ func openFolders(ctx context.Context, renderer *render.Renderer, fromBlueprint, 
 			return nil, inFolder(f.blueprint, err)
 		}
 	}
-	for f, other := range map[*folderSide]*folderSide{from: to, to: from} {
-		f.pinImagesBeyond(ctx, other)
-		f.found.files = f.pinFiles(ctx, f.filesBeyond(other))
+	to.pinImagesBeyond(ctx, from)
+	from.pinImagesBeyond(ctx, to)
+	to.pinImagesSharedWith(ctx, from)
+
+	// The change may be the one that mends the earlier side.
+	from.fetchExtras(ctx, to)
+	if err := from.takeFaults(ctx); err != nil {
+		to.report.warnAbout("", fmt.Sprintf("what %s can't give is listed as new:\n%v", fromBlueprint.Dir, err))
 	}
+	to.fetchExtras(ctx, from)
+	// The redirects are planned for the size of the record alone.
+	to.found.sound = slices.DeleteFunc(slices.Clone(to.found.clusters), func(c *cluster) bool { return len(c.Faults()) > 0 })
 	for _, f := range []*folderSide{from, to} {
 		if err := f.finish(ctx); err != nil {
 			return nil, inFolder(f.blueprint, err)
 		}
 		f.addClustersAsWritten()
 	}
-	to.addEvidenceBeyond(ctx, from.side)
+	if err := to.takeFaults(ctx); err != nil {
+		to.report.warnAbout("", "`bundle pack` would fail:\n"+err.Error())
+	}
+	to.shareEvidence(to.loadEvidence(ctx), from)
+	to.allowForPlainCopies(from)
 	return &Sides{Report: to.report.finish(), From: from.side, To: to.side}, ctx.Err()
+}
+
+// takeFaults returns the faults that have been found, and forgets them.
+func (f *folderSide) takeFaults(ctx context.Context) error {
+	err := f.faults.err(ctx)
+	f.faults = faultList{clusterCount: f.faults.clusterCount}
+	return err
 }
 
 // shareStandIns gives both sides one site. A file that only one checkout has, as Git ignores
@@ -115,79 +134,40 @@ func (f *folderSide) render(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	f.found.extraCharts = f.fetchExtraCharts(ctx)
 	if err := f.faults.err(ctx); err != nil {
 		return err
 	}
 	f.images = f.findImages(ctx, f.found.clusters)
 	f.askAboutOperators()
-	if err := f.faults.err(ctx); err != nil {
+	if err := f.takeFaults(ctx); err != nil {
 		f.report.warnAbout("", imagesUnknownHeading+":\n"+err.Error())
-		f.faults = faultList{clusterCount: f.faults.clusterCount}
 	}
 	return ctx.Err()
 }
 
-// lockedImages has, for each of the side's images, the digest in its lock or else "".
-func (f *folderSide) lockedImages() map[oci.Reference]digest.Digest {
-	locked := map[oci.Reference]digest.Digest{}
-	for _, image := range f.images {
-		pin, _ := f.lockedImage(image.ref)
-		locked[image.ref] = pin.Digest
-	}
-	return locked
-}
-
-const unpinnedHeading = "these images could not be looked up, so the size of the delta leaves them out"
-
-// pinImagesBeyond looks up the images that may differ from the other side's. One that can't
-// be had is no fault, since a pull request often names an image that is still to be built.
-func (f *folderSide) pinImagesBeyond(ctx context.Context, other *folderSide) {
-	own, others := f.lockedImages(), other.lockedImages()
-	hasSamePlatforms := object.Key(f.blueprint.Platforms) == object.Key(other.blueprint.Platforms)
-	differing := slices.DeleteFunc(slices.Clone(f.images), func(image *foundImage) bool {
-		locked, isInBoth := others[image.ref]
-		return isInBoth && locked == own[image.ref] && hasSamePlatforms
-	})
-	f.side.imagesLeftOut = len(f.images) - len(differing)
-
-	pinned := make([]pinnedImage, len(differing))
-	errs := make([]error, len(differing))
-	inParallel(differing, func(i int) { pinned[i], errs[i] = f.pinImage(ctx, differing[i]) })
-	for i, image := range differing {
-		switch err := errs[i]; {
-		case err == nil:
-			f.found.images = append(f.found.images, pinned[i])
-		case errors.Is(err, upstream.ErrSkipped):
-		case image.fromSecret: // the error would spell out its name
-			f.unpinned = append(f.unpinned, image)
-			f.report.warnInList(unpinnedHeading, image.maskedRef.String())
-		default:
-			f.unpinned = append(f.unpinned, image)
-			f.report.warnInList(unpinnedHeading, withImageName(image.ref, err).Error())
-		}
-	}
-}
-
-// filesBeyond leaves out of the blueprint's `files` the downloads that are the same on both
-// sides, where neither has a lock. Only fetching them would give their digests.
-func (f *folderSide) filesBeyond(other *folderSide) []blueprint.File {
-	if f.lock != nil || other.lock != nil {
-		return f.blueprint.Files
-	}
-	return slices.DeleteFunc(slices.Clone(f.blueprint.Files), func(entry blueprint.File) bool {
-		return entry.Path == "" && slices.ContainsFunc(other.blueprint.Files, func(otherEntry blueprint.File) bool {
-			hasSameSource := otherEntry.URL == entry.URL && otherEntry.Artifact == entry.Artifact
-			return hasSameSource && otherEntry.Name == entry.Name && otherEntry.Executable == entry.Executable
+// fetchExtras pins the blueprint's `charts` and `files`. Where neither side has a lock, it leaves
+// out the downloads that both have, since only fetching them would give their digests.
+func (f *folderSide) fetchExtras(ctx context.Context, other *folderSide) {
+	f.found.extraCharts = f.fetchExtraCharts(ctx)
+	files := slices.DeleteFunc(slices.Clone(f.blueprint.Files), func(entry blueprint.File) bool {
+		isInBoth := slices.ContainsFunc(other.blueprint.Files, func(otherEntry blueprint.File) bool {
+			return otherEntry.URL == entry.URL && otherEntry.Name == entry.Name && otherEntry.Executable == entry.Executable
 		})
+		return entry.URL != "" && isInBoth && f.lock == nil && other.lock == nil
 	})
+	f.side.unlisted += int64(len(f.blueprint.Files)-len(files)) * downloadAllowance
+	f.found.files = f.pinFiles(ctx, files)
 }
 
-// finish fills in the side's contents from what was found.
+// finish fills in the side's contents from what was found. It fails on the faults that have been
+// found until then. Those of the redirects are left for [folderSide.takeFaults].
 func (f *folderSide) finish(ctx context.Context) error {
 	// Nothing tells which values of a file that was decrypted in place SOPS was hiding.
 	changes, _ := f.folder.Changes() // where Git can't be read, the folder counts as outside Git
 	f.refuseDecryptedFiles(changes)
+	if err := f.takeFaults(ctx); err != nil {
+		return err
+	}
 	content, err := collectContents(f.found)
 	if err != nil {
 		return err
@@ -197,7 +177,9 @@ func (f *folderSide) finish(ctx context.Context) error {
 		record.Images[i].Ref = image.forDisplay().Ref
 	}
 	for _, image := range f.unpinned {
-		record.Images = append(record.Images, release.Image{Ref: image.forDisplay().Ref, Manifest: release.Manifest{Digest: image.ref.Digest}})
+		locked, _ := f.lockedImage(image.ref)
+		known := release.Manifest{Digest: cmp.Or(image.ref.Digest, locked.Digest)}
+		record.Images = append(record.Images, release.Image{Ref: image.forDisplay().Ref, Manifest: known})
 	}
 	ownFiles, err := release.NewSource(content.ownLayer)
 	if err != nil {
@@ -207,11 +189,13 @@ func (f *folderSide) finish(ctx context.Context) error {
 	f.side.Contents = content.unsealed(record)
 	f.side.artifacts = maps.Clone(content.artifacts)
 	f.side.artifacts[ownFiles.Descriptor.Digest] = ownFiles
-	return f.faults.err(ctx)
+	f.side.unlisted += int64(len(object.Key(record)))
+	return nil
 }
 
 // addClustersAsWritten gives the side the clusters as the repository has them, with no redirects.
 func (f *folderSide) addClustersAsWritten() {
+	f.side.Contents.Record.Clusters = nil
 	for _, c := range f.found.clusters {
 		recorded := release.Cluster{Name: c.Name}
 		for _, k := range c.Kustomizations {
@@ -229,23 +213,5 @@ func (f *folderSide) addClustersAsWritten() {
 				return f.renderScrambled(ctx, c, scramble), nil
 			},
 		})
-	}
-}
-
-// addEvidenceBeyond adds the evidence of the images and charts that the other side lacks, since a delta would carry it.
-func (f *folderSide) addEvidenceBeyond(ctx context.Context, other *Side) {
-	subjects := slices.DeleteFunc(f.subjectsOf(f.found), func(s *subject) bool {
-		_, isShared := other.artifacts[s.carried.Descriptor.Digest]
-		return isShared || s.carried.Store == nil
-	})
-	checkSubjects(ctx, subjects)
-	for _, s := range subjects {
-		if s.err != nil {
-			cause := f.hideSecrets(fmt.Sprint(s.err), f.found)
-			f.report.warnInList("some upstream evidence could not be read, so the size of the delta leaves it out", cause)
-		}
-		for _, attached := range s.attachments {
-			f.side.artifacts[attached.Digest] = attached.content
-		}
 	}
 }
