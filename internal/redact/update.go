@@ -21,7 +21,7 @@ const insideValueFrom = 8
 // Update is an object as it is, and as it will be.
 type Update struct {
 	Old, New *unstructured.Unstructured
-	// Random has the values of New that another render does not repeat.
+	// Random has the values that another render does not repeat.
 	Random Lines
 	// Signed says that Old came from a release's record, and so from no Secret.
 	Signed bool
@@ -106,7 +106,7 @@ func (m Mask) withoutLineCounts(keys []string, value any) any {
 func (m Mask) Line(keys []string, line string, side Side) string {
 	value := strings.TrimSpace(line)
 	switch {
-	case side == NewSide && m.update.Random[value]:
+	case m.update.Random[value]:
 		return random
 	case m.HidesWhole(keys):
 		return hideKeepingIndent(line)

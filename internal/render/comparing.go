@@ -1,11 +1,15 @@
 package render
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
 	"github.com/bundle/bundle/internal/render/kustomize"
@@ -16,17 +20,32 @@ import (
 // [Renderer.From]. The second builds only what has changed, and no random value differs
 // between them. Its random values repeat, so nothing that it renders may be applied.
 func NewComparing() *Renderer {
-	shared := &comparison{random: helm.Random{Constant: true}, builds: map[digest.Digest][]*kustomize.Output{}}
+	shared := &comparison{builds: map[digest.Digest][]*kustomize.Output{}}
 	return &Renderer{cache: &cache{pool: &object.Pool{}, comparison: shared}}
 }
 
 // comparison is what the renders of different trees share.
 type comparison struct {
-	random helm.Random
+	randoms memo.Map[time.Duration, *helm.Random]
 
 	mu sync.Mutex
 	// builds has the outputs of each spec, on whichever tree.
 	builds map[digest.Digest][]*kustomize.Output
+}
+
+// randomAt gives the random values of all renders whose clock is that far ahead.
+func (c *comparison) randomAt(later time.Duration) *helm.Random {
+	random, _ := c.randoms.Get(later, func() (*helm.Random, error) { return &helm.Random{Constant: true}, nil })
+	return random
+}
+
+// laterRender makes a [Node.RenderLater].
+func (p *pass) laterRender(chart *source.Chart, release *helmv2.HelmRelease, req helm.Request) func(context.Context, time.Duration) ([]*object.Object, error) {
+	return func(ctx context.Context, later time.Duration) ([]*object.Object, error) {
+		again := req
+		again.Later = later
+		return p.release(ctx, chart, release, again)
+	}
 }
 
 // reuseOrBuild gives an earlier output of a spec if the tree has the same input for it.

@@ -142,6 +142,9 @@ func (p *pass) renderChart(ctx context.Context, n *Node, release *helmv2.HelmRel
 			return err
 		}
 	}
+	if p.comparison != nil {
+		n.RenderLater = p.laterRender(n.Chart, release, req)
+	}
 	if p.in.Upgrades && traits.Upgrade {
 		return p.renderUpgrade(ctx, n, release, req)
 	}
@@ -168,7 +171,7 @@ func (p *pass) chartOutput(ctx context.Context, chart *source.Chart, req helm.Re
 	return p.chartOutputs.Get(object.Key(chart.Artifact.Descriptor.Digest, req.Version, randomKey), func() ([]*object.Object, error) {
 		switch {
 		case p.comparison != nil:
-			req.Random = &p.comparison.random
+			req.Random = p.comparison.randomAt(req.Later)
 		case p.in.Live == nil: // plan finds the random values by rendering twice
 			req.Random, _ = p.randoms.Get(randomKey, func() (*helm.Random, error) { return &helm.Random{}, nil })
 		}

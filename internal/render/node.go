@@ -1,11 +1,13 @@
 package render
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bundle/bundle/internal/object"
 	"github.com/bundle/bundle/internal/render/helm"
@@ -74,6 +76,9 @@ type Node struct {
 	// install. UpgradeErr says why that could not be rendered.
 	OnUpgrade  []*object.Object
 	UpgradeErr error
+	// RenderLater gives a chart's Objects with other random values, and with the clock ahead.
+	// Only a renderer from [NewComparing] sets it.
+	RenderLater func(context.Context, time.Duration) ([]*object.Object, error)
 
 	// Distribution is the Flux that a FluxInstance installs.
 	Distribution *Distribution

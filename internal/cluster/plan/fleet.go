@@ -5,12 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/bundle/bundle/internal/object"
-	"github.com/bundle/bundle/internal/redirect"
 	"github.com/bundle/bundle/internal/render"
 	"github.com/bundle/bundle/pkg/pack"
 )
@@ -117,27 +113,6 @@ func counterpartOf(next pack.SideCluster, from, to *pack.Side) (earlier pack.Sid
 	return pack.SideCluster{Render: nothing}, false
 }
 
-func renderCluster(ctx context.Context, side *pack.Side, c pack.SideCluster) (*renderedCluster, error) {
-	result, err := c.Render(ctx, render.ScrambleNothing)
-	rendered := &renderedCluster{SideCluster: c, result: result}
-	if !side.IsRedirected {
-		return rendered, err
-	}
-	artifacts := []digest.Digest{side.Contents.Tree}
-	for _, chart := range side.Contents.Record.Charts {
-		artifacts = append(artifacts, chart.Digest, cmp.Or(chart.PlainCopy.Digest, chart.Digest))
-	}
-	for _, source := range side.Contents.Record.Sources {
-		artifacts = append(artifacts, source.Digest)
-	}
-	var replacements []string
-	for _, artifact := range artifacts {
-		replacements = append(replacements, redirect.SourceNameEnding(artifact), "")
-	}
-	rendered.sourceEndings = strings.NewReplacer(replacements...)
-	return rendered, err
-}
-
 // piece is a plan's row with just one of its changes or messages. A row with no name is that of the direct changes.
 type piece = KustomizationPlan
 
@@ -219,7 +194,8 @@ func (s *shared[T]) add(cluster string, values []T) {
 			s.byJSON[key] = entry
 			s.entries = append(s.entries, entry)
 		}
-		if cluster != "" && !slices.Contains(entry.clusters, cluster) {
+		isListed := len(entry.clusters) > 0 && entry.clusters[len(entry.clusters)-1] == cluster
+		if cluster != "" && !isListed {
 			entry.clusters = append(entry.clusters, cluster)
 		}
 	}

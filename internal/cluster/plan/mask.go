@@ -157,11 +157,11 @@ func (p *planner) maskedRow(r *row) KustomizationPlan {
 		if s.action == Update {
 			// What bundle itself wrote came from a release's record, and so from no Secret.
 			s.pair.Signed = r == p.direct && s.pair.Old.GetLabels()[emit.BlueprintLabel] != ""
+			bulky := redirectsPart
 			if p.showsObjectsOfSet(s.ref) {
-				change.Diff = setDiffText(s.pair, origins)
-			} else {
-				change.Diff = diffText(s.pair, origins)
+				bulky = templatesPart
 			}
+			change.Diff = diffText(s.pair, bulky, origins)
 		}
 		if s.events != nil {
 			k.Hooks = append(k.Hooks, Hook{change.Address, change.HelmRelease, s.events})

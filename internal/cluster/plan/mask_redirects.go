@@ -12,27 +12,25 @@ import (
 	"github.com/bundle/bundle/internal/redirect"
 )
 
-// diffText shows an update field by field, with secret values hidden. A change to
-// a Flux object's redirects and site patches gets one line. They run to hundreds
-// of lines, and their effect shows on the objects that they patch.
-func diffText(pair diff.Pair, origins *redact.Origins) string {
-	var oldRedirects, newRedirects string
-	pair.Old, oldRedirects = withoutRedirects(pair.Old)
-	pair.New, newRedirects = withoutRedirects(pair.New)
-	if oldRedirects != newRedirects {
-		return "  (its redirects or site patches change)\n" + pair.Text(origins)
-	}
-	return pair.Text(origins)
+// bulkyPart is a part of a Flux object that runs to hundreds of lines, and whose effect shows on other objects.
+type bulkyPart struct {
+	name string
+	// remove returns a copy of an object without the part, and the part as a text to compare.
+	remove func(*unstructured.Unstructured) (*unstructured.Unstructured, string)
 }
 
-// setDiffText is [diffText] for a ResourceSet whose objects are in the plan. A change to its
-// templates gets one line, since its effect shows on those objects.
-func setDiffText(pair diff.Pair, origins *redact.Origins) string {
-	var oldTemplates, newTemplates string
-	pair.Old, oldTemplates = withoutTemplates(pair.Old)
-	pair.New, newTemplates = withoutTemplates(pair.New)
-	if oldTemplates != newTemplates {
-		return "  (its templates change)\n" + pair.Text(origins)
+var (
+	redirectsPart = bulkyPart{"redirects or site patches", withoutRedirects}
+	templatesPart = bulkyPart{"templates", withoutTemplates}
+)
+
+// diffText shows an update field by field, with secret values hidden. A change to the bulky part gets one line.
+func diffText(pair diff.Pair, bulky bulkyPart, origins *redact.Origins) string {
+	var oldPart, newPart string
+	pair.Old, oldPart = bulky.remove(pair.Old)
+	pair.New, newPart = bulky.remove(pair.New)
+	if oldPart != newPart {
+		return "  (its " + bulky.name + " change)\n" + pair.Text(origins)
 	}
 	return pair.Text(origins)
 }

@@ -18,7 +18,7 @@ func TestAChangedRedirectGetsOneLine(t *testing.T) {
 		}}
 	}
 	pair := diff.Pair{Old: redirectedTo("shop-1"), New: redirectedTo("shop-2")}
-	if got, want := diffText(pair, &redact.Origins{}), "  (its redirects or site patches change)\n"; got != want || !pair.Differs() {
+	if got, want := diffText(pair, redirectsPart, &redact.Origins{}), "  (its redirects or site patches change)\n"; got != want || !pair.Differs() {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
