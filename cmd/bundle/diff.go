@@ -2,9 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/urfave/cli/v2"
 
@@ -41,6 +46,9 @@ type diffResult struct {
 }
 
 func runDiff(ctx context.Context, c *call) error {
+	if err := c.checkOneForm(); err != nil {
+		return err
+	}
 	releases := slices.DeleteFunc(c.Args().Slice(), isBlueprint)
 	if len(releases) == 0 {
 		paceCollector(ctx, heapBudget)
@@ -56,6 +64,7 @@ type diffSide struct {
 	id    releaseID
 	title string
 	close func()
+	notes []string
 }
 
 func (c *call) openDiffSide(ctx context.Context, text string) (diffSide, error) {
@@ -65,15 +74,32 @@ func (c *call) openDiffSide(ctx context.Context, text string) (diffSide, error) 
 			return diffSide{}, err
 		}
 		id := releaseID{Name: bp.Name, Version: bp.Version}
-		return diffSide{pack.Compared{Blueprint: bp}, id, fmt.Sprintf("%s (%s)", id, text), func() {}}, nil
+		return diffSide{Compared: pack.Compared{Blueprint: bp}, id: id, title: fmt.Sprintf("%s (%s)", id, text), close: func() {}}, nil
 	}
 	r, done, err := c.readClaims(ctx, text)
 	id := releaseID{r.Record.Name, r.Record.Version, r.Digest}
-	return diffSide{pack.Compared{Release: r}, id, id.String(), done}, err
+	return diffSide{Compared: pack.Compared{Release: r}, id: id, title: id.String(), close: done}, err
+}
+
+// openDiffBase opens the side A. That may be a folder with no blueprint, as the base of the pull request that adds one is.
+func (c *call) openDiffBase(ctx context.Context, text string) (diffSide, error) {
+	file := filepath.Join(text, blueprint.FileName)
+	info, dirErr := os.Stat(text)
+	_, fileErr := os.Stat(file)
+	lacksBlueprint := dirErr == nil && info.IsDir() && errors.Is(fileErr, fs.ErrNotExist)
+	if !lacksBlueprint {
+		return c.openDiffSide(ctx, text)
+	}
+	dir, err := filepath.Abs(text)
+	return diffSide{
+		Compared: pack.Compared{Blueprint: &blueprint.Blueprint{Dir: dir, File: file}},
+		title:    fmt.Sprintf("nothing (%s)", text), close: func() {},
+		notes: []string{fmt.Sprintf("%s has no %s, so everything is new", text, blueprint.FileName)},
+	}, err
 }
 
 func (c *call) diff(ctx context.Context) error {
-	from, err := c.openDiffSide(ctx, c.arg(0))
+	from, err := c.openDiffBase(ctx, c.arg(0))
 	if err != nil {
 		return err
 	}
@@ -87,6 +113,7 @@ func (c *call) diff(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	found.Notes = append(from.notes, found.Notes...)
 	if from.Blueprint == nil || to.Blueprint == nil {
 		defer c.warnIfUnverified()
 	}
@@ -129,14 +156,18 @@ func (c *call) compare(ctx context.Context, from, to pack.Compared) (found ui.Di
 	if err != nil {
 		return found, err
 	}
+	// Weighing waits on the network, while rendering keeps the CPU busy.
+	var weighing sync.WaitGroup
+	var sizeErr error
+	weighing.Go(func() { found.DeltaSize, sizeErr = sides.DeltaSize(ctx) })
 	found.Fleet, err = plan.Between(ctx, sides.From, sides.To)
+	weighing.Wait()
 	if err != nil {
 		return found, err
 	}
 	found.Unweighed = sides.To.Unweighed
-	found.DeltaSize, err = sides.DeltaSize(ctx)
-	if err != nil && ctx.Err() == nil {
-		c.out.Warnf("the size of a delta is not known: %v", err)
+	if sizeErr != nil && ctx.Err() == nil {
+		c.out.Warnf("the size of a delta is not known: %v", sizeErr)
 	}
 	return found, ctx.Err()
 }

@@ -37,9 +37,16 @@ func planCommand() command {
 	}
 }
 
-func runPlan(ctx context.Context, c *call) error {
+func (c *call) checkOneForm() error {
 	if c.out.JSON && c.Bool("markdown") {
-		return badInputf("--json and --markdown are two forms of the plan: pick one")
+		return badInputf("--json and --markdown are two forms of the %s: pick one", c.Command.Name)
+	}
+	return nil
+}
+
+func runPlan(ctx context.Context, c *call) error {
+	if err := c.checkOneForm(); err != nil {
+		return err
 	}
 	pullSecret, err := c.dockerConfig("pull-secret")
 	if err != nil {

@@ -27,6 +27,11 @@ type Difference struct {
 	Images []Change `json:"images"`
 	// CarriedFiles are those that `bundle extract` writes.
 	CarriedFiles []Change `json:"carriedFiles"`
+	// Tenants have their namespaces as From and To.
+	Tenants []Change `json:"tenants"`
+
+	// changesChartVersions is false if each of Charts is an edit to a chart in the tree, at the same version.
+	changesChartVersions bool
 }
 
 // Change is one thing that was added, changed or removed.
@@ -39,9 +44,10 @@ type Change struct {
 	To   string `json:"to,omitempty"`
 }
 
-// ChangesSite reports whether anything differs but files, which matter only through what is rendered from them.
+// ChangesSite reports whether anything differs but the files of a tree, also in its charts. Those matter
+// only through what is rendered from them.
 func (d *Difference) ChangesSite() bool {
-	return len(d.Kustomizations)+len(d.Charts)+len(d.Images)+len(d.CarriedFiles) > 0
+	return d.changesChartVersions || len(d.Kustomizations)+len(d.Images)+len(d.CarriedFiles)+len(d.Tenants) > 0
 }
 
 // Diff compares two releases. It reads their files, and no image.
@@ -60,11 +66,18 @@ func Diff(ctx context.Context, from, to emit.Release) (*Difference, error) {
 		Charts:         changes(before.charts, after.charts),
 		Images:         changes(before.images, after.images),
 		CarriedFiles:   changes(before.carriedFiles, after.carriedFiles),
+		Tenants:        changes(before.tenants, after.tenants),
+
+		changesChartVersions: len(changes(before.chartVersions, after.chartVersions)) > 0,
 	}, nil
 }
 
 // contents is what one release holds.
-type contents struct{ kustomizations, files, charts, images, carriedFiles versionsByName }
+type contents struct {
+	kustomizations, files, charts, images, carriedFiles, tenants versionsByName
+	// chartVersions is charts, with no digest for those that have no upstream.
+	chartVersions versionsByName
+}
 
 // versionsByName has a list for each name, since a release may hold several
 // versions of one chart or image.
@@ -77,17 +90,25 @@ func (v versionsByName) add(name, version string, content digest.Digest) {
 func contentsOf(ctx context.Context, r emit.Release) (contents, error) {
 	found := contents{
 		kustomizations: versionsByName{}, files: versionsByName{}, charts: versionsByName{}, images: versionsByName{}, carriedFiles: versionsByName{},
+		tenants: versionsByName{}, chartVersions: versionsByName{},
 	}
 	for _, cluster := range r.Record.Clusters {
 		for _, k := range cluster.Kustomizations {
 			// A new source or chart changes these two fields, and is listed by itself.
 			k.Source, k.Redirects = "", ""
 			name := strings.TrimPrefix(cluster.Name+"/"+k.Name, "/")
-			found.kustomizations.add(name, "", digest.FromString(object.Key(k, cluster.ConfigMaps)))
+			found.kustomizations.add(name, "", digest.FromString(object.Key(k, cluster.ConfigMaps, r.Record.MultiTenant)))
 		}
 	}
 	for _, chart := range r.Record.Charts {
 		found.charts.add(chart.Name, chart.Version, chart.Digest)
+		if chart.Upstream == (release.Upstream{}) {
+			chart.Digest = ""
+		}
+		found.chartVersions.add(chart.Name, chart.Version, chart.Digest)
+	}
+	for _, tenant := range r.Record.Tenants {
+		found.tenants.add(tenant.Name, strings.Join(tenant.Namespaces, ", "), "")
 	}
 	for _, image := range r.Record.Images {
 		found.images.add(image.Ref.Name(), image.Ref.Tag, image.Digest)
@@ -142,6 +163,7 @@ func changes(before, after versionsByName) []Change {
 	for _, name := range slices.Compact(names) {
 		lost := without(before[name], after[name])
 		gained := without(after[name], before[name])
+		lost, gained = sharedTagsFirst(lost, gained), sharedTagsFirst(gained, lost)
 		for i := range max(len(lost), len(gained)) {
 			switch {
 			case i >= len(lost):
@@ -154,6 +176,20 @@ func changes(before, after versionsByName) []Change {
 		}
 	}
 	return found
+}
+
+// sharedTagsFirst orders versions so that a tag with a new digest is paired with its old self.
+func sharedTagsFirst(versions, others []string) []string {
+	var shared, rest []string
+	for _, version := range versions {
+		tag, _, _ := strings.Cut(version, "@")
+		if slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, tag+"@") }) {
+			shared = append(shared, version)
+		} else {
+			rest = append(rest, version)
+		}
+	}
+	return append(shared, rest...)
 }
 
 // without gives the distinct items of all that others lacks, sorted.

@@ -12,7 +12,7 @@ import (
 const (
 	// maxComment is in bytes. GitHub takes 65,536 characters, and a pipeline may add a line of its own.
 	maxComment = 65_000
-	// These bound the summary to half of that.
+	// These bound the summary to about half of that.
 	maxSummaryLines = 15
 	maxSummaryLine  = 250
 	// maxDetailLine keeps one value, such as a certificate, from using up a section's room.
@@ -39,7 +39,7 @@ func DifferenceMarkdown(from, to string, d Difference) string {
 			faults = append(faults, k.Error)
 		}
 		if len(group.Clusters) > 0 && group.Plan().HasChanges() {
-			counts.addf("", "  %s: %s", strings.Join(group.Clusters, ", "), planCount(group.Plan()))
+			counts.addf("", "  %s%s", changeCounts(group.Plan()), inClusters(group.Clusters))
 		}
 	}
 	slices.Sort(faults)

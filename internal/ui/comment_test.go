@@ -65,3 +65,14 @@ func TestACommentIsCutCleanly(t *testing.T) {
 		})
 	}
 }
+
+func TestACommentCountsWhatALongListOfClustersGets(t *testing.T) {
+	group := plan.Group{Direct: []plan.Change{{Address: "Kustomization/ns/apps", Action: plan.Create}}}
+	for i := range 200 {
+		group.Clusters = append(group.Clusters, fmt.Sprint("store-", i))
+	}
+	got := DifferenceMarkdown("a", "b", Difference{Difference: &inspect.Difference{}, Fleet: &plan.Fleet{Groups: []plan.Group{group}}})
+	if want := "### Clusters\n\n```diff\n  1 to create, 0 to update, 0 to delete, in 200 clusters: store-0, store-1,"; !strings.Contains(got, want) {
+		t.Errorf("it lacks %q:\n%s", want, got)
+	}
+}

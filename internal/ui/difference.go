@@ -48,8 +48,13 @@ func groupSections(group plan.Group, indent string) []section {
 }
 
 func inClusters(names []string) string {
-	if len(names) == 0 {
+	// A comment clips a long line, so the count goes before a long list.
+	const longList = 10
+	switch {
+	case len(names) == 0:
 		return ""
+	case len(names) > longList:
+		return ", in " + Count(len(names), "cluster") + ": " + strings.Join(names, ", ")
 	}
 	return ", in " + strings.Join(names, ", ")
 }
@@ -77,6 +82,7 @@ func (d Difference) reviewSections() []section {
 		section{"Images", changeTable(d.Images, true)},
 		section{"Charts", changeTable(d.Charts, true)},
 		section{"Carried files", changeTable(d.CarriedFiles, true)},
+		section{"Tenants", changeTable(d.Tenants, true)},
 	)
 }
 
@@ -115,7 +121,7 @@ func (d Difference) totals() []string {
 		count += " Nothing changes in " + Count(len(d.Unchanged), "other cluster") + "."
 	}
 	switch {
-	case !d.ChangesSite() && len(d.Files) == 0:
+	case !d.ChangesSite() && len(d.Files)+len(d.Charts) == 0:
 		return []string{count, "No Kustomization, file, chart or image differs."}
 	case d.DeltaSize == 0:
 		return []string{count}

@@ -89,8 +89,12 @@ func planTitle(planned *plan.Plan) string {
 	return fmt.Sprintf("%s %s → %s", planned.Name, planned.Installed, planned.Version)
 }
 
+func changeCounts(planned *plan.Plan) string {
+	return fmt.Sprintf("%d to create, %d to update, %d to delete", planned.Count(plan.Create), planned.Count(plan.Update), planned.Count(plan.Delete))
+}
+
 func planCount(planned *plan.Plan) string {
-	text := fmt.Sprintf("%d to create, %d to update, %d to delete.", planned.Count(plan.Create), planned.Count(plan.Update), planned.Count(plan.Delete))
+	text := changeCounts(planned) + "."
 	if !planned.HasChanges() {
 		text = "No changes."
 	}
