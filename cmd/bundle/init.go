@@ -33,6 +33,7 @@ func initCommand() command {
 
 func runInit(ctx context.Context, c *call) error {
 	dir := cmp.Or(c.arg(0), ".")
+	paceCollector(ctx, heapBudget)
 	made, err := scaffold.Init(ctx, dir, scaffold.Options{Name: c.String("name"), Paths: c.list("path")})
 	if undecided, ok := errors.AsType[*scaffold.ChoiceError](err); ok {
 		return fmt.Errorf("%w\n%s", err, initCommands(undecided.Choices, c.String("name")))

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -109,9 +110,14 @@ type build struct {
 // build builds a folder with the patches of a Kustomization, which may be nil. It runs
 // kustomize only where that could change which folders come next.
 func (t *tree) build(ctx context.Context, folder string, by *object.Object) build {
+	return t.startBuild(ctx, folder, by)()
+}
+
+// startBuild begins [tree.build] in the background. The caller must wait for it, with the function that it gives.
+func (t *tree) startBuild(ctx context.Context, folder string, by *object.Object) (wait func() build) {
 	written := t.contentsOf(folder).written()
 	if !slices.ContainsFunc(written, leadsOn) {
-		return build{objects: written}
+		return func() build { return build{objects: written} }
 	}
 	spec := kustomize.Spec{}
 	if by != nil {
@@ -119,12 +125,16 @@ func (t *tree) build(ctx context.Context, folder string, by *object.Object) buil
 	}
 	spec["path"] = folder
 	key := object.Key(spec)
-	if _, done := t.builds[key]; !done {
-		t.builds[key] = build{objects: written, failed: true}
-		output, err := kustomize.Build(ctx, t.localPartOf(folder), spec, offline{}, nil)
-		if err == nil {
-			t.builds[key] = build{objects: slices.DeleteFunc(output.Objects, func(o *object.Object) bool { return !isRead(o) })}
-		}
+	if t.builds[key] == nil {
+		files := t.localPartOf(folder)
+		t.builds[key] = sync.OnceValue(func() build {
+			output, err := kustomize.Build(ctx, files, spec, offline{}, &t.pool)
+			if err != nil {
+				return build{objects: written, failed: true}
+			}
+			return build{objects: slices.DeleteFunc(output.Objects, func(o *object.Object) bool { return !isRead(o) })}
+		})
+		go t.builds[key]()
 	}
 	return t.builds[key]
 }
@@ -150,8 +160,8 @@ func (t *tree) localPartOf(folder string) localPart {
 			}
 			fields[field] = slices.DeleteFunc(slices.Clone(listed), func(entry any) bool {
 				text, _ := entry.(string)
-				_, err := t.visible.Stat(path.Join(path.Dir(name), text))
-				return err != nil
+				listed := path.Join(path.Dir(name), text)
+				return !t.isFile(listed) && !t.isDir(listed)
 			})
 		}
 		part.rewritten.Add(name, []byte(object.Key(fields)))

@@ -140,6 +140,8 @@ func substituted(ctx context.Context, o, by *object.Object, known map[object.ID]
 func (t *tree) followPending(ctx context.Context, r *reach, rootBase string) (followed bool) {
 	waiting := r.pending
 	r.pending = nil
+	var found []*object.Object
+	folders := map[*object.Object]string{}
 	for _, k := range waiting {
 		base, isSelf := r.baseOf(sourceOf(k))
 		if sourceOf(k).Kind == object.ExternalArtifact { // most generators copy a folder to the same path
@@ -150,10 +152,19 @@ func (t *tree) followPending(ctx context.Context, r *reach, rootBase string) (fo
 			continue
 		}
 		followed = true
-		if folder, exists := t.folderAt(base, pathOf(k)); exists {
-			r.appliedBy[folder] = cmp.Or(r.appliedBy[folder], k.GetName())
-			t.apply(ctx, r, folder, k)
+		folder, exists := t.folderAt(base, pathOf(k))
+		if !exists {
+			continue
 		}
+		found = append(found, k)
+		folders[k] = folder
+		if !isRemote(k) {
+			t.startBuild(ctx, folder, k) // apply waits for it
+		}
+	}
+	for _, k := range found {
+		r.appliedBy[folders[k]] = cmp.Or(r.appliedBy[folders[k]], k.GetName())
+		t.apply(ctx, r, folders[k], k)
 	}
 	return followed
 }

@@ -41,7 +41,9 @@ type tree struct {
 
 	byPath   map[string]*file
 	contents map[string]*contents
-	builds   map[string]build
+	builds   map[string]func() build
+	modes    map[string]fs.FileMode
+	pool     object.Pool
 }
 
 // file is what init needs to know of a YAML file.
@@ -69,7 +71,7 @@ func scan(dir string) (*tree, error) {
 	folder := checkout.Open(dir)
 	t := &tree{
 		dir: dir, disk: os.DirFS(dir), visible: source.NewTree(folder, source.TreeOptions{}), upstream: folder.Upstream(),
-		byPath: map[string]*file{}, contents: map[string]*contents{}, builds: map[string]build{},
+		byPath: map[string]*file{}, contents: map[string]*contents{}, builds: map[string]func() build{}, modes: map[string]fs.FileMode{},
 	}
 	err := fs.WalkDir(t.disk, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -209,14 +211,19 @@ func isYAML(name string) bool {
 	return path.Ext(name) == ".yaml" || path.Ext(name) == ".yml" || isKustomizationFile(name)
 }
 
-func (t *tree) isDir(name string) bool {
-	info, err := t.visible.Stat(name)
-	return err == nil && info.IsDir()
-}
+func (t *tree) isDir(name string) bool  { return t.modeOf(name).IsDir() }
+func (t *tree) isFile(name string) bool { return t.modeOf(name).IsRegular() }
 
-func (t *tree) isFile(name string) bool {
-	info, err := t.visible.Stat(name)
-	return err == nil && info.Mode().IsRegular()
+// modeOf gives [fs.ModeIrregular] for what a build would not find. It asks the disk once,
+// since each cluster's paths are tried against each base.
+func (t *tree) modeOf(name string) fs.FileMode {
+	if _, isKnown := t.modes[name]; !isKnown {
+		t.modes[name] = fs.ModeIrregular
+		if info, err := t.visible.Stat(name); err == nil {
+			t.modes[name] = info.Mode()
+		}
+	}
+	return t.modes[name]
 }
 
 // list returns the paths of the YAML files and of the folders in dir, which need not exist.
