@@ -24,10 +24,13 @@ diff:
   script:
     - |
       work=$(mktemp -d)
-      git worktree add --detach "$work/base" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+      # Only a merged results pipeline has the target's commit. It checks out the merge with that.
+      git worktree add --detach "$work/base" "${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
       status=0
       bundle diff "$work/base" . --markdown > "$work/diff.md" || status=$?
-      [ -s "$work/diff.md" ] || exit "$status"
+      cat "$work/diff.md"
+      # A fork's pipeline has no token. Its reviewers have the job's log.
+      [ -s "$work/diff.md" ] && [ -n "${COMMENT_TOKEN:-}" ] || exit "$status"
     - |
       api() { curl --fail --silent --show-error --header "PRIVATE-TOKEN: $COMMENT_TOKEN" "$@"; }
       notes=$CI_API_V4_URL/projects/$CI_MERGE_REQUEST_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes
@@ -41,6 +44,8 @@ diff:
       exit "$status"
 
 preview:
+  stage: deploy
+  needs: []
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
   resource_group: preview-$CI_MERGE_REQUEST_IID
@@ -53,6 +58,8 @@ preview:
 
 # GitLab runs this when it stops the environment. The branch may be gone by then.
 clear:
+  stage: deploy
+  needs: []
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
       when: manual

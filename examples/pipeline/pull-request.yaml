@@ -7,7 +7,11 @@
 name: pull-request
 on:
   pull_request:
-    types: [opened, synchronize, reopened, closed]
+    types: [opened, synchronize, reopened]
+  # pull_request does not fire while there is a merge conflict, which would leave the preview for good.
+  # This event has the secrets even for a fork, so its job must never check anything out.
+  pull_request_target:
+    types: [closed]
 permissions: {contents: read}
 # One run at a time, so that no preview starts after it was cleared away.
 concurrency: pull-request-${{ github.event.pull_request.number }}
@@ -19,7 +23,7 @@ env:
   PREFIX: oci://registry.example.com/previews
 jobs:
   diff:
-    if: github.event.action != 'closed'
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     permissions: {contents: read, pull-requests: write}
     steps:
@@ -50,9 +54,11 @@ jobs:
           jq --raw-input --slurp '{body: (env.MARKER + "\n" + .)}' "$RUNNER_TEMP/diff.md" |
             api --request "$method" "$url" --header 'Content-Type: application/json' --data-binary @- --output /dev/null
 
-  # A fork gets no secrets, and so no preview.
+  # A fork and Dependabot get no secrets, and so no preview.
   preview:
-    if: github.event.action != 'closed' && github.event.pull_request.head.repo.full_name == github.repository
+    if: >-
+      github.event_name == 'pull_request' && github.actor != 'dependabot[bot]'
+      && github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
@@ -76,7 +82,7 @@ jobs:
           bundle apply "$ref" --key preview.pub --pull-secret <(printenv PULL_SECRET)
 
   clear:
-    if: github.event.action == 'closed' && github.event.pull_request.head.repo.full_name == github.repository
+    if: github.event_name == 'pull_request_target' && github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     steps:
       - uses: actions/setup-go@v5

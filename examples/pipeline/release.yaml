@@ -1,6 +1,7 @@
 # A GitHub Actions workflow that publishes a signed release for each version tag.
-# Put it in .github/workflows/ of a repository with a blueprint and a lock. Keep
-# the private key and its password as secrets, and commit vendor.pub.
+# Put it in .github/workflows/ of a repository with a blueprint and a lock. Commit vendor.pub.
+# Keep the private key and its password as secrets of an environment named release, and let
+# only version tags deploy to that: any branch's workflow can read the repository's own secrets.
 name: release
 on:
   push:
@@ -9,6 +10,7 @@ permissions: {contents: read, packages: write}
 jobs:
   release:
     runs-on: ubuntu-latest
+    environment: release
     env:
       PREFIX: oci://ghcr.io/acme
       VERSION: ${{ github.ref_name }}
@@ -16,8 +18,9 @@ jobs:
       BUNDLE_PASSWORD: ${{ secrets.GITHUB_TOKEN }}
     steps:
       - uses: actions/checkout@v4
+        with: {persist-credentials: false}
       - uses: actions/setup-go@v5
-        with: {go-version: "1.26"}
+        with: {go-version: "1.26", cache: false}
       - run: go install github.com/bundle/bundle/cmd/bundle@latest
       - name: Push, and fail if the lock is stale
         env:

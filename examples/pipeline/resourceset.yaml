@@ -26,6 +26,8 @@ spec:
   secretRef: {name: previews-pull}
   filter:
     includeTag: ^shop-pr-[0-9]+$
+    # The operator would delete the previews past this number, which is 100 unless set.
+    limit: 1000
 ---
 apiVersion: fluxcd.controlplane.io/v1
 kind: ResourceSet
