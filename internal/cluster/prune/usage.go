@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundle/bundle/internal/emit"
@@ -89,7 +91,7 @@ func artifactsOf(o *object.Object) []digest.Digest {
 
 // imagesOf returns the images that a Pod or a workload names, and for a Pod also those that its containers run.
 func imagesOf(o *object.Object) []release.RunningImage {
-	if isRolloutHistory(o) {
+	if isRolloutHistory(o) || isEndingPod(o) {
 		return nil
 	}
 	var used []release.RunningImage
@@ -119,6 +121,16 @@ func imagesOf(o *object.Object) []release.RunningImage {
 func isRolloutHistory(o *object.Object) bool {
 	isOwnedReplicaSet := o.GetKind() == "ReplicaSet" && len(o.GetOwnerReferences()) > 0
 	return isOwnedReplicaSet && o.Field("spec", "replicas") == int64(0)
+}
+
+// isEndingPod is true of a workload's Pod that is being deleted, as just after a destroy. It pulls
+// nothing more, and a workload that replaces it counts by itself.
+func isEndingPod(o *object.Object) bool {
+	if o.GetKind() != "Pod" || o.GetDeletionTimestamp() == nil {
+		return false
+	}
+	controller := metav1.GetControllerOf(o)
+	return controller == nil || slices.ContainsFunc(podKinds, func(kind object.ID) bool { return kind.Kind == controller.Kind })
 }
 
 // trailingDigest reads "sha256:…" or "anything@sha256:…".

@@ -24,6 +24,15 @@ spec:
   initContainers: [{name: init, image: "busybox"}]
   containers: [{name: web, image: "registry.internal/site/ghcr.io/shop/web:1"}]
 ---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: ending
+  namespace: kube-public
+  finalizers: [example.test/slow]
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: gone, uid: "2", controller: true}]
+spec: {containers: [{name: web, image: "ghcr.io/shop/web:destroyed"}]}
+---
 apiVersion: batch/v1
 kind: CronJob
 metadata: {name: backup, namespace: default}
@@ -54,6 +63,7 @@ func TestReadUsage(t *testing.T) {
 	c.Kubectl(t, strings.ReplaceAll(workloads, "sha256:DIGEST", running), "apply", "-f", "-")
 	c.Kubectl(t, "", "patch", "pod", "stuck", "-n", "kube-public", "--subresource=status", "--type=merge", "-p",
 		`{"status":{"containerStatuses":[{"name":"web","image":"web","imageID":"ghcr.io/shop/web@`+running+`","ready":true,"restartCount":0}]}}`)
+	c.Kubectl(t, "", "delete", "pod", "ending", "-n", "kube-public", "--wait=false")
 	read := func(config *rest.Config) (usage, error) {
 		client, err := kube.New(config)
 		if err != nil {
