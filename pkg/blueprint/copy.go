@@ -25,19 +25,21 @@ type CopyOptions struct {
 // The objects in the tree keep their names, so only variables can tell one copy's from another's.
 func (b *Blueprint) Copy(opts CopyOptions) (*Blueprint, error) {
 	copied := *b
-	copied.Name = cmp.Or(opts.Name, b.Name)
-	if copied.Name != b.Name {
-		if err := CheckName(copied.Name); err != nil {
+	if opts.Name == b.Name {
+		return nil, invalidf("%q is the blueprint's own name, so this release would replace it. Give the copy another --name, or leave that out.", b.Name)
+	}
+	if opts.Name != "" {
+		if err := CheckName(opts.Name); err != nil {
 			return nil, err
 		}
-		copied.CopyOf = b.Name
+		copied.Name, copied.CopyOf = opts.Name, b.Name
 	}
 	copied.Overrides = nil
 	for _, name := range slices.Sorted(maps.Keys(opts.Set)) {
 		if !variableName.MatchString(name) {
 			return nil, invalidf("Flux can't substitute a variable named %q. Use letters, digits and underscores, and no digit first.", name)
 		}
-		copied.Overrides = append(copied.Overrides, Override{Name: name, Declared: b.declares(name)})
+		copied.Overrides = append(copied.Overrides, Override{Name: name, Value: opts.Set[name], Declared: b.declares(name)})
 	}
 	copied.Clusters = nil
 	for _, cluster := range b.Clusters {
@@ -52,7 +54,7 @@ func (b *Blueprint) Copy(opts CopyOptions) (*Blueprint, error) {
 
 // Override is a variable of [CopyOptions.Set].
 type Override struct {
-	Name string
+	Name, Value string
 	// Declared says that the blueprint has it under `substitute`.
 	Declared bool
 }

@@ -33,7 +33,7 @@ clusters:
 		wantEqual(t, "references", references, []string{"pr-1-infra", "infra", "pr-1-infra", "infra"})
 	}
 	wantEqual(t, "the original", original.Clusters[0].Kustomizations[1].Spec.PostBuild.Substitute["region"], "north")
-	wantEqual(t, "under its own name", must(original.Copy(CopyOptions{Name: "shop"})).Clusters[0].Kustomizations[0].Name, "infra")
+	wantEqual(t, "with no name", must(original.Copy(CopyOptions{})).Clusters[0].Kustomizations[0].Name, "infra")
 }
 
 func TestACopyOfAWindsorBlueprintHasItsOwnConfigMaps(t *testing.T) {
