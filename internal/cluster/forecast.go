@@ -120,7 +120,7 @@ func (c *Cluster) readAndDecide(ctx context.Context, f *Forecast, wanted *transi
 	for _, protection := range snapshot.Protected {
 		protected = append(protected, protection.ID)
 	}
-	if err := c.readObjects(ctx, snapshot, protected); err != nil {
+	if err := c.readObjects(ctx, snapshot, append(protected, wanted.ImpliedNamespaces()...)); err != nil {
 		return err
 	}
 

@@ -23,10 +23,6 @@ import (
 	"github.com/bundle/bundle/internal/render"
 )
 
-// patchManager owns the keys that apply writes into an [emit.PatchedSecret]. Flux
-// and Helm leave alone a key that another manager owns and that they don't set.
-const patchManager = "bundle-site-patch"
-
 // PatchedKeys lists the keys of a live Secret that apply wrote for a site patch, sorted.
 func PatchedKeys(secret *object.Object) []string {
 	var keys []string
@@ -34,7 +30,7 @@ func PatchedKeys(secret *object.Object) []string {
 		var owned struct {
 			Data map[string]any `json:"f:data"`
 		}
-		if entry.Manager != patchManager || entry.FieldsV1 == nil {
+		if entry.Manager != kube.PatchManager || entry.FieldsV1 == nil {
 			continue
 		}
 		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) // the API server wrote it
@@ -75,7 +71,7 @@ func (c *Cluster) WritePatchedSecret(ctx context.Context, want emit.PatchedSecre
 	}
 	if err == nil {
 		keys := corev1apply.Secret(want.ID.Name, want.ID.Namespace).WithData(want.Values)
-		err = c.Kube.Apply(ctx, keys, client.FieldOwner(patchManager), client.ForceOwnership)
+		err = c.Kube.Apply(ctx, keys, client.FieldOwner(kube.PatchManager), client.ForceOwnership)
 	}
 	if err == nil && live == nil && want.Owner.Kind == object.HelmRelease {
 		err = c.leaveInitialKeysToHelm(ctx, want.ID)
@@ -200,7 +196,7 @@ func (c *Cluster) GiveUpDroppedKeys(ctx context.Context, id object.ID, want *emi
 		for _, key := range deleted {
 			unstructured.RemoveNestedField(updated.Object, "data", key)
 		}
-		removeFieldManager(updated, patchManager)
+		removeFieldManager(updated, kube.PatchManager)
 		return c.Kube.Update(ctx, updated, kube.Manager)
 	})
 	if err != nil {

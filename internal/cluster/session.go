@@ -107,19 +107,13 @@ func (c *Cluster) Exclusively(ctx context.Context, blueprint string, work func(c
 	if err != nil {
 		return err
 	}
-	lease := kube.LeaseOptions{
-		Command:  opts.Command,
-		Deadline: *s.deadline.Load(),
-		Waiting: func(lease object.ID, holder string) {
-			s.Progress(Event{Address: lease.String(), Step: Queued, Message: "waiting for " + holder})
-		},
-		OtherRights: func(ctx context.Context) ([]kube.Right, error) {
-			if err := s.Refresh(ctx); err != nil || opts.Rights == nil {
-				return RightsToRead(), err
-			}
-			rights, err := opts.Rights(ctx, s)
-			return append(rights, RightsToRead()...), err
-		},
+	lease := s.leaseOptions(opts.Command)
+	lease.OtherRights = func(ctx context.Context) ([]kube.Right, error) {
+		if err := s.Refresh(ctx); err != nil || opts.Rights == nil {
+			return RightsToRead(), err
+		}
+		rights, err := opts.Rights(ctx, s)
+		return append(rights, RightsToRead()...), err
 	}
 	return c.Kube.WithLease(ctx, blueprint, func(ctx context.Context) error {
 		if s.Timeout == 0 {
@@ -134,6 +128,21 @@ func (c *Cluster) Exclusively(ctx context.Context, blueprint string, work func(c
 		}
 		return work(ctx, s)
 	}, lease)
+}
+
+// TakeLease is [kube.Client.TakeLease], within the session's timeout.
+func (s *Session) TakeLease(ctx context.Context, name, command string) (release func(), err error) {
+	return s.Kube.TakeLease(ctx, name, s.leaseOptions(command))
+}
+
+func (s *Session) leaseOptions(command string) kube.LeaseOptions {
+	return kube.LeaseOptions{
+		Command:  command,
+		Deadline: *s.deadline.Load(),
+		Waiting: func(lease object.ID, holder string) {
+			s.Progress(Event{Address: lease.String(), Step: Queued, Message: "waiting for " + holder})
+		},
+	}
 }
 
 // RightsToRead lists what apply and destroy need on any cluster, just to see what there is to do.

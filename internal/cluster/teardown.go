@@ -240,6 +240,8 @@ func describeTerminating(o *object.Object) string {
 // ends the protections that are no longer needed.
 func (s *Session) RemoveUnused(ctx context.Context, f *Forecast, r *Removal) error {
 	var sources []*kube.Node
+	namespaces := deletedNode{instance: instance{ID: object.ID{Kind: "Blueprint", Name: s.Blueprint}}}
+	implied := f.Decisions.Wanted.ImpliedNamespaces()
 	for _, d := range f.Deletions {
 		if d.ByCommand() || d.Protect {
 			r.LeaveIfOrphaned(d)
@@ -254,6 +256,9 @@ func (s *Session) RemoveUnused(ctx context.Context, f *Forecast, r *Removal) err
 		if n := f.Snapshot.Tree.Find(d.ID); n != nil {
 			sources = append(sources, n)
 		}
+		if slices.Contains(implied, d.ID) { // the copy may be applied again at once
+			namespaces.Objects = append(namespaces.Objects, instance{d.ID, d.Object.GetUID()})
+		}
 	}
 	f.unfinished.Deleting = nil
 	if err := s.endProtection(ctx, f); err != nil {
@@ -261,6 +266,11 @@ func (s *Session) RemoveUnused(ctx context.Context, f *Forecast, r *Removal) err
 	}
 	if len(sources) > 0 {
 		if err := s.AwaitGone(ctx, sources...); err != nil {
+			return err
+		}
+	}
+	if len(namespaces.Objects) > 0 {
+		if err := s.awaitObjectsGone(ctx, &namespaces, r); err != nil {
 			return err
 		}
 	}

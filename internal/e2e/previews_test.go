@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,6 +36,7 @@ func TestPreviews(t *testing.T) {
 	}
 	for name, test := range map[string]func(*previewSite, *testing.T){
 		"side by side":  (*previewSite).twoRunSideBySide,
+		"at once":       (*previewSite).oneOfTwoAtOnceIsRefused,
 		"a ResourceSet": (*previewSite).aResourceSetFollowsTheTags,
 		"GitHub":        (*previewSite).onGitHub,
 		"GitLab":        (*previewSite).onGitLab,
@@ -138,7 +140,13 @@ func (s *previewSite) isGone(t *testing.T, name string) {
 
 func (s *previewSite) twoRunSideBySide(t *testing.T) {
 	s.env = slices.Concat(s.env, s.registry.Env(t), []string{"KUBECONFIG=" + s.Kubeconfig})
-	dir, login := lab.WriteFiles(t, shopWithPreviews()), aFile(t, "pull.json", s.registry.DockerConfig())
+	files := shopWithPreviews()
+	files["apps/extra.yaml"] = `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: extra, namespace: "${namespace}"}
+spec: {interval: 1h, chartRef: {kind: OCIRepository, name: web}, targetNamespace: "${namespace}-extra", install: {createNamespace: true}}
+`
+	dir, login := lab.WriteFiles(t, files), aFile(t, "pull.json", s.registry.DockerConfig())
 	push := func(name string, flags ...string) string {
 		return strings.TrimSpace(s.run(t, append([]string{"push", dir, s.prefix, "--key", s.key, "--name", name}, flags...)...))
 	}
@@ -147,13 +155,13 @@ func (s *previewSite) twoRunSideBySide(t *testing.T) {
 	tags := slices.DeleteFunc(s.tags(t), func(tag string) bool { return strings.Contains(tag, "bundles:_") })
 
 	s.registry.ResetRequests()
-	s.apply(t, 0, push("right", "--set", "namespace=right"), "--pull-secret", login)
+	s.apply(t, 0, push("right", "--set", "namespace=right"), "--pull-secret", login, "--namespace", "right-flux")
 	for _, write := range s.registry.Writes() {
 		if strings.Contains(write.Path, "shop/worker") {
 			t.Errorf("the second preview wrote the image again: %v", write)
 		}
 	}
-	s.WaitReady(t, "Kustomization/flux-system/left-apps", "Kustomization/flux-system/right-apps", "HelmRelease/left/web", "HelmRelease/right/web")
+	s.WaitReady(t, "Kustomization/flux-system/left-apps", "Kustomization/right-flux/right-apps", "HelmRelease/left/web", "HelmRelease/right/web")
 
 	t.Log("One is updated.")
 	s.apply(t, 0, push("right", "--version", "1.0.1", "--set", "namespace=right", "--set", "tag=2"))
@@ -177,6 +185,44 @@ func (s *previewSite) twoRunSideBySide(t *testing.T) {
 	}
 	s.says(t, 0, "status", "left")
 	s.run(t, "verify", s.prefix+"/left:1.0.0", "--key", s.pub)
+}
+
+func (s *previewSite) oneOfTwoAtOnceIsRefused(t *testing.T) {
+	s.env = slices.Concat(s.env, s.registry.Env(t), []string{"KUBECONFIG=" + s.Kubeconfig})
+	login := aFile(t, "pull.json", s.registry.DockerConfig())
+	dir := lab.WriteFiles(t, map[string]string{
+		"blueprint.yaml": "{apiVersion: bundle/v1, kind: Blueprint, metadata: {name: racer, version: 1.0.0},\n" +
+			"kustomize: [{name: apps, path: ./apps, dependsOn: [{name: starter, namespace: default}]}]}",
+		"apps/prize.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: prize, namespace: default}}",
+	})
+	refs := map[string]string{}
+	for _, name := range []string{"racer-1", "racer-2"} {
+		refs[name] = strings.TrimSpace(s.run(t, "push", dir, s.prefix, "--key", s.key, "--name", name))
+	}
+	// The dependency is missing, so neither's object comes to exist.
+	runs := map[string]*background{}
+	for name, ref := range refs {
+		runs[name] = s.background(t, "apply", ref, "--key", s.pub, "--pull-secret", login, "--timeout", "10m")
+	}
+	var winner, loser string
+	s.Eventually(t, func() error {
+		for _, names := range [][2]string{{"racer-1", "racer-2"}, {"racer-2", "racer-1"}} {
+			winner, loser = names[0], names[1]
+			if strings.Contains(runs[loser].said(), "ConfigMap/default/prize, which belongs to "+winner) {
+				return nil
+			}
+		}
+		return fmt.Errorf("neither is refused:\n%s\n%s", runs["racer-1"].said(), runs["racer-2"].said())
+	})
+	runs[loser].exits(t, 2)
+	s.isGone(t, loser)
+
+	if err := runs[winner].cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	runs[winner].exitCode()
+	s.says(t, 0, "destroy", winner, "--yes")
+	s.isGone(t, "racer")
 }
 
 // aResourceSetFollowsTheTags runs the commands in the example's opening comment, and applies the rest.

@@ -66,6 +66,11 @@ func BareNamespace(name string) *unstructured.Unstructured {
 	return newNamespace(name, nil, map[string]string{object.KustomizeGroup + "/prune": "disabled", object.SSAKey: ifNotPresent})
 }
 
+// IsBareNamespace reports whether a live Namespace was created as a [BareNamespace].
+func IsBareNamespace(o *object.Object) bool {
+	return o.GetAnnotations()[object.SSAKey] == ifNotPresent && o.GetLabels()[tenantLabel] == ""
+}
+
 func newNamespace(name string, labels, annotations map[string]string) *unstructured.Unstructured {
 	metadata := metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations}
 	namespace := Unstructured(&corev1.Namespace{TypeMeta: coreType("Namespace"), ObjectMeta: metadata})

@@ -76,6 +76,25 @@ func (c *Client) WithLease(ctx context.Context, blueprint string, work func(cont
 	return err
 }
 
+// TakeLease waits for a further Lease within the work of [Client.WithLease], and renews it
+// until release is called. Losing this one stops no work.
+func (c *Client) TakeLease(ctx context.Context, name string, opts LeaseOptions) (release func(), err error) {
+	held, err := c.takeLease(ctx, name, opts)
+	if err != nil {
+		return nil, err
+	}
+	holding, stop := context.WithCancelCause(ctx)
+	held.stopWork = stop
+	var renewing sync.WaitGroup
+	renewing.Go(func() { held.keepRenewed(holding) })
+	return func() {
+		stop(nil)
+		renewing.Wait()
+		// The deletion must not depend on the outer Lease, which may be lost by now.
+		c.deleteLease(context.WithValue(ctx, leaseKey{}, nil), held.lease)
+	}, nil
+}
+
 // checkLeaseRights comes first, since a user who may create a Lease but not delete it would leave it behind.
 func (c *Client) checkLeaseRights(ctx context.Context, blueprint string, opts LeaseOptions) error {
 	rights := RightsToLease(blueprint)

@@ -137,3 +137,7 @@ func (c *Client) Disown(ctx context.Context, ref, owner object.ID) error {
 	}
 	return c.patchMetadata(ctx, ref, "labels", removed)
 }
+
+// PatchManager owns the keys that apply writes into an [emit.PatchedSecret]. Flux
+// and Helm leave alone a key that another manager owns and that they don't set.
+const PatchManager = "bundle-site-patch"

@@ -172,7 +172,7 @@ func (p *publisher) readRegistry(ctx context.Context) error {
 	}
 	p.layout.Flat = p.opts.Flat || found.Flat
 	p.foundMarker = marker
-	return nil
+	return p.checkNameOfCopy(ctx)
 }
 
 // readVersion reads the version's tag, and fails if it has other content that may not be replaced.

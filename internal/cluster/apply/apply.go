@@ -39,7 +39,9 @@ type openInSession func(context.Context, *cluster.Session) (Target, error)
 func run(ctx context.Context, c *cluster.Cluster, blueprint string, open openInSession, opts Options) (*Result, error) {
 	var result *Result
 	work := func(ctx context.Context, s *cluster.Session) error {
-		change, err := prepare(ctx, s, open, opts)
+		var turn copiesTurn
+		defer func() { _ = turn.end(ctx) }()
+		change, err := prepare(ctx, s, turn.takeAfter(open), opts)
 		if err != nil {
 			return err
 		}
@@ -61,6 +63,7 @@ func run(ctx context.Context, c *cluster.Cluster, blueprint string, open openInS
 			ro.endSyncs,       // with --adopt: remove a FluxInstance's sync, which would take a root back
 			ro.takeOverCharts, // let Flux replace a spec.chart that was set by hand
 			ro.switchRoots,    // point the roots at the new sources: the workloads change from here on
+			turn.end,          // for a copy: let the next copy of its blueprint go on
 			ro.awaitRoots,     // wait until the roots, and all below them, are Ready
 			ro.cleanUp,        // delete what the release has dropped
 		)

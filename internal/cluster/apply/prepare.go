@@ -107,6 +107,9 @@ func prepare(ctx context.Context, s *cluster.Session, open openInSession, opts O
 	if err := c.forecast.Decisions.Refusal(opts.Adopt); err != nil {
 		return nil, err
 	}
+	if err := checkApartFromUnfinished(ctx, s.Tree, c); err != nil {
+		return nil, err
+	}
 	c.warnings = append(c.warnings, c.forecast.Snapshot.SyncWarnings(c.forecast.Decisions)...)
 
 	// Will the nodes pull this release's images?

@@ -35,6 +35,9 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 	if err := p.checkNoChildIsSkipped(ctx, r); err != nil {
 		return err
 	}
+	if err := p.checkCopyIsApart(ctx, r.Record().CopyOf); err != nil {
+		return err
+	}
 	if err := p.pinImages(ctx); err != nil {
 		return err
 	}

@@ -32,9 +32,10 @@ func (c Claim) String() string {
 // Refusal is an [ErrOwned] if the release has objects that it may not take over, and otherwise nil.
 func (d *Decisions) Refusal(adopt bool) error {
 	switch {
-	case len(d.Claims) > 0 && d.Wanted.isCopy:
-		return ownedError(d.Claims, "This release is a copy, which takes nothing over, even with --adopt. "+
-			"Put a variable in the names or the namespace of these objects, and pack it with --set VAR=VALUE")
+	case d.nameRefusal != nil && (d.Wanted.isCopy() || !adopt):
+		return d.nameRefusal
+	case len(d.Claims) > 0 && d.Wanted.isCopy():
+		return ownedError(d.Claims, copyAdvice)
 	case d.syncRefusal != nil:
 		return d.syncRefusal
 	case len(d.operatorClaims) > 0:
@@ -57,6 +58,8 @@ func (d decider) findClaims() {
 	for _, live := range d.Unowned {
 		d.checkOwner(object.IDOf(live.Unstructured), live)
 	}
+	d.findHelmClaims()
+	d.checkName()
 }
 
 // addClaim keeps the claims sorted, with one for each object.
@@ -90,6 +93,9 @@ func (d decider) checkOwner(id object.ID, live *object.Object) {
 	// What nothing manages may be taken without --adopt, unless it has the name of one of
 	// emit's own objects, such as a key Secret. A Namespace may always be shared.
 	mayBeTakenFreely := !isTopLevel || id.Kind == "Namespace"
+	if mayBeTakenFreely && d.Wanted.isCopy() {
+		mayBeTakenFreely = d.copyMayTake(id, live)
+	}
 
 	claim := Claim{Address: id.String()}
 	switch {

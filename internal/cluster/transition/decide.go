@@ -27,6 +27,8 @@ type Decisions struct {
 	operatorClaims []Claim
 	// syncRefusal says why one of [Snapshot.Syncs] can't be ended.
 	syncRefusal error
+	// nameRefusal says that the installed blueprint only shares its name with the release, one of them being a copy.
+	nameRefusal error
 }
 
 // decider is one run of Decide.
@@ -175,8 +177,7 @@ func (d decider) needsHold(n *kube.Node) bool {
 // one's Helm release. Uninstalling the dropped one would then uninstall both.
 func (d decider) releaseLivesOn(n *kube.Node) bool {
 	return slices.ContainsFunc(d.Wanted.Owners, func(next *Owner) bool {
-		isLocalRelease := next.ID.Kind == object.HelmRelease && !isRemote(next.Object)
-		return isLocalRelease && kube.HelmNameOf(next.ID, next.Object) == kube.HelmNameOf(n.ID, n.Object)
+		return isLocalHelmRelease(next.ID, next.Object) && kube.HelmNameOf(next.ID, next.Object) == kube.HelmNameOf(n.ID, n.Object)
 	})
 }
 

@@ -64,6 +64,7 @@ func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 	l.listSyncSources()
 	l.listOwnObjects()
 	l.listProtectedOrphans()
+	l.listImpliedNamespaces()
 	l.keepContainersInUse()
 	l.delayRights()
 	return l.list

@@ -13,7 +13,7 @@ import (
 
 // listOwnObjects lists what emit made for an earlier release: the sources that nothing
 // reads any more, and the Secrets that only those used. When the whole blueprint is
-// destroyed, its accounts and settings go too. A Namespace that emit made never goes.
+// destroyed, its accounts and settings go too. A Namespace that emit made goes only with a copy.
 func (l *lister) listOwnObjects() {
 	isDestroy := l.Wanted.Command == Destroy
 	if isDestroy && !l.Wanted.whole {

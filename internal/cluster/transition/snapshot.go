@@ -76,7 +76,8 @@ func (s *Snapshot) MayBeClaimed(wanted *Wanted) (ids []object.ID) {
 	}
 	for _, o := range wanted.exclusive {
 		inInstalledChart := o.owner.ID.Kind == object.HelmRelease && s.Tree.Find(o.owner.ID) != nil
-		isOwned := owned[o.id] || inInstalledChart
+		// An upgrade of a copy's chart may bring a name that another copy has.
+		isOwned := owned[o.id] || inInstalledChart && !wanted.isCopy()
 		if o.owner == topLevel || !isOwned {
 			ids = append(ids, o.id)
 		}

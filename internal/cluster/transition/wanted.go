@@ -1,7 +1,9 @@
 package transition
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -41,13 +43,15 @@ type Wanted struct {
 	// referenced has the objects that the release needs and does not bring, such as its pull secrets.
 	referenced map[object.ID]bool
 	isExternal func(object.ID) bool
-	// isCopy says that the release was packed under another name than its blueprint's.
-	isCopy bool
+	// copyOf is the blueprint's own name, if the release was packed under another.
+	copyOf string
 
 	// destroyed are the Kustomizations that destroy is to delete. With whole, the
 	// blueprint's sources and settings go too.
 	destroyed []object.ID
 	whole     bool
+	// impliedNamespaces is the result of [impliedNamespacesOf], if the whole blueprint goes.
+	impliedNamespaces map[object.ID]time.Time
 }
 
 // Owner is a Kustomization, HelmRelease, ResourceSet or FluxInstance of the release.
@@ -90,7 +94,7 @@ func NewWanted(emitted []*unstructured.Unstructured, result *render.Result, plac
 	for _, content := range emitted {
 		o := object.New(content)
 		w.add(object.IDOf(content), o, topLevel)
-		w.isCopy = w.isCopy || o.GetAnnotations()[emit.CopyOfAnnotation] != ""
+		w.copyOf = cmp.Or(w.copyOf, o.GetAnnotations()[emit.CopyOfAnnotation])
 		w.addPullSecret(o.GetNamespace(), o.Text("spec", "secretRef", "name"))
 	}
 	for _, root := range result.Roots {
@@ -107,6 +111,9 @@ func Nothing(kustomizations []*kube.Node, whole bool) *Wanted {
 	w := &Wanted{Command: Destroy, whole: whole, isExternal: func(object.ID) bool { return false }}
 	for _, n := range kustomizations {
 		w.destroyed = append(w.destroyed, n.ID)
+	}
+	if whole {
+		w.impliedNamespaces = impliedNamespacesOf(kustomizations)
 	}
 	return w
 }
