@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -50,8 +51,20 @@ func (s *Scratch) Remove() {
 	}
 }
 
-// Fetch makes a file of a blob, which it verifies.
+// Keep exempts a file from [Scratch.Remove]. Closing the result removes it.
+func (s *Scratch) Keep(content *io.SectionReader) io.Closer {
+	file, _, _ := content.Outer()
+	i := slices.IndexFunc(s.files, func(own *os.File) bool { return own == file })
+	kept := s.files[i]
+	s.files = slices.Delete(s.files, i, i+1)
+	return kept
+}
+
+// Fetch makes a file of a blob, which it verifies. The file of a [Store] is verified already, and is not copied.
 func (s *Scratch) Fetch(ctx context.Context, store oci.Store, blob ocispec.Descriptor) (*io.SectionReader, error) {
+	if own, isFile := store.(fileStore); isFile {
+		return own.file, nil
+	}
 	return s.Fill(func(file io.Writer) error {
 		return oci.Stream(ctx, store, blob, func(content io.Reader) error {
 			_, err := io.Copy(file, content)
@@ -60,7 +73,7 @@ func (s *Scratch) Fetch(ctx context.Context, store oci.Store, blob ocispec.Descr
 	})
 }
 
-// Store returns a store that answers every request with the content of file.
+// Store returns a store that answers every request with the content of file, which must be verified.
 func Store(file *io.SectionReader) oci.Store { return fileStore{file} }
 
 type fileStore struct{ file *io.SectionReader }

@@ -9,11 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"sync/atomic"
-	"syscall"
 
 	storagedriver "github.com/distribution/distribution/v3/registry/storage/driver"
+
+	"github.com/bundle/bundle/internal/outfile"
 )
 
 // writeRequest is what a request that writes shares with the storage [driver],
@@ -48,11 +48,7 @@ func isDiskFull(err error) bool {
 	if wrapped, ok := errors.AsType[storagedriver.Error](err); ok {
 		err = wrapped.Detail // it has no Unwrap method
 	}
-	if runtime.GOOS == "windows" {
-		const errorDiskFull = syscall.Errno(112)
-		return errors.Is(err, errorDiskFull)
-	}
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return outfile.IsDiskFull(err)
 }
 
 // tryWrite passes a request that writes on to distribution. If it fails for

@@ -2,6 +2,7 @@ package airgap
 
 import (
 	"context"
+	"io"
 	"maps"
 	"slices"
 
@@ -37,6 +38,14 @@ type contents struct {
 	pairs []pair
 	// halfWritten is filled in by [output.resume], and read by the graph's stores. See [resumingStore].
 	halfWritten halfWrittenBlobs
+	// files have the patches, and the layers that were fetched to try one.
+	files []io.Closer
+}
+
+func (c *contents) close() {
+	for _, file := range c.files {
+		_ = file.Close()
+	}
 }
 
 // readContents reads the release's manifests, and leaves out the blobs that the site has.

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
@@ -38,14 +37,25 @@ const (
 
 // A patcher makes the patches of one archive.
 type patcher struct {
-	cache    *patchCache
-	scratch  string
-	memory   *semaphore.Weighted
-	progress oci.Progress
+	cache   patchCache
+	scratch string
+	// keepsLayers says that the disk has room for the layers that get no patch, so that they are not fetched again.
+	keepsLayers bool
+	memory      *semaphore.Weighted
+	progress    oci.Progress
 }
 
-// addPatches puts patches in place of the changed layers, where that gains. The cache must stay open while they are read.
-func (c *contents) addPatches(ctx context.Context, cache *patchCache, opts PatchOptions) error {
+// A patchResult has a layer's patch, or the reason why it has none.
+type patchResult struct {
+	patch  release.Patch
+	reason release.Reason
+	// content is the patch. With a reason it is the layer, or nil if that is not at hand. It lies in file.
+	content *io.SectionReader
+	file    io.Closer
+}
+
+// addPatches puts patches in place of the changed layers, where that gains.
+func (c *contents) addPatches(ctx context.Context, opts PatchOptions) error {
 	if opts.Done != nil {
 		defer opts.Done()
 	}
@@ -55,9 +65,17 @@ func (c *contents) addPatches(ctx context.Context, cache *patchCache, opts Patch
 			total += pair.target.Size
 		}
 	}
-	p := &patcher{cache: cache, memory: semaphore.NewWeighted(patchMemory), progress: oci.FixedTotal(opts.Progress, total)}
+	p := &patcher{
+		cache:  patchCache{outfile.Cache{Dir: opts.CacheDir}},
+		memory: semaphore.NewWeighted(patchMemory), progress: oci.FixedTotal(opts.Progress, total),
+	}
 	if total > 0 {
+		var unpatchedSize int64
+		for _, blob := range c.graph.Blobs() {
+			unpatchedSize += blob.Size
+		}
 		p.scratch = outfile.ScratchFolder(opts.CacheDir)
+		p.keepsLayers = outfile.IsAmple(outfile.Room(p.scratch), unpatchedSize)
 	}
 	var mu sync.Mutex
 	substitutes := map[digest.Digest]oci.Substitute{}
@@ -72,12 +90,17 @@ func (c *contents) addPatches(ctx context.Context, cache *patchCache, opts Patch
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if made.Reason != "" {
-				c.delta.Whole[pair.target.Digest] = made.Reason
-				return nil
+			blob := pair.target
+			if made.reason != "" {
+				c.delta.Whole[pair.target.Digest] = made.reason
+			} else {
+				c.delta.Patches[pair.target.Digest] = made.patch
+				blob = made.patch.Blob
 			}
-			c.delta.Patches[pair.target.Digest] = made.Patch
-			substitutes[pair.target.Digest] = oci.Substitute{Descriptor: made.Patch.Blob, Store: made}
+			if made.content != nil {
+				substitutes[pair.target.Digest] = oci.Substitute{Descriptor: blob, Store: patch.Store(made.content)}
+				c.files = append(c.files, made.file)
+			}
 			return nil
 		})
 	}
@@ -100,81 +123,92 @@ func (p pair) hopeless() release.Reason {
 }
 
 // patch fails only if the layer itself can't be read. With any other trouble it travels whole.
-func (p *patcher) patch(ctx context.Context, pair pair) (cachedPatch, error) {
+func (p *patcher) patch(ctx context.Context, pair pair) (patchResult, error) {
 	if reason := pair.hopeless(); reason != "" {
-		return cachedPatch{Reason: reason}, nil
+		return patchResult{reason: reason}, nil
 	}
 	report := oci.Shares(p.progress, pair.target.Size)
 	defer report(1)
-	if cached, found := p.cache.read(ctx, pair); found {
+	if cached, found := p.cache.read(pair); found {
 		return cached, nil
 	}
+	if outfile.Room(p.scratch) < pair.base.Size+pair.target.Size {
+		return patchResult{reason: release.NoScratch}, nil
+	}
+	made, err := p.fetchAndPatch(ctx, pair, report)
+	switch {
+	case ctx.Err() != nil && made.file == nil: // else the caller must get the file, to close it
+		return patchResult{}, context.Cause(ctx)
+	case outfile.IsDiskFull(err):
+		return patchResult{reason: release.NoScratch}, nil
+	}
+	return made, err
+}
+
+func (p *patcher) fetchAndPatch(ctx context.Context, pair pair, report func(float64)) (patchResult, error) {
 	scratch := &patch.Scratch{Dir: p.scratch}
 	defer scratch.Remove()
-	made, err := p.makePatch(ctx, pair, scratch, report)
-	_, isAboutLayer := errors.AsType[layerError](err)
+	base, err := fetchBase(ctx, scratch, pair)
+	if base == nil {
+		return patchResult{reason: release.BaseNotFound}, err
+	}
+	target, err := scratch.Fetch(ctx, pair.part.Store, pair.target)
+	if err != nil {
+		return patchResult{}, err
+	}
+
+	made, err := p.makePatch(ctx, pair, scratch, base, target, report)
 	switch {
-	case ctx.Err() != nil:
-		return made, context.Cause(ctx)
-	case isDiskFull(err):
-		return cachedPatch{Reason: release.NoScratch}, nil
-	case isAboutLayer:
-		return made, err
+	case outfile.IsDiskFull(err), ctx.Err() != nil:
+		return patchResult{}, err
 	case err != nil:
-		return cachedPatch{Reason: release.PatchFailed}, nil
+		made = patchResult{reason: release.PatchFailed}
+	case made.reason != "":
+		p.cache.writeReason(pair, made.reason)
+	default:
+		p.cache.writePatch(pair, made)
+		if cached, found := p.cache.read(pair); found { // so the disk does not hold it twice
+			return cached, nil
+		}
+	}
+	if made.reason != "" && p.keepsLayers {
+		made.content = target
+	}
+	if made.content != nil {
+		made.file = scratch.Keep(made.content)
 	}
 	return made, nil
 }
 
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
-// layerError is a failure to read the new layer.
-type layerError struct{ error }
-
-func (e layerError) Unwrap() error { return e.error }
-
-func (p *patcher) makePatch(ctx context.Context, pair pair, scratch *patch.Scratch, report func(float64)) (cachedPatch, error) {
-	if free := outfile.FreeSpace(p.scratch); free >= 0 && free < pair.base.Size+pair.target.Size {
-		return cachedPatch{Reason: release.NoScratch}, nil
-	}
-	base, err := fetchBase(ctx, scratch, pair)
-	if base == nil {
-		return cachedPatch{Reason: release.BaseNotFound}, err
-	}
-	target, err := scratch.Fetch(ctx, pair.part.Store, pair.target)
-	if err != nil {
-		return cachedPatch{}, layerError{err}
-	}
-
+// makePatch also applies the patch once, to see that it gives the target.
+func (p *patcher) makePatch(ctx context.Context, pair pair, scratch *patch.Scratch, base, target *io.SectionReader, report func(float64)) (patchResult, error) {
 	memory := patch.Memory(base, target)
 	if err := p.memory.Acquire(ctx, memory); err != nil {
-		return cachedPatch{}, err
+		return patchResult{}, err
 	}
 	defer p.memory.Release(memory)
 	opts := patch.Options{ScratchDir: p.scratch, Progress: func(share float64) { report(makeShare * share) }}
 	content, err := scratch.Fill(func(file io.Writer) error { return patch.Make(ctx, file, base, target, opts) })
 	switch {
 	case errors.Is(err, patch.ErrUnsupported):
-		return p.cache.writeReason(pair, release.Unsupported), nil
+		return patchResult{reason: release.Unsupported}, nil
 	case err != nil:
-		return cachedPatch{}, err
+		return patchResult{}, err
 	case content.Size() > pair.target.Size/10*9:
-		return p.cache.writeReason(pair, release.NoGain), nil
+		return patchResult{reason: release.NoGain}, nil
 	}
 	opts.Progress = func(share float64) { report(makeShare + (1-makeShare)*share) }
 	if err := patch.Apply(ctx, io.Discard, base, content, pair.target, opts); err != nil {
-		return cachedPatch{}, err
+		return patchResult{}, err
 	}
-	return p.cache.write(pair, content)
+	return describePatch(pair, content)
 }
 
 // fetchBase returns nil if no store has the base. Its error is that of the scratch disk.
 func fetchBase(ctx context.Context, scratch *patch.Scratch, pair pair) (*io.SectionReader, error) {
 	for _, store := range pair.baseStores {
 		base, err := scratch.Fetch(ctx, store, pair.base)
-		if err == nil || isDiskFull(err) {
+		if err == nil || outfile.IsDiskFull(err) {
 			return base, err
 		}
 	}

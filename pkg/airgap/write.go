@@ -47,12 +47,11 @@ type Written struct {
 // older archive under path, whether that is in one file or in parts. Write
 // refuses to replace any other kind of file.
 func Write(ctx context.Context, r *release.Release, path string, opts WriteOptions) (Written, error) {
-	cache := newPatchCache(opts.Patches.CacheDir)
-	defer cache.close()
-	content, err := prepareContents(ctx, r, cache, opts)
+	content, err := prepareContents(ctx, r, opts)
 	if err != nil {
 		return Written{}, err
 	}
+	defer content.close()
 	layout, fileSizes, err := planFiles(content, opts.Split)
 	if err != nil {
 		return Written{}, err
@@ -69,12 +68,16 @@ func Write(ctx context.Context, r *release.Release, path string, opts WriteOptio
 }
 
 // prepareContents makes the patches first, since their sizes are part of the plan.
-func prepareContents(ctx context.Context, r *release.Release, cache *patchCache, opts WriteOptions) (*contents, error) {
+func prepareContents(ctx context.Context, r *release.Release, opts WriteOptions) (*contents, error) {
 	c, err := readContents(ctx, r, opts)
-	if err == nil {
-		err = c.addPatches(ctx, cache, opts.Patches)
+	if err != nil {
+		return nil, markUnverified(err)
 	}
-	return c, markUnverified(err)
+	if err := c.addPatches(ctx, opts.Patches); err != nil {
+		c.close()
+		return nil, markUnverified(err)
+	}
+	return c, nil
 }
 
 // fillAndCommit writes what the partial files lack, and then gives them their final names.
@@ -99,12 +102,11 @@ func WriteStream(ctx context.Context, r *release.Release, to io.Writer, opts Wri
 	if opts.Split > 0 {
 		return Written{}, fmt.Errorf("%w: a stream has no parts", ErrInvalidSplit)
 	}
-	cache := newPatchCache(opts.Patches.CacheDir)
-	defer cache.close()
-	c, err := prepareContents(ctx, r, cache, opts)
+	c, err := prepareContents(ctx, r, opts)
 	if err != nil {
 		return Written{}, err
 	}
+	defer c.close()
 	p, err := newPlan(c, 0)
 	if err != nil {
 		return Written{}, err
