@@ -39,7 +39,7 @@ func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error
 	expect(opts.Progress, checked.Bytes)
 	var mu sync.Mutex
 	err := graph.eachBlob(ctx, func(ctx context.Context, blob *graphBlob) error {
-		faults := checkBlob(ctx, blob, opts)
+		faults := checkCopies(ctx, blob, opts)
 		mu.Lock()
 		defer mu.Unlock()
 		checked.Faults = append(checked.Faults, faults...)
@@ -52,8 +52,8 @@ func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error
 	return checked, nil
 }
 
-// checkBlob returns a fault for each item whose copy of the blob is missing or damaged.
-func checkBlob(ctx context.Context, blob *graphBlob, opts CheckOptions) []Fault {
+// checkCopies returns a fault for each item whose copy of the blob is missing or damaged.
+func checkCopies(ctx context.Context, blob *graphBlob, opts CheckOptions) []Fault {
 	progress := newBlobProgress(opts.Progress)
 	defer progress.reach(blob.desc.Size)
 	var faults []Fault

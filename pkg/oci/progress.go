@@ -92,6 +92,9 @@ func (r *progressReader) Read(p []byte) (int, error) {
 
 // Shares returns a function that is told which share of a job is done, from 0 to 1, and counts that share of so many bytes.
 func Shares(progress Progress, bytes int64) func(share float64) {
-	counter := newBlobProgress(progress)
-	return func(share float64) { counter.reach(int64(min(share, 1) * float64(bytes))) }
+	return newBlobProgress(progress).shares(bytes)
+}
+
+func (p *blobProgress) shares(bytes int64) func(share float64) {
+	return func(share float64) { p.reach(int64(min(share, 1) * float64(bytes))) }
 }

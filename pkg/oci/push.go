@@ -36,7 +36,13 @@ type PushOptions struct {
 	// AfterBlobs, if set, is called once every blob is in its repositories.
 	// Only manifests and checks are left then, and these may still fail.
 	AfterBlobs func()
+	// Makers are for the blobs that no item's store has, by their digests.
+	Makers map[digest.Digest]Maker
 }
+
+// A Maker makes a blob at the moment when it is to be uploaded. It reports which share of that
+// work is done, from 0 to 1. The store has the blob until done is called.
+type Maker func(ctx context.Context, report func(share float64)) (store Store, done func(), err error)
 
 // Push puts each item of the graph in its To repository, and writes only what
 // is missing there. A blob that several repositories need is uploaded once and

@@ -221,12 +221,31 @@ func (p *pusher) fallbackUpload(ctx context.Context, blob *blobPush, to reposito
 
 // upload sends the blob's bytes. session is nil unless a refused mount has opened one.
 func (p *pusher) upload(ctx context.Context, blob *blobPush, to repository, session *url.URL) error {
+	maker := p.Makers[blob.desc.Digest]
+	if maker == nil {
+		return p.uploadFrom(ctx, blob.items[0].Store, blob, to, session)
+	}
+	// A copy within the registry costs less than making the blob again.
+	if blob.origin.name != "" && blob.origin.name != to.name {
+		if err := p.uploadFrom(ctx, blob.origin, blob, to, session); !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	made, done, err := maker(ctx, blob.progress.shares(blob.desc.Size))
+	if err != nil {
+		return fmt.Errorf("%s: %w", describe(blob.desc), err)
+	}
+	defer done()
+	return p.uploadFrom(ctx, made, blob, to, session)
+}
+
+func (p *pusher) uploadFrom(ctx context.Context, store Store, blob *blobPush, to repository, session *url.URL) error {
 	u := &upload{
 		repo:     to,
 		desc:     blob.desc,
 		session:  session,
 		readOnce: p.ReadOnce,
-		source:   &uploadSource{store: blob.items[0].Store, desc: blob.desc, progress: blob.progress},
+		source:   &uploadSource{store: store, desc: blob.desc, progress: blob.progress},
 		arrived: func(ctx context.Context) (bool, error) {
 			found, err := p.lookUp(ctx, to, blob.desc)
 			return found == present, err

@@ -62,6 +62,11 @@ func Stream(ctx context.Context, store Store, desc ocispec.Descriptor, read func
 	return readErr
 }
 
+// CheckBlob reads a blob to its end, and fails unless it matches its descriptor.
+func CheckBlob(ctx context.Context, store Store, desc ocispec.Descriptor) error {
+	return Stream(ctx, store, desc, func(io.Reader) error { return nil })
+}
+
 // openVerified opens content so that reading it fails unless it matches its descriptor.
 func openVerified(ctx context.Context, store Store, desc ocispec.Descriptor) (io.ReadCloser, error) {
 	if err := checkDescriptor(desc); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -168,23 +167,19 @@ func (p *part) blobs(blobs []ocispec.Descriptor, places map[digest.Digest]oci.Pl
 // Patching is that of the archive from which the release was opened, and the store has its patches.
 func (r *Release) Patching() (Patching, oci.Store) { return r.gaps.Patching, r.root().Store }
 
-// checkPatches reads each patch of the release's archive, once however many layers name it.
-func (r *Release) checkPatches(ctx context.Context) (faults []oci.Fault) {
+// checkPatches reads these patches from the release's archive, each once however many layers name it.
+func (r *Release) checkPatches(ctx context.Context, patches map[digest.Digest]Patch) (faults []oci.Fault) {
 	checkedSize := map[digest.Digest]int64{}
-	for _, target := range slices.Sorted(maps.Keys(r.gaps.Patches)) {
-		blob := r.gaps.Patches[target].Blob
+	for _, target := range slices.Sorted(maps.Keys(patches)) {
+		blob := patches[target].Blob
 		if size, isChecked := checkedSize[blob.Digest]; isChecked && size == blob.Size {
 			continue
 		}
-		if err := checkBlob(ctx, r.root().Store, blob); err != nil {
+		if err := oci.CheckBlob(ctx, r.root().Store, blob); err != nil {
 			faults = append(faults, oci.Fault{Item: fmt.Sprint("the patch for layer ", target), Err: err})
 			continue
 		}
 		checkedSize[blob.Digest] = blob.Size
 	}
 	return faults
-}
-
-func checkBlob(ctx context.Context, store oci.Store, blob ocispec.Descriptor) error {
-	return oci.Stream(ctx, store, blob, func(io.Reader) error { return nil })
 }

@@ -286,6 +286,7 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadE
 	if err != nil {
 		return err
 	}
+	defer rebuilds.close()
 	var forPrune errgroup.Group
 	if !isPublished {
 		forPrune.Go(func() error { return p.writeImportNote(ctx) })
@@ -295,7 +296,7 @@ func (p *publisher) upload(ctx context.Context, isPublished bool, events uploadE
 		})
 	}
 	opts := oci.PushOptions{Progress: p.opts.Progress, Repair: p.opts.Repair, BeforeManifests: forPrune.Wait, AfterBlobs: events.afterBlobs}
-	err = p.uploadContent(ctx, located, p.newRebuilder(rebuilds), opts)
+	err = p.uploadContent(ctx, located, rebuilds, opts)
 	return cmp.Or(err, forPrune.Wait())
 }
 
@@ -305,9 +306,7 @@ func (p *publisher) uploadContent(ctx context.Context, located blobLocations, re
 			return err
 		}
 	}
-	if err := rebuilds.useAll(ctx, func(layer digest.Digest, repository oci.Reference) { located[layer] = repository }); err != nil {
-		return err
-	}
+	opts.Makers = rebuilds.makers()
 	pushed, err := p.client.Push(ctx, p.graph.WithLocations(p.client, located), opts)
 	p.count(pushed)
 	return err

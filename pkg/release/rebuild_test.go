@@ -19,16 +19,22 @@ func TestARebuildNeedsRoomForItsLargestLayer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	small := rebuild{target: layer.Descriptor(), single: graph.SplitByBlob()[layer.Descriptor().Digest]}
-	huge := small
-	huge.patch.Scratch = 1 << 58
+	small := &rebuild{target: layer.Descriptor(), single: graph.SplitByBlob()[layer.Descriptor().Digest]}
+	huge := *small
+	huge.patch.Blob.Size = 1 << 58
 
-	p := &publisher{opts: PublishOptions{CacheDir: t.TempDir()}}
-	if err := p.checkScratch([]rebuild{small, small}); err != nil {
+	r := &rebuilder{rebuilds: []*rebuild{small, small}}
+	r.kept.Dir = t.TempDir()
+	if err := r.checkRoom(false); err != nil {
 		t.Error(err)
 	}
-	err = p.checkScratch([]rebuild{small, huge})
-	for _, want := range []string{"file model", "256 PiB", p.opts.CacheDir, "BUNDLE_CACHE"} {
+	twin := huge
+	r.rebuilds = []*rebuild{small, &huge, &twin}
+	if err := r.checkRoom(true); err == nil || !strings.Contains(err.Error(), "512 PiB") {
+		t.Errorf("a stream needs room for both patches, and got %v", err)
+	}
+	err = r.checkRoom(false)
+	for _, want := range []string{"file model", "256 PiB", r.kept.Dir, "BUNDLE_CACHE"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, which lacks %q", err, want)
 		}

@@ -24,7 +24,7 @@ const (
 )
 
 // uploadStream uploads the blobs that are not yet located, in the order in
-// which the stream brings them, and adds each to located.
+// which the stream brings them, and adds each to located. The patches in it are kept for rebuilds.
 func (p *publisher) uploadStream(ctx context.Context, located blobLocations, rebuilds *rebuilder) error {
 	graph := p.graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return located.lacks(blob) && !p.gaps.Omitted[blob.Digest] })
 	u := &streamUpload{
@@ -71,7 +71,7 @@ func (u *streamUpload) readAll(ctx context.Context) error {
 		if u.wanted[sum] != nil {
 			err = u.readBlob(ctx, sum, content)
 		} else {
-			err = u.rebuilds.use(ctx, sum, &streamedBlob{rest: content}, u.locate)
+			err = u.rebuilds.keepPatch(ctx, sum, content)
 		}
 		if err != nil {
 			return err
@@ -112,14 +112,10 @@ func (u *streamUpload) upload(ctx context.Context, sum digest.Digest, blob *stre
 	opts := oci.PushOptions{Progress: u.progress, Repair: p.opts.Repair, ReadOnce: blob.rest != nil}
 	repository, pushed, err := p.client.UploadBlob(ctx, u.wanted[sum], blob, opts)
 	p.count(pushed)
-	u.locate(sum, repository)
-	return err
-}
-
-func (u *streamUpload) locate(sum digest.Digest, repository oci.Reference) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.located[sum] = repository
+	return err
 }
 
 // streamedBlob is an [oci.Store] for the one blob that a stream is at. It can be

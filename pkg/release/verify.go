@@ -75,7 +75,7 @@ func (o Origin) Verify(ctx context.Context, keys sign.PublicKeys, opts VerifyOpt
 	}
 	faults := slices.Concat(signatures.damaged, signatures.unsigned, r.signaturesFluxIgnores(ctx), withoutOmitted(checked.Faults))
 	if !opts.Quick {
-		faults = append(faults, r.checkPatches(ctx)...)
+		faults = append(faults, r.checkPatches(ctx, r.gaps.Patches)...)
 		// This fails on a damaged manifest, which is among the faults already and must not hide the others.
 		if err := r.subtractOmitted(ctx, &report); err != nil && len(faults) == 0 {
 			return Report{}, err
