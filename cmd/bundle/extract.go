@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bundle/bundle/internal/ui"
+	"github.com/bundle/bundle/internal/upstream"
 	"github.com/bundle/bundle/pkg/airgap"
 	"github.com/bundle/bundle/pkg/release"
 )
@@ -57,8 +58,11 @@ func runExtract(ctx context.Context, c *call) error {
 }
 
 func (c *call) extractFiles(ctx context.Context, r *release.Release) error {
+	if patching, _ := r.Patching(); len(patching.Patches) > 0 {
+		paceCollector(ctx, heapBudget)
+	}
 	progress := c.out.Progress("Extracting")
-	opts := airgap.ExtractOptions{Names: c.Args().Tail(), Inputs: append(c.list("key"), c.arg(0)), Progress: progress}
+	opts := airgap.ExtractOptions{Names: c.Args().Tail(), Inputs: append(c.list("key"), c.arg(0)), Progress: progress, CacheDir: upstream.DefaultCacheDir()}
 	files, err := airgap.ExtractFiles(ctx, r, c.String("output"), opts)
 	progress.Stop()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,8 +14,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
@@ -180,11 +183,37 @@ func patchesIn(t *testing.T, archive string) (patches map[string]struct{ Base, P
 	return patches
 }
 
+// countFetches counts the downloads of a blob from a registry, and not the probes for its first byte.
+func countFetches(registry *lab.Registry, sum string) (count int) {
+	for _, request := range registry.Requests() {
+		if request.Method == http.MethodGet && request.Range != "bytes=0-0" && strings.HasSuffix(request.Path, "/blobs/"+sum) {
+			count++
+		}
+	}
+	return count
+}
+
+// writesManifestOf reports whether a request writes a manifest that names a layer.
+func writesManifestOf(r *http.Request, layer string) bool {
+	if r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/manifests/") {
+		return false
+	}
+	manifest, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(manifest))
+	return bytes.Contains(manifest, []byte(layer))
+}
+
 func TestChangedLayersTravelAsPatches(t *testing.T) {
 	t.Parallel()
 	s := newPatchedShop(t)
+	s.upstream.ResetRequests()
 	packed := s.changedLayers(t, s.packSecond(s.delta, "--since", s.receipt)...)
 	assertReasons(t, packed, s.want)
+	for sum, reason := range s.want {
+		if fetches := countFetches(s.upstream, sum); fetches > 1 {
+			t.Errorf("%s (%s) was fetched %d times", sum, reason, fetches)
+		}
+	}
 	delta := readFile(t, s.delta)
 	layer := digest.FromBytes(gzipOf(program(2, 1))).String()
 	base, patch := patchesIn(t, s.delta)[layer].Base.Digest, patchesIn(t, s.delta)[layer].Patch.Digest
@@ -227,6 +256,85 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 		}
 	})
 
+	t.Run("a cache that is damaged or can't be written gives the same patches", func(t *testing.T) {
+		cached := sure(filepath.Glob(filepath.Join(s.dir, "cache", "patches", "*")))
+		if len(cached) != 5 {
+			t.Fatalf("the cache has %q", cached)
+		}
+		for i, name := range cached {
+			content := readFile(t, name)
+			content[(i%2)*(len(content)-2)] ^= 1
+			if err := os.WriteFile(name, content, 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		readOnly := *s.user
+		readOnly.env = append(slices.Clone(s.env), "BUNDLE_CACHE="+s.receipt)
+		for _, u := range []*user{s.user, &readOnly} {
+			archive := filepath.Join(t.TempDir(), "a.tar")
+			assertReasons(t, u.changedLayers(t, s.packSecond(archive, "--since", s.receipt)...), s.want)
+			u.run(t, "verify", archive, "--key", s.pub)
+			if !haveSamePatches(t, string(delta), archive) {
+				t.Error("the patches differ")
+			}
+		}
+	})
+
+	t.Run("extract updates a folder from the files in it", func(t *testing.T) {
+		archive := filepath.Join(t.TempDir(), "a.tar")
+		if got := s.withEmptyCache(t).changedLayers(t, s.packSecond(archive, "--since", s.first)...); got.reasons()[firmware] != "patch" {
+			t.Fatalf("the local file has no patch: %+v", got)
+		}
+		_, said := s.exits(t, 2, "extract", archive, "--key", s.pub, "-o", t.TempDir())
+		mentions(t, said, "file bin/tool", "Import the archive")
+		for _, from := range []string{archive, "-"} {
+			folder := t.TempDir()
+			s.run(t, "extract", s.first, "--key", s.pub, "-o", folder)
+			if code := s.pipes(t, readFile(t, archive), "extract", from, "--key", s.pub, "-o", folder); code != 0 {
+				t.Fatalf("from %s, the exit code is %d", from, code)
+			}
+			assertFolderHolds(t, folder, map[string]string{
+				"bin/tool": string(program(7, 1)), "firmware-2.0.bin": string(program(8, 0)), "firmware-2.1.bin": string(program(8, 1)),
+			})
+		}
+	})
+
+	t.Run("manifests don't wait for the last rebuild, a layer that is collected is rebuilt, and its base is read once", func(t *testing.T) {
+		site, importing := s.newSite(t)
+		hasManifest, markManifest := context.WithCancel(t.Context())
+		var uploads atomic.Int64
+		var collect sync.Once
+		site.Wrap(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				for _, patched := range packed.Patched {
+					if writesManifestOf(r, patched.Digest) {
+						markManifest()
+					}
+					isLastUpload := r.URL.Query().Get("digest") == patched.Digest && uploads.Add(1) == int64(len(packed.Patched))
+					if isLastUpload {
+						select {
+						case <-hasManifest.Done():
+						case <-time.After(time.Minute):
+							t.Error("no manifest came before the last rebuilt layer")
+						}
+					}
+				}
+				if writesManifestOf(r, layer) {
+					collect.Do(func() { _ = os.Remove(site.BlobFile(layer)) })
+				}
+				next.ServeHTTP(w, r)
+			})
+		})
+		s.run(t, importing(s.delta)...)
+		if got, want := uploads.Load(), int64(len(packed.Patched)+1); got != want {
+			t.Errorf("rebuilt layers were uploaded %d times, want %d", got, want)
+		}
+		if fetches := countFetches(site, base); fetches != 1 {
+			t.Errorf("the base was read %d times", fetches)
+		}
+		s.assertArrived(t, site)
+	})
+
 	t.Run("an earlier archive has the bases, and the patches go in parts", func(t *testing.T) {
 		parts := filepath.Join(t.TempDir(), "parts.tar")
 		got := s.withEmptyCache(t).changedLayers(t, s.packSecond(parts, "--since", s.first, "--split", "1MiB")...)
@@ -254,7 +362,7 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 		refuses.Store(true)
 		site.Wrap(func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if refuses.Load() && r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/web/manifests/") {
+				if refuses.Load() && writesManifestOf(r, layer) {
 					http.Error(w, "no", http.StatusBadRequest)
 					return
 				}
@@ -264,7 +372,13 @@ func TestChangedLayersTravelAsPatches(t *testing.T) {
 		s.exits(t, 1, importing(s.delta)...)
 		refuses.Store(false)
 		site.ResetRequests()
-		s.run(t, importing(s.delta)...)
+		withoutPatch := rewriteArchive(t, s.delta, func(name string, content []byte) (string, []byte) {
+			if strings.HasSuffix(name, patch[7:]) {
+				clear(content)
+			}
+			return name, content
+		})
+		s.run(t, importing(withoutPatch)...)
 		if slices.ContainsFunc(site.Requests(), func(r lab.Request) bool { return strings.HasSuffix(r.Path, base) }) {
 			t.Error("the layer was rebuilt again")
 		}
@@ -373,4 +487,63 @@ func TestASharedLayerIsABaseForEachOfItsImages(t *testing.T) {
 	packed := u.changedLayers(t, "pack", tree("web:1.1"), "--version", "1.0.1", "--key", u.key, "--via", upstream.Via(), "--since", receipt, "-o", delta)
 	assertReasons(t, packed, map[string]string{digest.FromBytes(after).String(): "patch"})
 	u.run(t, "import", delta, prefix, "--key", u.pub)
+}
+
+// The patch is too large to come among a stream's first entries, and the site refuses to mount the layer in its second repository.
+func TestAPatchedLayerOfTwoImagesComesThroughAPipe(t *testing.T) {
+	t.Parallel()
+	u, upstream, site := newUser(t), lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
+	before := texts.Noise(1, 300_000)
+	after := slices.Concat(before, texts.Noise(2, 100_000))
+	var trees []string
+	for version, layer := range [][]byte{before, after} {
+		api, web := fmt.Sprint("registry.example.test/api:1.", version), fmt.Sprint("registry.example.test/web:1.", version)
+		upstream.PushLayers(t, api, map[string][][]byte{"linux/amd64": {layer}})
+		upstream.PushLayers(t, web, map[string][][]byte{"linux/amd64": {layer}})
+		trees = append(trees, treeWith(t, "images: {include: ["+api+", "+web+"]}\n", nil))
+	}
+	first, _ := u.pack(t, trees[0], "--via", upstream.Via())
+	u.deliver(t, first, site)
+	delta, sum := filepath.Join(u.dir, "delta.tar"), digest.FromBytes(after).String()
+	packed := u.changedLayers(t, "pack", trees[1], "--version", "1.0.1", "--key", u.key, "--via", upstream.Via(), "--since", first, "-o", delta)
+	assertReasons(t, packed, map[string]string{sum: "patch"})
+
+	site.Wrap(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Has("mount") {
+				r.URL.RawQuery = ""
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	site.ResetRequests()
+	if code := u.pipes(t, readFile(t, delta), "import", "-", "oci://"+site.Host+"/site", "--key", u.pub); code != 0 {
+		t.Fatalf("exit code %d", code)
+	}
+	if fetches := countFetches(site, sum); fetches != 1 {
+		t.Errorf("the layer was copied within the site %d times, and not once", fetches)
+	}
+	u.run(t, "verify", "oci://"+site.Host+"/site/shop:1.0.1", "--key", u.pub)
+}
+
+func TestADeltaUpdatesFilesWhoseFolderHasTheVersionInItsName(t *testing.T) {
+	t.Parallel()
+	u, folder := newUser(t), t.TempDir()
+	want := map[string]string{}
+	var since []string
+	for version := range 2 {
+		files := map[string]string{"tool": string(program(1, version)), "data": string(program(2, 0))}
+		tree := treeWith(t, fmt.Sprintf("files: [{name: opt/v1.%d/tool, path: tool}, {name: opt/v1.%[1]d/data, path: data}]\n", version), files)
+		archive := filepath.Join(t.TempDir(), "a.tar")
+		packed := u.changedLayers(t, append([]string{"pack", tree, "--version", fmt.Sprint("1.0.", version), "--key", u.key, "-o", archive}, since...)...)
+		if len(packed.Patched) != version {
+			t.Fatalf("the files travel so: %+v", packed)
+		}
+		since = []string{"--since", archive}
+		u.run(t, "extract", archive, "--key", u.pub, "-o", folder)
+		for name, content := range files {
+			want[fmt.Sprintf("opt/v1.%d/%s", version, name)] = content
+		}
+		assertFolderHolds(t, folder, want)
+	}
 }

@@ -27,6 +27,8 @@ type ServerOptions struct {
 // Request is an entry in a Server's log.
 type Request struct {
 	Method, Path, Query string
+	// Range is the header of that name.
+	Range string
 }
 
 // Server is the front that registries, Helm repositories and Git servers share:
@@ -115,7 +117,7 @@ func (s *Server) ResetRequests() {
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
-	s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.URL.RawQuery})
+	s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Get("Range")})
 	handler := s.handler
 	s.mu.Unlock()
 	handler.ServeHTTP(w, r)

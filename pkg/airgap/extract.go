@@ -28,6 +28,8 @@ type ExtractOptions struct {
 	// Inputs names the files that the caller reads. None of them is replaced.
 	Inputs   []string
 	Progress oci.Progress
+	// CacheDir is where files are rebuilt from patches. The default is the system's temporary folder.
+	CacheDir string
 }
 
 // ExtractedFile is a file that is in place, and verified.
@@ -51,7 +53,8 @@ const (
 
 // ExtractFiles writes the files that a release carries to dir. None gets its name
 // before all are verified. A file that is in place already is not read from the
-// release, so a delta can update the folder of an earlier extraction.
+// release, and one that is there can be the base of a patch. So a delta can update
+// the folder of an earlier extraction.
 func ExtractFiles(ctx context.Context, r *release.Release, dir string, opts ExtractOptions) ([]ExtractedFile, error) {
 	files := r.Record().Files
 	chosen, err := chooseFiles(r.Record(), opts.Names)
@@ -67,20 +70,26 @@ func ExtractFiles(ctx context.Context, r *release.Release, dir string, opts Extr
 	e := &extraction{out: out, inputs: opts.Inputs, places: map[string]string{}, writers: map[digest.Digest][]io.Writer{}}
 	var extracted []ExtractedFile
 	var items []oci.Item
+	earlier := map[string]ocispec.Descriptor{}
 	for _, i := range chosen {
 		result, err := e.plan(ctx, files[i])
 		if err != nil {
 			return nil, err
 		}
 		extracted = append(extracted, result)
-		if result.Action != Unchanged {
-			items = append(items, r.FileItem(i))
+		if result.Action == Unchanged {
+			continue
+		}
+		items = append(items, r.FileItem(i))
+		if blob, isNeeded := r.NeededOfSite(ocispec.Descriptor{Digest: result.Digest, Size: result.Size}); isNeeded {
+			earlier[result.Name] = blob
 		}
 	}
 	if err := out.checkRoom(); err != nil {
 		return nil, err
 	}
-	if err := e.write(ctx, r, items, opts.Progress); err != nil {
+	copying := release.CopyOptions{Progress: opts.Progress, AtSite: e.findEarlier(ctx, earlier), CacheDir: opts.CacheDir}
+	if err := e.write(ctx, r, items, copying); err != nil {
 		return nil, markUnverified(err)
 	}
 	return extracted, nil
@@ -140,7 +149,7 @@ func (e *extraction) plan(ctx context.Context, file release.File) (ExtractedFile
 		if !existing.Mode().IsRegular() {
 			return result, fmt.Errorf("%w %s: it is not a regular file; move it away, or give -o another folder", outfile.ErrRefused, result.Path)
 		}
-		if existing.Size() == file.Content.Size && e.holds(ctx, name, file.Content) {
+		if existing.Size() == file.Content.Size && e.digestOf(ctx, name, file.Content.Digest.Algorithm()) == file.Content.Digest {
 			e.planMode(name, existing.Mode().Perm(), file.Executable)
 			result.Action = Unchanged
 			return result, nil
@@ -181,16 +190,16 @@ func (e *extraction) claim(name string) error {
 	return nil
 }
 
-// holds reports whether a file of the folder has the content. One that can't be read does not.
-func (e *extraction) holds(ctx context.Context, name string, content release.FileContent) bool {
+// digestOf hashes a file of the folder. It returns "" for one that can't be read.
+func (e *extraction) digestOf(ctx context.Context, name string, algorithm digest.Algorithm) digest.Digest {
 	file, err := e.out.root.Open(name)
 	if err != nil {
-		return false
+		return ""
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	found, err := content.Digest.Algorithm().FromReader(file)
-	return err == nil && found == content.Digest
+	sum, _ := algorithm.FromReader(file)
+	return sum
 }
 
 // planMode takes no right away, since on FAT every file is executable.
@@ -203,14 +212,14 @@ func (e *extraction) planMode(name string, mode fs.FileMode, isExecutable bool) 
 // executable lets whoever may read a file run it.
 func executable(mode fs.FileMode) fs.FileMode { return mode | (mode&0o444)>>2 }
 
-func (e *extraction) write(ctx context.Context, r *release.Release, items []oci.Item, progress oci.Progress) error {
+func (e *extraction) write(ctx context.Context, r *release.Release, items []oci.Item, opts release.CopyOptions) error {
 	graph, err := oci.Walk(ctx, items)
 	if err != nil {
 		return err
 	}
 	graph = graph.FilterBlobs(func(blob ocispec.Descriptor) bool { return e.writers[blob.Digest] != nil })
 	writerFor := func(blob ocispec.Descriptor) io.Writer { return io.MultiWriter(e.writers[blob.Digest]...) }
-	if err := r.CopyBlobs(ctx, graph, writerFor, progress); err != nil {
+	if err := r.CopyBlobs(ctx, graph, writerFor, opts); err != nil {
 		return err
 	}
 	if err := e.out.commit(); err != nil {

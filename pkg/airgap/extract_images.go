@@ -124,7 +124,7 @@ func writeImages(ctx context.Context, r *release.Release, graph *oci.Graph, layo
 	if err != nil {
 		return err
 	}
-	if err := r.CopyBlobs(ctx, blobs, writerFor, progress); err != nil {
+	if err := r.CopyBlobs(ctx, blobs, writerFor, release.CopyOptions{Progress: progress}); err != nil {
 		return err
 	}
 	return file.finish()

@@ -42,6 +42,14 @@ func (r *Release) Base() RegistryContents {
 	return RegistryContents{Releases: r.gaps.Since, Parts: []PartBlobs{omitted}}
 }
 
+// NeededOfSite gives what a site must have for a blob that the release's archive leaves out: the base of its patch, or else the blob itself.
+func (r *Release) NeededOfSite(blob ocispec.Descriptor) (needed ocispec.Descriptor, isOmitted bool) {
+	if entry, isPatched := r.gaps.Patches[blob.Digest]; isPatched {
+		return entry.Base, true
+	}
+	return blob, r.gaps.Omitted[blob.Digest]
+}
+
 // withoutOmitted drops the faults that only say that a delta leaves a blob out.
 func withoutOmitted(faults []oci.Fault) []oci.Fault {
 	return slices.DeleteFunc(faults, func(fault oci.Fault) bool { return errors.Is(fault, ErrOmitted) })
