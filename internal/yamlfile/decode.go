@@ -51,7 +51,7 @@ func (r *Reader) decodeByKind(n *Node, into reflect.Value) {
 		r.decodeSlice(n, into)
 	case reflect.Bool:
 		into.SetBool(r.boolean(n))
-	case reflect.Int, reflect.Int64:
+	case reflect.Int, reflect.Int32, reflect.Int64:
 		number, err := strconv.ParseInt(r.Text(n), 10, into.Type().Bits())
 		if err != nil {
 			r.Rejectf(n, "%q is not a whole number. Write it in plain digits.", n.Text)

@@ -65,6 +65,7 @@ func TestFaults(t *testing.T) {
 		{entry("destroy: false, destroyOnly: true"), "it would never run"},
 
 		{top("catalogs: [{namespace: b}]"), `"name" is missing`},
+		{top("catalogs: [{name: a, priority: high}]"), `catalogs[0].priority: "high" is not a whole number`},
 		{top("catalogs: [{name: a}, {name: a}]"), `duplicate catalog "a"`},
 		{top("catalogs: [{name: a, namespace: b, image: 'A B'}]"), ":3: catalogs[0].image: invalid reference"},
 		{top("catalogs: [{name: a, namespace: b}, {name: a, namespace: b}]"), `duplicate catalog "b/a"`},
