@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -26,6 +27,13 @@ import (
 var stateNamespaces = []string{emit.DefaultNamespace, "kube-system"}
 
 const historyLength = 100
+
+// stateFormat is the version of all that apply and destroy store in a cluster. The ConfigMap
+// of the [SiteState] has it under formatKey, except in format 1.
+const (
+	stateFormat = 2
+	formatKey   = "format"
+)
 
 // Attempt is one run of apply.
 type Attempt struct {
@@ -99,6 +107,10 @@ func (c *Cluster) ReadState(ctx context.Context, blueprint string) (*SiteState, 
 		if err != nil {
 			return nil, fmt.Errorf("read the site's settings from the cluster at %s: %w", c.Server(), err)
 		}
+		// Writing a later format back would drop the settings that this build does not know.
+		if format, _ := strconv.Atoi(state.stored.Data[formatKey]); format > stateFormat {
+			return nil, fmt.Errorf("ConfigMap/%s/%s has the site's settings in format %d, and this build reads up to format %d: upgrade bundle", namespace, name, format, stateFormat)
+		}
 		if err := state.decode(); err != nil {
 			return nil, fmt.Errorf("ConfigMap/%s/%s is damaged (%w): delete it, and give the site's settings again", namespace, name, err)
 		}
@@ -125,7 +137,7 @@ func (s *SiteState) decode() error {
 // WriteState stores the state. It fails if something else has written it since it was read.
 func (c *Cluster) WriteState(ctx context.Context, state *SiteState) error {
 	state.History = state.History[max(0, len(state.History)-historyLength):]
-	state.stored.Data = map[string]string{}
+	state.stored.Data = map[string]string{formatKey: strconv.Itoa(stateFormat)}
 	for key, field := range state.byKey() {
 		text := object.Key(field)
 		isEmpty := text == "null" || text == "[]"

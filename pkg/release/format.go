@@ -7,8 +7,12 @@ const Format = 2
 
 // lowestFormat is the first format that can say all that the record holds. A build that
 // would pass over a field then refuses the release, and any other build still takes it.
+// [Cluster.VariableVersions] does not count, since only a warning comes of it.
 func (r Record) lowestFormat() int {
-	if len(r.plainCopies()) > 0 || len(r.Files) > 0 {
+	carriesMore := len(r.plainCopies()) > 0 || len(r.Files) > 0
+	isVariant := r.OnlyCluster != "" || r.CopyOf != ""
+	namesFlux := slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return c.FluxVersion != "" })
+	if carriesMore || isVariant || namesFlux {
 		return 2
 	}
 	for _, redirects := range r.Redirects {
@@ -20,5 +24,7 @@ func (r Record) lowestFormat() int {
 }
 
 func (r Redirect) needsFormat2() bool {
-	return slices.Contains([]Action{Watch, Exempt, TrustCA}, r.Action) || len(r.Expressions) > 0 || slices.ContainsFunc(r.Children, Redirect.needsFormat2)
+	hasNewAction := slices.Contains([]Action{Watch, Exempt, TrustCA}, r.Action)
+	hasNewField := len(r.Expressions) > 0 || r.EmbeddedVersion != ""
+	return hasNewAction || hasNewField || slices.ContainsFunc(r.Children, Redirect.needsFormat2)
 }

@@ -53,7 +53,7 @@ func (p *promoter) compose(ctx context.Context, r *release.Release, site emit.Si
 		}
 	}
 	p.next = &Promotion{
-		record:   promotionRecord{Folder: p.channel.folder(), Version: p.Version, MultiTenant: r.Record().MultiTenant, Site: site},
+		record:   promotionRecord{Format: promotionFormat, Folder: p.channel.folder(), Version: p.Version, MultiTenant: r.Record().MultiTenant, Site: site},
 		releases: []digest.Digest{p.Digest},
 		objects:  append(objects, settingsConfigMap(p.Name, site)),
 	}

@@ -45,8 +45,13 @@ type Promotion struct {
 	setBackTo *stamp
 }
 
+// promotionFormat is the highest version of a promotion that this build reads, and the one that it writes.
+const promotionFormat = 2
+
 // promotionRecord is the artifact's config.
 type promotionRecord struct {
+	// Format is absent in format 1.
+	Format      int       `json:"format"`
 	Folder      string    `json:"folder"`
 	Version     string    `json:"version"`
 	MultiTenant bool      `json:"multiTenant,omitempty"`
@@ -147,7 +152,12 @@ func (c Channel) open(ctx context.Context, client *oci.Client, ref oci.Reference
 		return nil, "", err
 	}
 	p := &Promotion{releases: artifact.Releases}
-	if json.Unmarshal(artifact.Config, &p.record) != nil || p.record.Folder != c.folder() {
+	err = json.Unmarshal(artifact.Config, &p.record)
+	// The format comes first, since a later one may not fit these types. Unmarshal still fills in what does.
+	if p.record.Format > promotionFormat {
+		return nil, "", fmt.Errorf("the promotion %s has format %d, and this build reads up to format %d: upgrade bundle", ref, p.record.Format, promotionFormat)
+	}
+	if err != nil || p.record.Folder != c.folder() {
 		return nil, "", fmt.Errorf("%w: %s was not promoted to %s, but to %q", release.ErrUnverified, ref, c.folder(), p.record.Folder)
 	}
 	tree, err := source.Untar(artifact.Layer)
@@ -189,11 +199,11 @@ func (p *Promotion) artifact() (release.Promotion, error) {
 	return release.Promotion{Number: p.record.Stamp.Number, Releases: p.releases, Config: config, Layer: layer}, err
 }
 
-// sameContent reports whether two promotions differ in nothing but their stamps.
+// sameContent reports whether two promotions differ in nothing but their stamps and formats.
 func (p *Promotion) sameContent(other *Promotion) bool {
 	content := func(p *Promotion) string {
 		record := p.record
-		record.Stamp = stamp{}
+		record.Format, record.Stamp = 0, stamp{}
 		return object.Key(record, p.releases, len(p.retained), len(p.held), slices.Concat(p.objects, p.retained, p.held, p.syncs))
 	}
 	return content(p) == content(other)
