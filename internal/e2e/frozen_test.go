@@ -17,10 +17,7 @@ func (f frozen) path(name string) string { return filepath.Join(string(f), name)
 // serve runs a registry on a copy of the frozen one's folder, and gives its host.
 func (f frozen) serve(t *testing.T) string {
 	t.Helper()
-	dir, host := t.TempDir(), lab.FreeAddress(t)
-	lab.Run(t, "tar", "-xzf", f.path("registry.tar.gz"), "-C", dir)
-	lab.StartProcess(t, lab.Command(t, lab.Binary(t), "serve", dir, "--listen", host)).Await(t, lab.Listening(host))
-	return host
+	return serveFolder(t, string(f.unpack(t, "registry.tar.gz")))
 }
 
 // assertEmits compares with what the released version printed: other objects

@@ -1,0 +1,1 @@
+resources: [cache.yaml, flux.yaml, operators.yaml, platform.yaml, "https://www.example.test/remote.yaml"]

@@ -1,0 +1,1 @@
+{apiVersion: v1, kind: ConfigMap, metadata: {name: south, namespace: flux-system}, data: {zone: a}}
