@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"sync"
+
+	"github.com/opencontainers/go-digest"
 )
 
 // CheckOptions adjust [Check]. The zero value reads every byte.
@@ -37,9 +39,14 @@ func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error
 	}
 	checked := Checked{Blobs: len(graph.blobs), Bytes: graph.size(), Faults: graph.walkFaults()}
 	expect(opts.Progress, checked.Bytes)
+	progress := map[digest.Digest]*blobProgress{}
+	for _, blob := range graph.blobs {
+		progress[blob.desc.Digest] = newBlobProgress(opts.Progress)
+	}
+	graph.splitByRepository()
 	var mu sync.Mutex
 	err := graph.eachBlob(ctx, func(ctx context.Context, blob *graphBlob) error {
-		faults := checkCopies(ctx, blob, opts)
+		faults := checkCopies(ctx, blob, progress[blob.desc.Digest], opts)
 		mu.Lock()
 		defer mu.Unlock()
 		checked.Faults = append(checked.Faults, faults...)
@@ -53,17 +60,17 @@ func Check(ctx context.Context, items []Item, opts CheckOptions) (Checked, error
 }
 
 // checkCopies returns a fault for each item whose copy of the blob is missing or damaged.
-func checkCopies(ctx context.Context, blob *graphBlob, opts CheckOptions) []Fault {
-	progress := newBlobProgress(opts.Progress)
+// The items are all in one repository, so one sound reading is enough.
+func checkCopies(ctx context.Context, blob *graphBlob, progress *blobProgress, opts CheckOptions) []Fault {
 	defer progress.reach(blob.desc.Size)
 	var faults []Fault
-	verifiedIn := map[string]bool{}
+	isVerified := false
 	for _, item := range blob.items {
 		content, err := progress.open(ctx, item.Store, blob.desc)
 		if err == nil {
-			if !opts.PresenceOnly && !verifiedIn[item.To.Name()] {
+			if !opts.PresenceOnly && !isVerified {
 				err, _ = copyBuffered(io.Discard, content)
-				verifiedIn[item.To.Name()] = err == nil
+				isVerified = err == nil
 			}
 			_ = content.Close()
 		}

@@ -53,6 +53,24 @@ type graphBlob struct {
 	located bool
 }
 
+// splitByRepository gives a shared blob an entry for each repository in its items' To, so
+// that [Graph.eachBlob] visits those side by side. Hundreds of images may share a base layer.
+func (g *Graph) splitByRepository() {
+	var split []*graphBlob
+	for _, blob := range g.blobs {
+		byRepository := map[string]*graphBlob{}
+		for _, item := range blob.items {
+			name := item.To.Name()
+			if byRepository[name] == nil {
+				byRepository[name] = &graphBlob{desc: blob.desc}
+				split = append(split, byRepository[name])
+			}
+			byRepository[name].items = append(byRepository[name].items, item)
+		}
+	}
+	g.blobs = split
+}
+
 // fault wraps err with the names of all items that need the blob. It keeps nil as nil.
 func (b *graphBlob) fault(err error) error {
 	if err == nil {

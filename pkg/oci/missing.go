@@ -28,6 +28,7 @@ func (c *Client) Missing(ctx context.Context, items []Item, opts MissingOptions)
 	if opts.ManifestsOnly {
 		graph.blobs = nil
 	}
+	graph.splitByRepository()
 	var mu sync.Mutex
 	err := graph.eachBlob(ctx, func(ctx context.Context, blob *graphBlob) error {
 		for _, item := range blob.items {
