@@ -39,6 +39,7 @@ func withRolloutFlags(own ...cli.Flag) []cli.Flag {
 }
 
 func runApply(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	target, err := c.connect()
 	if err != nil {
 		return err

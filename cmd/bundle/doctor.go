@@ -38,6 +38,7 @@ func doctorCommand() command {
 }
 
 func runDoctor(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	opts, err := c.doctorOptions(ctx)
 	if err != nil {
 		return err

@@ -45,6 +45,7 @@ type objectList struct {
 }
 
 func runEmit(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	pullSecret, err := c.dockerConfig("pull-secret")
 	if err != nil {
 		return err

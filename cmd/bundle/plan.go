@@ -45,6 +45,7 @@ func (c *call) checkOneForm() error {
 }
 
 func runPlan(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	if err := c.checkOneForm(); err != nil {
 		return err
 	}

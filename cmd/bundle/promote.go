@@ -47,6 +47,7 @@ func promoteCommand() command {
 }
 
 func runPromote(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	ref, err := c.siteReference()
 	if err != nil {
 		return err

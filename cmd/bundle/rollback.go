@@ -24,6 +24,7 @@ func rollbackCommand() command {
 }
 
 func runRollback(ctx context.Context, c *call) error {
+	paceCollector(ctx, heapBudget)
 	target, err := c.connect()
 	if err != nil {
 		return err

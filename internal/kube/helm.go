@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,7 +37,8 @@ type HelmRecord struct {
 	// Manifest leaves out hooks and the chart's crds folder.
 	Manifest string `json:"manifest"`
 	Hooks    []struct {
-		Manifest string `json:"manifest"`
+		Manifest string                `json:"manifest"`
+		Events   []releasev1.HookEvent `json:"events"`
 	} `json:"hooks"`
 	// Config holds the values, which may have come from Secrets.
 	Config map[string]any `json:"config"`

@@ -18,7 +18,7 @@ func (p *planner) storedIn(record *kube.HelmRecord) (map[object.ID]*object.Objec
 	if record == nil {
 		return nil, nil
 	}
-	objects, err := storedObjects(record)
+	objects, err := p.storedObjects(record, true)
 	stored := map[object.ID]*object.Object{}
 	for _, o := range objects {
 		stored[p.place(o.Unstructured, record.Namespace)] = o

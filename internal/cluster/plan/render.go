@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,7 +107,7 @@ func (l *liveRender) Release(ctx context.Context, n *render.Node, release *helmv
 		}
 		action.unchanged = live != nil && isCurrent(live.Object, action.latest, n.Object, req)
 		if action.unchanged && !l.scrambled { // Flux leaves it alone, whatever a new render would give
-			return storedObjects(action.latest)
+			return l.storedObjects(action.latest, req.Tests)
 		}
 		req.Upgrade = true
 		req.Revision = action.latest.Version + 1
@@ -154,13 +153,16 @@ func (l *liveRender) learnLookup(found map[string]any) {
 }
 
 // storedObjects returns the objects and hooks in Helm's record, in the form of a render.
-func storedObjects(record *kube.HelmRecord) (objects []*object.Object, err error) {
+// Helm records the test hooks whether they run or not.
+func (v *view) storedObjects(record *kube.HelmRecord, withTests bool) (objects []*object.Object, err error) {
 	manifests := []string{record.Manifest}
 	for _, hook := range record.Hooks {
-		manifests = append(manifests, hook.Manifest)
+		if withTests || !helm.IsOnlyForTests(hook.Events) {
+			manifests = append(manifests, hook.Manifest)
+		}
 	}
 	for i, manifest := range manifests {
-		parsed, err := object.Parse(strings.NewReader(manifest))
+		parsed, err := v.manifests.Parse(manifest)
 		if err != nil { // the parser's words may quote a value
 			return nil, fmt.Errorf("the manifest in Helm's record of %s is no valid YAML", record.Name)
 		}

@@ -39,6 +39,8 @@ type view struct {
 	objects  memo.Map[object.ID, *object.Object]
 	records  memo.Map[kube.HelmName, *kube.HelmRecord]
 	accounts memo.Map[string, client.Client]
+	// manifests has the objects in the records, which several renders read.
+	manifests object.Pool
 }
 
 // newView reads a cluster's APIs, its Flux, and a blueprint's tree in it. c may be nil.

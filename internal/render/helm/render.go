@@ -62,8 +62,14 @@ type Request struct {
 
 // Render gives a chart's CRDs, objects and hooks, before post-renderers.
 func (c *Chart) Render(ctx context.Context, req Request) ([]*object.Object, error) {
-	if req.Lookup == nil { // a render that waits on a cluster must not keep others from a core
-		defer budget.TakeTurn()()
+	endTurn := budget.TakeTurn()
+	defer func() { endTurn() }()
+	if lookup := req.Lookup; lookup != nil {
+		req.Lookup = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+			endTurn() // a render that waits on a cluster must not keep others from a core
+			defer func() { endTurn = budget.TakeTurn() }()
+			return lookup(apiVersion, kind, namespace, name)
+		}
 	}
 	chart := copyForRender(c.loaded)
 	chart.Metadata.Version = req.Version
@@ -142,8 +148,7 @@ func (c *Chart) appendRendered(objects []*object.Object, files map[string]string
 		}
 	}
 	for _, hook := range hooks {
-		onlyForTests := !slices.ContainsFunc(hook.Events, func(event releasev1.HookEvent) bool { return event != releasev1.HookTest })
-		if onlyForTests && !tests {
+		if IsOnlyForTests(hook.Events) && !tests {
 			continue
 		}
 		objects, err = c.appendParsed(objects, hook.Manifest, &object.Object{Template: hook.Path, Hook: true})
@@ -152,6 +157,11 @@ func (c *Chart) appendRendered(objects []*object.Object, files map[string]string
 		}
 	}
 	return objects, nil
+}
+
+// IsOnlyForTests reports whether a hook with these events runs only if a release's tests are turned on.
+func IsOnlyForTests(events []releasev1.HookEvent) bool {
+	return !slices.ContainsFunc(events, func(event releasev1.HookEvent) bool { return event != releasev1.HookTest })
 }
 
 // appendParsed adds the objects in a YAML stream. Each gets origin's Template, Hook and Static.
