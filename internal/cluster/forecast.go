@@ -29,7 +29,7 @@ type Forecast struct {
 // Forecast reads what a transition from a live tree concerns, and decides. It writes nothing.
 func (c *Cluster) Forecast(ctx context.Context, tree *kube.Tree, wanted *transition.Wanted) (*Forecast, error) {
 	f := &Forecast{Snapshot: transition.NewSnapshot(tree)}
-	unowned, err := c.Kube.ReadAll(ctx, f.Snapshot.MayBeClaimed(wanted))
+	unowned, err := c.Kube.ReadAll(ctx, c.withoutAbsentNamespaces(ctx, f.Snapshot.MayBeClaimed(wanted)))
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +42,31 @@ func (c *Cluster) Forecast(ctx context.Context, tree *kube.Tree, wanted *transit
 		return nil, err
 	}
 	return f, nil
+}
+
+// worthAsking is the number of objects from which asking about their Namespace first is likely to save time.
+const worthAsking = 16
+
+// withoutAbsentNamespaces leaves out objects that can't exist, as most can't before a first
+// install. It only saves requests: a Namespace that may not be read counts as there.
+func (c *Cluster) withoutAbsentNamespaces(ctx context.Context, ids []object.ID) []object.ID {
+	counts := map[string]int{}
+	var namespaces []string
+	for _, id := range ids {
+		counts[id.Namespace]++
+		if id.Namespace != "" && counts[id.Namespace] == worthAsking {
+			namespaces = append(namespaces, id.Namespace)
+		}
+	}
+	absent := make([]string, len(namespaces))
+	_ = kube.Each(namespaces, func(i int, namespace string) error {
+		live, err := c.Kube.Read(ctx, object.NamespaceID(namespace))
+		if live == nil && err == nil {
+			absent[i] = namespace
+		}
+		return err
+	})
+	return slices.DeleteFunc(ids, func(id object.ID) bool { return id.Namespace != "" && slices.Contains(absent, id.Namespace) })
 }
 
 // ReforecastOptions adjust [Session.Reforecast].

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/bundle/bundle/internal/cluster/transition"
@@ -21,14 +22,21 @@ func (s *Session) Hold(ctx context.Context, f *Forecast, nodes []*kube.Node) err
 		return nil
 	}
 	// Children come first. Once its parent lets go of a child, only its hold leads a later run to it.
-	for _, n := range kube.TopologicalOrder(nodes, func(n *kube.Node) []*kube.Node { return n.Children }) {
-		if !slices.Contains(nodes, n) { // the order includes all children
-			continue
-		}
-		if err := s.Kube.Hold(ctx, n, s.Blueprint, f.Decisions.Holds[n.ID]); err != nil {
+	byDepth := map[int][]*kube.Node{}
+	for _, n := range nodes {
+		byDepth[n.Depth()] = append(byDepth[n.Depth()], n)
+	}
+	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(byDepth))) {
+		err := kube.Each(byDepth[depth], func(_ int, n *kube.Node) error {
+			err := s.Kube.Hold(ctx, n, s.Blueprint, f.Decisions.Holds[n.ID])
+			if err == nil {
+				s.Report(Held, n.ID)
+			}
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		s.Report(Held, n.ID)
 	}
 	return s.AwaitEach(ctx, nodes, "suspend", (*kube.Node).Stopped)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bundle/bundle/internal/kube"
+	"github.com/bundle/bundle/internal/object"
 )
 
 // ErrNotReady says that Flux failed, or did not finish in time.
@@ -55,7 +56,20 @@ func (s *Session) Poll(ctx context.Context, check func() (done bool, err error))
 func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string, reached func(*kube.Node) bool) error {
 	pending := slices.Clone(nodes)
 	deletions := &deletionWatch{Session: s, pods: s.WatchPods()}
+	report := func() {
+		message := "Flux has yet to " + verb + " it"
+		if n := s.Tree.Find(pending[0].ID); n != nil && n.IsBusy() && n.ID.Kind == object.Kustomization {
+			message += ", and first sits out its health check, until its timeout at most"
+		}
+		s.Progress(Event{Address: pending[0].ID.String(), Step: Waiting, Message: message, Done: len(nodes) - len(pending), Total: len(nodes)})
+	}
 	err := s.Poll(ctx, func() (bool, error) {
+		// A teardown waits for each node in turn, so the whole tree is read only when there is news.
+		hasNoNews := len(pending) == 1 && !deletions.pods.IsDue() && s.hasYetTo(ctx, pending[0], reached)
+		if hasNoNews {
+			report()
+			return false, nil
+		}
 		if err := s.Refresh(ctx); err != nil {
 			return false, err
 		}
@@ -73,10 +87,7 @@ func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string
 		if deletions.isHopeless() {
 			return true, ErrNotReady
 		}
-		s.Progress(Event{
-			Address: pending[0].ID.String(), Step: Waiting, Message: "Flux has yet to " + verb + " it",
-			Done: len(nodes) - len(pending), Total: len(nodes),
-		})
+		report()
 		return false, nil
 	})
 	if !errors.Is(err, ErrNotReady) {
@@ -87,6 +98,12 @@ func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string
 		addresses = append(addresses, n.ID.String())
 	}
 	return fmt.Errorf("%w: Flux has yet to %s %s. Run this again to go on waiting%s", err, verb, strings.Join(addresses, ", "), deletions.describe(ctx))
+}
+
+// hasYetTo reads one node by itself, and reports whether it is known to be there still, and not to have reached a state.
+func (s *Session) hasYetTo(ctx context.Context, n *kube.Node, reached func(*kube.Node) bool) bool {
+	current, _ := s.Kube.Read(ctx, n.ID) // after an error, the tree has to tell
+	return current != nil && current.GetUID() == n.GetUID() && !reached(&kube.Node{Object: current, ID: n.ID})
 }
 
 // AwaitGone waits until nodes that are being deleted are gone.

@@ -50,6 +50,8 @@ func TestMaintenanceWindows(t *testing.T) {
 		"what kubectl applied":          whatKubectlApplied,
 		"destroy":                       destroyInOrder,
 		"a flat blueprint is adopted":   aFlatBlueprintIsAdopted,
+		"requests for absent objects":   absentObjectsAreNotAskedFor,
+		"requests of a teardown":        aTeardownWatchesOneNode,
 		"no cluster, or a wrong input":  noClusterOrWrongInput,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,11 +18,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundle/bundle/internal/memo"
 	"github.com/bundle/bundle/internal/object"
 )
 
@@ -131,7 +133,16 @@ func (c *Client) Read(ctx context.Context, ref object.ID) (*object.Object, error
 // ReadAll reads many objects in parallel. The result is in their order, with nil for each that is not there.
 func (c *Client) ReadAll(ctx context.Context, refs []object.ID) ([]*object.Object, error) {
 	found := make([]*object.Object, len(refs))
+	// Each request for a kind that the cluster lacks would read all of the API's discovery again.
+	var unserved memo.Map[schema.GroupKind, bool]
 	err := Each(refs, func(i int, ref object.ID) (err error) {
+		isUnserved, _ := unserved.Get(ref.GroupKind(), func() (bool, error) {
+			_, err := c.blank(ref)
+			return absent(err), nil // Read reports any other error
+		})
+		if isUnserved {
+			return nil
+		}
 		found[i], err = c.Read(ctx, ref)
 		return err
 	})

@@ -50,6 +50,14 @@ func (n *Node) Root() *Node {
 	return n
 }
 
+// Depth counts the nodes above this one.
+func (n *Node) Depth() (levels int) {
+	for ; n.Parent != nil; n = n.Parent {
+		levels++
+	}
+	return levels
+}
+
 // IsAtOrAbove reports whether the node is the other, or one of its ancestors.
 func (n *Node) IsAtOrAbove(other *Node) bool {
 	return other != nil && (n == other || n.IsAtOrAbove(other.Parent))

@@ -94,20 +94,20 @@ func (t *Tree) readOtherSources(ctx context.Context, c *Client) error {
 	if t.Follower != nil {
 		readers = append(readers, t.Follower)
 	}
+	var ids []object.ID
 	for _, n := range readers {
 		id := n.SourceID()
-		if id.Name == "" || t.index[id] != nil {
-			continue
+		if id.Name != "" && t.index[id] == nil && !slices.Contains(ids, id) {
+			ids = append(ids, id)
 		}
-		source, err := c.Read(ctx, id)
-		if err != nil {
-			return err
-		}
+	}
+	sources, err := c.ReadAll(ctx, ids)
+	for _, source := range sources {
 		if source != nil {
 			t.add(source)
 		}
 	}
-	return nil
+	return err
 }
 
 // NewTree links Flux objects that are already at hand, as [Client.ReadTree] links

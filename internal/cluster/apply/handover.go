@@ -80,7 +80,7 @@ func (ro *rollout) holdAndReapply(ctx context.Context, nodes []*kube.Node) error
 	if err := ro.Hold(ctx, ro.forecast, nodes); err != nil {
 		return err
 	}
-	return ro.put(ctx, ro.change.setupAndSources...)
+	return ro.putSources(ctx)
 }
 
 // isResumedAlready reports whether an earlier run has held a top-level Kustomization,

@@ -35,8 +35,9 @@ type change struct {
 	// overridesFlux says that they are applied even where Flux manages them.
 	overridesFlux bool
 	isRollback    bool
-	// setupAndSources are the Namespaces, accounts, Secrets and sources that the roots need.
-	setupAndSources []*unstructured.Unstructured
+	// setup has the Namespaces, accounts and Secrets that the sources and the roots need.
+	setup   []*unstructured.Unstructured
+	sources []*unstructured.Unstructured
 	// roots are the top-level Kustomizations, each after those that it depends on.
 	roots []*unstructured.Unstructured
 	// images is what the registry has of the release's images, and pins is how nodes come to run them.
@@ -163,11 +164,8 @@ func (c *change) listObjects(ctx context.Context, s *cluster.Session, opts Optio
 		}
 	}
 	c.roots = dependenciesFirst(roots)
-	// Objects lists the setup first. The pull secrets go after its Namespaces, and before
-	// the sources that log in with them.
-	setup, sources := others[:len(c.desired.Setup)], others[len(c.desired.Setup):]
-	pullSecrets := pull.in(namespacesThatPull(c.desired, c.rendered))
-	c.setupAndSources = slices.Concat(setup, pullSecrets, sources)
+	c.sources = others[len(c.desired.Setup):] // Objects lists the setup first
+	c.setup = slices.Concat(c.desired.Setup, pull.in(namespacesThatPull(c.desired, c.rendered)))
 	return nil
 }
 

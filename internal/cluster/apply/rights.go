@@ -38,7 +38,7 @@ func neededRights(ctx context.Context, s *cluster.Session, c *change) ([]kube.Ri
 	for _, stage := range c.fluxStages {
 		fluxObjects = append(fluxObjects, stage.objects...)
 	}
-	for i, o := range slices.Concat(fluxObjects, c.setupAndSources, c.roots) {
+	for i, o := range slices.Concat(fluxObjects, c.setup, c.sources, c.roots) {
 		id := s.Kube.Place(o, "")
 		live, err := s.Kube.Read(ctx, id)
 		if err != nil && !apierrors.IsForbidden(err) {

@@ -54,7 +54,7 @@ func (ro *rollout) updateForecast(ctx context.Context) error {
 // the new ones stand beside the old, and no Kustomization reads them yet.
 func (ro *rollout) applySources(ctx context.Context) error {
 	err := ro.despiteOwnPolicies(ctx, func() error {
-		if err := ro.put(ctx, ro.change.setupAndSources...); err != nil {
+		if err := ro.putSources(ctx); err != nil {
 			return err
 		}
 		return ro.awaitSources(ctx)
@@ -117,26 +117,38 @@ func (ro *rollout) awaitsResume(live *kube.Node) bool {
 	return live.SuspendedOrHeld() && ro.Tree.IsHeld(live)
 }
 
-// put applies objects server-side, one after the other.
+// putSources applies the setup in its order, which has Namespaces first, and then all sources at once.
+func (ro *rollout) putSources(ctx context.Context) error {
+	for _, o := range ro.change.setup {
+		if err := ro.put(ctx, o); err != nil {
+			return err
+		}
+	}
+	return ro.put(ctx, ro.change.sources...)
+}
+
+// put applies objects server-side, side by side.
 func (ro *rollout) put(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	for _, o := range objects {
-		id := object.IDOf(o)
-		live := ro.Tree.Find(id)
+		live := ro.Tree.Find(object.IDOf(o))
 		// Applying an object that is being deleted would not bring it back.
 		if live != nil && live.GetDeletionTimestamp() != nil {
 			if err := ro.AwaitGone(ctx, live); err != nil {
 				return err
 			}
 		}
-		changed, err := ro.Kube.Put(ctx, o, ro.needsAdoption(live))
-		if err != nil {
-			return err
-		}
-		if changed {
-			ro.Report(cluster.Applied, id)
+	}
+	changed := make([]bool, len(objects))
+	err := kube.Each(objects, func(i int, o *unstructured.Unstructured) (err error) {
+		changed[i], err = ro.Kube.Put(ctx, o, ro.needsAdoption(ro.Tree.Find(object.IDOf(o))))
+		return err
+	})
+	for i, o := range objects {
+		if changed[i] {
+			ro.Report(cluster.Applied, object.IDOf(o))
 		}
 	}
-	return nil
+	return err
 }
 
 // needsAdoption reports whether a node, which may be nil, is not the blueprint's yet.

@@ -15,7 +15,8 @@ import (
 // awaitSources waits until Flux has fetched and verified the release's sources.
 func (ro *rollout) awaitSources(ctx context.Context) error {
 	sources := ro.change.desired.Sources
-	if err := ro.reconcileUnchanged(ctx, sources); err != nil {
+	err := kube.Each(sources, func(_ int, source *unstructured.Unstructured) error { return ro.reconcileUnchanged(ctx, source) })
+	if err != nil {
 		return err
 	}
 	walk := &readyWalk{rollout: ro}
@@ -31,7 +32,7 @@ func (ro *rollout) awaitRoots(ctx context.Context) error {
 		}
 	}
 	replaced := map[string]bool{}
-	err := ro.reconcileUnchanged(ctx, ro.change.roots)
+	err := ro.reconcileUnchanged(ctx, ro.change.roots...)
 	if err == nil {
 		err = ro.AwaitReady(ctx, cluster.AskToRetry, func() ([]*kube.Node, error) {
 			if err := ro.writePatchedSecrets(ctx); err != nil {
@@ -72,7 +73,7 @@ func (ro *rollout) advice() string {
 // would make it sit through a failing health check twice.
 //
 // It compares with ro.Tree, which must be from before the objects were applied.
-func (ro *rollout) reconcileUnchanged(ctx context.Context, objects []*unstructured.Unstructured) error {
+func (ro *rollout) reconcileUnchanged(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	for _, o := range objects {
 		before := ro.Tree.Find(object.IDOf(o))
 		if before == nil || before.SuspendedOrHeld() || before.Static() {

@@ -55,7 +55,7 @@ func Deletions(snapshot *Snapshot, decisions *Decisions) []Deletion {
 	// These are the held nodes that no upgrade prunes: top-level ones, those that destroy
 	// names, and those that their parent has already forgotten.
 	nodes := slices.Clone(snapshot.Tree.Nodes)
-	slices.SortStableFunc(nodes, func(a, b *kube.Node) int { return cmp.Compare(depth(a), depth(b)) })
+	slices.SortStableFunc(nodes, func(a, b *kube.Node) int { return cmp.Compare(a.Depth(), b.Depth()) })
 	for _, n := range nodes {
 		if decisions.isLeaving(n.ID) && !l.visited[n.ID] {
 			l.listHeldNode(Deletion{ID: n.ID, Object: n.Object}, n)
@@ -310,11 +310,4 @@ func (l *lister) hasVitalObjectBelow(top *kube.Node) bool {
 		}
 	}
 	return false
-}
-
-func depth(n *kube.Node) (levels int) {
-	for ; n.Parent != nil; n = n.Parent {
-		levels++
-	}
-	return levels
 }
