@@ -65,8 +65,8 @@ func (s *Session) AwaitEach(ctx context.Context, nodes []*kube.Node, verb string
 	}
 	err := s.Poll(ctx, func() (bool, error) {
 		// A teardown waits for each node in turn, so the whole tree is read only when there is news.
-		hasNoNews := len(pending) == 1 && !deletions.pods.IsDue() && s.hasYetTo(ctx, pending[0], reached)
-		if hasNoNews {
+		needsTree := len(pending) != 1 || deletions.pods.IsDue() || s.BetweenPolls != nil
+		if !needsTree && s.hasYetTo(ctx, pending[0], reached) {
 			report()
 			return false, nil
 		}
