@@ -263,8 +263,12 @@ func (s *previewSite) onGitLab(t *testing.T) {
 				env[variable] = os.Expand(value, func(used string) string { return env[used] })
 			}
 		}
-		dir := f.checkout(t)
-		f.runScript(t, dir, env, strings.Join(jobs[name].Script, "\n"))
+		dir, script := f.checkout(t), strings.Join(jobs[name].Script, "\n")
+		f.runScript(t, dir, env, script)
+		if name == "diff" { // once more, as in a fork
+			delete(env, "COMMENT_TOKEN")
+			f.runScript(t, dir, env, script)
+		}
 		return dir
 	})
 }
