@@ -67,8 +67,9 @@ func TestALockHoldsUntilItIsUpdated(t *testing.T) {
 		if len(difference.Kustomizations) != 0 || len(difference.Files) != 1 || difference.Files[0].Name != "more:a.yaml" {
 			t.Errorf("the other changes are %v and %v", difference.Kustomizations, difference.Files)
 		}
-		if same := fmt.Sprint(*must(inspect.Diff(t.Context(), emit.ReleaseOf(second.release.Claims()), emit.ReleaseOf(second.release.Claims())))); same != "{[] [] [] [] []}" {
-			t.Errorf("a release differs from itself by %s", same)
+		same := must(inspect.Diff(t.Context(), emit.ReleaseOf(second.release.Claims()), emit.ReleaseOf(second.release.Claims())))
+		if same.ChangesSite() || len(same.Files)+len(same.Charts) > 0 {
+			t.Errorf("a release differs from itself by %v", same)
 		}
 	})
 
