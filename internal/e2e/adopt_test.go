@@ -12,7 +12,7 @@ import (
 // The root that `flux bootstrap` makes applies itself, and Flux. Either of them
 // is lost, with every workload, if the steps come in the wrong order.
 func TestABootstrappedClusterIsAdopted(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w, git, charts := newWindow(t), lab.NewGitServer(t), lab.NewHelmRepository(t)
 	charts.Add(t, lab.NewChart(t, lab.ChartFiles(t, "app", "1.0.0")))
 	git.Commit(t, "fleet", "main", map[string]string{

@@ -37,7 +37,7 @@ var productionImages = []string{
 }
 
 func TestFluxRunsAReleaseFromAcrossTheGap(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstreams := lab.PublishCorpus(t)
 	u := newUser(t)
 	archive, _ := u.pack(t, copyOfCorpus(t, helmExample, map[string]string{"blueprint.yaml": flatBlueprint}), upstreams.Flags()...)
@@ -98,7 +98,7 @@ func TestFluxRunsAReleaseFromAcrossTheGap(t *testing.T) {
 }
 
 func TestFluxItselfIsCarried(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
 	manifests, images := upstream.PublishFlux(t, "--components-extra=image-reflector-controller,image-automation-controller")
 	if len(images) != 6 {

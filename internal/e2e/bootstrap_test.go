@@ -52,7 +52,7 @@ func (u *user) bootstrap(t *testing.T, c *cluster.Cluster, ref, awaited string, 
 }
 
 func TestBootstrapFromInstallManifests(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
 	manifests, _ := upstream.PublishFlux(t, "--components=source-controller,kustomize-controller")
 	u := newUser(t)
@@ -146,7 +146,7 @@ func realFlux(t *testing.T, folder string, versions ...string) map[string]string
 const fromTheArtifact = "artifact: 'oci://registry.example.test/flux/manifests'"
 
 func TestBootstrapUnderTheSitesOperatorWithAPrivateCA(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{TLS: true})
 	upstream.PushFluxArtifact(t, "registry.example.test/flux/manifests:latest", realFlux(t, "", instanceFlux))
 	u := newUser(t)
@@ -175,7 +175,7 @@ func TestBootstrapUnderTheSitesOperatorWithAPrivateCA(t *testing.T) {
 }
 
 func TestBootstrapThroughTheOperatorsChart(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{TLS: true})
 	// The operator's image has an older Flux than the artifact, so the operator must pull that from the site.
 	upstream.PushFiles(t, "registry.example.test/flux/operator:1", nil, realFlux(t, "data/", "v2.9.4"))

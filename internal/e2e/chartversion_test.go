@@ -21,7 +21,7 @@ import (
 
 // TestChartsKeepTheirVersion shares one cluster, with a blueprint and a namespace for each subtest.
 func TestChartsKeepTheirVersion(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"an adoption from Git":      anAdoptionChangesNoPodTemplate,
@@ -30,7 +30,7 @@ func TestChartsKeepTheirVersion(t *testing.T) {
 		"expressions":               expressionsHoldAtTheSite,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}

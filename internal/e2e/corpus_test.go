@@ -26,7 +26,7 @@ func bootstrapped(t *testing.T, upstreams *lab.Upstreams, folder string) map[str
 }
 
 func TestHelmExampleFromItsClusters(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstreams := lab.PublishCorpus(t)
 	u := newUser(t)
 	unedited := copyOfCorpus(t, helmExample, nil)
@@ -70,7 +70,7 @@ func TestHelmExampleFromItsClusters(t *testing.T) {
 }
 
 func TestMultiTenancyFromItsClusters(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstreams := lab.PublishCorpus(t)
 	u := newUser(t)
 	unedited := copyOfCorpus(t, multiTenancy, nil)

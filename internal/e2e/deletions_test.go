@@ -17,13 +17,13 @@ import (
 // destroys them. At each step the deletions that were listed beforehand must be exactly the
 // objects that the API server no longer has, and nobody else's object may be among them.
 func TestPlanListsWhatApplyDeletes(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := &planSite{user: newUser(t), registry: lab.NewRegistry(t, lab.RegistryOptions{}), upstream: lab.NewRegistry(t, lab.RegistryOptions{})}
 	s.Cluster = cluster.Start(t, cluster.Options{Kubelet: true})
 	s.env = append(s.env, s.Env()...)
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			g := &generated{Rand: rand.New(rand.NewPCG(seed, 11)), name: fmt.Sprint("gen", seed), parts: map[string]*part{}}
 			deletions := 0
 			for version := range 4 {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAChangedHelmValueShowsAsTheDeploymentOfOneCluster(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstreams := lab.PublishCorpus(t)
 	u := newUser(t)
 	const values = "apps/production/podinfo-values.yaml"

@@ -60,7 +60,7 @@ var tangleReady = []string{
 }
 
 func TestAReleaseRunsWhatGitWouldRun(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	g := newTangle(t)
 	var fromGit map[string]map[string]any
 	t.Run("from its sources", func(t *testing.T) {
@@ -144,7 +144,7 @@ func assertSameObjects(t *testing.T, got, want map[string]map[string]any) {
 }
 
 func TestRenderEqualsFluxBuildAndHelmTemplate(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	g := newTangle(t)
 	u := newUser(t)
 	plain := parseStream(t, u.run(t, "render", g.dir))

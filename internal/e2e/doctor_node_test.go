@@ -14,7 +14,7 @@ import (
 
 // TestDoctorOnARealNode has the faults that only a kubelet shows. Each step starts from where the last has left the site.
 func TestDoctorOnARealNode(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := newStory(t)
 	trust := []string{"--key", s.pub, "--ca", s.Certificate.CAFile}
 	// doctor asks again while a trial has run out of time, as it may on a busy machine.

@@ -196,7 +196,7 @@ func (c *clinic) loseLayer(t *testing.T) {
 
 // TestDoctor breaks one site in one way after another. Those that take a kubelet are in TestDoctorOnARealNode.
 func TestDoctor(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	c := newClinic(t)
 	const day = 24 * time.Hour
 	shop := []string{"shop"}

@@ -56,11 +56,11 @@ func products() []product {
 }
 
 func TestEveryRegistry(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	c, keys := cluster.Start(t, cluster.Options{}), newUser(t)
 	for i, p := range products() {
 		t.Run(p.name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			r := &registryRun{product: p, blueprint: fmt.Sprint("shop", i), cluster: c, user: *keys}
 			r.start(t)
 			first, ref := r.packAndImport(t)

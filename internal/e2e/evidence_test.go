@@ -8,7 +8,7 @@ import (
 )
 
 func TestUpstreamEvidenceFromTheCommandLine(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u, vendor, upstream := newUser(t), newUser(t), lab.NewRegistry(t, lab.RegistryOptions{})
 	image := upstream.PushImage(t, "ghcr.io/shop/web:2", lab.ImageOptions{})
 	dir := lab.WriteFiles(t, map[string]string{

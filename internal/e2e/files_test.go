@@ -81,7 +81,7 @@ func (u *user) pipes(t *testing.T, data []byte, args ...string) int {
 }
 
 func TestFilesCrossTheGapAsImagesDo(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u := newUser(t)
 	want := map[string]string{
 		"bin/k3s": seededBytes("k3s", 3<<20), "bin/kubectl": seededBytes("k3s", 3<<20), "firmware.bin": seededBytes("2.1", 200_000), "empty": "",
@@ -221,7 +221,7 @@ func TestFilesCrossTheGapAsImagesDo(t *testing.T) {
 
 // The lock hides a parameter that may be a token, and that must not make two downloads one.
 func TestDownloadsThatDifferInAHiddenParameterStayApart(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u := newUser(t)
 	downloads := lab.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, map[string]string{"a": "first", "b": "second"}[r.FormValue("key")])
@@ -233,7 +233,7 @@ func TestDownloadsThatDifferInAHiddenParameterStayApart(t *testing.T) {
 }
 
 func TestAnArtifactBecomesFiles(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u := newUser(t)
 	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
 	annotated := func(path, layerAnnotations string, args ...string) {
@@ -273,7 +273,7 @@ func TestAnArtifactBecomesFiles(t *testing.T) {
 }
 
 func TestContainerdLoadsExtractedImages(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	containerd := lab.StartContainerd(t)
 	u := newUser(t)
 	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
@@ -335,7 +335,7 @@ images:
 }
 
 func TestExtractMindsTheFolderAsItIs(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	if runtime.GOOS == "windows" {
 		t.Skip("it needs links and modes")
 	}

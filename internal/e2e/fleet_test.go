@@ -64,7 +64,7 @@ func awaitValue(t *testing.T, c *cluster.Cluster, address, want string) {
 }
 
 func TestAFleetUnderLockdown(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	site := lab.NewRegistry(t, lab.RegistryOptions{TLS: true, Username: "site", Password: "a-password"})
 	c := cluster.Start(t, cluster.Options{Lockdown: true, Kubelet: true})
 	u, operator := newUser(t), newUser(t)
@@ -180,7 +180,7 @@ func TestAFleetUnderLockdown(t *testing.T) {
 }
 
 func TestPromoteNeedsNoCluster(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, site := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
 	u, operator := newUser(t), newUser(t)
 	prefix := "oci://" + site.Host + "/site"
@@ -247,7 +247,7 @@ func TestPromoteNeedsNoCluster(t *testing.T) {
 }
 
 func TestWhatAPromotionSaysOfNamespaces(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := &window{user: newUser(t), registry: lab.NewRegistry(t, lab.RegistryOptions{})}
 	promote := func(version, entry string) {
 		ref := w.publish(t, "shop", version, "kustomize: ["+entry+"]\ntenants: [{name: dev, namespaces: [dev]}]",

@@ -10,7 +10,7 @@ import (
 
 // A promotion of format 1 has no number.
 func TestAChannelOfFormat1GoesOn(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	f := frozen(filepath.Join(lab.Root(), "testdata", "registry", "format-1"))
 	u, pub, host := newUser(t), f.path("vendor.pub"), f.serve(t)
 	shop, tag := "oci://"+host+"/site/shop", host+"/site/shop/channels/stable"

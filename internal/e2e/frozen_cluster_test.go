@@ -17,11 +17,11 @@ import (
 
 // TestEveryFormatStillRuns puts into one cluster what each released version has left in its own.
 func TestEveryFormatStillRuns(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	c := cluster.Start(t, cluster.Options{Kubelet: true})
 	for format := range frozenFormats {
 		t.Run(fmt.Sprint("format ", format), func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			s := newFrozenSite(t, format)
 			s.env = append(s.env, "KUBECONFIG="+c.Kubeconfig)
 			w := &window{user: s.user, Cluster: c}

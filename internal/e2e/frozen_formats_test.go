@@ -23,10 +23,10 @@ import (
 
 // TestEveryFormatStillOpens holds this build to what each released version has stored outside a cluster.
 func TestEveryFormatStillOpens(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for format := range frozenFormats {
 		t.Run(fmt.Sprint("format ", format), func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			s := newFrozenSite(t, format)
 			t.Run("commands print what they printed", s.printsTheSame)
 			t.Run("a release in a registry", s.releasesOpen)

@@ -35,7 +35,7 @@ func (f frozen) assertEmits(t *testing.T, u *user, prefix string) {
 }
 
 func TestFormat1StillOpens(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	f := frozen(filepath.Join(lab.Root(), "testdata", "registry", "format-1"))
 	u, pub, host := newUser(t), f.path("vendor.pub"), f.serve(t)
 	site := "oci://" + lab.NewRegistry(t, lab.RegistryOptions{}).Host + "/site"

@@ -17,7 +17,7 @@ import (
 
 // TestFailuresAreNamed shares one cluster, with a blueprint and a namespace for each subtest.
 func TestFailuresAreNamed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"a crash is rolled back":       aCrashIsRolledBack,
@@ -29,7 +29,7 @@ func TestFailuresAreNamed(t *testing.T) {
 		"Flux applies it again":        fluxAppliesItAgain,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}
@@ -214,7 +214,7 @@ func aHookFails(t *testing.T, w *window) {
 		return w.publish(t, name, "1.0.0", "kustomize: [{name: "+name+", path: ./app, timeout: 1h, wait: "+wait+"}]", files)
 	}
 	t.Run("in an uninstall", func(t *testing.T) {
-		t.Parallel()
+		parallel(t)
 		w.apply(t, 0, publish("unhook", "pre-delete", "", "true"))
 		said := w.ends(t, w.background(t, "destroy", "unhook", "--yes"), "error:", 1)
 		whileWaiting, atTheEnd, _ := strings.Cut(said, "error:")
@@ -222,7 +222,7 @@ func aHookFails(t *testing.T, w *window) {
 		mentions(t, atTheEnd, "Refused_Hook")
 	})
 	t.Run("in an uninstall by an upgrade", func(t *testing.T) {
-		t.Parallel()
+		parallel(t)
 		w.apply(t, 0, publish("dropped", "pre-delete", "", "true"))
 		without := w.publish(t, "dropped", "2.0.0", "kustomize: [{name: dropped, path: ./app}]", map[string]string{"app/all.yaml": aConfigMap("dropped", "")})
 		w.install(t, w.Cluster, without)
@@ -231,7 +231,7 @@ func aHookFails(t *testing.T, w *window) {
 		mentions(t, w.says(t, 1, "status", "dropped"), "Refused_Hook")
 	})
 	t.Run("where nothing waits for it", func(t *testing.T) {
-		t.Parallel()
+		parallel(t)
 		const retries = "{strategy: {name: RetryOnFailure, retryInterval: 1h}}"
 		ref := publish("hook", "pre-install,pre-upgrade", "install: "+retries+", upgrade: "+retries, "false")
 		w.install(t, w.Cluster, ref)
@@ -283,7 +283,7 @@ func aStatefulSetsPodIsStuck(t *testing.T, w *window) {
 
 // No Pod runs in the lab, so the test plays Flux's own.
 func TestRollbackOfFluxItself(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	publish := func(version, sourceTag, appTag string) string {
 		flux := aWorkloadOf("Deployment", "flux-system", "source-controller", "example.test/source:"+sourceTag) +

@@ -119,7 +119,7 @@ func itemsOf(t *testing.T, list string) []unstructured.Unstructured {
 
 // TestAToolOwnsTheList plays the tool with kubectl, in the worst order: it deletes first.
 func TestAToolOwnsTheList(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := iacSite{window: newWindow(t)}
 	var owned []string
 	s.up = func(list string) (string, error) {
@@ -178,7 +178,7 @@ func runIn(t *testing.T, dir string, env []string, name string, args ...string) 
 }
 
 func TestPulumi(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := manualProgram(t, "ts", "index.mjs")
 	if err := os.Symlink(filepath.Join(lab.Dir(), "iac", "node_modules"), filepath.Join(dir, "node_modules")); err != nil {
 		t.Fatal(err)
@@ -254,7 +254,7 @@ func failsToVerify(source unstructured.Unstructured) bool {
 }
 
 func TestTerraform(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := manualProgram(t, "hcl", "main.tf")
 	s := iacSite{window: newWindow(t)}
 	tofu := func(args ...string) (string, error) {

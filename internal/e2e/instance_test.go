@@ -21,7 +21,7 @@ type instanceSite struct {
 
 // TestAFluxInstance runs its subtests in turn, since a cluster has one FluxInstance.
 func TestAFluxInstance(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := &instanceSite{newWindow(t), lab.NewRegistry(t, lab.RegistryOptions{})}
 	s.StartOperator(t)
 	// These manifests have no CRDs, so the operator leaves alone those that the lab's controllers serve.

@@ -11,7 +11,7 @@ import (
 // TestWhatIsInUseStays shares one cluster. Each subtest has a blueprint of its own, whose
 // name begins the names of its objects.
 func TestWhatIsInUseStays(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"an upgrade drops Namespaces":          anUpgradeDropsNamespaces,
@@ -27,7 +27,7 @@ func TestWhatIsInUseStays(t *testing.T) {
 		"destroy without the right to delete":  destroyChecksItsRights,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}
@@ -269,7 +269,7 @@ func destroyChecksItsRights(t *testing.T, w *window) {
 }
 
 func TestAPromotionDeletesNothingThatMayBeInUse(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := &window{user: newUser(t), registry: lab.NewRegistry(t, lab.RegistryOptions{})}
 	promote := func(code int, version, entries string, files map[string]string, flags ...string) (said, held string) {
 		ref := w.publish(t, "shop", version, "kustomize: [{name: a, path: ./a}, "+entries+"]", files)

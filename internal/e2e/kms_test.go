@@ -34,7 +34,7 @@ func settingsOnly(t *testing.T, more string) string {
 }
 
 func TestAKeyInVault(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	address := lab.FreeAddress(t)
 	env := []string{"VAULT_ADDR=http://" + address, "VAULT_TOKEN=lab-token"}
 	server := lab.StartProcess(t, lab.Command(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=lab-token", "-dev-listen-address="+address))
@@ -83,7 +83,7 @@ func TestAKeyInVault(t *testing.T) {
 
 // The clouds' SDKs get made-up logins and a stand-in's address, so they look for no instance metadata.
 func TestKeysInTheClouds(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		t.Fatal(err)

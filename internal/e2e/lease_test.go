@@ -22,7 +22,7 @@ import (
 
 // TestRunsThatAreDisturbed shares one cluster, with a blueprint for each subtest.
 func TestRunsThatAreDisturbed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"the second run waits":         theSecondRunWaits,
@@ -38,7 +38,7 @@ func TestRunsThatAreDisturbed(t *testing.T) {
 		"apply races apply many times": applyRacesApply,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}
@@ -406,7 +406,7 @@ func applyRacesApply(t *testing.T, w *window) {
 	for seed := range uint64(5) {
 		name := fmt.Sprint("race", seed)
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			refs := map[string]string{}
 			for _, version := range versions {
 				refs[version] = w.publishParts(t, name, version, partsOf[version]...)

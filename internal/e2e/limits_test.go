@@ -51,7 +51,7 @@ func TestLimitsHoldUnderACapOnMemoryAndTime(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux caps a program's data")
 	}
-	t.Parallel()
+	parallel(t)
 	const cluster = `,"clusters":[{"kustomizations":[{"name":"a","spec":{"interval":"1h"}}]}]`
 	for want, entries := range map[string]func() [][2]string{
 		"index.json: damaged: it is larger than 32 MiB": func() [][2]string { return [][2]string{{"index.json", strings.Repeat(" ", 33<<20)}} },
@@ -92,7 +92,7 @@ func writeHostile(t *testing.T, entries [][2]string) string {
 }
 
 func TestAnUnverifiedReleaseHasACapOnMemory(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// Each file is within the limits, and so is the whole tree.
 	var layer bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&layer, gzip.BestSpeed)

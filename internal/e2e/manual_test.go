@@ -47,7 +47,7 @@ bundle() {
 `
 
 func TestTheTutorialRuns(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const podinfo = "https://stefanprodan.github.io/podinfo"
 	charts, images := lab.NewHelmRepository(t), lab.NewRegistry(t, lab.RegistryOptions{})
 	charts.ChartPrefix = podinfo + "/"

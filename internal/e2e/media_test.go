@@ -40,7 +40,7 @@ func sure[T any](value T, err error) T {
 
 func newVendor(t *testing.T, layerSizes ...int) *vendor {
 	t.Helper()
-	t.Parallel()
+	parallel(t)
 	v := &vendor{user: newUser(t), upstream: lab.NewRegistry(t, lab.RegistryOptions{}), layers: map[string][]byte{}}
 	v.env = append(v.env, "BUNDLE_VIA="+v.upstream.Via())
 	for i, size := range layerSizes {

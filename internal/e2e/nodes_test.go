@@ -49,7 +49,7 @@ func packNodeImages(t *testing.T, u *user) (archive string, digests map[string]s
 }
 
 func TestRuntimesPullByTheOriginalName(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	vendor := newUser(t)
 	archive, digests := packNodeImages(t, vendor)
 
@@ -170,7 +170,7 @@ func TestRuntimesPullByTheOriginalName(t *testing.T) {
 }
 
 func TestTheAPIServerRewritesPods(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u := newUser(t)
 	archive, digests := packNodeImages(t, u)
 	site := lab.NewRegistry(t, lab.RegistryOptions{})

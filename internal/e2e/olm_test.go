@@ -55,7 +55,7 @@ func subscribing(t *testing.T, spec, source, moreBlueprint string) string {
 }
 
 func TestOperatorsAreCarried(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, u := lab.NewRegistry(t, lab.RegistryOptions{}), newUser(t)
 	u.env = append(u.env, "BUNDLE_VIA="+upstream.Via())
 	till, tillImages := publishOperator(t, upstream, "till", "1.0.0", `{type: olm.package.required, value: {packageName: ledger, versionRange: ">=2.0.0"}}`)

@@ -75,7 +75,7 @@ func olmCRDs() (crds string) {
 }
 
 func TestOLMUpgrades(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w, upstream := newWindow(t), lab.NewRegistry(t, lab.RegistryOptions{})
 	always := []string{catalogImage, olmImage, opmImage}
 	for _, image := range append(stepImages(0, 1, 2, 3, 4), olmImage, opmImage) {

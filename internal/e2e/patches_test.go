@@ -204,7 +204,7 @@ func writesManifestOf(r *http.Request, layer string) bool {
 }
 
 func TestChangedLayersTravelAsPatches(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := newPatchedShop(t)
 	s.upstream.ResetRequests()
 	packed := s.changedLayers(t, s.packSecond(s.delta, "--since", s.receipt)...)
@@ -471,7 +471,7 @@ func haveSamePatches(t *testing.T, content, archive string) bool {
 
 // A receipt lists the layer under api alone, which stays as it is.
 func TestASharedLayerIsABaseForEachOfItsImages(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u, upstream, site := newUser(t), lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
 	before, after := gzipOf(program(1, 0)), gzipOf(program(1, 1))
 	for image, layer := range map[string][]byte{"api:1.0": before, "web:1.0": before, "web:1.1": after} {
@@ -491,7 +491,7 @@ func TestASharedLayerIsABaseForEachOfItsImages(t *testing.T) {
 
 // The patch is too large to come among a stream's first entries, and the site refuses to mount the layer in its second repository.
 func TestAPatchedLayerOfTwoImagesComesThroughAPipe(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u, upstream, site := newUser(t), lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{})
 	before := texts.Noise(1, 300_000)
 	after := slices.Concat(before, texts.Noise(2, 100_000))
@@ -527,7 +527,7 @@ func TestAPatchedLayerOfTwoImagesComesThroughAPipe(t *testing.T) {
 }
 
 func TestADeltaUpdatesFilesWhoseFolderHasTheVersionInItsName(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u, folder := newUser(t), t.TempDir()
 	want := map[string]string{}
 	var since []string

@@ -27,7 +27,7 @@ const (
 )
 
 func TestTheWorkflowsPassActionlint(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	folder := filepath.Join(lab.Root(), "examples/pipeline")
 	lab.Run(t, "actionlint", filepath.Join(folder, "pull-request.yaml"), filepath.Join(folder, "release.yaml"))
 }

@@ -14,7 +14,7 @@ import (
 // TestPlan shares one cluster. Each subtest has a blueprint of its own, whose
 // name begins the names of its Kustomizations and namespaces.
 func TestPlan(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := &planSite{user: newUser(t), registry: lab.NewRegistry(t, lab.RegistryOptions{}), upstream: lab.NewRegistry(t, lab.RegistryOptions{})}
 	t.Run("with no kubeconfig", func(t *testing.T) { planOfAllNew(t, s, "no kubeconfig") })
 	s.Cluster = cluster.Start(t, cluster.Options{NoFlux: true, Kubelet: true})
@@ -29,7 +29,7 @@ func TestPlan(t *testing.T) {
 			"30 chart upgrades": planOfChartUpgrades, "what Flux refuses": planOfWhatFluxRefuses,
 			"after a failed upgrade": planAfterAFailedUpgrade, "over the Helm CLI": planOverTheHelmCLI, "SOPS generators": planOfEncryptedGenerators,
 		} {
-			t.Run(name, func(t *testing.T) { t.Parallel(); test(t, s) })
+			t.Run(name, func(t *testing.T) { parallel(t); test(t, s) })
 		}
 	})
 	t.Run("with nodes", func(t *testing.T) { planComparesNodes(t, s) })

@@ -24,7 +24,7 @@ type previewSite struct {
 }
 
 func TestPreviews(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	c := cluster.Start(t, cluster.Options{Kubelet: true, Operator: true})
 	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
 	upstream.PushChart(t, "registry.example.test/charts", lab.NewChart(t, map[string]string{
@@ -42,7 +42,7 @@ func TestPreviews(t *testing.T) {
 		"GitLab":        (*previewSite).onGitLab,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			w := &window{newUser(t), c, lab.NewRegistry(t, lab.RegistryOptions{Username: "robot", Password: "a-token"})}
 			w.env = append(w.env, "BUNDLE_VIA=registry.example.test="+upstream.Host+"/registry.example.test")
 			test(&previewSite{w, upstream, "oci://" + w.registry.Host + "/previews"}, t)

@@ -61,7 +61,7 @@ const (
 // removal. The vendor packs on the machine. The site's commands, its registry
 // and Flux run in the node's network, from which the upstream can't be reached.
 func TestTheLifeOfASiteOnARealNode(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := newBareStory(t)
 	for _, step := range []struct {
 		name string

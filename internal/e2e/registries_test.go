@@ -73,7 +73,7 @@ func (e *executioner) Write(p []byte) (int, error) {
 }
 
 func TestAnImportKilledAtAnyPointIsFinishedByTheNext(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, site, u := lab.NewRegistry(t, lab.RegistryOptions{}), lab.NewRegistry(t, lab.RegistryOptions{}), newUser(t)
 	upstream.PushImage(t, "a.test/one:1", lab.ImageOptions{Base: "debian", LayerSize: 1100 << 10})
 	upstream.PushImage(t, "a.test/two:1", lab.ImageOptions{Base: "debian", LayerSize: 1100 << 10, Platforms: []string{"linux/amd64"}})
@@ -131,7 +131,7 @@ func TestAnImportKilledAtAnyPointIsFinishedByTheNext(t *testing.T) {
 }
 
 func TestImagesPullAtTheSiteAsTheyWereWritten(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	upstream, u := lab.NewReferrersRegistry(t, lab.RegistryOptions{}), newUser(t)
 	index := upstream.PushImage(t, "a.test/multi:1", lab.ImageOptions{Platforms: []string{"linux/amd64", "linux/arm64"}, Attestations: true})
 	older, newer := upstream.PushImage(t, "a.test/twice:1", lab.ImageOptions{}), upstream.PushImage(t, "a.test/twice:2", lab.ImageOptions{})
@@ -215,7 +215,7 @@ spec: {interval: 1h, chart: {spec: {chart: label, sourceRef: {kind: HelmReposito
 `
 
 func TestFluxRunsAFlatLayoutUnderAnotherName(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	charts, u := lab.NewHelmRepository(t), newUser(t)
 	// The label makes its chart travel with a plain copy.
 	for name, labels := range map[string]string{"plain": "{}", "label": "{chart: 'label-{{ .Chart.Version }}'}"} {

@@ -12,7 +12,7 @@ import (
 )
 
 func TestKeysRotateOnARunningCluster(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	g, old, next := newTangle(t), newUser(t), newUser(t)
 	archive, _ := old.pack(t, g.dir, g.via()...)
 	site := lab.NewRegistry(t, lab.RegistryOptions{})

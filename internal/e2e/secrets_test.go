@@ -213,7 +213,7 @@ func (s *secretsSite) fileHoldsOnly(t *testing.T, file string, allowed ...string
 // TestSecretsStaySecret runs every command. Beside what they print and write, it
 // looks at each request that any server gets, and at each object in the cluster.
 func TestSecretsStaySecret(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	s := newSecretsSite(t)
 	inDir := func(name string) string { return filepath.Join(s.dir, name) }
 	archive, prefix := inDir("shop.tar"), "oci://"+s.registry.Host+"/site"

@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheCommandsOfServeInitCanBePasted(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	u := newUser(t)
 	upstream := lab.NewRegistry(t, lab.RegistryOptions{})
 	upstream.PushImage(t, "docker.io/library/redis:8", lab.ImageOptions{})

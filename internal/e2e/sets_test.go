@@ -17,13 +17,13 @@ import (
 
 // TestResourceSets runs the real Flux Operator beside a Flux that is locked down.
 func TestResourceSets(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	c := cluster.Start(t, cluster.Options{Kubelet: true, Lockdown: true, Operator: true})
 	w := &window{newUser(t), c, lab.NewRegistry(t, lab.RegistryOptions{})}
 	w.env = append(w.env, "KUBECONFIG="+w.Kubeconfig)
 	s := &instanceSite{w, lab.NewRegistry(t, lab.RegistryOptions{})}
-	t.Run("a set that makes nothing", func(t *testing.T) { t.Parallel(); aSetThatMakesNothing(t, w) })
-	t.Run("the life of a fleet", func(t *testing.T) { t.Parallel(); s.theLifeOfAFleet(t) })
+	t.Run("a set that makes nothing", func(t *testing.T) { parallel(t); aSetThatMakesNothing(t, w) })
+	t.Run("the life of a fleet", func(t *testing.T) { parallel(t); s.theLifeOfAFleet(t) })
 }
 
 func aSet(name, spec string) string {

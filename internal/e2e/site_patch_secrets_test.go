@@ -13,7 +13,7 @@ import (
 
 // TestWhatASiteChanges shares one cluster, with a blueprint for each subtest.
 func TestWhatASiteChanges(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"secret values stay in Secrets":     secretValuesStayInSecrets,
@@ -23,7 +23,7 @@ func TestWhatASiteChanges(t *testing.T) {
 		"Flux logs in with the project's":   fluxLogsInWithTheProjectsLogin,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}

@@ -28,7 +28,7 @@ import (
 
 // TestMaintenanceWindows shares one cluster, with a blueprint for each subtest.
 func TestMaintenanceWindows(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	w := newWindow(t)
 	for name, test := range map[string]func(*testing.T, *window){
 		"settings are kept":             settingsAreKept,
@@ -55,7 +55,7 @@ func TestMaintenanceWindows(t *testing.T) {
 		"no cluster, or a wrong input":  noClusterOrWrongInput,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			test(t, w)
 		})
 	}
