@@ -260,7 +260,10 @@ func (s *previewSite) aResourceSetFollowsTheTags(t *testing.T) {
 		}
 		return nil
 	})
-	mentions(t, s.says(t, 0, "status", "shop-pr-31", "--wait", "--kubeconfig", s.Kubeconfig), "shop-pr-31-channel")
+	// Flux deletes a Kustomization only after its health check, so the update must end before the preview goes.
+	for _, name := range []string{"shop-pr-31", "shop-pr-32"} {
+		mentions(t, s.says(t, 0, "status", name, "--wait", "--kubeconfig", s.Kubeconfig), name+"-channel")
+	}
 
 	pipeline("shop-pr-32", commands["prune"])
 	s.isGone(t, "shop-pr-32")
