@@ -45,6 +45,7 @@ func runDestroy(ctx context.Context, c *call) error {
 		confirmed = err == nil
 		return err
 	}
+	paceCollector(ctx, heapBudget)
 	wait, stopProgress := c.waitOptions()
 	result, err := destroy.Run(ctx, target, c.arg(0), destroy.Options{WaitOptions: wait, Names: c.Args().Tail(), DryRun: c.Bool("dry-run"), Confirm: confirm})
 	stopProgress()

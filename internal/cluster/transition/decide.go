@@ -140,8 +140,9 @@ func (d decider) drop(n *kube.Node) {
 	case d.needsHold(n):
 		d.Holds[n.ID] = kube.Drop
 	}
+	whyLeft := d.leftOnDeletionOf(n)
 	for _, o := range d.owned(n, d.applied(n)) {
-		if d.leftOnDeletion(n, o) == "" {
+		if whyLeft(o) == "" {
 			d.dropChild(n, o)
 		}
 	}

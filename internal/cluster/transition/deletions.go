@@ -174,8 +174,9 @@ func (l *lister) listDeletionOf(n *kube.Node, upgraded *Owner) {
 		return
 	}
 	l.visited[n.ID] = true
+	whyLeft := l.leftOnDeletionOf(n)
 	for _, o := range l.owned(n, l.applied(n)) {
-		l.listObject(pruning{node: n, upgraded: upgraded}, o, l.leftOnDeletion(n, o))
+		l.listObject(pruning{node: n, upgraded: upgraded}, o, whyLeft(o))
 	}
 }
 

@@ -58,17 +58,17 @@ func (l *lister) whyNeeded(d Deletion) string {
 		return "it holds " + slices.MinFunc(inRelease, object.ID.Compare).String() + ", which is in the release"
 	}
 	for _, n := range l.Tree.Nodes {
-		spec, inventory := n.Object, kube.Inventory(n.Object)
+		spec := n.Object
 		next := l.Wanted.owners[n.ID]
 		isKnownFromRelease := next != nil && l.Frozen[n.ID] == "" && !next.isUncertain()
 		if isKnownFromRelease {
-			spec, inventory = next.Object, nil
+			spec = next.Object
 		}
 		isOtherUser := !l.deleted[n.ID] && n.ID != d.Owner && n != l.Tree.Follower
 		if !isOtherUser || isRemote(spec) {
 			continue
 		}
-		if slices.Contains(inventory, d.ID) {
+		if !isKnownFromRelease && slices.Contains(kube.Inventory(n.Object), d.ID) {
 			return n.ID.String() + " applies it too"
 		}
 		if d.ID == object.NamespaceID(spec.Text("spec", "targetNamespace")) {

@@ -74,7 +74,7 @@ func (d decider) whyNeededBelow(top *kube.Node) string {
 				return "others take over its objects, such as " + id.String()
 			case d.isFlux(n, o):
 				return id.String() + " is a part of Flux"
-			case isNamespaceOrCRD(id) && d.leftOnDeletion(n, o) == "":
+			case isNamespaceOrCRD(id) && d.leftOnDeletionOf(n)(o) == "":
 				return id.String() + " may be in use in a cluster"
 			}
 		}

@@ -24,23 +24,27 @@ func leftOnUpgrade(n *kube.Node, next *Owner, o *object.Object) string {
 	return leftByMark(n, o)
 }
 
-// leftOnDeletion says why an object outlives the deletion of its node. It is empty
-// if the object goes with the node.
-func (s *Snapshot) leftOnDeletion(n *kube.Node, o *object.Object) string {
+// leftOnDeletionOf gives a function that says why an object outlives the deletion of its node.
+// That is empty if the object goes with the node. Call this once for all of a node's objects,
+// since it is slow to find out who has suspended a node.
+func (s *Snapshot) leftOnDeletionOf(n *kube.Node) func(*object.Object) string {
+	always := func(reason string) func(*object.Object) string {
+		return func(*object.Object) string { return n.ID.String() + reason }
+	}
 	policy := emit.DeletionPolicyOf(n.Object)
 	mirrorsPrune := policy == "" || policy == kustomizev1.DeletionPolicyMirrorPrune
 	switch {
 	case n.SuspendedByUser():
-		return n.ID.String() + " is suspended"
+		return always(" is suspended")
 	case n.ID.Kind == object.HelmRelease:
-		return s.leftOnUninstall(n, o)
+		return func(o *object.Object) string { return s.leftOnUninstall(n, o) }
 	case n.ID.Kind != object.Kustomization:
 	case policy == kustomizev1.DeletionPolicyOrphan:
-		return n.ID.String() + " has deletionPolicy: Orphan"
+		return always(" has deletionPolicy: Orphan")
 	case mirrorsPrune && n.Field("spec", "prune") != true:
-		return n.ID.String() + " has prune: false"
+		return always(" has prune: false")
 	}
-	return leftByMark(n, o)
+	return func(o *object.Object) string { return leftByMark(n, o) }
 }
 
 // leftOnUninstall goes by Helm's record, since an uninstall ignores the live object's annotations.
